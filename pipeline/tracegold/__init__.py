@@ -1,0 +1,1 @@
+"""Regression tests for AI agents, grown from Langfuse traces."""

@@ -1,0 +1,3 @@
+from tracegold.cli import main
+
+main(prog_name="tracegold")

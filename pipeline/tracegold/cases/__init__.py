@@ -1,0 +1,1 @@
+"""The golden set: what a case is, how it is read and written, and its free checks."""

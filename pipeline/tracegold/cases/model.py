@@ -1,0 +1,194 @@
+"""A case: an input, and what must be true of the answer."""
+
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from tracegold import jsontext
+from tracegold.config import listed
+from tracegold.records import Authored, ToolCall, Turn
+
+DEFAULT_TOOL_BUDGET = 12
+ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
+UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing"}
+CHECKS = [
+    "must_call",
+    "must_not_call",
+    "max_tool_calls",
+    "must_include",
+    "must_not_include",
+    "must_match",
+    "equals",
+    "json_schema",
+    "must_cite",
+    "max_seconds",
+    "checks",
+    "rubric",
+    "expected",
+]
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank, so it checks nothing. Fill it in or remove it")
+    return text
+
+
+def _pattern(text: str) -> str:
+    from tracegold.cases.patterns import require_falsifiable
+
+    return require_falsifiable(text)
+
+
+def _schema(schema: dict[str, Any]) -> dict[str, Any]:
+    from tracegold.cases.patterns import require_valid_schema
+
+    return require_valid_schema(schema)
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Patterns = Annotated[list[Pattern], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+
+
+class Call(Authored):
+    """A tool call that must happen."""
+
+    name: Text
+    args: dict[str, Any] = Field({}, description="A subset of the arguments.")
+    args_match: dict[str, Pattern] | Pattern | None = Field(
+        None, description="A regex over the arguments as JSON, or one for each named argument."
+    )
+
+
+class Tool(Authored):
+    """A tool that the built-in loop offers the model."""
+
+    name: Text
+    description: str = ""
+    parameters: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
+        None, description="JSON Schema of the arguments."
+    )
+
+
+class Role(Authored):
+    """One of several prompts that take turns in the built-in loop."""
+
+    name: Text
+    prompt: Text
+
+
+Calls = Annotated[
+    list[Annotated[Call, BeforeValidator(_named)]],
+    BeforeValidator(listed, json_schema_input_type=str | Call | list[str | Call]),
+]
+Tools = Annotated[
+    list[Annotated[Tool, BeforeValidator(_named)]],
+    BeforeValidator(listed, json_schema_input_type=str | Tool | list[str | Tool]),
+]
+
+
+class Case(Authored):
+    """One input for the agent, and what must be true of its answer."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    id: Text = Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="Unique, and never changes.")
+    tags: Texts = Field([], description="`run --set TAG` picks by these.")
+    input: Any = Field(description="What the user says: text or any JSON.")
+    history: list[Turn] = Field([], description="Earlier turns, as `{role, content}`.")
+    must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
+    in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
+    must_not_call: Texts = Field([], description="Tools that must not be called.")
+    max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
+    must_include: Texts = Field([], description="Phrases, ignoring case, Unicode form and spacing.")
+    must_not_include: Texts = Field([], description="Phrases that must not appear.")
+    must_match: Patterns = Field([], description="Regexes, each found somewhere in the reply.")
+    equals: Any = Field(None, description="The exact reply, surrounding white space aside; or the JSON value it holds.")
+    json_schema: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
+        None, description="The reply parses as JSON and fits this schema."
+    )
+    must_cite: bool | Texts = Field(False, description="Sources that the reply must name; `true` for any source.")
+    max_seconds: float | None = Field(None, gt=0, description="The slowest acceptable reply.")
+    checks: Texts = Field([], description="Your own functions, by their names under `[checks]` in the config.")
+    rubric: Texts = Field([], description="Criteria for the judge, one call each.")
+    expected: Any = Field(None, description="A reference answer for the judge. Alone, the reply must agree with it.")
+    weights: dict[str, Annotated[float, Field(ge=0)]] = Field(
+        {}, description="Each field's share of `score`; `must_call.args` weighs arguments apart. Default: 1 each."
+    )
+    tools: Tools = Field([], description="Tools for the built-in loop: `{name, description, parameters}`.")
+    tool_results: list[ToolCall] = Field([], description="Canned `{name, args, result}` replies for those tools.")
+    max_steps: int | None = Field(None, ge=1, le=200, description="Model calls that the built-in loop may make.")
+    roles: list[Role] = Field([], description="`{name, prompt}`s that take turns on a shared scratchpad.")
+    known_failing: Text | None = Field(None, description="Why it may fail for now without tripping the gate.")
+    note: str | None = Field(None, description="Why the case exists.")
+    source: Any = Field(None, description="Where it came from: trace id, date, stand-ins and kept values.")
+    meta: Any = Field(None, description="Your own data.")
+
+    @model_validator(mode="after")
+    def _can_pass_and_fail(self) -> Self:
+        if self.input is None:
+            raise ValueError("input: is null. Write what the user says")
+        if not (self.stated or self.criteria):
+            raise ValueError("this case has no check, so it cannot fail. Add one, such as must_call or rubric")
+        if both := {call.name for call in self.must_call} & set(self.must_not_call):
+            raise ValueError(f"{min(both)} is in must_call and must_not_call, so the case cannot pass. Remove one")
+        if len(self.must_call) > self.tool_budget:
+            raise ValueError("must_call needs more calls than max_tool_calls allows. Raise max_tool_calls")
+        weighable = {*self.stated, *self.checks, *(["rubric"] if self.criteria else [])}
+        if any(call.args or call.args_match for call in self.must_call):
+            weighable.add("must_call.args")
+        if stray := self.weights.keys() - weighable:
+            raise ValueError(f"weights: this case has no check {min(stray)!r}. Use: {', '.join(sorted(weighable))}")
+        return self
+
+    @cached_property
+    def stated(self) -> list[str]:
+        """The fields that hold this case's free checks."""
+        fields = type(self).model_fields
+        free = [name for name in CHECKS if name in self.model_fields_set and name not in ("rubric", "expected")]
+        return [name for name in free if getattr(self, name) != fields[name].default]
+
+    @property
+    def criteria(self) -> list[str]:
+        """What the judge is asked."""
+        if self.rubric or self.expected is None:
+            return list(dict.fromkeys(self.rubric))
+        return ["The answer agrees with the reference on every fact that the reference states."]
+
+    @property
+    def tool_budget(self) -> int:
+        return DEFAULT_TOOL_BUDGET if self.max_tool_calls is None else self.max_tool_calls
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The whole conversation, ending with the input."""
+        return [*(turn.model_dump() for turn in self.history), {"role": "user", "content": self.input}]
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        """The input and the checks, in one spelling however they were written."""
+        return self.model_dump(mode="json", exclude=UNHASHED, exclude_defaults=True)
+
+    @cached_property
+    def hash(self) -> str:
+        return jsontext.digest(self.body)
+
+    def asks_the_same(self, other: "Case") -> bool:
+        """Whether an answer to one case is an answer to the other."""
+        return all(self.body.get(name) == other.body.get(name) for name in ASKED)
+
+    def to_json(self) -> dict[str, Any]:
+        """The case as a person would write it."""
+        data = self.model_dump(mode="json", exclude_defaults=True)
+        if self.must_call:
+            data["must_call"] = [call if len(call) > 1 else call["name"] for call in data["must_call"]]
+        if len(self.rubric) == 1:
+            data["rubric"] = self.rubric[0]
+        return data

@@ -1,0 +1,76 @@
+"""The command line. A command parses, calls one function and prints.
+
+Modules here import only click at the top and the rest inside the command, which keeps `--help` instant.
+"""
+
+import errno
+import io
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tracegold.errors import INCOMPLETE, Problem
+from tracegold.terminal import note
+
+# Each name is a module of this package whose `command` is the click command.
+STAGES = {
+    "Set up": ["demo", "init", "doctor", "install"],
+    "Collect": ["export", "traces", "redact", "promote", "import", "lint"],
+    "Measure": ["run", "grade", "nightly"],
+    "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
+}
+REMEDIES = {
+    errno.ENOSPC: "Free some space and try again.",
+    errno.ENOENT: "Check the path.",
+    errno.EROFS: "Work in a folder that you can write to.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in STAGES.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('import', 'import_')}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for stage, names in STAGES.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(stage):
+                formatter.write_dl([(f"{n:8}", c.get_short_help_str(66)) for n, c in commands.items() if c])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """The one place where a fault becomes a message and an exit code."""
+        try:
+            return super().invoke(ctx)
+        except Problem as problem:
+            message, code = str(problem), problem.code
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            remedy = REMEDIES.get(error.errno or 0, "Check the path, its owner and its permissions.")
+            message = f"{error.filename or 'a file'}: {error.strerror or error}. {remedy}"
+            code = INCOMPLETE if error.errno == errno.ENOSPC else Problem.code
+        except KeyboardInterrupt:
+            message, code = "interrupted.", INCOMPLETE
+        note(f"tracegold: {message}", "red")
+        raise click.exceptions.Exit(code)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="tracegold")
+def main() -> None:
+    """Turn Langfuse traces into a redacted golden set, and catch the day your agent gets worse.
+
+    \b
+    Example:
+      tracegold demo
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # The locale may lack a customer's script.

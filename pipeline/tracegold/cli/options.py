@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+from tracegold import clock
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+db = click.option(
+    "--db",
+    "db_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The history database.  [default: evals/results.db]",
+)
+batch = click.option("--batch", is_flag=True, help="Judge through the Message Batches API, at half the price.")
+wait = click.option(
+    "--wait", type=clock.duration, metavar="DURATION", help="Stop polling for batches after this long.  [default: 1h]"
+)
+max_cost = click.option(
+    "--max-cost", type=click.FloatRange(0), metavar="USD", help="Stop before the judge's spend could pass this."
+)

@@ -1,0 +1,263 @@
+"""Settings: `tracegold.toml`, under the environment, which a `.env` beside it fills in."""
+
+import os
+import re
+import tomllib
+from functools import cached_property
+from io import StringIO
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+
+from tracegold import clock, files, jsontext
+from tracegold.errors import Problem
+from tracegold.records import Authored
+
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"]
+SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
+
+
+def env(*names: str) -> str | None:
+    """The first of these variables that is set and not blank."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
+def expand(text: str) -> str:
+    """Fill in each `${NAME}`. It happens on use, so a command needs only the variables that it uses."""
+    if missing := [name for name in VARIABLE.findall(text) if not env(name)]:
+        raise Problem(f"{files.CONFIG} uses ${{{missing[0]}}}, which is not set. Export it, or add it to .env.")
+    return VARIABLE.sub(lambda found: env(found[1]) or "", text)
+
+
+def listed(value: Any) -> Any:
+    """A lone value stands for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def _url(text: str) -> str:
+    if not VARIABLE.search(text):
+        parts = urlsplit(text)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("not a URL. Write it like http://127.0.0.1:8000/path")
+    return text
+
+
+def _jmespath(text: str) -> str:
+    import jmespath
+
+    try:
+        jmespath.compile(text)
+    except ValueError:
+        raise ValueError("not a JMESPath expression. Write it like data.answer or messages[-1].content") from None
+    return text
+
+
+def _target(text: str) -> str:
+    if not re.fullmatch(r"[\w./-]+:[\w.]+", text):
+        raise ValueError("write it as module:function, like agent:build_agent")
+    return text
+
+
+Url = Annotated[str, AfterValidator(_url)]
+JmesPath = Annotated[str, AfterValidator(_jmespath)]
+Target = Annotated[str, AfterValidator(_target)]
+Seconds = Annotated[float, BeforeValidator(clock.duration), Field(gt=0)]
+Texts = Annotated[list[str], BeforeValidator(listed)]
+
+
+class Agent(Authored):
+    """The agent under test. Give one of `url`, `python` and `base_url`, and point it at a test backend."""
+
+    url: Url | None = Field(None, description="Where to POST each case. `AGENT_URL` overrides it.")
+    python: Target | None = Field(None, description="A function, or a LangChain agent or its factory.")
+    base_url: Url | None = Field(None, description="A bare OpenAI-compatible model, driven by the built-in tool loop.")
+    model: str | None = Field(None, description="The model to record, unless the reply names one. `AGENT_MODEL`.")
+    timeout: Seconds = Field(120, description="Seconds for the whole reply.")
+    concurrency: int = Field(4, ge=1, le=512, description="Cases in flight at once.")
+    start: str | None = Field(None, description="Shell command that launches this checkout's agent for the run.")
+    start_timeout: Seconds = Field(60, description="Seconds for `start` to begin listening, and for `reset` to end.")
+    reset: str | None = Field(None, description="Shell command run before each round of attempts.")
+    headers: dict[str, str] = Field({}, description="Request headers. `${NAME}` reads the environment.")
+    body: dict[str, Any] | None = Field(None, description="Request template: `{input}`, `{messages}`, `{session}`.")
+    output: JmesPath | None = Field(None, description="JMESPath to the answer in the reply.")
+    tool_calls: JmesPath | None = Field(
+        None, description="JMESPath to the tool calls, or `langfuse` to read the trace."
+    )
+    absent_tool_calls: Literal["unknown", "none"] = Field(
+        "unknown", description="What a reply without tool calls means: `unknown`, or `none` were made."
+    )
+    trace_timeout: Seconds = Field(30, description='Seconds to wait for the trace, with `tool_calls = "langfuse"`.')
+    turns: Literal["whole", "each"] = Field(
+        "whole", description="Send a conversation `whole`, or `each` user turn in order to an agent that keeps state."
+    )
+    interpreter: str | None = Field(None, description="The Python for your code. Default: your venv, else `python3`.")
+    system: str | None = Field(None, description="System prompt of the built-in tool loop.")
+    tools: dict[str, Target] = Field({}, description="Your functions that answer the built-in loop's tools, by name.")
+    max_tokens: int = Field(1024, ge=1, description="Limit on each step of the built-in tool loop.")
+    api_key_env: str | None = Field(None, description="The variable that holds the key for `base_url`.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.url, self.python, self.base_url))) > 1:
+            raise ValueError("keep only one of url, python and base_url")
+        return self
+
+
+class Model(Authored):
+    """A judge. A plain string is the name of an Anthropic model."""
+
+    model: str = Field(min_length=1, description="The model's name.")
+    base_url: Url | None = Field(None, description="An OpenAI-compatible server, such as Ollama or llama-server.")
+    api_key_env: str | None = Field(None, description="The variable that holds the key for `base_url`.")
+    input_price: float | None = Field(None, ge=0, description="USD per million tokens, where we know no price.")
+    output_price: float | None = Field(None, ge=0, description="USD per million tokens, where we know no price.")
+
+
+def _rung(value: Any) -> Any:
+    return {"model": value} if isinstance(value, str) else None if value is False else value
+
+
+Rung = Annotated[Model | None, BeforeValidator(_rung)]
+
+
+class Judge(Authored):
+    """The paid rungs of the ladder. Giving one rung a `base_url` turns off the hosted default of the other."""
+
+    cheap: Rung = Field(None, description="Asked first. Default: `claude-haiku-5-5`.")
+    strict: Rung = Field(None, description="Asked on a fail or doubt; `false` for none. Default: `claude-opus-5-6`.")
+    second_opinion: Rung = Field(None, description="A judge of another family, for `judge audit`.")
+    timeout: Seconds | None = Field(None, description="Seconds a call. Default: 120, or 600 with `base_url`.")
+    concurrency: int | None = Field(None, ge=1, le=512, description="Calls at once. Default: 4, or 1 with `base_url`.")
+    max_tokens: int | None = Field(None, ge=1, le=20_000, description="Default: 1,024, or 4,096 if the model thinks.")
+    max_cost: float | None = Field(None, ge=0, description="Default for `--max-cost`, in USD.")
+    instructions: str = Field("", description="Your own standing guidance, added to the judge's instructions.")
+
+    @model_validator(mode="after")
+    def _hosted_defaults(self) -> Self:
+        if not any(rung and rung.base_url for rung in (self.cheap, self.strict)):
+            for name, model in {"cheap": "claude-haiku-5-5", "strict": "claude-opus-5-6"}.items():
+                if name not in self.model_fields_set:
+                    setattr(self, name, Model(model=model))
+        return self
+
+    @property
+    def rungs(self) -> dict[str, Model]:
+        """The ladder's judges by rung name, in the order that they are asked."""
+        return {name: rung for name, rung in {"cheap": self.cheap, "strict": self.strict}.items() if rung}
+
+
+class Run(Authored):
+    """Defaults for `run`."""
+
+    confirm: bool = Field(False, description="Try a newly failing case twice more.")
+
+
+class Langfuse(Authored):
+    """Your Langfuse. Its keys come from `LANGFUSE_PUBLIC_KEY` and `LANGFUSE_SECRET_KEY`."""
+
+    base_url: Url | None = Field(None, description="`LANGFUSE_BASE_URL` overrides it. There is no default.")
+    api: Literal["auto", "v4", "legacy"] = Field("auto", description="Which read API to use; `auto` probes.")
+    environment: Texts = Field([], description="Export only these environments.")
+    name: Texts = Field([], description="Export only traces with these names.")
+    input: JmesPath | None = Field(None, description="JMESPath to the user's message in the root's input.")
+    output: JmesPath | None = Field(None, description="JMESPath to the final answer in the root's output.")
+    tool_calls: JmesPath | None = Field(None, description="JMESPath to the tool calls in the root's output.")
+    dataset: str = Field("tracegold", description="The dataset that `push` writes.")
+
+
+class Redact(Authored):
+    """Additions to the redactor. It is always on."""
+
+    keep: Texts = Field([], description="Values that are never replaced.")
+    patterns: dict[str, str] = Field({}, description="More to replace: a regex for each kind.")
+    fixtures: dict[str, dict[str, str | int]] = Field({}, description="Named records in the test backend, by id kind.")
+
+
+class Nightly(Authored):
+    """What `nightly` does around the run."""
+
+    update: str | None = Field(None, description="Shell command run first, such as `git pull --ff-only`.")
+    export: bool = Field(False, description="Export new traces before the run.")
+    wait: Seconds = Field(7200, description="How long to wait for batches, like `2h`.")
+
+
+class Notify(Authored):
+    """Where `nightly` reports. Write each as `${NAME}` to keep the address out of git."""
+
+    webhook: Url | None = Field(None, description="Gets a Slack-compatible message when the state changes.")
+    heartbeat: Url | None = Field(None, description="Pinged after every finished night.")
+
+
+class Hook(Authored):
+    """The pre-push hook."""
+
+    paths: Texts = Field([], description="Run the smoke set only for pushes that touch these globs. Default: any.")
+    set: str = Field("smoke", description="The tag of the smoke set.")
+
+
+class Config(Authored):
+    cases: Texts = Field([files.CASES], min_length=1, description="Globs of JSON Lines or YAML case files.")
+    checks: dict[str, Target] = Field({}, description="Your own check functions, by the name that cases use.")
+    agent: Agent = Field(default_factory=Agent)
+    judge: Judge = Field(default_factory=Judge)
+    run: Run = Field(default_factory=Run)
+    langfuse: Langfuse = Field(default_factory=Langfuse)
+    redact: Redact = Field(default_factory=Redact)
+    nightly: Nightly = Field(default_factory=Nightly)
+    notify: Notify = Field(default_factory=Notify)
+    hook: Hook = Field(default_factory=Hook)
+    _root: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def root(self) -> Path:
+        """The folder that every relative path starts from."""
+        return self._root
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        models = [self.agent, self.judge.cheap, self.judge.strict, self.judge.second_opinion]
+        names = [*KEY_VARIABLES, *(model.api_key_env for model in models if model and model.api_key_env)]
+        names += VARIABLE.findall(self.model_dump_json(include={"agent", "judge", "langfuse", "notify"}))
+        found = {env(name) or "" for name in names}
+        for header, value in self.agent.headers.items():
+            if header.lower() not in ("accept", "content-type"):
+                found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
+        for url in (self.agent.url, self.agent.base_url, self.langfuse.base_url):
+            found.add(unquote(urlsplit(url or "").password or ""))
+        return sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
+
+    def scrub(self, value: Any) -> Any:
+        """A JSON value without any of our keys or header values."""
+
+        def scrubbed(text: str) -> str:
+            for secret in secrets:
+                text = text.replace(secret, "[scrubbed]")
+            return text
+
+        secrets = self._secrets
+        return jsontext.map_text(value, scrubbed, depth=-10)  # Our records wrap a value in a few levels.
+
+
+def load(root: Path | None = None) -> Config:
+    root = root or files.find_root()
+    if (root / ".env").is_file():
+        from dotenv import load_dotenv
+
+        load_dotenv(stream=StringIO(files.read_text(root / ".env")))
+    path = root / files.CONFIG
+    try:
+        data = tomllib.loads(files.read_text(path)) if path.exists() else {}
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Problem(f"{files.shown(path)}: not valid TOML: {error}. Mend that line.") from None
+    config = Config.read(data, files.shown(path))
+    config._root = root
+    if url := env("AGENT_URL"):
+        Agent.read({"url": url}, "AGENT_URL")
+        config.agent.url, config.agent.python, config.agent.base_url = url, None, None
+    if url := env("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST"):
+        config.langfuse.base_url = Langfuse.read({"base_url": url}, "LANGFUSE_BASE_URL").base_url
+    config.agent.model = env("AGENT_MODEL") or config.agent.model
+    return config

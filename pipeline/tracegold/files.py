@@ -1,0 +1,112 @@
+"""Where things live in the user's repository, and how files are read and replaced."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tracegold import jsontext
+from tracegold.errors import Problem
+
+CONFIG = "tracegold.toml"
+CASES = "evals/cases.jsonl"
+LABELS = "evals/labels.jsonl"
+RESULTS = "evals/results.db"
+REPORT = "evals/report.html"
+MAX_FILE_BYTES = 256 * 2**20
+
+
+def find_root() -> Path:
+    """The nearest folder upward with a config; else with cases or a repository; else the working directory."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    for marks in ([CONFIG], [CASES, ".git"]):
+        for folder in folders:
+            if any((folder / mark).exists() for mark in marks):
+                return folder
+    return folders[0]
+
+
+def private_dir(root: Path) -> Path:
+    """The folder for raw traces and keys, which only its owner can enter and git never sees."""
+    folder = root / ".tracegold"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    ignore = folder / ".gitignore"
+    if not ignore.exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n")
+    return folder
+
+
+def bundled(name: str) -> Path:
+    """`schema.sql`, `systemd` or `evals`: inside the package in a wheel, at the top of a checkout."""
+    package = Path(__file__).parent
+    return (package / "bundled" if (package / "bundled").is_dir() else package.parents[1]) / name
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it."""
+    return os.path.relpath(path) if path.is_relative_to(find_root()) else str(path)
+
+
+def read_text(path: Path) -> str:
+    """A user's file, in UTF-8 or UTF-16, without its byte-order mark."""
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise Problem(f"{shown(path)}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split the file.")
+    return decode(path.read_bytes(), shown(path))
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Problem(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """Each line's place (`name:line`) and value. Blank lines are skipped."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                # Joining two files leaves the second one's byte-order mark at the start of a line.
+                yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"))
+            except ValueError as error:
+                why = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+                raise Problem(f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line.") from None
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Replace a file so that a kill or a full disk leaves the old content or the new, never a part."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Hold a file (made if missing) or a folder against other processes. The kernel lets go if we are killed.
+
+    Without `wait`, raises BlockingIOError when another process holds it.
+    """
+    handle = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDONLY | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,43 @@
+"""What we ask of git. Without git, or outside a repository, every answer is None."""
+
+import re
+import subprocess
+from pathlib import Path
+
+
+def git(folder: Path, *args: str) -> str | None:
+    """A git command's output, or None if it failed."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except FileNotFoundError:
+        return None
+    return None if done.returncode else done.stdout.decode(errors="replace").rstrip("\n")
+
+
+def head(folder: Path) -> str | None:
+    return git(folder, "rev-parse", "--verify", "HEAD")
+
+
+def is_dirty(folder: Path) -> bool:
+    """Whether the checkout differs from HEAD, counting files that git neither tracks nor ignores."""
+    return bool(git(folder, "status", "--porcelain"))
+
+
+def ignore(path: Path, *suffixes: str) -> None:
+    """Make git ignore a file and its companions (`path` + suffix), without dirtying the checkout."""
+    folder = path.resolve().parent
+    names = [path.resolve().name + suffix for suffix in ("", *suffixes)]
+    if len((git(folder, "check-ignore", "--no-index", "--", *names) or "").splitlines()) == len(names):
+        return
+    # Outside a repository the rule goes beside the file, ready for a later `git init`.
+    found = git(folder, "rev-parse", "--show-prefix", "--git-path", "info/exclude") or "\n.gitignore"
+    prefix, rules_file = found.split("\n")
+    rules = folder / rules_file
+    rules.parent.mkdir(exist_ok=True)
+    present = rules.read_bytes() if rules.exists() else b""
+    wanted = [("/" + re.sub(r"([*?\[\\])", r"\\\1", prefix + name)).encode() for name in names]
+    if missing := [rule for rule in wanted if rule not in present.splitlines()]:
+        with rules.open("ab") as file:
+            file.write(b"\n" * (present[-1:] not in b"\n") + b"\n".join(missing) + b"\n")

@@ -1,0 +1,58 @@
+"""JSON from strangers in, JSON that is safe to store out."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+MAX_DEPTH = 100
+TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+SURROGATE = re.compile("[\ud800-\udfff]")
+LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+def map_text(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
+    """A copy of a JSON value with `change` applied to every string, keys included."""
+    if isinstance(value, str):
+        return change(value)
+    if depth > MAX_DEPTH:
+        raise ValueError(TOO_DEEP)
+    if isinstance(value, list):
+        return [map_text(item, change, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return {change(str(key)): map_text(item, change, depth + 1) for key, item in value.items()}
+    return value
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which JSON allows but neither UTF-8 nor SQLite can hold."""
+    return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+
+
+def _finite(number: str) -> float | str:
+    return value if math.isfinite(value := float(number)) else number
+
+
+def loads(text: str | bytes) -> Any:
+    """Parse JSON into a value that can be stored and sent on. Raises ValueError, also past MAX_DEPTH."""
+    try:
+        return map_text(json.loads(text, parse_constant=str, parse_float=_finite), encodable)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def dumps(value: Any) -> str:
+    """One line of JSON, readable in any script, that no reader's idea of a line break can split."""
+    return LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
+
+
+def as_text(value: Any) -> str:
+    """Text as it is; any other value as JSON."""
+    return value if isinstance(value, str) else dumps(value)
+
+
+def digest(value: Any, length: int = 16) -> str:
+    """A hash of a JSON value that ignores the order of keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]

@@ -1,0 +1,72 @@
+"""HTTP as every stage needs it: bounded in size, in time and in patience."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import AsyncIterator, Mapping
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from tracegold.errors import CallFailed, Postponed
+
+MAX_REPLY_BYTES = 8 * 2**20
+LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@cache
+def _trust(secure: bool) -> ssl.SSLContext:
+    # Loading the certificate bundle is slow, so clients share it, and plain HTTP does without.
+    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def client(url: str, **options: Any) -> httpx.AsyncClient:
+    """A client for the server at `url`. Wrap each call in `asyncio.timeout`: httpx's own applies to each chunk.
+
+    Loopback never goes through a proxy from the environment.
+    """
+    parts = urlsplit(url)
+    defaults: dict[str, Any] = {"timeout": httpx.Timeout(None, connect=10), "trust_env": parts.hostname not in LOOPBACK}
+    return httpx.AsyncClient(verify=_trust(parts.scheme == "https"), **defaults | options)
+
+
+def public(url: str) -> str:
+    """A URL without the password or query that may hold a key."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+async def bounded(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+    """Pass on a reply's chunks, and refuse it as soon as it outgrows the limit."""
+    size = 0
+    async for chunk in chunks:
+        size += len(chunk)
+        if size > limit:
+            raise CallFailed(f"reply larger than the limit of {limit >> 20} MiB")
+        yield chunk
+
+
+async def read(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> bytes:
+    return b"".join([chunk async for chunk in bounded(chunks, limit)])
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that `Retry-After` asks for, given as a number or a date."""
+    value = headers.get("retry-after", "")
+    try:
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return None
+    return max(seconds, 0)
+
+
+async def pause(who: str, tries: int, headers: Mapping[str, str] | None = None) -> None:
+    """Wait before another try: as long as the service asks, else twice as long as last time."""
+    asked = retry_after(headers or {})
+    if asked is not None and asked > LONGEST_PAUSE:
+        raise Postponed(f"{who} asks us to wait {asked:.0f} s before the next request. Try again after that.")
+    await asyncio.sleep(min(0.25 * 2**tries, 8) if asked is None else asked)

@@ -1,0 +1,114 @@
+"""The records that pass between the stages: a trace holds an answer, and an answer earns checks and verdicts."""
+
+from difflib import get_close_matches
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from tracegold.errors import Problem
+from tracegold.jsontext import as_text
+
+Status = Literal["pass", "fail", "error"]
+
+# Every trace id that we send an agent starts with this, so that an export on any machine knows eval traffic.
+EVAL_TRACE_PREFIX = "7e57901d"
+
+
+class Record(BaseModel):
+    # Validators are built on first use, so a command pays only for the records that it touches.
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Authored(Record):
+    """A record that people write by hand, where a misspelt key must not go unnoticed."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict) and (unknown := data.keys() - cls.model_fields.keys()):
+            key = str(min(unknown, key=str))
+            close = get_close_matches(key.lower(), cls.model_fields, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"The keys are: {', '.join(cls.model_fields)}"
+            raise ValueError(f"unknown key {key!r}. {hint}")
+        return data
+
+    @classmethod
+    def read(cls, data: Any, place: str) -> Self:
+        """Validate, or raise a Problem that names the place and the field but never repeats the value."""
+        if not isinstance(data, dict):
+            raise Problem(f'{place}: expected an object of keys and values, like {{"key": "value"}}')
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = ".".join(map(str, first["loc"]))
+            message = "missing. Add it" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+            raise Problem(": ".join(filter(None, [place, field, message]))) from None
+
+
+class Turn(Authored):
+    role: Literal["system", "user", "assistant", "tool"]
+    content: Any
+
+
+class ToolCall(Record):
+    name: str
+    args: Any = {}
+    result: Any = None
+
+
+class Answer(Record):
+    """What an agent said and did, live or as a trace recorded it. With `error` set, there is nothing to grade."""
+
+    output: Any = None
+    tool_calls: list[ToolCall] | None = None  # None: the agent did not say, which is not the same as no calls.
+    error: str | None = None
+    model: str | None = None
+    git_sha: str | None = None
+    versions: dict[str, str] = {}  # prompt, tools, retrieval
+    trace_id: str | None = None
+    seconds: float | None = None
+    steps: list[dict[str, Any]] = []  # The built-in tool loop's trajectory.
+
+    @property
+    def text(self) -> str:
+        return "" if self.output is None else as_text(self.output)
+
+
+class Score(Record):
+    """A Langfuse score, such as a user's thumbs down."""
+
+    name: str
+    value: Any = None
+    data_type: str | None = None
+    source: str | None = None
+    comment: str | None = None
+
+
+class Trace(Record):
+    """One turn of production traffic. It holds customer data until it is redacted."""
+
+    trace_id: str
+    started_at: str = ""
+    name: str | None = None
+    environment: str | None = None
+    user_id: str | None = None
+    session_id: str | None = None
+    tags: list[str] = []
+    input: Any = None  # None: the trace does not hold it, or we could not tell.
+    history: list[Turn] = []
+    answer: Answer  # `output` is None when the trace does not hold it, or we could not tell.
+    errors: list[str] = []  # Status messages of the observations that failed.
+    cost: float | None = None
+    scores: list[Score] = []
+    doubts: list[str] = []  # What could not be read, each with the override that would settle it.
+
+
+class Check(Record):
+    """The outcome of one check. `name` is the case's field (`must_call.args` for a call's arguments)."""
+
+    name: str
+    status: Status
+    detail: str = ""
