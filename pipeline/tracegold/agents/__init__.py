@@ -1,0 +1,54 @@
+"""Asking the agent under test: over HTTP, as Python in a child process, or as a bare model in a tool loop."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from tracegold import files
+from tracegold.agents.base import Agent
+from tracegold.agents.reply import LANGFUSE
+from tracegold.config import Config
+from tracegold.errors import Problem
+
+__all__ = ["Agent", "describe", "open_agent", "probe", "require"]
+
+
+def describe(config: Config) -> str | None:
+    """The agent's URL or Python target, fit to print and store. None if there is no agent."""
+    if url := config.agent.url or config.agent.base_url:
+        from tracegold.agents.http import shown
+
+        return shown(url)
+    return config.agent.python
+
+
+def require(config: Config) -> None:
+    """Raise Problem, without calling anything, unless there is an agent whose settings can work."""
+    _build(config, "")
+
+
+@asynccontextmanager
+async def open_agent(config: Config, run_id: str) -> AsyncIterator[Agent]:
+    """The agent, ready to be asked. Whatever was started for it stops when the block ends."""
+    agent = _build(config, run_id)
+    async with AsyncExitStack() as stack:
+        if config.agent.start:
+            from tracegold.agents import commands
+
+            await stack.enter_async_context(commands.started(config, config.agent.start, agent.url))
+        await agent.open(stack)
+        yield agent
+
+
+async def probe(config: Config) -> None:
+    """Raise Problem or Unavailable unless the agent is there, starting it if a run would. No case is sent."""
+    async with open_agent(config, "probe") as agent:
+        await agent.probe()
+
+
+def _build(config: Config, run_id: str) -> Agent:
+    settings = config.agent
+    if settings.url:
+        from tracegold.agents.http import HttpAgent
+
+        return HttpAgent(config, run_id)
+    raise Problem(f"no agent is configured. Set AGENT_URL, or url, python or base_url under [agent] in {files.CONFIG}.")

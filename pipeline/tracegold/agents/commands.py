@@ -1,0 +1,84 @@
+"""The `start` and `reset` commands."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+import httpx
+
+from tracegold import net, terminal
+from tracegold.config import Config
+from tracegold.errors import Problem, Unavailable
+from tracegold.usercode.job import Job
+
+SHOWN_LINES = 12
+
+
+@asynccontextmanager
+async def started(config: Config, command: str, url: str | None) -> AsyncIterator[None]:
+    """Run the agent for the length of the block."""
+    if url is None:
+        raise Problem("agent.start needs a url or base_url to wait for. Remove it: a Python agent is started for you.")
+    where = config.scrub(net.public(url))
+    if await _listening(url):
+        raise Problem(
+            f"something already listens at {where}, so the run would not test this checkout. "
+            "Stop it, or remove agent.start to test the agent that is running."
+        )
+    job = Job(["/bin/sh", "-c", command], config.root)
+    try:
+        try:
+            async with asyncio.timeout(config.agent.start_timeout), net.client(url) as client:
+                # Exit code 0 is no failure: the command may have put its server in the background.
+                while not job.code and not await _ready(client, url):
+                    await asyncio.sleep(0.02)
+        except TimeoutError:
+            late = f"agent.start: nothing answered at {where} within {config.agent.start_timeout:g} s"
+            raise await _failed(job, config, f"{late}. Check the port, or raise agent.start_timeout") from None
+        if job.code:
+            raise await _failed(job, config, f"agent.start ended with code {job.code} before {where} answered")
+        yield
+    finally:
+        await job.stop()
+
+
+async def reset(config: Config, command: str) -> None:
+    job = Job(["/bin/sh", "-c", command], config.root)
+    try:
+        async with asyncio.timeout(config.agent.start_timeout):
+            code = await job.wait()
+        if code:
+            raise await _failed(job, config, f"agent.reset ended with code {code}, so the backend's state is unknown")
+        job.release()
+    except TimeoutError:
+        late = f"agent.reset did not end within {config.agent.start_timeout:g} s. Raise agent.start_timeout"
+        raise await _failed(job, config, late) from None
+    finally:
+        job.kill()
+
+
+async def _failed(job: Job, config: Config, what: str) -> Unavailable:
+    lines = config.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]
+    if not lines:
+        return Unavailable(f"{what}. It printed nothing: try the command by hand.")
+    return Unavailable("\n  ".join([f"{what}. It printed:", *map(terminal.one_line, lines)]))
+
+
+async def _listening(url: str) -> bool:
+    parts = urlsplit(url)
+    try:
+        async with asyncio.timeout(2):
+            _, writer = await asyncio.open_connection(parts.hostname, parts.port or parts.scheme)
+    except OSError:
+        return False
+    writer.close()
+    return True
+
+
+async def _ready(client: httpx.AsyncClient, url: str) -> bool:
+    """An open port is not enough: a container's proxy, or a server that loads a model, opens it early."""
+    try:
+        return (await client.head(url)).status_code not in (502, 503, 504)
+    except httpx.HTTPError:
+        return False

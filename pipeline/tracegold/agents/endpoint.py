@@ -1,0 +1,187 @@
+"""Requests that must not be sent twice: only one that the server turned away is tried again."""
+
+import asyncio
+import re
+import socket
+import ssl
+import time
+import zlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from tracegold import jsontext, net, terminal
+from tracegold.errors import CallFailed, Unavailable
+
+REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
+BUSY_RETRIES = 4
+# A connection is dropped well before the server would drop it: a request lost in that race could not be sent again.
+LIMITS = httpx.Limits(keepalive_expiry=1)
+HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
+
+
+@dataclass
+class Reply:
+    status: int
+    value: Any  # JSON, or the text of a body that is none.
+    is_json: bool = True
+    headers: httpx.Headers = field(default_factory=httpx.Headers)
+    seconds: float = 0
+
+
+Reader = Callable[[httpx.Response], Awaitable[Reply]]
+
+
+async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
+    """The body, within the size limit. httpx would unpack a compressed chunk whole, whatever that comes to."""
+    packed = response.headers.get("content-encoding", "identity").lower() in ("gzip", "deflate")
+    async for chunk in net.bounded(_unpacked(response) if packed else response.aiter_raw()):
+        yield chunk
+
+
+async def _unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    async for chunk in net.bounded(response.aiter_raw()):
+        yield unpacker.decompress(chunk, net.MAX_REPLY_BYTES + 1)
+
+
+async def read_whole(response: httpx.Response) -> Reply:
+    body = b"".join([chunk async for chunk in chunks(response)])
+    try:
+        return Reply(response.status_code, jsontext.loads(body))
+    except ValueError as error:
+        if str(error) == jsontext.TOO_DEEP:
+            raise CallFailed(f"the reply is {error}") from None
+        return Reply(response.status_code, body.decode(errors="replace"), is_json=False)
+
+
+def complaint(value: Any) -> str:
+    """What an error body says, in any of the usual spellings."""
+    while isinstance(value, dict) and (key := next(filter(value.get, ("error", "message", "detail")), None)):
+        if not isinstance(value[key], str | dict | list):
+            break
+        value = value[key]
+    text = jsontext.as_text(value)
+    return "an HTML page" if HTML.match(text) else text
+
+
+class Endpoint:
+    """One server. `who` names it in messages, and `remedy` says where its address and key are set."""
+
+    def __init__(self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any]) -> None:
+        self.url, self.who, self.remedy, self.scrub = url, who, remedy, scrub
+        self._idle: list[httpx.AsyncClient] = []
+        self._let_in = False
+
+    async def aclose(self) -> None:
+        while self._idle:
+            await self._idle.pop().aclose()
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[httpx.AsyncClient]:
+        """A client with no cookies that nobody else is using: httpx's shared pool is slow under load."""
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            yield client
+        except BaseException:
+            # Servers such as uvicorn hang up just after a 500, which would cost the next case its request.
+            await client.aclose()
+            raise
+        client.cookies.clear()
+        self._idle.append(client)
+
+    def _new_client(self) -> httpx.AsyncClient:
+        return net.client(self.url, limits=LIMITS, headers={"accept-encoding": "identity", "user-agent": "tracegold"})
+
+    def quote(self, value: Any) -> str:
+        """Scrubbed first, since a key that was cut short would no longer be found."""
+        return terminal.one_line(complaint(self.scrub(value)))
+
+    def failure(self, reply: Reply) -> str:
+        if 300 <= reply.status < 400:
+            target = self.quote(reply.headers.get("location", "").partition("?")[0])
+            return f"HTTP {reply.status}: redirects to {target}. Redirects are not followed: use the final URL"
+        return ": ".join(filter(None, [f"HTTP {reply.status}", self.quote(reply.value)]))
+
+    async def send(
+        self,
+        client: httpx.AsyncClient,
+        request: httpx.Request,
+        *,
+        timeout: float | None = None,
+        read: Reader = read_whole,
+        harmless: bool = False,
+    ) -> Reply:
+        """The reply, whatever its status. Pauses count towards neither `timeout` nor `seconds`.
+
+        A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
+        """
+        for tries in range(BUSY_RETRIES + 1):
+            reply = await self._connected(client, request, timeout, read)
+            turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
+            if tries == BUSY_RETRIES or not (turned_away or (harmless and reply.status >= 500 and tries < 2)):
+                break
+            await net.pause(self.who.capitalize()[0] + self.who[1:], tries, reply.headers)
+        # Once we have been let in, a 403 is about that one request.
+        if reply.status == 401 or (reply.status == 403 and not self._let_in):
+            raise Unavailable(f"{self.who} refused our credentials ({self.failure(reply)}). {self.remedy}")
+        self._let_in |= reply.status < 300
+        return reply
+
+    async def _connected(
+        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
+    ) -> Reply:
+        for pause in REFUSED_PAUSES:
+            with suppress(ConnectionRefusedError):
+                return await self.once(client, request, timeout, read)
+            await asyncio.sleep(pause)
+        try:
+            return await self.once(client, request, timeout, read)
+        except ConnectionRefusedError:
+            raise self.down("connection refused") from None
+
+    def down(self, why: str) -> Unavailable:
+        return Unavailable(f"cannot reach {self.who}: {why}. {self.remedy}")
+
+    async def once(
+        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader = read_whole
+    ) -> Reply:
+        """One try. Raises ConnectionRefusedError if nothing was sent and another try may get through."""
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(timeout):
+                response = await client.send(request, stream=True)
+                try:
+                    reply = await (read if response.is_success else read_whole)(response)
+                finally:
+                    await response.aclose()
+        except TimeoutError:
+            raise CallFailed(f"no reply within {timeout:g} s") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            if why := _hopeless(error):
+                raise self.down(self.quote(why)) from None
+            raise ConnectionRefusedError from None
+        except (httpx.HTTPError, ssl.SSLError, zlib.error) as error:
+            detail = self.quote(str(error)) or "connection reset"
+            raise CallFailed(f"the reply broke off ({detail})") from None
+        reply.headers, reply.seconds = response.headers, time.perf_counter() - started
+        return reply
+
+
+def _hopeless(error: httpx.HTTPError) -> str | None:
+    """Why no second try at connecting would do better, if so."""
+    if isinstance(error, httpx.ConnectTimeout):
+        return "the connection timed out"
+    if isinstance(error, httpx.ProxyError):
+        return f"the proxy says {error}"
+    cause: BaseException | None = error
+    while cause:
+        if isinstance(cause, socket.gaierror):
+            return "unknown host"
+        if isinstance(cause, ssl.SSLError):
+            return f"TLS failed ({cause})"
+        cause = cause.__cause__ or cause.__context__
+    return None

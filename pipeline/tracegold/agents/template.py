@@ -1,0 +1,60 @@
+"""The user's request template. It is filled in one pass, into parsed values, so a case's text stays text."""
+
+import re
+from difflib import get_close_matches
+from typing import Any
+
+from tracegold import files, jsontext
+from tracegold.config import expand
+from tracegold.errors import CallFailed, Problem
+
+NAMES = ["input", "messages", "history", "session"]
+SLOT = re.compile(r"\$\{\w+\}|\{((?:input(?:\.[\w-]+)*)|messages|history|session)\}")
+LOOKALIKE = re.compile(r"\{\{ *(\w+) *\}\}|(?<!\$)\{( *\w+ *)\}")
+
+
+def slots(body: dict[str, Any]) -> set[str]:
+    """The placeholders that a template uses. Raises Problem for one that would reach the agent unfilled."""
+    used: set[str] = set()
+
+    def inspect(text: str) -> str:
+        expand(text)
+        used.update(name.partition(".")[0] for name in SLOT.findall(text) if name)
+        for found in LOOKALIKE.finditer(text):
+            close = get_close_matches((found[1] or found[2]).strip().lower(), NAMES, 1, 0.8)
+            if found[2] not in NAMES and (close or found[0] == text):
+                known = ", ".join(f"{{{name}}}" for name in close or NAMES)
+                raise Problem(f"{files.CONFIG}: agent.body: {found[0]} is not a placeholder. Use {known}.")
+        return text
+
+    try:
+        jsontext.dumps(jsontext.map_text(body, inspect))
+    except (TypeError, ValueError) as error:
+        raise Problem(f"{files.CONFIG}: agent.body: {error}. Keep to JSON values, and quote dates.") from None
+    if not used & {"input", "messages"}:
+        raise Problem(f"{files.CONFIG}: agent.body has no {{input}} or {{messages}}, so no case is sent. Add one.")
+    return used
+
+
+def fill(template: Any, values: dict[str, Any]) -> Any:
+    """A placeholder that is a whole string becomes its JSON value; inside other text it becomes text."""
+    if isinstance(template, dict):
+        return {key: fill(item, values) for key, item in template.items()}
+    if isinstance(template, list):
+        return [fill(item, values) for item in template]
+    if not isinstance(template, str):
+        return template
+    if whole := SLOT.fullmatch(template):
+        return _value(whole, values)
+    return SLOT.sub(lambda found: jsontext.as_text(_value(found, values)), template)
+
+
+def _value(slot: re.Match[str], values: dict[str, Any]) -> Any:
+    if not slot[1]:
+        return expand(slot[0])
+    value: Any = values
+    for key in slot[1].split("."):
+        if not isinstance(value, dict) or key not in value:
+            raise CallFailed(f"not asked: agent.body needs {slot[0]}, which this case's input does not have")
+        value = value[key]
+    return value
