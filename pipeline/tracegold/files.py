@@ -68,12 +68,12 @@ def decode(data: bytes, name: str) -> str:
 
 
 def json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Each line's place (`name:line`) and value. Blank lines are skipped."""
+    """Each line's place (`name:line`) and value. Blank lines are skipped, and a repeated key is refused."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
                 # Joining two files leaves the second one's byte-order mark at the start of a line.
-                yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"))
+                yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"), unique_keys=True)
             except ValueError as error:
                 why = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
                 raise Problem(f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line.") from None

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -35,10 +36,17 @@ def _finite(number: str) -> float | str:
     return value if math.isfinite(value := float(number)) else number
 
 
-def loads(text: str | bytes) -> Any:
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    return found
+
+
+def loads(text: str | bytes, *, unique_keys: bool = False) -> Any:
     """Parse JSON into a value that can be stored and sent on. Raises ValueError, also past MAX_DEPTH."""
+    pairs = _without_repeats if unique_keys else None
     try:
-        return map_text(json.loads(text, parse_constant=str, parse_float=_finite), encodable)
+        return map_text(json.loads(text, parse_constant=str, parse_float=_finite, object_pairs_hook=pairs), encodable)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
 

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
 
 from tracegold import jsontext
 from tracegold.config import listed
@@ -12,21 +12,7 @@ from tracegold.records import Authored, ToolCall, Turn
 DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
 UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing"}
-CHECKS = [
-    "must_call",
-    "must_not_call",
-    "max_tool_calls",
-    "must_include",
-    "must_not_include",
-    "must_match",
-    "equals",
-    "json_schema",
-    "must_cite",
-    "max_seconds",
-    "checks",
-    "rubric",
-    "expected",
-]
+NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
 
 
 def _not_blank(text: str) -> str:
@@ -63,7 +49,7 @@ class Call(Authored):
     name: Text
     args: dict[str, Any] = Field({}, description="A subset of the arguments.")
     args_match: dict[str, Pattern] | Pattern | None = Field(
-        None, description="A regex over the arguments as JSON, or one for each named argument."
+        None, description="A regex for any argument or their JSON, or one for each named argument."
     )
 
 
@@ -107,20 +93,22 @@ class Case(Authored):
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
     must_not_call: Texts = Field([], description="Tools that must not be called.")
     max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
-    must_include: Texts = Field([], description="Phrases, ignoring case, Unicode form and spacing.")
+    must_include: Texts = Field([], description="Phrases, ignoring case, Unicode form, spacing and curly quotes.")
     must_not_include: Texts = Field([], description="Phrases that must not appear.")
     must_match: Patterns = Field([], description="Regexes, each found somewhere in the reply.")
     equals: Any = Field(None, description="The exact reply, surrounding white space aside; or the JSON value it holds.")
     json_schema: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
         None, description="The reply parses as JSON and fits this schema."
     )
-    must_cite: bool | Texts = Field(False, description="Sources that the reply must name; `true` for any source.")
+    must_cite: Annotated[StrictBool | Texts, AfterValidator(lambda sources: sources or False)] = Field(
+        False, description="The reply names one of these sources; `true` takes any link, [1], file or `Source:`."
+    )
     max_seconds: float | None = Field(None, gt=0, description="The slowest acceptable reply.")
     checks: Texts = Field([], description="Your own functions, by their names under `[checks]` in the config.")
     rubric: Texts = Field([], description="Criteria for the judge, one call each.")
     expected: Any = Field(None, description="A reference answer for the judge. Alone, the reply must agree with it.")
     weights: dict[str, Annotated[float, Field(ge=0)]] = Field(
-        {}, description="Each field's share of `score`; `must_call.args` weighs arguments apart. Default: 1 each."
+        {}, description="Shares of `score` by field, `must_call.args` or `checks.NAME`. Default: all checks alike."
     )
     tools: Tools = Field([], description="Tools for the built-in loop: `{name, description, parameters}`.")
     tool_results: list[ToolCall] = Field([], description="Canned `{name, args, result}` replies for those tools.")
@@ -141,19 +129,19 @@ class Case(Authored):
             raise ValueError(f"{min(both)} is in must_call and must_not_call, so the case cannot pass. Remove one")
         if len(self.must_call) > self.tool_budget:
             raise ValueError("must_call needs more calls than max_tool_calls allows. Raise max_tool_calls")
-        weighable = {*self.stated, *self.checks, *(["rubric"] if self.criteria else [])}
+        weighable = {*self.stated, *(f"checks.{name}" for name in self.checks), *["rubric"][: len(self.criteria)]}
         if any(call.args or call.args_match for call in self.must_call):
             weighable.add("must_call.args")
         if stray := self.weights.keys() - weighable:
             raise ValueError(f"weights: this case has no check {min(stray)!r}. Use: {', '.join(sorted(weighable))}")
+        if self.weights and not any(self.weights.values()):
+            raise ValueError("weights: all are 0. Give one a share")
         return self
 
     @cached_property
     def stated(self) -> list[str]:
         """The fields that hold this case's free checks."""
-        fields = type(self).model_fields
-        free = [name for name in CHECKS if name in self.model_fields_set and name not in ("rubric", "expected")]
-        return [name for name in free if getattr(self, name) != fields[name].default]
+        return [name for name in self.body if name not in NOT_FREE_CHECKS]
 
     @property
     def criteria(self) -> list[str]:

@@ -1,0 +1,113 @@
+"""Reading the golden set, and adding to it."""
+
+import glob
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tracegold import files, jsontext
+from tracegold.cases.model import Case
+from tracegold.config import Config
+from tracegold.errors import Problem
+
+YAML = (".yaml", ".yml")
+MOST_FAULTS_SHOWN = 20
+FIRST_CASE = "Add one with `tracegold promote`, or see how it works with `tracegold demo`."
+
+
+def _matches(config: Config, pattern: str) -> list[Path]:
+    found = glob.glob(pattern, root_dir=config.root, recursive=True)  # noqa: PTH207 (Path.glob refuses absolute ones)
+    return sorted(path for name in found if (path := config.root / name).is_file())
+
+
+def case_files(config: Config) -> list[Path]:
+    """The case files that exist, in the config's order."""
+    return list(dict.fromkeys(path for pattern in config.cases for path in _matches(config, pattern)))
+
+
+def entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """Each entry of a JSON Lines or YAML file, with its place (`name:line`)."""
+    if name.lower().endswith(YAML):
+        from tracegold.cases.yamlfile import yaml_entries
+
+        return yaml_entries(text, name)
+    return files.json_lines(text, name)
+
+
+def placed(config: Config) -> list[tuple[str, Case]]:
+    """Every case with its place. Raises one Problem that lists the faults."""
+    found: dict[str, tuple[str, Case]] = {}
+    faults: list[str] = []
+    for path in case_files(config):
+        try:
+            for place, entry in entries(files.read_text(path), files.shown(path)):
+                try:
+                    case = _read(config, entry, place, found)
+                    found[case.id] = place, case
+                except Problem as fault:
+                    faults.append(str(fault))
+        except Problem as fault:
+            faults.append(str(fault))
+    if more := faults[MOST_FAULTS_SHOWN:]:
+        faults[MOST_FAULTS_SHOWN:] = [f"... and {len(more)} more"]
+    if faults:
+        raise Problem("\n".join(faults))
+    return list(found.values())
+
+
+def _read(config: Config, entry: Any, place: str, earlier: dict[str, tuple[str, Case]]) -> Case:
+    case = Case.read(entry, place)
+    if case.id in earlier:
+        raise Problem(f"{place}: the id {case.id!r} is already used at {earlier[case.id][0]}. Choose another.")
+    if undeclared := [name for name in case.checks if name not in config.checks]:
+        example = f'{undeclared[0]} = "module:function"'
+        raise Problem(
+            f"{place}: checks: {undeclared[0]!r} is not declared. Add {example} under [checks] in the config."
+        )
+    return case
+
+
+def existing(config: Config) -> list[Case]:
+    """The cases so far, which may be none."""
+    return [case for _, case in placed(config)]
+
+
+def load(config: Config) -> list[Case]:
+    """The golden set, for running. A named file that is missing is a fault: its cases would vanish unnoticed."""
+    for pattern in config.cases:
+        if not glob.has_magic(pattern) and not _matches(config, pattern):
+            raise Problem(f"{pattern}: no such file of cases in {config.root}. {FIRST_CASE}")
+    if not (cases := existing(config)):
+        raise Problem(f"no cases in {', '.join(config.cases)}. {FIRST_CASE}")
+    return cases
+
+
+def target(config: Config) -> Path:
+    """The file that new cases go to: the first JSON Lines file of the set."""
+    named = [config.root / pattern for pattern in config.cases if not glob.has_magic(pattern)]
+    default = [config.root / files.CASES] if any(map(Path(files.CASES).match, config.cases)) else []
+    for path in [*named, *case_files(config), *default]:
+        if path.suffix.lower() not in YAML:
+            return path
+    raise Problem(f'new cases need a JSON Lines file. Add "{files.CASES}" to `cases` in {files.CONFIG}.')
+
+
+def append(config: Config, cases: Sequence[Case]) -> Path:
+    """Add all of these cases or none, and leave every other line byte for byte. Refuses an id that is in use."""
+    path = target(config)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with files.locked(path.parent):
+        used = {case.id: place for place, case in placed(config)}
+        for case in cases:
+            if case.id in used:
+                raise Problem(f"the id {case.id!r} is already used at {used[case.id]}. Choose another.")
+            used[case.id] = "an earlier new case"
+        before = path.read_bytes() if path.exists() else b""
+        if not json.detect_encoding(before).startswith("utf-8"):
+            raise Problem(f"{files.shown(path)}: is UTF-16, which git cannot diff. Save it as UTF-8 to add to it.")
+        newline = b"\r\n" if b"\r\n" in before else b"\n"
+        unfinished = before.removeprefix(b"\xef\xbb\xbf")[-1:] not in b"\n"
+        lines = b"".join(jsontext.dumps(case.to_json()).encode() + newline for case in cases)
+        files.write_atomically(path, before + newline * unfinished + lines)
+    return path

@@ -1,0 +1,72 @@
+"""YAML read as JSON's values: `no`, `12:30`, `007` and `2027-01-02` stay the text that was typed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import yaml
+
+from tracegold import jsontext
+from tracegold.errors import Problem
+
+MAX_EXPANSION = 100  # How many times its own size a file may grow through aliases.
+SCALARS = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(?:0|[1-9][0-9]{0,30})",
+    "float": r"-?(?:0|[1-9][0-9]{0,30})\.[0-9]+",
+    "merge": r"<<",
+}
+
+
+class Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in SCALARS.items()]
+    }
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.rpartition(":")[2] in {*SCALARS, "str", "seq", "map"}
+    }
+
+
+def _size(node: yaml.Node, sizes: dict[int, int], depth: int = 0) -> int:
+    """How large the node is once its aliases are expanded. Refuses a key that would silently replace another."""
+    if depth > jsontext.MAX_DEPTH:
+        raise RecursionError
+    if isinstance(node, yaml.ScalarNode):
+        return 1 + len(node.value)
+    if id(node) not in sizes:
+        children = node.value
+        if isinstance(node, yaml.MappingNode):
+            children, seen = [part for pair in node.value for part in pair], set()
+            for key, _ in node.value:
+                if isinstance(key, yaml.ScalarNode):
+                    if key.value in seen:
+                        raise yaml.MarkedYAMLError(problem=f"{key.value!r} appears twice", problem_mark=key.start_mark)
+                    seen.add(key.value)
+        sizes[id(node)] = 1 + sum(_size(child, sizes, depth + 1) for child in children)
+    return sizes[id(node)]
+
+
+def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """Each document, or each item of a document that is a list, with its place."""
+    line = 1
+    try:
+        loader = Loader(text)
+        while loader.check_node():  # type: ignore[no-untyped-call]
+            document = loader.get_node()
+            assert document
+            if _size(document, {}) > MAX_EXPANSION * len(text):
+                raise Problem(f"{name}: its aliases expand it more than {MAX_EXPANSION} times. Use fewer.")
+            for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
+                line = node.start_mark.line + 1
+                if (entry := loader.construct_document(node)) is not None:  # type: ignore[no-untyped-call]
+                    yield f"{name}:{line}", jsontext.map_text(entry, jsontext.encodable)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else line
+        raise Problem(f"{name}:{line}: bad YAML: {error.problem}. Check the indentation and quotes.") from None
+    except RecursionError:
+        raise Problem(f"{name}:{line}: {jsontext.TOO_DEEP}, or an alias holds itself. Flatten it.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise Problem(f"{name}:{line}: bad YAML: {error}. Mend that value.") from None
