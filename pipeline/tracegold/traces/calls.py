@@ -1,0 +1,179 @@
+"""This turn's tool calls: what the models asked for, joined with what the tool spans show to have run."""
+
+import re
+from collections import Counter, defaultdict, deque
+from typing import Any
+
+from tracegold.messages.reply import calls_in, last_turn
+from tracegold.messages.shapes import Call, read_call, read_chat
+from tracegold.messages.values import decoded, first, word
+from tracegold.traces.spans import Span
+
+CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
+SUBMITS = re.compile(
+    r"(submit_|provide_)?final_?(answer|result|response|output)(_\w+)?|finish|submit_answer|set_model_response"
+    r"|structured_?output|json_tool_call"
+)
+STEERS = re.compile(
+    r"hand_?off(_to_agent)?|transfer_to_agent|exit_loop|merged_tools|(delegate_work|ask_question)_to_co_?worker"
+    r"|(delegate|transfer|forward)_task_to_members?"
+)
+HANDS_OFF = re.compile(r"(?:transfer|transfer_back|hand_?off|delegate)_to_(\w+)")
+PERSON = re.compile(r"human|live_|operator|person|staff|representative")
+NOT_WORD = re.compile(r"[\W_]+")
+
+
+def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
+    """Every call in the order of its request, control calls included."""
+    asked = _requests(generations)
+    ran = [(span, _execution(span)) for span in spans if span.is_tool and not span.checking and not _is_echo(span)]
+    if not ran:  # Before Langfuse had a type for tools, and wherever nobody set it, a tool is a span of its name.
+        names = {call.name for _, call in asked}
+        ran = [(span, _execution(span)) for span in spans if span.name in names and span.type == "SPAN" and span.parent]
+    unasked = _join([call for _, call in asked], ran)
+    if any(call.result is None for _, call in asked):
+        _add_results([call for _, call in asked], generations)
+    if unasked:
+        order = {span.id: index for index, span in enumerate(spans)}
+        asked = sorted(asked + unasked, key=lambda pair: order[pair[0].id])
+    return [call for _, call in asked]
+
+
+def submitted(calls: list[Call]) -> Any:
+    """The answer that the last call handed in, if it was one that ends the run."""
+    if not calls or not SUBMITS.fullmatch(_slug(calls[-1].name)) or not (args := calls[-1].args):
+        return None
+    return next(iter(args.values())) if isinstance(args, dict) and len(args) == 1 else args
+
+
+def own_calls(calls: list[Call], spans: list[Span]) -> list[Call]:
+    """Without the calls by which a framework hands off, or takes in the final answer or structured output."""
+    verdicts = {name: _slug(name) for name in {call.name for call in calls}}
+    hands_off = any(HANDS_OFF.fullmatch(slug) for slug in verdicts.values())
+    agents = {_slug(span.name) for span in spans if not span.is_tool} if hands_off else set()
+    return [call for call in calls if not _is_control(call, verdicts[call.name], agents)]
+
+
+def _is_control(call: Call, slug: str, agents: set[str]) -> bool:
+    if SUBMITS.fullmatch(slug) or STEERS.fullmatch(slug):
+        return True
+    if found := HANDS_OFF.fullmatch(slug):
+        # transfer_to_savings(amount) moves money and transfer_to_human() escalates: both are the agent's own.
+        target = found[1]
+        return target in agents or (not PERSON.search(target) and (not call.args or target.endswith("agent")))
+    # Structured output is asked for as a tool named after the schema's class, which nothing ever runs.
+    if isinstance(call.result, str):
+        return call.result.startswith("Returning structured response")
+    return call.result is None and call.name[:1].isupper() and call.name.isalnum() and not call.ran
+
+
+def _slug(name: str) -> str:
+    return NOT_WORD.sub("_", name.lower()).strip("_")
+
+
+def _requests(generations: list[Span]) -> list[tuple[Span, Call]]:
+    """The calls in each generation's output, after those of this turn that only the last prompt shows."""
+    asked: list[tuple[Span, Call]] = []
+    known: dict[str, Call] = {}
+    for span in generations:
+        for call in calls_in(span.reply.messages):
+            twin = known.get(call.id)  # Two instrumentations of one request record the same id twice.
+            if not (call.id and twin and twin.name == call.name and twin.args == call.args):
+                known[call.id] = call
+                asked.append((span, call))
+    last = next((span for span in reversed(generations) if not span.helping and span.prompt.messages), None)
+    if last is None:
+        return asked
+    shown = calls_in(last_turn(last.prompt.messages))
+    counts = Counter(call.name for span, call in asked if span is not last)
+    missing = []
+    for call in reversed(shown):
+        counts[call.name] -= 1
+        if counts[call.name] < 0:
+            missing.append((generations[0], call))
+    return missing[::-1] + asked
+
+
+def _is_echo(span: Span) -> bool:
+    """Whether this is the tool that encloses it, recorded again by another layer."""
+    return span.tool is not None and span.tool.tool_name == span.tool_name
+
+
+def _execution(span: Span) -> Call:
+    args = span.input
+    if isinstance(args, dict) and isinstance(kwargs := args.get("kwargs"), dict):
+        positional = args.get("args")
+        args = {"args": positional, **kwargs} if positional else kwargs
+    result = span.output
+    if result is None and span.failed:
+        result = word(span.row, ("statusMessage",)) or None
+    return Call(span.tool_name, word(span.metadata, CALL_ID), {} if args is None else args, result, ran=True)
+
+
+def _join(asked: list[Call], ran: list[tuple[Span, Call]]) -> list[tuple[Span, Call]]:
+    """Give each request the result of its execution. Returns the executions that no model asked for."""
+    for key in (_by_id, _by_arguments, _by_name, _by_values):
+        if not ran or not asked:
+            break
+        waiting: defaultdict[Any, deque[Call]] = defaultdict(deque)
+        for call in asked:
+            waiting[key(call)].append(call)
+        waiting.pop(None, None)
+        left = []
+        for span, run in ran:
+            if queue := waiting.get(key(run)):
+                call = queue.popleft()
+                call.ran, call.result = True, call.result if run.result is None else run.result
+            else:
+                left.append((span, run))
+        asked, ran = [call for call in asked if not call.ran], left
+    return ran
+
+
+def _by_id(call: Call) -> Any:
+    return (call.id, call.name) if call.id else None
+
+
+def _by_arguments(call: Call) -> Any:
+    return call.name, _by_values(call)
+
+
+def _by_name(call: Call) -> Any:
+    return _slug(call.name)
+
+
+def _by_values(call: Call) -> Any:
+    """The arguments without their names, which a function that was called by position does not record."""
+    args = call.args
+    if not isinstance(args, dict):
+        return None
+    values = [*args["args"], *list(args.values())[1:]] if isinstance(args.get("args"), list) else args.values()
+    return frozenset(value for value in values if isinstance(value, str | int | float)) or None
+
+
+def _add_results(asked: list[Call], generations: list[Span]) -> None:
+    """Find the results that no span holds in the prompts that followed, latest first since it holds the most."""
+    waiting: defaultdict[Any, list[Call]] = defaultdict(list)
+    for call in asked:
+        if call.result is None:
+            waiting[call.id, _by_arguments(call)].append(call)
+    for span in reversed(generations):
+        for shown in reversed(calls_in(last_turn(span.prompt.messages))):
+            key = (shown.id, _by_arguments(shown))
+            key = key if key in waiting else ("", key[1])
+            if shown.result is not None and key in waiting:
+                waiting[key].pop().result = shown.result
+                if not waiting[key]:
+                    del waiting[key]
+        if not waiting:
+            return
+
+
+def reported_calls(output: Any) -> list[Call] | None:
+    """The calls that an application lists in its own output."""
+    if isinstance(output, dict):
+        listed = decoded(first(output, ("tool_calls", "toolCalls", "intermediate_steps")))
+        if isinstance(listed, list):
+            return [read_call(entry) for entry in listed]
+    messages = read_chat(output).messages
+    return calls_in(last_turn(messages)) or ([] if len(messages) > 1 else None)

@@ -1,0 +1,233 @@
+"""A stranger's observations, read into a Trace without configuration."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from tracegold import clock, files, jsontext
+from tracegold.config import Langfuse
+from tracegold.messages import read_tool_calls
+from tracegold.messages.reply import as_records, final_text
+from tracegold.messages.shapes import Call, read_chat
+from tracegold.messages.values import decoded, first, storable, word
+from tracegold.records import Answer, ToolCall, Trace, Turn
+from tracegold.traces import calls, turn
+from tracegold.traces.fields import Field, expression, last_asked, text_fields
+from tracegold.traces.spans import Span, read_spans
+
+FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
+PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
+MOST_SHOWN = 8
+
+
+def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
+    """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
+    spans = read_spans(observations)
+    generations = [span for span in spans if span.type == "GENERATION" and not span.checking]
+    talking = turn.speakers(generations)
+    around = turn.enclosing(spans, talking)
+    outer = around or spans[:1]
+    made = calls.find_calls(spans, generations)
+
+    if settings.input:
+        asked, question = _chosen_question(_search(settings.input, (span.input for span in outer)))
+    else:
+        question = turn.find_question(around, talking, spans)
+        asked = question.text if question else None
+    if settings.output:
+        output = _chosen_answer(_search(settings.output, (span.output for span in outer)))
+    else:
+        output = turn.find_answer(around, talking, question.text if question else "", calls.submitted(made))
+    if settings.tool_calls:
+        tool_calls = _chosen_calls(_search(settings.tool_calls, (span.output for span in outer)))
+    else:
+        tool_calls = _tool_calls(made, spans, generations, outer)
+
+    history = turn.find_history(question, around, talking) if question else []
+    errors = [storable(word(span.row, ("statusMessage",)) or f"{span.name} failed") for span in spans if span.failed]
+    crash = next((span for span in around or talking[-1:] if span.failed), None) if output is None else None
+    speaker = _speaker(talking, output)
+    trace_id = _label(spans, "traceId") or ""
+    found = {"input": asked, "output": "" if crash else output, "tool_calls": tool_calls}
+    return Trace(
+        trace_id=trace_id,
+        started_at=(started := _started(spans)),
+        name=_label(spans, "traceName") or _label(around[:1] + spans, "name"),
+        environment=_label(spans, "environment"),
+        user_id=_label(spans, "userId"),
+        session_id=_label(spans, "sessionId"),
+        tags=_tags(spans),
+        input=storable(asked),
+        history=[Turn.model_construct(role=message.role, content=storable(message.text)) for message in history],
+        answer=Answer(
+            output=storable(output),
+            tool_calls=tool_calls,
+            error=storable(word(crash.row, ("statusMessage",)) or f"{crash.name} failed") if crash else None,
+            model=_model(speaker, generations),
+            versions=_versions(speaker, talking, spans),
+            trace_id=trace_id,
+            seconds=_seconds(started, spans),
+        ),
+        errors=list(dict.fromkeys(errors)),
+        cost=_cost(spans),
+        doubts=[_doubt(fact, outer, getattr(settings, fact)) for fact, value in found.items() if value is None],
+    )
+
+
+def with_session(trace: Trace, earlier: Iterable[Trace]) -> Trace:
+    """The trace with its history filled in from its session, if it holds none of its own."""
+    if trace.history or not trace.session_id:
+        return trace
+    before = [
+        other
+        for other in earlier
+        if other.session_id == trace.session_id and other.started_at < trace.started_at and other.input is not None
+    ]
+    history: list[Turn] = []
+    for other in sorted(before, key=lambda other: other.started_at):
+        if history and history[-1].role == "user" and history[-1].content == other.input:
+            history.pop()  # A retry, or one turn that was split over several traces.
+        history = history or list(other.history)
+        history.append(Turn(role="user", content=other.input))
+        if other.answer.output not in (None, ""):
+            history.append(Turn(role="assistant", content=other.answer.output))
+    if history and history[-1].role == "user" and history[-1].content == trace.input:
+        history.pop()
+    return trace.model_copy(update={"history": history})
+
+
+def _search(path: str, payloads: Iterable[Any]) -> Any:
+    """What an override finds in the outermost payload where it finds anything."""
+    import jmespath
+
+    for payload in payloads:
+        try:
+            if (found := jmespath.search(path, payload)) is not None:
+                return found
+        except (ValueError, TypeError, RecursionError):
+            continue  # A function in the expression met a value of another type.
+    return None
+
+
+def _chosen_question(value: Any) -> tuple[Any, Field | None]:
+    chat = read_chat([value]).messages
+    value = last_asked(chat) or value
+    return value, Field((), "", value, chat) if value and isinstance(value, str) else None
+
+
+def _chosen_answer(value: Any) -> Any:
+    return final_text(read_chat([value]).messages) or value
+
+
+def _chosen_calls(value: Any) -> list[ToolCall] | None:
+    try:
+        return read_tool_calls(value)
+    except ValueError:
+        return None
+
+
+def _tool_calls(
+    made: list[Call], spans: list[Span], generations: list[Span], outer: list[Span]
+) -> list[ToolCall] | None:
+    if not made:
+        reported = next((found for span in outer if (found := calls.reported_calls(span.output)) is not None), None)
+        # A model whose reply went unrecorded may have asked for anything.
+        seen = any(span.reply.messages for span in generations) and all(
+            span.reply.messages or not span.prompt.tools or span.failed or span is generations[-1]
+            for span in generations
+        )
+        if reported is None and not seen:
+            return None
+        made = reported or []
+    return as_records(calls.own_calls(made, spans))
+
+
+def _speaker(talking: list[Span], output: Any) -> Span | None:
+    """The generation that wrote the answer, or else the last that was offered tools, or else the last."""
+    latest = talking[: -turn.MOST_COMPARED - 1 : -1]
+    if isinstance(output, str) and (text := output.strip()):
+        for span in latest:
+            if text in turn.said(span):
+                return span
+    return next((span for span in latest if span.prompt.tools), latest[0] if latest else None)
+
+
+def _model(speaker: Span | None, generations: list[Span]) -> str | None:
+    for span in [speaker, *generations[::-1]] if speaker else []:
+        if model := word(span.row, ("model", "providedModelName")) or span.reply.model or span.prompt.model:
+            return jsontext.encodable(model)
+    return None
+
+
+def _versions(speaker: Span | None, talking: list[Span], spans: list[Span]) -> dict[str, str]:
+    versions = {}
+    for span in [speaker, *talking] if speaker else spans:
+        if name := word(span.row, ("promptName",)):
+            number = span.row.get("promptVersion")
+            versions["prompt"] = storable(f"{name}@{number}" if isinstance(number, int | str) else name)
+            break
+    # The first agent's tools: which agent speaks last depends on the question, and a version should not.
+    for span in talking[: turn.MOST_COMPARED]:
+        if tools := span.prompt.tools:
+            versions["tools"] = jsontext.digest(sorted(jsontext.digest(storable(tool)) for tool in tools), 8)
+            break
+    return versions
+
+
+def _label(spans: list[Span], key: str) -> str | None:
+    for span in spans:
+        if (value := span.row.get(key)) and isinstance(value, str):
+            return jsontext.encodable(value)
+    return None
+
+
+def _tags(spans: list[Span]) -> list[str]:
+    lists = (tags for span in spans if isinstance(tags := span.row.get("tags"), list))
+    return list(dict.fromkeys(jsontext.encodable(tag) for tags in lists for tag in tags if isinstance(tag, str)))
+
+
+def _started(spans: list[Span]) -> str:
+    try:
+        return clock.stamp(clock.parse(min(span.start for span in spans if span.start)))
+    except (ValueError, OverflowError):
+        return ""
+
+
+def _seconds(started: str, spans: list[Span]) -> float | None:
+    try:
+        seconds = (clock.parse(max(span.end for span in spans)) - clock.parse(started)).total_seconds()
+    except ValueError:
+        return None
+    return seconds if seconds >= 0 else None
+
+
+def _cost(spans: list[Span]) -> float | None:
+    costs = [
+        cost
+        for span in spans
+        if isinstance(cost := first(span.row, ("totalCost", "calculatedTotalCost")), int | float) and 0 < cost < 1e9
+    ]
+    return math.fsum(costs) if costs else None
+
+
+def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
+    """What could not be told, which fields there are, and what to write. It never quotes a value."""
+    side = "input" if fact == "input" else "output"
+    payload = next((value for span in outer if (value := getattr(span, side)) is not None), None)
+    problem = f"{fact} = {jsontext.dumps(override)} finds nothing usable" if override else f"cannot tell {FACTS[fact]}"
+    if fact == "tool_calls":
+        keys = [key for key, value in payload.items() if isinstance(value, list)] if isinstance(payload, dict) else []
+        paths: list[tuple[str | int, ...]] = [(key,) for key in keys]
+    else:
+        found = text_fields(decoded(payload), "user" if fact == "input" else "assistant")
+        paths = [field.path for field in sorted(found, key=lambda field: -len(field.text))]
+    shown = [expression(path) for path in paths if all(isinstance(s, int) or PLAIN_KEY.fullmatch(str(s)) for s in path)]
+    if not shown:
+        remedy = (
+            "Trace the tools or the model calls" if fact == "tool_calls" else f"Record it as the root span's {side}"
+        )
+        return f"{problem}: the trace does not hold it. {remedy}."
+    line = f"{fact} = {jsontext.dumps(shown[0])}"
+    listed = ", ".join(shown[:MOST_SHOWN])
+    return f"{problem}. The root's {side} has: {listed}. Name the right one under [langfuse] in {files.CONFIG}: {line}"

@@ -1,0 +1,160 @@
+"""The rows of one trace as a tree. Payloads are parsed when first needed, and once."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from typing import Any
+
+from tracegold.messages.reply import last_turn
+from tracegold.messages.shapes import Chat, Message, read_call, read_chat
+from tracegold.messages.values import decoded, word
+from tracegold.traces import prose
+
+CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
+LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
+TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
+TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?[:./] ?)|\.tool$")
+
+
+class Span:
+    """One observation."""
+
+    def __init__(self, row: dict[str, Any]) -> None:
+        self.row = row
+        self.id, self.name, self.type = str(row.get("id")), word(row, ("name",)), word(row, ("type",)).upper()
+        self.start, self.end = word(row, ("startTime",)), word(row, ("endTime",))
+        self.failed = row.get("level") == "ERROR"
+        self.parent: Span | None = None
+        self.tool: Span | None = None  # The nearest tool that this runs inside.
+        self.checking = self.type in CHECKS  # Part of a guardrail or an evaluator, not of the agent.
+        self.helping = self.type in LOOKUPS  # Runs inside a tool or a retriever, so it does not talk to the user.
+        self.is_tool = self.type == "TOOL" or (self.type == "SPAN" and _unlabelled(self.name) != self.name)
+
+    @cached_property
+    def input(self) -> Any:
+        return decoded(self.row.get("input"))
+
+    @cached_property
+    def output(self) -> Any:
+        return decoded(self.row.get("output"))
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """With the dotted keys of the v2 API, also where the legacy API nests them."""
+        fields = decoded(self.row.get("metadata"))
+        if not isinstance(fields, dict):
+            return {}
+        if isinstance(nested := fields.get("attributes"), dict):
+            return fields | {f"attributes.{key}": value for key, value in nested.items()}
+        return fields
+
+    @property
+    def tool_name(self) -> str:
+        return word(self.metadata, TOOL_NAME) or _unlabelled(self.name)
+
+    @cached_property
+    def prompt(self) -> Chat:
+        """What a generation was given."""
+        value = self.input
+        for candidate in arguments(value):
+            if (chat := read_chat(candidate)).messages:
+                prose.mark_observations(chat.messages)
+                return chat
+        if isinstance(value, dict):
+            chat = read_chat(value)
+            value = word(arguments(value)[-1], ("prompt", "input", "contents")) or arguments(value)[0]
+        chat.messages = [Message("user", value)] if value and isinstance(value, str) else []
+        return chat
+
+    @cached_property
+    def reply(self) -> Chat:
+        """What a generation gave back. It has no messages if that was not recorded."""
+        value = self.output
+        chat = read_chat(value)
+        chat.messages = last_turn(chat.messages)
+        if not chat.messages and value:
+            chat.messages = _bare_reply(value, self.row["output"])
+        for message in chat.messages:
+            prose.read_actions(message)
+        return chat
+
+    def lineage(self) -> list["Span"]:
+        """From the top of the tree down to this span."""
+        line = [self]
+        while parent := line[-1].parent:
+            line.append(parent)
+        return line[::-1]
+
+
+def arguments(value: Any) -> list[Any]:
+    """The arguments of a decorated function, recorded as `{args, kwargs}`. Any other value stands for itself."""
+    if isinstance(value, dict) and isinstance(args := value.get("args"), list):
+        kwargs = value.get("kwargs")
+        return [*args, kwargs] if isinstance(kwargs, dict) else [value]
+    return [value]
+
+
+def read_spans(rows: Iterable[Any]) -> list[Span]:
+    """Each observation once, linked to its parent, in the order of their starts and with parents first."""
+    by_id: dict[str, Span] = {}
+    for span in (Span(row) for row in rows if isinstance(row, dict)):
+        twin = by_id.get(span.id)
+        if twin is None or _freshness(span) > _freshness(twin):
+            by_id[span.id] = span
+    # Start times are in milliseconds and often tie. A conversation only grows, so the longer input is the later one.
+    spans = sorted(by_id.values(), key=lambda span: (span.start, span.end, _size(span.row.get("input")), span.id))
+    children: dict[str, list[Span]] = {}
+    tops = []
+    for span in spans:
+        parent_id = str(span.row.get("parentObservationId"))
+        (children.setdefault(parent_id, []) if parent_id in by_id else tops).append(span)
+    ordered = _walk(tops + spans, children)  # What no top leads to is in a cycle of parents.
+    whole = next((span for span in tops if span.id == f"t-{span.row.get('traceId')}"), None)
+    if whole and len(tops) > 1:  # The trace's own input and output enclose everything, linked or not.
+        for span in tops:
+            span.parent = None if span is whole else whole
+    return sorted(ordered, key=lambda span: (span is not whole, span.start))
+
+
+def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:
+    seen: dict[str, Span] = {}
+    stack: list[tuple[Span, Span | None]] = [(span, None) for span in reversed(tops)]
+    while stack:
+        span, parent = stack.pop()
+        if span.id in seen:
+            continue
+        seen[span.id] = span
+        if parent:
+            span.parent = parent
+            span.tool = parent if parent.is_tool else parent.tool
+            span.checking |= parent.checking
+            span.helping |= parent.helping or parent.is_tool
+        if below := children.get(span.id):
+            stack += [(child, span) for child in reversed(below)]
+    return list(seen.values())
+
+
+def _freshness(span: Span) -> tuple[str, str, int]:
+    return word(span.row, ("updatedAt",)), span.end, _size(span.row.get("output"))
+
+
+def _size(payload: Any) -> int:
+    return len(payload) if isinstance(payload, str | list | dict) else 0
+
+
+@lru_cache(maxsize=1024)
+def _unlabelled(name: str) -> str:
+    return TOOL_LABEL.sub("", name)
+
+
+def _bare_reply(value: Any, raw: Any) -> list[Message]:
+    """A generation's output that names no role: text, content parts, tool calls or structured output."""
+    if isinstance(value, str):
+        return [Message("assistant", value)]
+    fields = value if isinstance(value, dict) else {"content": value}
+    messages = read_chat({**fields, "role": "assistant"}).messages
+    if messages[0].calls or (messages[0].text and not isinstance(fields.get("message"), str)):
+        return messages
+    if isinstance(value, list) and all(isinstance(item, dict) and "toolName" in item for item in value):
+        return [Message("assistant", calls=[read_call(item) for item in value])]
+    return [Message("assistant", prose.spelt(raw))]
