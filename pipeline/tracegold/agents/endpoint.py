@@ -120,20 +120,21 @@ class Endpoint:
         A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
         """
         for tries in range(BUSY_RETRIES + 1):
-            reply = await self._connected(client, request, timeout, read)
+            reply = await self.connected(client, request, timeout, read)
             turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
             if tries == BUSY_RETRIES or not (turned_away or (harmless and reply.status >= 500 and tries < 2)):
                 break
-            await net.pause(self.who.capitalize()[0] + self.who[1:], tries, reply.headers)
+            await net.pause(self.who, tries, reply.headers)
         # Once we have been let in, a 403 is about that one request.
         if reply.status == 401 or (reply.status == 403 and not self._let_in):
-            raise Unavailable(f"{self.who} refused our credentials ({self.failure(reply)}). {self.remedy}")
+            raise self.locked_out(reply)
         self._let_in |= reply.status < 300
         return reply
 
-    async def _connected(
-        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
+    async def connected(
+        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader = read_whole
     ) -> Reply:
+        """One request, once the server takes the connection."""
         for pause in REFUSED_PAUSES:
             with suppress(ConnectionRefusedError):
                 return await self.once(client, request, timeout, read)
@@ -142,6 +143,9 @@ class Endpoint:
             return await self.once(client, request, timeout, read)
         except ConnectionRefusedError:
             raise self.down("connection refused") from None
+
+    def locked_out(self, reply: Reply) -> Unavailable:
+        return Unavailable(f"{self.who} refused our credentials ({self.failure(reply)}). {self.remedy}")
 
     def down(self, why: str) -> Unavailable:
         return Unavailable(f"cannot reach {self.who}: {why}. {self.remedy}")

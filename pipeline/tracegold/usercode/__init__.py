@@ -1,1 +1,164 @@
-"""The user's own code."""
+"""The user's Python, run in child processes under their interpreter, where no print, crash or hang can hurt us."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from tracegold import files, jsontext, terminal
+from tracegold.config import Config, env
+from tracegold.errors import CallFailed, Problem
+from tracegold.usercode.job import Job
+
+Kind = Literal["function", "agent"]
+CHILD = Path(__file__).with_name("child.py")
+GREETING = b"tracegold: ready\n"
+MAX_RESULT_BYTES = 8 * 2**20
+
+
+def interpreter(config: Config) -> str:
+    """The configured Python; else that of the active virtual environment or the project's; else `python3`."""
+    if stated := config.agent.interpreter:
+        if found := shutil.which(config.root / Path(stated).expanduser() if os.sep in stated else stated):
+            return str(found)
+        raise Problem(f"{files.CONFIG}: agent.interpreter: cannot run {stated}. Give a path like .venv/bin/python.")
+    active = env("VIRTUAL_ENV")
+    # An active environment that tracegold itself is installed in may hold nothing of the user's.
+    places = [None if active == sys.prefix else active, ".venv", "venv", active]
+    for candidate in [*(config.root / place / "bin/python" for place in places if place), "python3"]:
+        if found := shutil.which(candidate):
+            return str(found)
+    raise Problem(f"found no python3 to run your code. Set agent.interpreter in {files.CONFIG}.")
+
+
+class Worker:
+    """One child process, which takes one request at a time."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, self.python = config, interpreter(config)
+        self.loaded: set[tuple[Kind, str]] = set()
+        self.alive = True
+        self._socket, theirs = socket.socketpair()
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        with theirs:
+            # With -B, an edit made within the second of the last run cannot be hidden by cached bytecode.
+            self.job = Job([self.python, "-B", "-u", str(CHILD)], config.root, stdout=theirs.fileno())
+
+    async def request(self, action: str, target: str, *args: Any, timeout: float) -> Any:
+        try:
+            async with asyncio.timeout(timeout):
+                line = await self._exchange(json.dumps([action, target, args]).encode() + b"\n")
+        except BaseException as error:
+            why = await self._why(error, timeout)
+            raise (CallFailed(why) if why else error) from None
+        try:
+            reply = jsontext.loads(line)
+        except ValueError as error:
+            raise CallFailed(f"what it returned is {error}") from None
+        if "error" in reply:
+            raise CallFailed(terminal.one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
+        return reply["value"]
+
+    async def _exchange(self, line: bytes) -> bytes:
+        if not self._streams:
+            self._streams = await asyncio.open_connection(sock=self._socket, limit=MAX_RESULT_BYTES)
+            await self._streams[0].readuntil(GREETING)  # Python's own start-up may print, too.
+        reader, writer = self._streams
+        writer.write(line)
+        return await reader.readuntil(b"\n")
+
+    async def _why(self, error: BaseException, timeout: float) -> str | None:
+        """End a worker whose request was cut short, since its next line would answer the wrong question."""
+        try:
+            if isinstance(error, TimeoutError):
+                return f"no reply within {timeout:g} s"
+            if isinstance(error, asyncio.LimitOverrunError):
+                return f"reply larger than the limit of {MAX_RESULT_BYTES >> 20} MiB"
+            if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
+                return None
+            await self.job.settle(1)
+            last = terminal.one_line(self.config.scrub(await self.job.printed()).rpartition("\n")[2])
+            code = self.job.code or 0
+            how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+            return f"Python crashed ({how})" + (f" after printing: {last}" if last else "")
+        finally:
+            self._hang_up()
+            self.job.kill()
+
+    def _hang_up(self) -> None:
+        self.alive = False
+        (self._streams[1] if self._streams else self._socket).close()
+
+    async def close(self) -> None:
+        """Let it exit by itself, so that the user's tracing is flushed."""
+        self._hang_up()
+        try:
+            await self.job.settle(2)
+        finally:
+            self.job.kill()
+
+
+class Workers:
+    """As many children as calls are in flight, each started when it is first needed."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._idle: list[Worker] = []
+        self._room = asyncio.Semaphore(config.agent.concurrency)
+
+    @asynccontextmanager
+    async def lease(self, target: str, kind: Kind = "function") -> AsyncIterator[Worker]:
+        """A worker that has imported the target, which takes none of a call's own time."""
+        async with self._room:
+            while self._idle and self._idle[-1].job.code is not None:
+                await self._idle.pop().close()
+            worker = self._idle.pop() if self._idle else Worker(self.config)
+            try:
+                if (kind, target) not in worker.loaded:
+                    await self._import(worker, target, kind)
+                yield worker
+            finally:
+                if worker.alive:
+                    self._idle.append(worker)
+
+    async def _import(self, worker: Worker, target: str, kind: Kind) -> None:
+        try:
+            await worker.request(f"load_{kind}", target, timeout=self.config.agent.start_timeout)
+        except CallFailed as error:
+            raise CallFailed(f"cannot load {target} with {worker.python}: {error}") from None
+        worker.loaded.add((kind, target))
+
+    async def load(self, target: str, kind: Kind = "function") -> None:
+        """Raise Problem unless the target can be imported."""
+        try:
+            async with self.lease(target, kind):
+                pass
+        except CallFailed as error:
+            raise Problem(
+                f"{error}. Mend that, or set agent.interpreter to the Python that has your packages."
+            ) from None
+
+    async def call(self, target: str, *args: Any, timeout: float) -> Any:
+        """What `target(*args)` returns, as JSON. Raises CallFailed."""
+        async with self.lease(target) as worker:
+            return await worker.request("call", target, *args, timeout=timeout)
+
+    async def close(self) -> None:
+        idle, self._idle = self._idle, []
+        await asyncio.gather(*(worker.close() for worker in idle))
+
+
+@asynccontextmanager
+async def open_workers(config: Config) -> AsyncIterator[Workers]:
+    workers = Workers(config)
+    try:
+        yield workers
+    finally:
+        await workers.close()

@@ -55,10 +55,11 @@ class Job:
 
     async def printed(self) -> str:
         """The end of what it printed."""
-        await self._settle(0.1)
+        await self.settle(0.1)
         return self._printed.decode(errors="replace").strip()
 
-    async def _settle(self, seconds: float) -> None:
+    async def settle(self, seconds: float) -> None:
+        """Give it this long to end by itself."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._silent.wait()
@@ -72,7 +73,7 @@ class Job:
         """Ask the whole group to end, then make it."""
         self._signal(signal.SIGTERM)
         try:
-            await self._settle(GRACE)
+            await self.settle(GRACE)
         finally:
             self.kill()
 

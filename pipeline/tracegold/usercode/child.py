@@ -1,0 +1,238 @@
+"""The child process. It runs under the user's Python, 3.9 or later, and needs only the standard library.
+
+Its stdout is a socket, on which each line `[action, target, args]` earns one line, `{"value"}` or `{"error"}`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import importlib.util
+import inspect
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+EXTRAS = ("messages", "history", "session", "traceparent")
+INPUT_NAMES = ("input", "user_input", "question", "message", "messages", "query", "text")
+MAX_STREAMED = 8 * 2**20
+
+
+class Misfit(Exception):
+    """The user's code is not of a form that we can call."""
+
+
+@functools.cache
+def event_loop() -> Any:
+    """One for the life of the process, because async clients are tied to the loop that first used them."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
+
+
+def settled(value: Any) -> Any:
+    return event_loop().run_until_complete(value) if inspect.isawaitable(value) else value
+
+
+@functools.cache
+def module_named(name: str) -> Any:
+    if "/" not in name and not name.endswith(".py"):
+        return importlib.import_module(name)
+    path = Path(name.removesuffix(".py") + ".py").resolve()
+    sys.path.insert(0, str(path.parent))
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+    return module
+
+
+def find(target: str) -> Any:
+    module, _, attribute = target.partition(":")
+    return functools.reduce(getattr, attribute.split("."), module_named(module))
+
+
+def load_function(target: str) -> None:
+    if not (callable(found := find(target)) or hasattr(found, "invoke")):
+        raise Misfit(f"it is a {type(found).__name__}, not a function")
+
+
+def call(target: str, *args: Any) -> Any:
+    return settled(find(target)(*args))
+
+
+def call_tool(target: str, arguments: dict[str, Any]) -> Any:
+    tool = find(target)
+    if hasattr(tool, "invoke"):  # LangChain's @tool.
+        return settled(tool.ainvoke(arguments) if only_async(tool) else tool.invoke(arguments))
+    return settled(tool(**arguments))
+
+
+def is_factory(found: Any) -> bool:
+    """A function that needs no argument, and whose first option is not the user's message, builds the agent."""
+    if hasattr(found, "invoke") and not inspect.isclass(found):
+        return False
+    parameters = list(inspect.signature(found).parameters.values())
+    if parameters and (parameters[0].name in INPUT_NAMES or parameters[0].kind == inspect.Parameter.VAR_POSITIONAL):
+        return False
+    return all(each.default is not each.empty or each.kind == each.VAR_KEYWORD for each in parameters)
+
+
+BUILT: dict[str, tuple[str | None, Any]] = {}  # The session that each agent last served, and the agent.
+
+
+def load_agent(target: str) -> None:
+    load_function(target)
+    agent = find(target)
+    if is_factory(agent):
+        agent = settled(agent())
+        if not (callable(agent) or hasattr(agent, "invoke")):
+            raise Misfit(f"it takes no input and returns a {type(agent).__name__}, not a function or LangChain agent")
+    BUILT[target] = None, agent
+
+
+def ask(target: str, messages: list[dict[str, Any]], session: str, traceparent: str) -> Any:
+    served, agent = BUILT[target]
+    if served not in (None, session) and not hasattr(agent, "channels"):
+        load_agent(target)  # A graph keeps its state by thread. Anything else that was built may remember a case.
+        agent = BUILT[target][1]
+    BUILT[target] = session, agent
+    with traced(traceparent):
+        if hasattr(agent, "invoke"):
+            return ask_runnable(agent, messages, session)
+        extras = dict(zip(EXTRAS, (messages, messages[:-1], session, traceparent)))  # noqa: B905
+        return joined(ask_function(agent, extras))
+
+
+def ask_function(agent: Callable[..., Any], extras: dict[str, Any]) -> Any:
+    first, *others = [*inspect.signature(agent).parameters] or [""]
+    if extras["history"] and not {"messages", "history"} & {first, *others}:
+        raise Misfit(
+            'not asked: the function would miss the history. Give it a `history` parameter, or set turns = "each"'
+        )
+    given = extras["messages"] if first == "messages" else extras["messages"][-1]["content"]
+    return settled(agent(given, **{name: extras[name] for name in others if name in EXTRAS}))
+
+
+def joined(value: Any) -> Any:
+    """The whole text of an agent that yields it in pieces."""
+    if not (inspect.isgenerator(value) or inspect.isasyncgen(value)):
+        return value
+    pieces, size = [], 0
+    with contextlib.suppress(StopIteration, StopAsyncIteration):
+        while size <= MAX_STREAMED:
+            pieces.append(next(value) if inspect.isgenerator(value) else settled(value.__anext__()))
+            size += len(pieces[-1]) + 1
+        raise Misfit(f"reply larger than the limit of {MAX_STREAMED >> 20} MiB")
+    return "".join(pieces) if pieces else None
+
+
+def ask_runnable(agent: Any, messages: list[dict[str, Any]], session: str) -> Any:
+    said = messages[-1]["content"]
+    turns = [turn | {"content": as_text(turn["content"])} for turn in messages]
+    channels = getattr(agent, "channels", None)
+    given: Any = {"messages": turns}
+    if channels is None and hasattr(agent, "InputType"):  # A chain or a chat model, not a graph.
+        given = turns if len(turns) > 1 else said
+    elif isinstance(said, dict) and len(turns) == 1 and said and said.keys() <= set(channels or ["messages"]):
+        given = said  # The case spells out the graph's state.
+    elif channels is not None and "messages" not in channels:
+        raise Misfit("this graph has no `messages` in its state. Write the case's input as its state, or wrap it")
+    state = settled(
+        (agent.ainvoke if only_async(agent) else agent.invoke)(given, {"configurable": {"thread_id": session}})
+    )
+    if isinstance(state, dict) and state.get("__interrupt__"):
+        raise Misfit("the graph stopped at an interrupt. Wrap it in a function that resumes it")
+    return state
+
+
+def only_async(runnable: Any) -> bool:
+    """Whether a part of it has no sync form. We must know beforehand: a second try could repeat what a tool did."""
+    parts = [getattr(node, "bound", None) for node in getattr(runnable, "nodes", {}).values()]
+    parts += [tool for part in parts for tool in getattr(part, "tools_by_name", {}).values()]
+    return any(
+        getattr(part, "func", None) is None and (getattr(part, "afunc", None) or getattr(part, "coroutine", None))
+        for part in [runnable, *parts]
+    )
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@contextlib.contextmanager
+def traced(traceparent: str) -> Iterator[None]:
+    """If the agent uses OpenTelemetry, as Langfuse's SDK does, its spans join our trace and so read as eval traffic."""
+    if "opentelemetry.trace" not in sys.modules:
+        yield
+        return
+    context, propagate = map(importlib.import_module, ["opentelemetry.context", "opentelemetry.propagate"])
+    token = context.attach(propagate.extract({"traceparent": traceparent}))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def plain(value: Any) -> Any:
+    """JSON for what the json module does not know."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "tolist"):  # NumPy, whose False would otherwise become the text "False".
+        return value.tolist()
+    if isinstance(value, (set, frozenset)):
+        return list(value)
+    if isinstance(value, BaseException) or type(value).__str__ is object.__str__:
+        raise Misfit(f"it returned a {type(value).__name__}, which is not JSON")
+    return str(value)  # Dates, decimals, paths and ids.
+
+
+def described(error: BaseException) -> dict[str, str]:
+    """The exception, and the last line of the user's own code that it passed through."""
+    if isinstance(error, Misfit):
+        return {"error": str(error), "place": ""}
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f" ({os.path.relpath(frame.filename)}:{frame.lineno})"
+        for frame in frames
+        if frame.filename.startswith(f"{Path.cwd()}/") and "-packages/" not in frame.filename
+        if frame.filename != __file__
+    ]
+    return {"error": f"{type(error).__name__}: {error}".removesuffix(": "), "place": "".join(own[-1:])}
+
+
+ACTIONS: dict[str, Callable[..., Any]] = {
+    action.__name__: action for action in (load_function, load_agent, call, call_tool, ask)
+}
+
+
+def main() -> None:
+    # The socket moves out of the way, so that whatever the user's code prints goes to stderr.
+    requests, replies = os.fdopen(os.dup(1), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    sys.path[:] = [str(Path.cwd()), *(place for place in sys.path if place != str(Path(__file__).resolve().parent))]
+    replies.write(b"tracegold: ready\n")
+    replies.flush()
+    for line in requests:
+        action, target, args = json.loads(line)
+        try:
+            reply = json.dumps({"value": ACTIONS[action](target, *args)}, default=plain)
+        except BaseException as error:  # sys.exit() in an agent is one case's error too.
+            reply = json.dumps(described(error))
+        replies.write(reply.encode() + b"\n")
+        replies.flush()
+
+
+if __name__ == "__main__":
+    main()
