@@ -31,7 +31,7 @@ async def open_agent(config: Config, run_id: str) -> AsyncIterator[Agent]:
     """The agent, ready to be asked. Whatever was started for it stops when the block ends."""
     agent = _build(config, run_id)
     async with AsyncExitStack() as stack:
-        if config.agent.start:
+        if config.agent.start and agent.url:
             from tracegold.agents import commands
 
             await stack.enter_async_context(commands.started(config, config.agent.start, agent.url))
@@ -47,8 +47,24 @@ async def probe(config: Config) -> None:
 
 def _build(config: Config, run_id: str) -> Agent:
     settings = config.agent
+    if settings.python and settings.start:
+        raise Problem(
+            f"{files.CONFIG}: agent.start needs a url to wait for. Remove it: a Python agent starts by itself."
+        )
+    if settings.tool_calls == LANGFUSE and not settings.base_url:
+        from tracegold.traces import live
+
+        live.require_langfuse(config)
     if settings.url:
         from tracegold.agents.http import HttpAgent
 
         return HttpAgent(config, run_id)
+    if settings.python:
+        from tracegold.agents.python import PythonAgent
+
+        return PythonAgent(config, run_id)
+    if settings.base_url:
+        from tracegold.agents.loop import ModelAgent
+
+        return ModelAgent(config, run_id)
     raise Problem(f"no agent is configured. Set AGENT_URL, or url, python or base_url under [agent] in {files.CONFIG}.")

@@ -57,7 +57,7 @@ class Agent(ABC):
         answer.seconds = round(time.perf_counter() - started if answer.seconds is None else answer.seconds, 4)
         answer.trace_id = answer.trace_id or trace_id
         if not answer.error:
-            if self.settings.tool_calls == LANGFUSE:
+            if self.settings.tool_calls == LANGFUSE and not answer.steps:
                 await self._read_back(answer, answer.trace_id)
             answer.model = answer.model or self.settings.model
         return answer

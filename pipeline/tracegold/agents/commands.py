@@ -16,10 +16,8 @@ SHOWN_LINES = 12
 
 
 @asynccontextmanager
-async def started(config: Config, command: str, url: str | None) -> AsyncIterator[None]:
+async def started(config: Config, command: str, url: str) -> AsyncIterator[None]:
     """Run the agent for the length of the block."""
-    if url is None:
-        raise Problem("agent.start needs a url or base_url to wait for. Remove it: a Python agent is started for you.")
     where = config.scrub(net.public(url))
     if await _listening(url):
         raise Problem(

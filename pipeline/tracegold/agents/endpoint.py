@@ -1,7 +1,6 @@
 """Requests that must not be sent twice: only one that the server turned away is tried again."""
 
 import asyncio
-import re
 import socket
 import ssl
 import time
@@ -13,14 +12,14 @@ from typing import Any
 
 import httpx
 
-from tracegold import jsontext, net, terminal
+from tracegold import jsontext, net
+from tracegold.agents.reply import complaint
 from tracegold.errors import CallFailed, Unavailable
 
 REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
 BUSY_RETRIES = 4
 # A connection is dropped well before the server would drop it: a request lost in that race could not be sent again.
 LIMITS = httpx.Limits(keepalive_expiry=1)
-HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
 
 
 @dataclass
@@ -58,16 +57,6 @@ async def read_whole(response: httpx.Response) -> Reply:
         return Reply(response.status_code, body.decode(errors="replace"), is_json=False)
 
 
-def complaint(value: Any) -> str:
-    """What an error body says, in any of the usual spellings."""
-    while isinstance(value, dict) and (key := next(filter(value.get, ("error", "message", "detail")), None)):
-        if not isinstance(value[key], str | dict | list):
-            break
-        value = value[key]
-    text = jsontext.as_text(value)
-    return "an HTML page" if HTML.match(text) else text
-
-
 class Endpoint:
     """One server. `who` names it in messages, and `remedy` says where its address and key are set."""
 
@@ -97,8 +86,7 @@ class Endpoint:
         return net.client(self.url, limits=LIMITS, headers={"accept-encoding": "identity", "user-agent": "tracegold"})
 
     def quote(self, value: Any) -> str:
-        """Scrubbed first, since a key that was cut short would no longer be found."""
-        return terminal.one_line(complaint(self.scrub(value)))
+        return complaint(self.scrub(value))
 
     def failure(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:

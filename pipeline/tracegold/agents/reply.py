@@ -1,5 +1,6 @@
 """From what an agent returned to an Answer. Whatever cannot be read raises CallFailed, never an empty answer."""
 
+import re
 from typing import Any
 
 from tracegold import jsontext, terminal
@@ -8,25 +9,29 @@ from tracegold.errors import CallFailed
 from tracegold.records import Answer, ToolCall
 
 LANGFUSE = "langfuse"
+HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
+HOLDERS = {"messages", "choices", "intermediate_steps", "lc"}
+MESSAGE_KINDS = ("assistant", "ai", "AIMessage", "AIMessageChunk", "message")
 
 
-def read(value: Any, config: Config) -> Answer:
+def read(value: Any, config: Config, *, paths: bool = True) -> Answer:
+    """Without `paths`, the config's JMESPath expressions do not apply to this value."""
     settings = config.agent
     fields = value if isinstance(value, dict) else {}
     if fields.get("error"):
         raise CallFailed(f"the reply holds an error: {quote(fields, config)}")
-    answer = _picked(settings.output, value) if settings.output else _unconfigured(value)
+    path = settings.output if paths else None
+    answer = _picked(path, value) if path else _unconfigured(value)
     if answer.error:
         raise CallFailed(quote(answer.error, config))
     if answer.output is None:
-        where = f"nothing at `{settings.output}`" if settings.output else "no `output`"
         seen = terminal.one_line(jsontext.dumps(config.scrub(value)), 120)
-        raise CallFailed(f"the reply has {where}: {seen}. Set agent.output to the answer's path")
+        raise CallFailed(f"the reply has nothing at `{path}`: {seen}" if path else f"the reply has no `output`: {seen}")
     if settings.tool_calls != LANGFUSE:
-        stated = search(settings.tool_calls, value) if settings.tool_calls else fields.get("tool_calls")
-        if stated is not None:
-            answer.tool_calls = _tool_calls(stated, config)
-        elif settings.tool_calls:
+        path = settings.tool_calls if paths else None
+        if (stated := search(path, value) if path else fields.get("tool_calls")) is not None:
+            answer.tool_calls = _tool_calls(stated, config) or (not path and answer.tool_calls) or []
+        elif path:
             answer.tool_calls = None
     if answer.tool_calls is None and settings.absent_tool_calls == "none":
         answer.tool_calls = []
@@ -38,10 +43,22 @@ def read(value: Any, config: Config) -> Answer:
     return answer
 
 
-def quote(value: Any, config: Config) -> str:
-    from tracegold.agents.endpoint import complaint
+def complaint(value: Any) -> str:
+    """What an error body says, in any of the usual spellings, on one short line.
 
-    return terminal.one_line(complaint(config.scrub(value)))
+    Scrub the value first: a key that was cut short would no longer be found.
+    """
+    while isinstance(value, dict):
+        said = [value[key] for key in ("error", "message", "detail") if isinstance(value.get(key), str | dict | list)]
+        if not any(said):
+            break
+        value = next(filter(None, said))
+    text = jsontext.as_text(value)
+    return "an HTML page" if HTML.match(text) else terminal.one_line(text)
+
+
+def quote(value: Any, config: Config) -> str:
+    return complaint(config.scrub(value))
 
 
 def search(path: str, value: Any) -> Any:
@@ -53,45 +70,60 @@ def search(path: str, value: Any) -> Any:
         raise CallFailed(f"`{path}` does not fit the reply ({type(error).__name__})") from None
 
 
-def _shaped(value: Any) -> Answer | None:
-    """The answer in an OpenAI, Anthropic or LangChain shape, if this is one."""
-    if not isinstance(value, dict | list):
-        return None
-    from tracegold import messages
-
-    try:
-        return messages.read_reply(value)
-    except ValueError as error:
-        raise CallFailed(f"the reply cannot be read: {error}") from None
-
-
 def _unconfigured(value: Any) -> Answer:
-    output = value.get("output") if isinstance(value, dict) else None
-    if isinstance(output, str | int | float) and "intermediate_steps" not in value:
-        return Answer(output=output)
-    return _shaped(value) or _shaped(output) or Answer(output=output)
+    if not isinstance(value, dict) or "output" not in value or value.get("object") == "response":
+        return _shaped(value) or Answer()
+    if value.get("intermediate_steps") is not None:
+        return _shaped(value) or Answer()
+    return _unwrapped(value["output"])
 
 
 def _picked(path: str, value: Any) -> Answer:
-    output = search(path, value)
-    if output is None:
-        return Answer()
-    answer = _shaped(output) or Answer(output=output)
-    if whole := _shaped(value):
+    answer = _unwrapped(search(path, value))
+    if (whole := _shaped(value)) and not whole.error:
         answer.tool_calls, answer.model = whole.tool_calls, whole.model
     return answer
 
 
+def _unwrapped(output: Any) -> Answer:
+    """An output is the answer as it stands, JSON included, unless it plainly is a model's message or holds one."""
+    items = [item for item in (output if isinstance(output, list) else [output]) if isinstance(item, dict)]
+    if items and all(item.get("type") == "text" and item.keys() <= {"type", "text", "citations"} for item in items):
+        return Answer(output="".join(str(item.get("text", "")) for item in items))
+    wraps = any(HOLDERS & item.keys() or _is_message(item) or _is_message(item.get("message")) for item in items)
+    return (wraps and _shaped(output)) or Answer(output=output)
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and "content" in item and item.get("role", item.get("type")) in MESSAGE_KINDS
+
+
+def _shaped(value: Any) -> Answer | None:
+    """The answer in an OpenAI, Anthropic or LangChain shape, if this is one."""
+    from tracegold import messages
+
+    answer = messages.read_reply(value)
+    if answer is None or answer.error:
+        return answer
+    if answer.tool_calls is None:
+        answer.error = "the reply holds a tool call that cannot be read"
+    elif answer.output == "" and not answer.tool_calls:
+        answer.error = "the reply's message holds no text and no tool call"
+    elif isinstance(value, dict) and value.get("structured_response") is not None:
+        answer.output = value["structured_response"]  # LangChain's `response_format`.
+    return answer
+
+
 def _tool_calls(stated: Any, config: Config) -> list[ToolCall]:
+    # Our own shape is the usual one, and needs no import.
     if isinstance(stated, list) and all(map(_is_ours, stated)):
         return [ToolCall(**call) for call in stated]
     from tracegold import messages
 
     try:
         return messages.read_tool_calls(stated)
-    except ValueError:
-        seen = terminal.one_line(jsontext.dumps(config.scrub(stated)), 120)
-        raise CallFailed(f"the reply's tool calls are not a list of {{name, args, result}}: {seen}") from None
+    except ValueError as error:
+        raise CallFailed(quote(str(error), config)) from None
 
 
 def _is_ours(call: Any) -> bool:

@@ -20,7 +20,7 @@ class ToolRequest(Record):
 
 class Completion(Record):
     text: str
-    tool_calls: list[ToolRequest] = []
+    tool_calls: list[ToolRequest]
     stop: Stop
     input_tokens: int = 0
     output_tokens: int = 0

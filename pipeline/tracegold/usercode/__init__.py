@@ -32,7 +32,7 @@ def interpreter(config: Config) -> str:
     active = env("VIRTUAL_ENV")
     # An active environment that tracegold itself is installed in may hold nothing of the user's.
     places = [None if active == sys.prefix else active, ".venv", "venv", active]
-    for candidate in [*(config.root / place / "bin/python" for place in places if place), "python3"]:
+    for candidate in [*(str(config.root / place / "bin/python") for place in places if place), "python3"]:
         if found := shutil.which(candidate):
             return str(found)
     raise Problem(f"found no python3 to run your code. Set agent.interpreter in {files.CONFIG}.")

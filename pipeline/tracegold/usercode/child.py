@@ -21,6 +21,7 @@ from typing import Any
 
 EXTRAS = ("messages", "history", "session", "traceparent")
 INPUT_NAMES = ("input", "user_input", "question", "message", "messages", "query", "text")
+JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array"}
 MAX_STREAMED = 8 * 2**20
 
 
@@ -77,6 +78,21 @@ def call_tool(target: str, arguments: dict[str, Any]) -> Any:
     return settled(tool(**arguments))
 
 
+def describe_tool(target: str) -> dict[str, Any]:
+    """A tool's definition, from its docstring and its signature."""
+    tool = find(target)
+    if hasattr(tool, "invoke"):
+        schema = tool.tool_call_schema
+        schema = schema if isinstance(schema, dict) else schema.model_json_schema()
+        return {"description": tool.description, "parameters": schema}
+    named = [each for each in inspect.signature(tool).parameters.values() if "VAR_" not in each.kind.name]
+    kinds = {each.name: JSON_TYPES.get(str(getattr(each.annotation, "__name__", each.annotation))) for each in named}
+    properties = {name: {"type": kind} if kind else {} for name, kind in kinds.items()}
+    required = [each.name for each in named if each.default is each.empty]
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return {"description": inspect.getdoc(tool) or "", "parameters": parameters}
+
+
 def is_factory(found: Any) -> bool:
     """A function that needs no argument, and whose first option is not the user's message, builds the agent."""
     if hasattr(found, "invoke") and not inspect.isclass(found):
@@ -127,7 +143,8 @@ def joined(value: Any) -> Any:
     """The whole text of an agent that yields it in pieces."""
     if not (inspect.isgenerator(value) or inspect.isasyncgen(value)):
         return value
-    pieces, size = [], 0
+    pieces: list[Any] = []
+    size = 0
     with contextlib.suppress(StopIteration, StopAsyncIteration):
         while size <= MAX_STREAMED:
             pieces.append(next(value) if inspect.isgenerator(value) else settled(value.__anext__()))
@@ -193,7 +210,7 @@ def plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, (set, frozenset)):
         return list(value)
-    if isinstance(value, BaseException) or type(value).__str__ is object.__str__:
+    if isinstance(value, BaseException) or str(value) == repr(value):
         raise Misfit(f"it returned a {type(value).__name__}, which is not JSON")
     return str(value)  # Dates, decimals, paths and ids.
 
@@ -213,7 +230,7 @@ def described(error: BaseException) -> dict[str, str]:
 
 
 ACTIONS: dict[str, Callable[..., Any]] = {
-    action.__name__: action for action in (load_function, load_agent, call, call_tool, ask)
+    action.__name__: action for action in (load_function, load_agent, call, call_tool, describe_tool, ask)
 }
 
 

@@ -1,0 +1,125 @@
+"""The tool loop's tools. Whatever goes wrong in one goes back to the model, which may do better next time."""
+
+from typing import Any
+
+from tracegold import jsontext
+from tracegold.agents import calculator
+from tracegold.cases.model import Case, Tool
+from tracegold.chat import ToolRequest
+from tracegold.errors import CallFailed
+from tracegold.records import ToolCall
+from tracegold.usercode import Workers
+
+JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+
+
+class UserTools:
+    """The functions under `[agent] tools`."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers, self._settings = workers, workers.config.agent
+        self.described: dict[str, Tool] = {}
+
+    async def load(self) -> None:
+        for name, target in self._settings.tools.items():
+            await self._workers.load(target)
+            self.described[name] = Tool.model_construct(name=name, **await self._ask("describe_tool", name))
+
+    async def call(self, name: str, args: dict[str, Any]) -> Any:
+        return await self._ask("call_tool", name, args)
+
+    async def _ask(self, action: str, name: str, *args: Any) -> Any:
+        target = self._settings.tools[name]
+        async with self._workers.lease(target) as worker:
+            return await worker.request(action, target, *args, timeout=self._settings.timeout)
+
+
+class Toolbox:
+    """One attempt's tools. Each answers from the case's `tool_results`, else from a function, else as a calculator."""
+
+    def __init__(self, case: Case, functions: UserTools) -> None:
+        self.calls: list[ToolCall] = []
+        self._functions = functions
+        self._canned = list(case.tool_results)
+        # A promoted trace holds the results of its tools, but not their definitions.
+        stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
+        self._tools = {tool.name: self._completed(tool) for tool in stated}
+        self.offered = [{"type": "function", "function": tool.model_dump()} for tool in self._tools.values()]
+
+    def _completed(self, tool: Tool) -> Tool:
+        """What the case leaves out of a definition comes from whatever answers the tool."""
+        known = self._functions.described.get(tool.name) or (calculator.TOOL if tool.name == "calculator" else None)
+        seen = {
+            key: {"type": JSON_TYPES[type(value)]} if value is not None else {}
+            for canned in self._canned
+            if canned.name == tool.name and isinstance(canned.args, dict)
+            for key, value in canned.args.items()
+        }
+        return Tool.model_construct(
+            name=tool.name,
+            description=tool.description or (known.description if known else ""),
+            parameters=tool.parameters or (known.parameters if known else {"type": "object", "properties": seen}),
+        )
+
+    async def run(self, request: ToolRequest) -> ToolCall:
+        """Every request counts as a call, even one that failed: the model did try it."""
+        call = ToolCall(name=request.name, args=request.arguments)
+        self.calls.append(call)
+        try:
+            call.args = self._arguments(request)
+            self._check(call)
+            call.result = await self._result(call)
+        except ValueError as error:
+            call.result = {"error": str(error)}
+        return call
+
+    @staticmethod
+    def _arguments(request: ToolRequest) -> Any:
+        try:
+            return jsontext.loads(request.arguments)
+        except ValueError as error:
+            raise ValueError(f"the arguments are not JSON: {error}") from None
+
+    def _check(self, call: ToolCall) -> None:
+        from tracegold.cases.patterns import schema_fault
+
+        if call.name not in self._tools:
+            raise ValueError(f"unknown tool {call.name}. The tools are: {', '.join(self._tools) or 'none'}")
+        if not isinstance(call.args, dict):
+            raise ValueError("the arguments must be a JSON object")
+        try:
+            fault = schema_fault(self._tools[call.name].parameters or {}, call.args)
+        except (LookupError, TimeoutError) as error:
+            raise CallFailed(f"the parameters of {call.name} cannot be checked: {error}") from None
+        if fault:
+            raise ValueError(f"bad arguments: {fault}")
+
+    async def _result(self, call: ToolCall) -> Any:
+        canned = [each for each in self._canned if each.name == call.name]
+        if fitting := [each for each in canned if _fits(each.args, call.args)]:
+            closest = max(fitting, key=lambda each: len(each.args or {}))
+            # Results for the same arguments are given in order, and the last one stays.
+            if sum(each.args == closest.args for each in fitting) > 1:
+                self._canned.remove(closest)
+            return closest.result
+        if call.name in self._functions.described:
+            try:
+                return await self._functions.call(call.name, call.args)
+            except CallFailed as error:
+                raise ValueError(str(error)) from None
+        if call.name == "calculator":
+            texts = [value for value in call.args.values() if isinstance(value, str)]
+            return calculator.calculate(str(call.args.get("expression", texts[0] if texts else "")))
+        if canned:
+            raise ValueError("no result for these arguments")
+        # The fault is the case's, so the model must not be graded on how it copes.
+        raise CallFailed(f"nothing answers the tool {call.name}. Add it to tool_results or to [agent] tools")
+
+
+def _fits(recorded: Any, given: dict[str, Any]) -> bool:
+    def spelt(value: Any) -> Any:
+        return value if isinstance(value, dict | list) else jsontext.as_text(value).strip().casefold()
+
+    if not isinstance(recorded, dict):
+        return not recorded
+    return all(given.get(key) == value or spelt(given.get(key)) == spelt(value) for key, value in recorded.items())
