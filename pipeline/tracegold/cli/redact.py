@@ -1,0 +1,95 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracegold.cli import options
+from tracegold.errors import Problem, Refused
+from tracegold.terminal import count, note, say, say_json
+
+if TYPE_CHECKING:
+    from tracegold.config import Config
+
+REMEDY = (
+    "Replace each value with a stand-in or a fixture. If one is nobody's data, "
+    "list it under [redact] keep in tracegold.toml, or under source.kept in its case."
+)
+
+
+@click.command("redact")
+@click.argument("paths", metavar="[FILE]...", nargs=-1, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--mask", is_flag=True, help="Write <NAME_1> in place of stand-ins. Needs no key.")
+@click.option("--check", is_flag=True, help="Exit 1 if the cases and labels (or each FILE) hold personal data.")
+@click.option("--keep", multiple=True, metavar="VALUE", help="Spare this value. May be repeated.")
+@click.option("--replace", multiple=True, metavar="REAL=FIXTURE", help="Use this stand-in. May be repeated.")
+@options.as_json
+def command(
+    paths: tuple[str, ...], mask: bool, check: bool, keep: tuple[str, ...], replace: tuple[str, ...], as_json: bool
+) -> None:
+    """Redact JSON Lines, or check the golden set for leaks.
+
+    Reads each FILE, or standard input, and prints the same records with stand-ins for personal data and secrets.
+    Each line is redacted on its own.
+
+    \b
+    Example:
+      tracegold redact --mask conversations.jsonl
+      tracegold redact --check
+    """
+    from tracegold import config as settings
+    from tracegold import files, jsontext
+    from tracegold.redact import Redactor
+
+    config = settings.load()
+    config.redact.keep = [*config.redact.keep, *keep]
+    if check and (mask or replace):
+        raise Problem("--check changes nothing, so it takes neither --mask nor --replace. Leave them out.")
+    if check:
+        _check(config, paths, as_json)
+        return
+    fixtures = {real: fixture for real, _, fixture in (pair.partition("=") for pair in replace)}
+    if not all(real.strip() and fixture.strip() for real, fixture in fixtures.items()):
+        raise Problem("--replace needs two values. Write it like --replace 88213=50317")
+    records = [record for text, name in _read(paths or ("-",)) for _, record in files.json_lines(text, name)]
+    for record in records:
+        # As bytes, because JSON Lines are UTF-8 in every locale.
+        click.echo(jsontext.dumps(Redactor(config, replace=fixtures, mask=mask).apply(record)).encode())
+
+
+def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each file's text and name."""
+    from tracegold import files
+
+    for path in paths:
+        if path != "-":
+            yield files.read_text(Path(path)), files.shown(Path(path))
+            continue
+        stdin = click.get_binary_stream("stdin")
+        if stdin.isatty():
+            raise Problem("nothing to read. Name a JSON Lines file or pipe one in, or use --check for the golden set.")
+        if len(data := stdin.read(files.MAX_FILE_BYTES + 1)) > files.MAX_FILE_BYTES:
+            raise Problem(f"stdin: larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Split it.")
+        yield files.decode(data, "stdin"), "stdin"
+
+
+def _check(config: "Config", paths: tuple[str, ...], as_json: bool) -> None:
+    from tracegold import files
+    from tracegold.cases.files import case_files, entries
+    from tracegold.redact import leaks
+
+    golden = (str(path) for path in [*case_files(config), config.root / files.LABELS] if path.exists())
+    found: list[dict[str, Any]] = []
+    records = 0
+    for text, name in _read(paths or tuple(dict.fromkeys(golden))):
+        for place, record in entries(text, name):
+            records += 1
+            for leak in leaks(record, config):
+                found.append({"place": place, **leak._asdict()})
+                if not as_json:
+                    say(f"{place}: {leak}")
+    if as_json:
+        say_json(found)
+    if found:
+        raise Refused(f"{count(len(found), 'leak')} in {count(records, 'record')}. {REMEDY}")
+    note(f"No personal data or secrets found in {count(records, 'record')}.")

@@ -1,0 +1,6 @@
+"""Replace customers' data with stand-ins, and check that none is left."""
+
+from tracegold.redact.check import Leak, leaks
+from tracegold.redact.redactor import Redactor, Replacement
+
+__all__ = ["Leak", "Redactor", "Replacement", "leaks"]

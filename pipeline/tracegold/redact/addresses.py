@@ -1,0 +1,109 @@
+"""Street addresses, in the English order (12 Oak Street) and the continental ones (Hauptstraße 12, rue Victor Hugo 3)."""
+
+from collections.abc import Iterator
+
+import regex
+
+from tracegold.redact.lexicon import word_class
+from tracegold.redact.patterns import POSTCODE
+from tracegold.redact.spelling import Span
+
+COMMON = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|terrace|crescent|highway|hwy|parkway|pkwy"
+RARER = (
+    "dr|court|ct|place|pl|way|circle|cir|square|sq|trail|close|grove|gardens|row|mews|alley|loop|pike|plaza|park|walk"
+    "|hill|heights|ridge|crossing|point|pass|path|run|view|vista|via|cove|creek|green|meadow|manor|quay|wharf|parade"
+    "|broadway|esplanade|expressway|freeway|turnpike|junction|landing|harbor|gateway|valley|village|spring|estate|marg"
+)
+LEADING = (
+    "rue|avenue|avenida|avda|av|boulevard|bd|chemin|allée|impasse|quai|calle|carrer|camino|paseo|plaza|praça|rua|travessa"
+    "|estrada|alameda|rodovia|via|viale|vicolo|piazza|piazzale|corso|strada|ul|ulica|al|aleja|ул|улица|проспект|jalan|jl"
+)
+ENDINGS = (
+    "straße|strasse|str|weg|gasse|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dijk|baan|gatan|vägen|gata|gade"
+    "|vej|veien|vegen|stien|katu|tie|kuja|braut|vegur|stræti|utca|út|u|tér|ulice|cesta|caddesi|sokak|sok|cad"
+)
+WORD = r"(?:\p{Lu}[\p{L}'’-]{0,24}+\.?|\d{1,3}(?:st|nd|rd|th))"
+JOINT = r"(?:de|del|della|dei|di|da|do|dos|das|du|des|la|le|los|las|van|der|den|of|y)"
+WORDS = rf"(?:{JOINT} ){{0,2}}(?:[dl]['’])?{WORD}(?: (?:{JOINT} ){{0,2}}{WORD}){{0,3}}"
+HOUSE = r"\d{1,5}+[A-Za-z]?(?:[-/]\d{1,4}+)?\b"
+FIRST = rf"(?<![\w$€£.:#-]){HOUSE}"
+UNIT = r"(?i:apt|apartment|suite|ste|unit|flat)\.? ?#?\d{1,5}+[A-Za-z]?\b"
+STREETS = [
+    rf"{FIRST},? (?:{WORD} ){{1,4}}(?:(?i:{COMMON})|(?=\p{{Lu}})(?i:{RARER})s?)\b(?: [NS]?[EW]?\b(?<=[NSEW]))?",
+    rf"{FIRST} (?:(?!(?:the|a|an|to|of|on|in|for|and|or|per|miles?|minutes?|min|hours?|km|days?|[gt]b|blocks?) )[a-z\d]{{1,20}}+ ){{1,3}}"
+    r"(?:street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|terrace|crescent|(?<!(?:hard|test|flash|disk|wheel|usb|ssd) )drive)\b",
+    rf"(?:{FIRST},? )?\b(?i:{LEADING})\.? {WORDS},? (?:n[º°o]\.? ?)?{HOUSE}(?![:%]|[.,]\d)(?<!via .{{1,40}})",
+    rf"{FIRST},? (?i:{LEADING})\.? {WORDS}(?<!via .{{1,40}})|\b(?:Rue|Rua|Calle|Avenida) {WORDS}",
+    rf"(?<![\p{{L}}-])(?:\p{{Lu}}[\p{{L}}-]{{2,30}}(?:{ENDINGS})(?<!u|(?<!n)tie)|{WORD} (?i:{ENDINGS})|\p{{Ll}}{{3,30}}(?:stra(?:ß|ss)e|straat|gatan))\.? {HOUSE}",
+    rf"\b(?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{{1,5}},? box) \d{{1,6}}\b|\b(?i:[adf]po a[aep]) \d{{5}}\b",
+]
+# Any words with a number, where the text around them says that they are an address.
+LOOSE = rf"(?:{HOUSE},? ){{1,2}}{WORDS}(?: {HOUSE})?|{WORDS} {HOUSE}"
+CUE = (
+    r"(?i:\b(?:address(?: is| to)?|li(?:ves?|ving) (?:at|on|in)|located (?:at|on)|resid\w{1,4} at|moved? to|corner of"
+    r"|(?:sen[dt]|ship(?:ped)?|deliver(?:ed|y)?|mail(?:ed)?)(?: \w{1,12}){0,3}? to))[\s:*\"]{1,6}+"
+)
+SURE = [regex.compile(pattern) for pattern in STREETS]
+LIKELY = [
+    regex.compile(rf"{CUE}\K(?:{LOOSE})"),
+    regex.compile(rf"(?<![\w$.:-])(?:{LOOSE})(?=\.?,?\s{{1,3}}{UNIT})|{UNIT},? \K(?:{LOOSE})"),
+    regex.compile(rf"{FIRST} {WORDS}(?=,\s{WORDS},? (?:[A-Z]{{2}} \d{{5}}|[A-Z]{{1,2}}\d[A-Z\d]? \d[A-Z]{{2}})\b)"),
+]
+# Unknown words between a house number and a second number or a line end: a street in a language that we do not list.
+FOREIGN = regex.compile(
+    rf"(?<![\w$.:-])(?:\d{{2,5}} )(?P<words>{WORDS}) {HOUSE}|^ ?(?P<words>{WORDS}) {HOUSE}$", regex.M
+)
+LABELLED = regex.compile(rf"{LOOSE}|{HOUSE}(?: \p{{L}}{{2,20}}){{1,4}}")
+UNITS = regex.compile(rf"\b{UNIT}(?<!(?i:unit) .{{1,6}})|(?<=, ){UNIT}")
+CODES = regex.compile(
+    r"(?<=\p{Ll},? [A-Z]{2},? (?:USA,? )?)(?<!(?:ID|NO|PO) )\d{5}(?:-\d{4})?\b"
+    r"|\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b(?<![GTM]B)"
+)
+CODE_AFTER = regex.compile(
+    rf"\.?(?:,?\s{{1,3}}{UNIT})?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d\w\w)\b(?![-:/]|\.\d)"
+)
+
+
+def find(text: str) -> Iterator[Span]:
+    streets = [found for pattern in SURE for found in pattern.finditer(text)]
+    streets += [found for pattern in LIKELY for found in pattern.finditer(text) if not _measure(found[0])]
+    streets += [
+        found
+        for found in FOREIGN.finditer(text)
+        if any(len(word) > 3 and word.istitle() and word_class(word) == "U" for word in found["words"].split())
+    ]
+    for found in streets:
+        yield Span(found.start(), found.start() + len(found[0].rstrip(".")), "address")
+        if (code := CODE_AFTER.match(text, found.end())) and not regex.fullmatch(r"20[123]\d|\d{1,3}", code[0]):
+            yield Span(*code.span(), "postcode")
+    yield from (Span(*found.span(), "address") for found in UNITS.finditer(text))
+    yield from (Span(*found.span(), "postcode") for found in CODES.finditer(text))
+
+
+def _measure(text: str) -> bool:
+    """Whether words and a number are more likely a date or a place in a building."""
+    return bool(NOT_STREETS.search(text))
+
+
+NOT_STREETS = regex.compile(
+    r"(?i)\b(?:(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|ember|ober)?|may|gate|terminal"
+    r"|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"
+)
+
+
+def value_at(text: str, start: int, field: str) -> Iterator[Span]:
+    if found := LABELLED.match(text, start):
+        yield Span(*found.span(), "address", field)
+
+
+def whole(text: str, field: str) -> Iterator[Span]:
+    """The value of an address field, up to where the town begins."""
+    line = regex.match(r"[^,\n]{3,100}+(?:, ?\d{1,5}\b(?! ?\p{L}))?", text)
+    if (
+        line
+        and not regex.search(r"[@/]{2}|@|^[\d.:]+$|^0x", line[0])
+        and regex.search(r"\d|\p{L} \p{L}|^\p{Lo}", line[0])
+    ):
+        yield Span(*line.span(), "address", field)
+        if code := CODE_AFTER.match(text, line.end()):
+            yield Span(*code.span(), "postcode", field)

@@ -1,0 +1,43 @@
+"""What a word is likely to be, from name lists and from how often English writes it with a capital.
+
+given   family
+  G       F      a name and little else (Priya, Kowalski)
+  g       f      a name, but also a place, a brand or a word of another language (Austin, Dyson)
+  m       n      a name, but mostly an everyday word (Will, Price)
+
+w is an ordinary word, s a word that is never a name, P a proper noun that is nobody's name (Netflix), U unknown.
+"""
+
+import gzip
+from functools import cache
+from pathlib import Path
+
+from tracegold.redact.spelling import fold
+
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+TITLES = "mr mrs ms miss mx dr prof professor doctor sir madam madame herr frau mme mlle monsieur sr sra srta senor"
+NEVER = f"""{TITLES} senora a about after again agent all also am an and any are as assistant at be because been before
+but by bye can cheers could customer dear did do does email everyone for from good had has have he hello her here hey hi
+him his how i if in into is it its just me my name no none not now null of oh ok okay on or our please regards she
+sincerely so sorry support sure team than thank thanks that the their them then there these they this to today too true
+false unknown up us user very was we were what when where which who why with would yeah yes you your jr phd md
+monday tuesday wednesday thursday friday saturday sunday january february july september october november december
+hola bonjour hallo ciao ola merci gracias danke grazie ich und je et visa mastercard paypal"""
+BRANDS = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
+tesla hilton marriott hyatt hertz avis chanel dior gucci prada zara levi jenkins kafka cassandra ruby django pascal
+celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira"""
+
+
+@cache
+def _classes() -> dict[str, str]:
+    classes: dict[str, str] = {}
+    for line in gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode().splitlines():
+        classes.update(dict.fromkeys(line[2:].split(" "), line[0]))
+    classes.update(dict.fromkeys(BRANDS.split(), "g"))
+    classes.update(dict.fromkeys(["april", "may", "june", "august", "jan"], "m"))
+    classes.update(dict.fromkeys(NEVER.split(), "s"))
+    return classes
+
+
+def word_class(word: str) -> str:
+    return _classes().get(fold(word), "U")

@@ -1,0 +1,151 @@
+"""Stand-ins: values of the same shape that belong to nobody, and that cannot be traced back without the key."""
+
+import hmac
+import os
+import re
+import string
+from datetime import date, timedelta
+from pathlib import Path
+from random import Random
+
+from stdnum import luhn
+from stdnum.iso7064 import mod_97_10
+
+from tracegold import files
+from tracegold.errors import Problem
+from tracegold.redact.lexicon import word_class
+from tracegold.redact.patterns import SECRET_PREFIX, digits
+from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
+
+KEY_BYTES = 32
+# Made-up names, so that a stand-in is hardly ever the name of somebody else in the same trace.
+GIVEN = (
+    "Al Bel Cal Cor Dal Del El Fen Gal Hal Il Jor Kel Lor Mar Nel Or Per Ros Sel Tal Tor Val Wil".split(),  # noqa: SIM905
+    "anor aric avin enna erin essa ian ienne ira ivan olin orin ova wen wyn".split(),  # noqa: SIM905
+)
+FAMILY = (
+    "Alder Ash Birch Brack Clay Dun Elm Fair Fern Glen Hart Haw Kings Lark Marl Nor Pen Rook Stan Thorn Whit".split(),  # noqa: SIM905
+    "bourne brook combe cott croft dale fold gate holt hurst leigh mere ridge shaw stead wick worth".split(),  # noqa: SIM905
+)
+TEST_CARDS = {"3": "378282", "5": "555555", "6": "601111"}  # Prefixes of the networks' test numbers.
+TEST_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]  # RFC 5737
+STREET_WORDS = re.compile(r"(?i)(?:street|st|avenue|ave|road|rd|drive|dr|lane|ln|boulevard|blvd|way|court|place|apt|apartment"
+    r"|suite|ste|unit|flat|floor|box|p|o|po|rue|calle|via|rua|avenida|de|la|th|nd|[nsew])")  # fmt: skip
+
+
+def load_key(root: Path) -> bytes:
+    folder = files.private_dir(root)
+    path = folder / "redaction.key"
+    with files.locked(folder / "redaction.lock"):
+        if not path.exists():
+            files.write_atomically(path, os.urandom(KEY_BYTES), 0o600)
+    if path.stat().st_mode & 0o077:
+        path.chmod(0o600)
+    if len(key := path.read_bytes()) < KEY_BYTES:
+        raise Problem(f"{files.shown(path)}: not a whole key. Delete it; existing cases do not need it.")
+    return key
+
+
+class Inventor:
+    """Makes up values. The same key, value and `attempt` always give the same one."""
+
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def _random(self, value: str, attempt: int) -> Random:
+        return Random(hmac.digest(self._key, f"{attempt}:{flat(value)}".encode(errors="replace"), "sha256"))
+
+    def scramble(self, text: str, attempt: int = 0) -> str:
+        """Other digits for digits and other letters for letters. A number keeps its length, and hex stays hex."""
+        random = self._random(text, attempt)
+        letters = "abcdef" if re.fullmatch(r"(?i)[\da-f:-]{12,}", text) else string.ascii_lowercase
+        made = [
+            random.choice(string.digits if old.isdigit() else letters.upper() if old.isupper() else letters)
+            if old.isalnum()
+            else old
+            for old in text
+        ]
+        if made[0] == "0" and text[0] != "0":
+            made[0] = random.choice("123456789")
+        return "".join(made)
+
+    def name(self, word: str, attempt: int = 0) -> str:
+        random = self._random(word, attempt)
+        starts, endings = GIVEN if word_class(word) in "Ggm" else FAMILY
+        middle = "".join(random.choice("aeio") + random.choice("lmnrst") for _ in range(attempt // 3))
+        return random.choice(starts) + middle + random.choice(endings)
+
+    def birthday(self, day: date, attempt: int) -> date:
+        """A little earlier, so that an adult stays an adult and the date stays in the past."""
+        return day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
+
+    def phone(self, text: str, attempt: int) -> str:
+        number = digits(text)
+        random = self._random(number[-9:], attempt)
+        code = number[: _country_code_length(text)]
+        trunk = "0" if number[len(code) :].startswith("0") else ""
+        size = len(number) - len(code + trunk)
+        if attempt < 20 and size == 10 and (code.lstrip("0") == "44" or (trunk and not code)):
+            national = f"7700900{random.randrange(1000):03}"  # Ofcom's range for drama.
+        else:
+            # North America sets aside 555-0100 to 555-0199. Few other countries have such a range.
+            area = f"{random.randint(2, 9)}{random.randint(0, 8)}{random.randrange(10**20):020}"
+            line = f"55501{random.randrange(100):02}" if attempt < 20 else f"555{random.randrange(10**4):04}"
+            national = (area[: max(0, size - 7)] + line)[-size:]
+        supply = iter(code + trunk + national)
+        return re.sub(r"\d", lambda _: next(supply), text)
+
+    def card(self, text: str, last_four: str, attempt: int) -> str:
+        number = digits(text)
+        middle = self.scramble(number, attempt)[7:-4]
+        start = TEST_CARDS.get(number[0], "400000")
+        candidates = (f"{start}{digit}{middle}{last_four}" for digit in string.digits)
+        return pour(next(filter(luhn.is_valid, candidates)), text)
+
+    def iban(self, text: str, attempt: int) -> str:
+        old = flat(text).upper()
+        account = re.sub(r"\d", "0", re.sub("[A-Z]", "X", old[4:9])) + self.scramble(old, attempt)[9:]  # No such bank.
+        return recase(pour(old[:2] + mod_97_10.calc_check_digits(account + old[:2]) + account, text), text)
+
+    def ip(self, text: str, attempt: int) -> str:
+        random = self._random(text, attempt)
+        if ":" in text:
+            return f"2001:db8::{random.randrange(2**16):x}:{random.randrange(2**16):x}"
+        if attempt < 10:
+            return f"{random.choice(TEST_NETWORKS)}.{random.randint(1, 254)}"
+        return f"{random.randint(240, 254)}.{random.randrange(256)}.{random.randrange(256)}.{random.randrange(256)}"
+
+    def national_id(self, text: str, attempt: int) -> str:
+        made = self.scramble(text, attempt)
+        return "9" + made[1:] if re.fullmatch(r"\d{3}\D?\d\d\D?\d{4}", text) else made  # No SSN starts with 9.
+
+    def secret(self, text: str, attempt: int) -> str:
+        """The provider's prefix stays, and EXAMPLE tells readers and secret scanners that the key is not real."""
+        prefix = found[0] if (found := re.match(SECRET_PREFIX, text)) and len(text) > found.end() + 11 else ""
+        made = self.scramble(text[len(prefix) :], attempt)
+        return prefix + (made[:-7] + "EXAMPLE" if len(made) > 15 else made)
+
+    def address(self, text: str, attempt: int) -> str:
+        def other(token: re.Match[str]) -> str:
+            if token[0].isdigit():
+                return self.scramble(token[0] + flat(text), attempt)[: len(token[0])]
+            return (
+                token[0]
+                if STREET_WORDS.fullmatch(token[0])
+                else recase(self.name(fold(token[0]) + "street", attempt), token[0])
+            )
+
+        return TOKEN.sub(other, text)
+
+
+def _country_code_length(text: str) -> int:
+    import phonenumbers
+
+    number = digits(text)
+    if not text.startswith(("+", "00")):
+        return int(len(number) == 11 and number[0] == "1")
+    zeros = len(number) - len(number.lstrip("0"))
+    sizes = (
+        size for size in (1, 2, 3) if int(number[zeros : zeros + size] or 0) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE
+    )
+    return min(zeros + next(sizes, 0), max(0, len(number) - 5))

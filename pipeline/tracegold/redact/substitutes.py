@@ -1,0 +1,150 @@
+"""Gives each value its one stand-in, and writes it in the spelling of the place where it goes."""
+
+import re
+from collections import Counter
+
+from tracegold.redact import dates
+from tracegold.redact.known import Known, Value
+from tracegold.redact.lexicon import word_class
+from tracegold.redact.patterns import digits
+from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
+from tracegold.redact.stand_ins import Inventor
+
+ATTEMPTS = 60
+MASK = re.compile(r"<[A-Z][A-Z_]{0,40}_\d{1,9}>")
+
+
+def other_forms(value: Value) -> list[str]:
+    """Forms of a value that are more than a change of punctuation. `Substitutes` pairs them with the stand-in's."""
+    return _forms(value.kind, value.text, value.text)
+
+
+def _forms(kind: str, text: str, original: str) -> list[str]:
+    if kind == "birth_date":
+        return dates.spellings(found[0]) if (found := dates.readings(text)) else []
+    if kind == "phone":
+        number = digits(text)
+        return [number[-size:] for size in (10, 9) if len(digits(original)) > size]
+    if kind == "card":
+        return [digits(text)[-4:]]
+    if kind == "id" and re.fullmatch(r"[A-Za-z_-]{1,20}\d{4,}", original):  # People drop the W of W1234567.
+        return re.findall(r"\d+$", text)
+    return []
+
+
+class Substitutes:
+    """Stand-ins when there is an inventor, else masks such as <NAME_1>."""
+
+    def __init__(self, known: Known, inventor: Inventor | None) -> None:
+        self._known = known
+        self._inventor = inventor
+        self._counts: Counter[str] = Counter()
+
+    def of(self, value: Value) -> str:
+        if value.stand_in is None:
+            if value.whole:
+                value.stand_in = self._form_of(value, value.whole)
+            elif self._inventor:
+                value.stand_in = self._unused(value, self._inventor)
+            else:
+                self._counts[value.kind] += 1
+                value.stand_in = (
+                    f"<{re.sub('[^A-Z]+', '_', value.kind.upper()).strip('_') or 'ID'}_{self._counts[value.kind]}>"
+                )
+        return value.stand_in
+
+    def written(self, value: Value, spelt: str) -> str:
+        """The stand-in, with the case and punctuation of `spelt`."""
+        stand_in = self.of(value)
+        if MASK.fullmatch(stand_in) or (spelt == value.text and value.kind != "name"):
+            return stand_in
+        old, new = TOKEN.findall(spelt), TOKEN.findall(stand_in)
+        if (
+            value.kind != "name"
+            and len(old) == len(new)
+            and (value.kind != "phone" or len(flat(spelt)) == len(flat(stand_in)))
+            and len(old) == len(TOKEN.findall(value.text))
+        ):
+            supply = iter(new)
+            return TOKEN.sub(lambda token: recase(next(supply), token[0]), spelt)
+        if value.kind != "name" and len("".join(old)) == len("".join(new)):
+            stand_in = pour("".join(new), spelt)
+        return recase(stand_in, spelt)
+
+    def number(self, value: Value, spelt: str) -> str:
+        """A stand-in for a JSON number. A mask would change its type, so it becomes 900...01."""
+        text = self.written(value, spelt)
+        if MASK.fullmatch(text):
+            return "9" + text[text.rindex("_") + 1 : -1].zfill(len(digits(spelt.split(".")[0])) - 1)
+        return text if re.fullmatch(r"-?\d+(?:\.\d+)?", text) else digits(text) or "0"
+
+    def _form_of(self, value: Value, whole: Value) -> str:
+        stand_in = self.of(whole)
+        if MASK.fullmatch(stand_in):
+            return stand_in
+        forms = zip(other_forms(whole), _forms(whole.kind, stand_in, whole.text), strict=False)
+        form = next((new for old, new in forms if old == value.text), stand_in)
+        self._known.add(Value("stand_in", form))
+        return form
+
+    def _unused(self, value: Value, inventor: Inventor) -> str:
+        """A stand-in that is no other value's, and no real value either."""
+        for attempt in range(ATTEMPTS):
+            text = self._invent(value, inventor, attempt)
+            if flat(text) not in self._known.values:
+                break
+        else:
+            # Nearly every value of this shape is taken, as with thousands of four-digit ids.
+            while flat(text) in self._known.values:
+                text += inventor.scramble("1", len(self._known.values))
+        self._known.add(Value("stand_in", text))
+        return text
+
+    def _invent(self, value: Value, inventor: Inventor, attempt: int) -> str:
+        text = value.text
+        match value.kind:
+            case "name" | "phone" | "iban" | "ip" | "national_id" | "secret" | "address":
+                made: str = getattr(inventor, value.kind)(text, attempt)
+                return made
+            case "card":
+                last_four = self._known.values[digits(text)[-4:]]
+                own = last_four.whole is not None or last_four.stays
+                ending = digits(self.of(last_four))[-4:] if not own else inventor.scramble(digits(text)[-4:], attempt)
+                return inventor.card(text, ending.zfill(4), attempt)
+            case "birth_date" if found := dates.readings(text):
+                forms = zip(
+                    dates.spellings(found[0]), dates.spellings(inventor.birthday(found[0], attempt)), strict=True
+                )
+                for old, new in forms:
+                    if flat(old) == flat(text):
+                        return self.written(Value(value.kind, old, stand_in=new), text)
+                return inventor.birthday(found[0], attempt).isoformat()
+            case "email":
+                local = re.split(r"@| ?[\[(]at[\])]| at ", text)[0]
+                return self._handle(local, inventor, attempt, words=False) + "@example.com"
+            case "location":
+                return re.sub(r"(?<=\.)\d+", lambda found: inventor.scramble(found[0], attempt)[:-1] + "1", text)
+        return self._handle(text, inventor, attempt, words=True)
+
+    def _handle(self, text: str, inventor: Inventor, attempt: int, *, words: bool) -> str:
+        """An id, token by token: names in it get their own stand-ins, and with `words` a prefix such as ORD- stays."""
+        tokens = TOKEN.findall(text)
+        numbered = any(token.isdigit() and len(token) > 2 for token in tokens)
+        if words and not re.fullmatch(r"(?:[^\W\d]|[.@|:-])*+[\d_.-]*+", text) or (text.isalpha() and text.isupper()):
+            prefix = found[0] if (found := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-(?=\w*\d)|1Z", text)) else ""
+            if flat(prefix) not in self._known.values:
+                return prefix + inventor.scramble(text[len(prefix) :], attempt)
+            return inventor.scramble(text, attempt)
+
+        def other(token: re.Match[str]) -> str:
+            part = token[0]
+            known = self._known.values.get(fold(part))
+            if known and not known.stays and not known.whole and flat(text) != fold(part) and attempt < 10:
+                return recase(self.of(known), part)
+            if part.isdigit():
+                return inventor.scramble(part, attempt)
+            if words and numbered and (word_class(part) in "wsnP" or len(part) < 4 or part.isupper()):
+                return part
+            return recase(inventor.name(part, attempt), part) if len(part) > 1 else inventor.scramble(part, attempt)
+
+        return TOKEN.sub(other, text)

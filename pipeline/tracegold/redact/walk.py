@@ -1,0 +1,132 @@
+"""Visit each text and number of a JSON value with what its key says about it, also in JSON that is held in a string."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tracegold import jsontext
+from tracegold.errors import Problem
+from tracegold.redact.fields import field_kinds, snake
+
+# Where these hold one identifier, it belongs to the program and not to a customer.
+STRUCTURE = {
+    "role",
+    "type",
+    "tool_call_id",
+    "tool_use_id",
+    "trace_id",
+    "git_sha",
+    "model",
+    "finish_reason",
+    "$ref",
+    "$schema",
+}
+STRUCTURE |= {"must_call", "must_not_call", "checks", "tools", "required", "format", "graded_by", "case_hash", "run_id"}
+CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "tool_call_id", "function", "prompt"}
+CALL_LISTS = {"must_call", "tool_calls", "tool_results", "tools", "roles", "function", "scores"}
+IDENTIFIER = re.compile(r"[\w.:/#-]{1,100}")
+JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{}:,]++')
+TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
+
+
+class Place(NamedTuple):
+    path: tuple[str, ...] = ()
+    kind: str | None = None
+    is_key: bool = False
+
+    @property
+    def field(self) -> str:
+        """The name under which the config would list fixtures for this value."""
+        names = [snake(key) for key in self.path[-2:]] or [""]
+        if self.kind != "id":
+            return names[-1]
+        name = "_".join(name.removesuffix("s") for name in names) if names[-1] == "id" else names[-1].removesuffix("s")
+        return name if re.search("(?:id|number|num|no|ref|reference|code|imei)$", name) else f"{name}_id"
+
+
+class Pairs(list[tuple[str, Any]]):
+    """An object of embedded JSON, with any repeated keys."""
+
+
+Visit = Callable[[Any, Place], Any]
+
+
+def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> Any:  # noqa: B008
+    """A copy in which `visit` has replaced each text, key and number."""
+    if depth > 2 * jsontext.MAX_DEPTH:
+        raise Problem(TOO_DEEP)
+    if isinstance(value, Pairs):
+        return Pairs(_object(value, visit, place, depth))
+    if isinstance(value, dict):
+        copy: dict[Any, Any] = {}
+        for key, item in _object(list(value.items()), visit, place, depth):
+            while key in copy:  # Two spellings of one value have one mask.
+                key = f"{key}_"
+            copy[key] = item
+        return copy
+    if isinstance(value, list | tuple):
+        return [walk(item, visit, place, depth + 1) for item in value]
+    if isinstance(value, str) and (inner := _embedded(value)) is not None:
+        return _rewritten(value, inner, walk(inner, visit, place, depth + 1))
+    if place.kind == "structure" and isinstance(value, str) and IDENTIFIER.fullmatch(value):
+        return value
+    return value if value is None or isinstance(value, bool) else visit(value, place)
+
+
+def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int) -> list[tuple[Any, Any]]:
+    keys = [str(key) for key, _ in pairs]
+    parent = place.path[-1] if place.path else ""
+    kinds = field_kinds(keys, parent)
+    named = dict(zip(keys, (item for _, item in pairs), strict=True))
+    call = parent in CALL_LISTS or bool(CALL_KEYS & named.keys()) or named.get("type") in ("tool_use", "tool_call")
+    if (
+        isinstance(label := named.get("key", named.get("name")), str) and "value" in named
+    ):  # {"name": "ssn", "value": ...}
+        kinds["value"] = field_kinds([label], "")[label]
+    if "tags" in kinds:
+        kinds["tags"] = "tag"
+    done = []
+    for name, (key, item) in zip(keys, pairs, strict=True):
+        if name in STRUCTURE or (call and (name == "name" or (name == "id" and parent in CALL_LISTS))):
+            kinds[name] = "structure"
+        # Records are often filed under their ids: {"orders": {"A-1002": {...}}}.
+        filed = place.kind in ("id", "person") and isinstance(item, dict) and bool(re.search(r"\d\d", name))
+        new_key = (
+            visit(key, Place(place.path, "id" if filed else None, is_key=True)) if isinstance(key, str | int) else key
+        )
+        done.append((new_key, walk(item, visit, Place((*place.path, name), kinds[name]), depth + 1)))
+    return done
+
+
+def _embedded(text: str) -> Any:
+    if not re.match(r'\s*+[\[{"]', text):
+        return None
+    try:
+        return json.loads(text, object_pairs_hook=Pairs, strict=False)
+    except (ValueError, RecursionError):
+        return None  # It is redacted as prose.
+
+
+def _leaves(value: Any) -> list[Any]:
+    """Keys and scalars in the order of the text."""
+    leaves, stack = [], [value]
+    while stack:
+        if isinstance(item := stack.pop(), list | tuple):
+            stack += reversed(item)
+        else:
+            leaves.append(item)
+    return leaves
+
+
+def _rewritten(text: str, old: Any, new: Any) -> str:
+    """JSON text with only its changed values written anew, so that its layout and its numbers stay as they were."""
+    if old == new:
+        return text
+    changes = zip(_leaves(old), _leaves(new), strict=True)
+
+    def token(found: re.Match[str]) -> str:
+        before, after = next(changes)
+        return found[0] if before is after or before == after else json.dumps(after, ensure_ascii=found[0].isascii())
+
+    return JSON_TOKEN.sub(token, text)
