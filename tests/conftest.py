@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from fakes.claude import FakeClaude
 from fakes.server import Server
 from tracegold.cli import main
 
@@ -97,3 +98,18 @@ def serve():
     """`serve(function)` or `serve(SomeFake())`: a loopback server that is closed after the test."""
     with ExitStack() as stack:
         yield lambda fake: stack.enter_context(fake if isinstance(fake, Server) else Server(fake))
+
+
+@pytest.fixture
+def claude(serve, monkeypatch):
+    """The configured judge: a fake that passes everything until its `decide` is replaced."""
+    return serve(FakeClaude()).use(monkeypatch)
+
+
+@pytest.fixture
+def agent(serve, monkeypatch):
+    """The configured agent. It echoes the input and calls `lookup_order` until its `reply(body)` is replaced."""
+    server = serve(lambda request: server.reply(request.json))
+    server.reply = lambda body: {"output": body["input"], "tool_calls": [{"name": "lookup_order"}], "model": "echo-1"}
+    monkeypatch.setenv("AGENT_URL", server.url)
+    return server

@@ -22,7 +22,11 @@ class Unavailable(Problem):
 
 
 class Postponed(Unavailable):
-    """The work can go on later: a quota, a pending batch or the spend cap is in the way."""
+    """The work can go on later: a quota, a pending batch or a signal is in the way."""
+
+
+class OverBudget(Postponed):
+    """The next judge call could pass the spend cap."""
 
 
 class CallFailed(Exception):

@@ -1,9 +1,10 @@
 """Where things live in the user's repository, and how files are read and replaced."""
 
+import codecs
 import fcntl
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,13 @@ def json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
             except ValueError as error:
                 why = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
                 raise Problem(f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line.") from None
+
+
+def with_lines(content: bytes, lines: Iterable[bytes]) -> bytes:
+    """A file's content, untouched, followed by these lines with the file's own kind of line end."""
+    newline = b"\r\n" if b"\r\n" in content else b"\n"
+    unfinished = content.removeprefix(codecs.BOM_UTF8)[-1:] not in b"\n"
+    return content + newline * unfinished + b"".join(line + newline for line in lines)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -4,6 +4,8 @@ import re
 import subprocess
 from pathlib import Path
 
+from tracegold import files
+
 
 def git(folder: Path, *args: str) -> str | None:
     """A git command's output, or None if it failed."""
@@ -35,9 +37,7 @@ def ignore(path: Path, *suffixes: str) -> None:
     found = git(folder, "rev-parse", "--show-prefix", "--git-path", "info/exclude") or "\n.gitignore"
     prefix, rules_file = found.split("\n")
     rules = folder / rules_file
-    rules.parent.mkdir(exist_ok=True)
     present = rules.read_bytes() if rules.exists() else b""
     wanted = [("/" + re.sub(r"([*?\[\\])", r"\\\1", prefix + name)).encode() for name in names]
     if missing := [rule for rule in wanted if rule not in present.splitlines()]:
-        with rules.open("ab") as file:
-            file.write(b"\n" * (present[-1:] not in b"\n") + b"\n".join(missing) + b"\n")
+        files.write_atomically(rules, files.with_lines(present, missing))

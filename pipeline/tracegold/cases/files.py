@@ -74,11 +74,15 @@ def existing(config: Config) -> list[Case]:
 
 
 def load(config: Config) -> list[Case]:
+    return [case for _, case in load_placed(config)]
+
+
+def load_placed(config: Config) -> list[tuple[str, Case]]:
     """The golden set, for running. A named file that is missing is a fault: its cases would vanish unnoticed."""
     for pattern in config.cases:
         if not glob.has_magic(pattern) and not _matches(config, pattern):
             raise Problem(f"{pattern}: no such file of cases in {config.root}. {FIRST_CASE}")
-    if not (cases := existing(config)):
+    if not (cases := placed(config)):
         raise Problem(f"no cases in {', '.join(config.cases)}. {FIRST_CASE}")
     return cases
 
@@ -106,8 +110,6 @@ def append(config: Config, cases: Sequence[Case]) -> Path:
         before = path.read_bytes() if path.exists() else b""
         if not json.detect_encoding(before).startswith("utf-8"):
             raise Problem(f"{files.shown(path)}: is UTF-16, which git cannot diff. Save it as UTF-8 to add to it.")
-        newline = b"\r\n" if b"\r\n" in before else b"\n"
-        unfinished = before.removeprefix(b"\xef\xbb\xbf")[-1:] not in b"\n"
-        lines = b"".join(jsontext.dumps(case.to_json()).encode() + newline for case in cases)
-        files.write_atomically(path, before + newline * unfinished + lines)
+        lines = (jsontext.dumps(case.to_json()).encode() for case in cases)
+        files.write_atomically(path, files.with_lines(before, lines))
     return path

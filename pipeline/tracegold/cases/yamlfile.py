@@ -23,7 +23,7 @@ class Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in SCALARS.items()]
     }
-    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag.rpartition(":")[2] in {*SCALARS, "str", "seq", "map"}
@@ -54,14 +54,14 @@ def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
     line = 1
     try:
         loader = Loader(text)
-        while loader.check_node():  # type: ignore[no-untyped-call]
+        while loader.check_node():
             document = loader.get_node()
             assert document
             if _size(document, {}) > MAX_EXPANSION * len(text):
                 raise Problem(f"{name}: its aliases expand it more than {MAX_EXPANSION} times. Use fewer.")
             for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
                 line = node.start_mark.line + 1
-                if (entry := loader.construct_document(node)) is not None:  # type: ignore[no-untyped-call]
+                if (entry := loader.construct_document(node)) is not None:
                     yield f"{name}:{line}", jsontext.map_text(entry, jsontext.encodable)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line

@@ -13,10 +13,15 @@ db = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="The history database.  [default: evals/results.db]",
 )
-batch = click.option("--batch", is_flag=True, help="Judge through the Message Batches API, at half the price.")
+batch = click.option("--batch/--no-batch", default=None, help="Judge through the Batches API, at half the price.")
 wait = click.option(
     "--wait", type=clock.duration, metavar="DURATION", help="Stop polling for batches after this long.  [default: 1h]"
 )
 max_cost = click.option(
     "--max-cost", type=click.FloatRange(0), metavar="USD", help="Stop before the judge's spend could pass this."
 )
+no_judge = click.option(
+    "--no-judge", "judge", flag_value=False, default=None, help="Only the free checks; rubric cases get no row."
+)
+junit = click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
+verbose = click.option("-v", "--verbose", is_flag=True, help="Show each answer and its tool calls.")

@@ -69,15 +69,18 @@ def _set_up(db: Database, name: str) -> None:
         raise Problem(f"{name}: written in format {found} by a newer tracegold; this one reads {FORMAT}. Upgrade.")
     script = files.bundled("schema.sql").read_text(encoding="utf-8")
     if not found:
+        eight = ", ".join(EIGHT)
         tables = {row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
         columns = [row["name"] for row in db.execute("PRAGMA table_info(results)")]
         if clash := [table for table in tables - {"results"} if f"EXISTS {table} " in script]:
             raise Problem(f"{name}: has a table `{clash[0]}` that is not ours. Rename it, or pass another --db.")
         if columns and sorted(columns) != sorted(EIGHT):
-            raise Problem(f"{name}: to be adopted, `results` must hold just {', '.join(EIGHT)}. Or pass another --db.")
+            raise Problem(f"{name}: to be adopted, `results` must hold just {eight}. Or pass another --db.")
         if columns:
-            script = f"""CREATE TEMP TABLE bare AS SELECT * FROM results ORDER BY rowid; DROP TABLE main.results; {script}
-                INSERT INTO results ({", ".join(EIGHT)}) SELECT {", ".join(EIGHT)} FROM bare; DROP TABLE bare;"""
+            script = f"""
+                CREATE TEMP TABLE bare AS SELECT {eight} FROM results ORDER BY rowid; DROP TABLE main.results;
+                {script}
+                INSERT INTO results ({eight}) SELECT * FROM bare; DROP TABLE bare;"""
         try:
             db.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
         except sqlite3.IntegrityError as error:

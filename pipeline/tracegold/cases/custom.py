@@ -1,0 +1,49 @@
+"""The user's own checks: functions declared under [checks], run in their own interpreter."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from tracegold import usercode
+from tracegold.cases.model import Case
+from tracegold.config import Config
+from tracegold.errors import CallFailed, Problem
+from tracegold.records import Answer, Check
+from tracegold.terminal import one_line
+
+CHECK_SECONDS = 30
+
+
+class CustomChecks:
+    def __init__(self, config: Config, workers: usercode.Workers) -> None:
+        self.config, self.workers = config, workers
+
+    async def run(self, case: Case, answer: Answer) -> list[Check]:
+        return [await self._one(name, case, answer) for name in case.checks]
+
+    async def _one(self, name: str, case: Case, answer: Answer) -> Check:
+        """`function(answer, case)` returns True, False, or one of them with a reason. Anything else is an error."""
+        label = f"checks.{name}"
+        try:
+            arguments = answer.model_dump(), case.to_json()
+            returned = await self.workers.call(self.config.checks[name], *arguments, timeout=CHECK_SECONDS)
+        except CallFailed as error:
+            return Check(name=label, status="error", detail=f"check {name}: {self.config.scrub(str(error))}")
+        match self.config.scrub(returned):
+            case True | [True, _]:
+                return Check(name=label, status="pass")
+            case False:
+                return Check(name=label, status="fail", detail=f"check failed: {name}")
+            case [False, reason]:
+                return Check(name=label, status="fail", detail=f"check failed: {name}: {one_line(str(reason))}")
+        return Check(name=label, status="error", detail=f"check {name}: must return True, False or (False, reason)")
+
+
+@asynccontextmanager
+async def open_checks(config: Config, names: Iterable[str]) -> AsyncIterator[CustomChecks]:
+    """Raises Problem at once if one of these cannot be loaded."""
+    async with usercode.open_workers(config) as workers:
+        for name in sorted(names):
+            if name not in config.checks:
+                raise Problem(f"the check {name!r} is not declared. Add it under [checks] in the config.")
+            await workers.load(config.checks[name])
+        yield CustomChecks(config, workers)

@@ -1,0 +1,93 @@
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tracegold.cli import options
+from tracegold.errors import Problem
+from tracegold.terminal import say_json
+
+if TYPE_CHECKING:
+    from tracegold.running.outcome import Outcome
+
+
+def rate(text: str) -> float:
+    number = float(text.removesuffix("%"))
+    if not 0 <= number <= 100:
+        raise ValueError("write it like 0.95 or 95%")
+    return number / 100 if number > 1 or text.endswith("%") else number
+
+
+@click.command("run")
+@click.option("--set", "tags", multiple=True, metavar="TAG", help="Only the cases with this tag.")
+@click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case.")
+@click.option("--failed", is_flag=True, help="Only the cases that did not pass last time.")
+@click.option("--repeat", type=click.IntRange(1, 1000), metavar="N", help="Attempts a case; all must pass.")
+@click.option("--confirm/--no-confirm", default=None, help="Try a newly failing case twice more.")
+@click.option("--concurrency", type=click.IntRange(1, 512), metavar="N", help="Agent calls, and judge calls, at once.")
+@options.batch
+@options.wait
+@options.max_cost
+@click.option("--resume", is_flag=False, flag_value="", metavar="[RUN]", help="Go on with an open run.")
+@click.option("--no-grade", "grade", flag_value=False, default=None, help="Only collect answers, for `grade`.")
+@options.no_judge
+@click.option("--dry-run", is_flag=True, help="Show the calls and their estimated cost; make none.")
+@click.option("--min-pass-rate", type=rate, metavar="RATE", help="Also exit 1 below this. Errors count against it.")
+@options.junit
+@options.verbose
+@options.as_json
+@options.db
+def command(
+    tags: tuple[str, ...], ids: tuple[str, ...], failed: bool, resume: str | None, dry_run: bool, **flags: Any
+) -> None:
+    """Ask the agent, grade the answers and record the results.
+
+    Exits 1 if a case fails, and 3 if none does but the run is incomplete.
+
+    \b
+    Example:
+      tracegold run --set smoke
+    """
+    from tracegold import agents, config, db, tasks
+    from tracegold.history.runs import Options
+    from tracegold.report.outcome import show_estimate
+    from tracegold.running import money, plan
+
+    settings, path = config.load(), flags["db_path"]
+    given = {name: flags[name] for name in Options.model_fields if flags.get(name) is not None}
+    if resume is not None:
+        if tags or ids or failed or dry_run:
+            raise Problem("a resumed run keeps its cases. Leave out --set, --case, --failed and --dry-run.")
+        with db.connect(path) as history:
+            present(tasks.run(plan.resume(settings, history, resume, given)), flags)
+    chosen = Options(**{"confirm": settings.run.confirm, "max_cost": settings.judge.max_cost} | given)
+    selection = plan.select(settings, tags, ids)
+    if failed:
+        with db.connect(path) as history:
+            selection = plan.only_failed(history, selection)
+    if dry_run:
+        estimate = money.estimate(settings, selection.cases, chosen)
+        if flags["as_json"]:
+            say_json({"cases": len(selection.cases)} | estimate._asdict())
+        else:
+            show_estimate(estimate, len(selection.cases), [rung.model for rung in settings.judge.rungs.values()])
+        return
+    agents.require(settings)
+    plan.require_judge(settings, selection.cases, chosen)
+    with db.connect(path, create=True) as history:
+        present(tasks.run(plan.new(settings, history, selection, chosen)), flags)
+
+
+def present(outcome: "Outcome", flags: dict[str, Any]) -> None:
+    """Print how a run stands, and exit with its code."""
+    from tracegold.report import outcome as report
+
+    if flags["as_json"]:
+        say_json(report.as_json(outcome))
+    else:
+        report.show(outcome, verbose=flags["verbose"])
+    report.warn(outcome)
+    if flags["junit"]:
+        from tracegold.report import junit
+
+        junit.write(outcome, flags["junit"])
+    raise click.exceptions.Exit(outcome.code)

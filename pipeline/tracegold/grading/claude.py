@@ -1,0 +1,157 @@
+"""Anthropic's API through its SDK, with our own retries: the SDK's would repeat a batch, or wait out a quota."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from itertools import count
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import anthropic
+import httpx2
+
+from tracegold import jsontext, net
+from tracegold.config import Model
+from tracegold.errors import CallFailed, Postponed, Unavailable
+from tracegold.grading.judges import CUT_OFF, Delivery, api_key, key_variable
+from tracegold.grading.prices import Tokens
+
+T = TypeVar("T")
+TRIES = 3
+TRIES_WHEN_THROTTLED = 6
+# A limit that the user set in the console comes back as a plain 400, known only by its wording.
+OUT_OF_MONEY = re.compile(r"spend.limit|usage limit|credit balance|billing_error", re.IGNORECASE)
+STOPS = {
+    "max_tokens": CUT_OFF,
+    "refusal": "the model refused",
+    "model_context_window_exceeded": "the conversation does not fit the model's context",
+}
+
+
+class Claude:
+    def __init__(self, endpoint: str, settings: Model, timeout: float) -> None:
+        self.endpoint, self.settings, self.timeout = endpoint, settings, timeout
+        url = urlsplit(endpoint)
+        http = anthropic.DefaultAsyncHttpxClient(
+            verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=url.hostname not in net.LOOPBACK,
+            follow_redirects=False,
+            event_hooks={"response": [_limit_size]},
+        )
+        self.client = anthropic.AsyncAnthropic(
+            api_key=api_key(settings),
+            base_url=endpoint,
+            http_client=http,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=10),
+            open_telemetry=False,
+        )
+        self._calm = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
+
+    async def message(self, body: dict[str, Any]) -> Delivery:
+        try:
+            response = await self.call(lambda: self.client.post("/v1/messages", body=body, cast_to=httpx2.Response))
+        except Rejected as error:
+            if error.status == 404:
+                raise Postponed(f"the judge knows no model {body['model']} ({error}). Check [judge].") from None
+            raise
+        try:
+            return delivery(jsontext.loads(response.content))
+        except ValueError:
+            return Delivery(response.text[:2000], fault="the reply is not from the Messages API")
+
+    async def call(self, request: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+        """Make a request, and again while the API is busy. Unless `repeatable`, only a 429 is tried again.
+
+        Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow.
+        """
+        for tries in count(1):
+            async with self._calm:
+                pass
+            try:
+                async with asyncio.timeout(self.timeout):
+                    return await request()
+            except anthropic.APIStatusError as error:
+                await self._rejected(error, tries, repeatable)
+            except (anthropic.AnthropicError, httpx2.HTTPError, ValueError) as error:
+                if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+                    raise CallFailed(f"broken reply: {error.__cause__ or error}".rstrip(": ")) from None
+                if tries >= TRIES:
+                    where = net.public(self.endpoint)
+                    raise Unavailable(f"cannot reach the judge at {where}. Check the network and the URL.") from None
+                await net.pause("the judge", tries)
+        raise AssertionError
+
+    async def _rejected(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
+        """Wait if another try may help; else raise."""
+        status, headers = error.status_code, error.response.headers
+        said = f"HTTP {status}: {_message(error.body)}".rstrip(": ")
+        if status == 402 or (status in (400, 429) and OUT_OF_MONEY.search(str(error.body))):
+            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Mend it at Anthropic.")
+        if status in (401, 403):
+            raise Postponed(f"the judge refused our key (HTTP {status}). Check {key_variable(self.settings)}.")
+        if status == 429:
+            if tries >= TRIES_WHEN_THROTTLED:
+                raise Postponed("the judge still limits our rate after several waits. Lower [judge] concurrency.")
+            if not self._calm.locked():
+                async with self._calm:
+                    await net.pause("the judge", tries, headers)
+        elif repeatable and tries < TRIES and (status >= 500 or status in (408, 409)):
+            await net.pause("the judge", tries - 1, headers)
+        else:
+            raise Rejected(said, status)
+
+
+class Rejected(CallFailed):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+
+    def __aiter__(self) -> Any:
+        return net.bounded(aiter(self.stream))
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()
+
+
+async def _limit_size(response: httpx2.Response) -> None:
+    if not response.request.url.path.endswith("/results"):  # A batch's results are as long as we made them.
+        response.stream = _Bounded(response.stream)
+
+
+def _message(body: Any) -> str:
+    """The text of an API error, however many envelopes it came in."""
+    while isinstance(body, dict):
+        body = body.get("error") or body.get("message")
+    return body if isinstance(body, str) and not body.lstrip().startswith("<") else ""
+
+
+def delivery(message: Any) -> Delivery:
+    """A Messages API reply, live or from a batch. Raises ValueError if it is none."""
+    try:
+        # A thinking block may come first.
+        text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
+        usage, stop = message["usage"], str(message["stop_reason"])
+        read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
+        tokens = Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("not a message") from error
+    if min(tokens) < 0 or max(tokens) > 10**9:
+        raise ValueError("not a token count")
+    fault = None if stop == "end_turn" else STOPS.get(stop, f"the reply stopped on {stop}")
+    return Delivery(text, str(message.get("model") or "") or None, tokens, fault)
+
+
+def batch_item(result: Any) -> Delivery:
+    try:
+        if result["type"] == "succeeded":
+            return delivery(result["message"])
+        return Delivery(tokens=Tokens(0, 0), fault=f"batch item {result['type']}: {_message(result)}".rstrip(": "))
+    except (LookupError, TypeError, ValueError):
+        return Delivery(fault="unreadable batch item")

@@ -1,0 +1,131 @@
+"""The desk gets each request to a judge answered: from the cache, live or by batch, and within the spend cap."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, NamedTuple
+
+from tracegold import jsontext, tasks
+from tracegold.config import Config, Model
+from tracegold.db import Database
+from tracegold.errors import CallFailed, OverBudget, Problem, Unavailable
+from tracegold.grading import prices
+from tracegold.grading.judges import Delivery, Judge, open_judge
+from tracegold.grading.ledger import Ledger, Reply, Request, has_pending_batch
+from tracegold.grading.prompt import VERDICT, instructions
+
+DEFAULT_WAIT = 3600
+HOPELESS_AFTER = 24  # Calls that failed alike, without one reply.
+
+
+class Terms(NamedTuple):
+    """How judge calls are bought. None means the default."""
+
+    batch: bool = False
+    wait: float | None = None
+    max_cost: float | None = None
+
+
+class Desk:
+    def __init__(self, config: Config, judges: dict[str, Judge], ledger: Ledger, terms: Terms) -> None:
+        self.config, self.judges, self.ledger, self.terms = config, judges, ledger, terms
+        self._slots = {judge: asyncio.Semaphore(judge.concurrency) for judge in judges.values()}
+        self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # The same request twice is one call.
+        self._out: set[asyncio.Event] = set()
+        self._failures: dict[Judge, float] = defaultdict(int)
+        self._stop: Unavailable | None = None
+        self._deadline: float | None = None
+
+    @property
+    def concurrency(self) -> int:
+        return sum(judge.concurrency for judge in self.judges.values())
+
+    @property
+    def identity(self) -> dict[str, dict[str, Any]]:
+        return {name: judge.identity for name, judge in self.judges.items()}
+
+    @property
+    def judge_hash(self) -> str:
+        """Changes with any judge's model or with their prompt, which is when a calibration goes stale."""
+        return jsontext.digest([self.identity, instructions(self.config.judge.instructions), VERDICT])
+
+    async def ask(self, requests: Sequence[Request]) -> list[Reply]:
+        """A reply or an error for each request. Raises Unavailable when the work must stop; nothing bought is lost."""
+        if self.terms.batch:
+            from tracegold.grading import batch
+
+            wait = DEFAULT_WAIT if self.terms.wait is None else self.terms.wait
+            self._deadline = self._deadline or asyncio.get_running_loop().time() + wait
+            await batch.deliver(self.ledger, [r for r in requests if r.judge.batches], self._deadline)
+        replies: dict[int, Reply] = {}
+
+        async def answer(number: int) -> None:
+            replies[number] = await self._live(requests[number])
+
+        if len(requests) == 1:
+            await answer(0)
+        else:
+            await tasks.each(range(len(requests)), answer, self.concurrency)
+        return [replies[number] for number in range(len(requests))]
+
+    async def _live(self, request: Request) -> Reply:
+        async with self._asking[request.key]:
+            while not (reply := self.ledger.known(request)):
+                async with self._slots[request.judge]:
+                    await self._send(request, await self._admit(request))
+        return reply
+
+    async def _admit(self, request: Request) -> int:
+        while True:
+            if self._stop:
+                raise self._stop
+            try:
+                return self.ledger.open(request)
+            except OverBudget:
+                if not self._out:
+                    raise
+                await next(iter(self._out)).wait()  # It will cost less than its worst, which leaves room.
+
+    async def _send(self, request: Request, call_id: int) -> None:
+        judge, done = request.judge, asyncio.Event()
+        self._out.add(done)
+        try:
+            got = await judge.send(request.body)
+            self._failures[judge] = -math.inf
+        except (CallFailed, TimeoutError) as error:
+            got = Delivery(fault=str(error) or f"no reply within {judge.timeout:g} s")
+            self._failures[judge] += 1
+            if self._failures[judge] >= HOPELESS_AFTER:
+                said = self.config.scrub(got.fault)
+                self._stop = Unavailable(f"the judge {judge.settings.model} fails every call ({said}). Check it.")
+        except Unavailable as error:
+            self.ledger.cancel(call_id)
+            self._stop = self._stop or error
+            raise self._stop from None
+        finally:
+            self._out.remove(done)
+            done.set()
+        self.ledger.close(call_id, judge.settings, request.prompt.schema, got)
+
+
+@asynccontextmanager
+async def open_desk(
+    config: Config, db: Database, job: str, terms: Terms, models: Mapping[str, Model] | None = None
+) -> AsyncIterator[Desk]:
+    """A desk whose `judges` are the ladder's rungs by name, or else `models`. `job` is billed for its calls."""
+    models = config.judge.rungs if models is None else models
+    ledger = Ledger(db, config, job, config.judge.max_cost if terms.max_cost is None else terms.max_cost)
+    async with AsyncExitStack() as stack:
+        judges = {name: await open_judge(model, config, stack) for name, model in models.items()}
+        for judge in judges.values():
+            if ledger.cap is not None and prices.cost(judge.settings, prices.Tokens(1, 1)) is None:
+                raise Problem(
+                    f"the price of {judge.settings.model} is unknown, so a spend cap cannot hold. "
+                    "Give that judge an input_price and an output_price in the config, or drop the cap."
+                )
+            ledger.dearest = judges.get("strict", judge).settings
+        # What is already in a batch is collected from there, not bought again.
+        terms = terms._replace(batch=terms.batch or has_pending_batch(db, job))
+        yield Desk(config, judges, ledger, terms)

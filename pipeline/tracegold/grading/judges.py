@@ -1,0 +1,165 @@
+"""The kinds of judge. Each turns a prompt into a request body, and delivers one. To add a kind, see `open_judge`."""
+
+import asyncio
+import re
+from abc import ABC, abstractmethod
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracegold import files, tasks
+from tracegold.config import Config, Model, env, expand
+from tracegold.errors import Problem
+from tracegold.grading.prices import Tokens
+from tracegold.grading.prompt import Prompt
+
+if TYPE_CHECKING:
+    from tracegold.chat import ChatServer
+    from tracegold.grading.claude import Claude
+
+CAN_SKIP_THINKING = re.compile(r"claude-(haiku-5-5|sonnet-5|opus-5)(-\d{8})?")
+ALWAYS_THINKS = re.compile(r"claude-(sonnet-5-[56]|opus-5-[56])(-\d{8})?")
+THINKS_ON_REQUEST = re.compile(r"claude-[a-z]+-4.*")
+# The shortest prefix, in tokens, that a model caches. Where it is not known we assume the longest.
+CACHE_MINIMUM = {"claude-haiku-5-5": 512, "claude-opus-5": 512, "claude-opus-5-5": 512, "claude-sonnet-5": 1024}
+LONGEST_CACHE_MINIMUM = 4096
+CUT_OFF = "the reply was cut off. Raise [judge] max_tokens"
+
+
+def thinks(model: str) -> bool:
+    """Whether we must expect a model to think before it answers."""
+    return not (CAN_SKIP_THINKING.fullmatch(model) or THINKS_ON_REQUEST.fullmatch(model))
+
+
+class Delivery(NamedTuple):
+    """What came back. With `fault` it holds no usable reply, though its tokens may still be billed."""
+
+    text: str = ""
+    model: str | None = None
+    tokens: Tokens | None = None
+    fault: str | None = None
+
+
+class Judge(ABC):
+    batches = False
+
+    def __init__(self, settings: Model, timeout: float, concurrency: int, max_tokens: int, endpoint: str) -> None:
+        self.settings, self.timeout, self.concurrency, self.max_tokens = settings, timeout, concurrency, max_tokens
+        self.endpoint = endpoint
+        self.identity: dict[str, Any] = {"model": settings.model}  # Recorded with the run.
+
+    @abstractmethod
+    def body(self, prompt: Prompt) -> dict[str, Any]: ...
+
+    @abstractmethod
+    async def send(self, body: dict[str, Any]) -> Delivery:
+        """Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow."""
+
+
+class HostedJudge(Judge):
+    """A model on Anthropic's API. The SDK loads only when a verdict is not in the cache."""
+
+    batches = True
+
+    def __init__(self, settings: Model, config: Config, stack: AsyncExitStack) -> None:
+        limits = config.judge
+        max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else 1024)  # Thinking spends the same budget.
+        endpoint = env("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, endpoint)
+        self._stack, self._loading = stack, asyncio.Lock()
+        self._api: Claude | None = None
+
+    def body(self, prompt: Prompt) -> dict[str, Any]:
+        name = self.settings.model
+        body: dict[str, Any] = {
+            "model": name,
+            "max_tokens": self.max_tokens,
+            "system": prompt.instructions,
+            "messages": [{"role": "user", "content": prompt.text}],
+            "output_config": {"format": {"type": "json_schema", "schema": prompt.schema}},
+        }
+        if len(prompt.instructions) // 4 >= CACHE_MINIMUM.get(name, LONGEST_CACHE_MINIMUM):
+            body["system"] = [{"type": "text", "text": prompt.instructions, "cache_control": {"type": "ephemeral"}}]
+        if CAN_SKIP_THINKING.fullmatch(name):
+            body["thinking"] = {"type": "disabled"}
+        elif ALWAYS_THINKS.fullmatch(name):
+            body["output_config"]["effort"] = "low"
+        return body
+
+    async def api(self) -> "Claude":
+        async with self._loading:
+            if not self._api:
+                await tasks.load("tracegold.grading.claude", "genai_prices.data")
+                from tracegold.grading.claude import Claude
+
+                self._api = Claude(self.endpoint, self.settings, self.timeout)
+                self._stack.push_async_callback(self._api.client.close)
+        return self._api
+
+    async def send(self, body: dict[str, Any]) -> Delivery:
+        return await (await self.api()).message(body)
+
+
+class ChatJudge(Judge):
+    """A model behind an OpenAI-compatible server."""
+
+    def __init__(self, settings: Model, config: Config, server: "ChatServer") -> None:
+        limits, served = config.judge, server.served
+        if served.digest or served.kind == "llama-server":  # Weights on the user's own hardware send no bill.
+            prices = {"input_price": settings.input_price or 0.0, "output_price": settings.output_price or 0.0}
+            settings = settings.model_copy(update=prices)
+        super().__init__(
+            settings, limits.timeout or 600, limits.concurrency or 1, limits.max_tokens or 1024, settings.base_url or ""
+        )
+        self.identity = {"model": served.model, "digest": served.digest, "quantization": served.quantization}
+        self._server = server
+
+    def body(self, prompt: Prompt) -> dict[str, Any]:
+        # The server enforces the schema but does not show it to the model, so the instructions name the fields.
+        fields = {name: "|".join(rule.get("enum", ["..."])) for name, rule in prompt.schema["properties"].items()}
+        system = f"{prompt.instructions}\nReply in JSON with: {', '.join(f'{k} ({v})' for k, v in fields.items())}"
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt.text}]
+        return {"messages": messages, "max_tokens": self.max_tokens, "schema": prompt.schema}
+
+    async def send(self, body: dict[str, Any]) -> Delivery:
+        async with asyncio.timeout(self.timeout):
+            reply = await self._server.complete(**body)
+        fault = {"end": None, "length": CUT_OFF, "refusal": "the model refused"}.get(reply.stop, "it called a tool")
+        counted = reply.input_tokens is not None and reply.output_tokens is not None
+        tokens = Tokens(reply.input_tokens or 0, reply.output_tokens or 0) if counted else None
+        return Delivery(reply.text, reply.model, tokens, fault)
+
+
+def key_variable(settings: Model) -> str | None:
+    """The Anthropic key never goes to a base_url."""
+    return settings.api_key_env or (None if settings.base_url else "ANTHROPIC_API_KEY")
+
+
+def api_key(settings: Model) -> str | None:
+    return env(key_variable(settings) or "")
+
+
+def missing_key(settings: Model) -> str | None:
+    """The variable that must be set before this judge can be asked, if any."""
+    return None if api_key(settings) else key_variable(settings)
+
+
+def configured(config: Config) -> bool:
+    rungs = config.judge.rungs.values()
+    return bool(rungs) and not any(map(missing_key, rungs))
+
+
+def require(config: Config, otherwise: str = "") -> None:
+    if not configured(config):
+        key = next(filter(None, map(missing_key, config.judge.rungs.values())), "ANTHROPIC_API_KEY")
+        raise Problem(f"no judge is configured. Set {key}, or name a model under [judge] in {files.CONFIG}{otherwise}.")
+
+
+async def open_judge(settings: Model, config: Config, stack: AsyncExitStack) -> Judge:
+    if variable := missing_key(settings):
+        raise Problem(f"the judge {settings.model} needs a key. Set {variable}.")
+    if not settings.base_url:
+        return HostedJudge(settings, config, stack)
+    from tracegold import chat
+
+    server = await stack.enter_async_context(chat.connect(expand(settings.base_url), settings.model, api_key(settings)))
+    return ChatJudge(settings, config, server)

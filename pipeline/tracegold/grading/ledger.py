@@ -1,0 +1,124 @@
+"""The record of every judge call. It is the verdict cache, the bill and the spend cap."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tracegold import clock, jsontext
+from tracegold.config import Config, Model
+from tracegold.db import Database, insert, update, value
+from tracegold.errors import CallFailed, OverBudget
+from tracegold.grading import prices
+from tracegold.grading.judges import Delivery, Judge
+from tracegold.grading.prompt import Prompt, fit
+from tracegold.terminal import one_line
+
+TRIES = 2  # A reply that is of no use is asked for once more.
+HIDDEN_TOKENS = 500  # Room for what the API adds to a prompt to enforce a schema.
+
+
+@dataclass(frozen=True)
+class Request:
+    judge: Judge
+    prompt: Prompt
+    salt: str = ""  # Any new text gets past the cache.
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        return self.judge.body(self.prompt)
+
+    @cached_property
+    def key(self) -> str:
+        return jsontext.digest([self.body, self.judge.endpoint, self.judge.identity, self.salt], 32)
+
+    def worst_cost(self, *, batch: bool) -> float | None:
+        """No token is shorter than a byte, and no reply longer than max_tokens."""
+        size = len(jsontext.dumps(self.body).encode()) + HIDDEN_TOKENS
+        return prices.cost(self.judge.settings, prices.Tokens(size, self.judge.max_tokens), batch=batch)
+
+
+class Reply(NamedTuple):
+    """The judge's fields, or the error that stands in their place."""
+
+    call_id: int
+    model: str
+    fields: dict[str, str]
+    error: str | None = None
+
+
+class Ledger:
+    def __init__(self, db: Database, config: Config, job: str, cap: float | None) -> None:
+        self.db, self.config, self.job, self.cap = db, config, job, cap
+        self.dearest: Model | None = None  # The judge whose prices the savings are measured against.
+        self.recount()
+
+    def recount(self) -> None:
+        """A call that was sent and never answered may have been billed, so it counts at its worst."""
+        self.spent: float = value(
+            self.db, "SELECT total(coalesce(cost, held)) FROM judge_calls WHERE job = ?", self.job
+        )
+
+    def known(self, request: Request) -> Reply | None:
+        """Anybody's good reply, or this job's last error once its tries are used up. None: it must be sent."""
+        rows = self.db.execute(
+            """SELECT call_id, model, error, reply FROM judge_calls
+            WHERE request_key = ? AND (status = 'ok' OR status = 'error' AND job = ?)
+            ORDER BY status = 'ok' DESC, call_id DESC""",
+            [request.key, self.job],
+        ).fetchall()
+        if rows and rows[0]["error"] is None:
+            return Reply(rows[0]["call_id"], rows[0]["model"], fit(rows[0]["reply"], request.prompt.schema))
+        return Reply(rows[0]["call_id"], rows[0]["model"], {}, rows[0]["error"]) if len(rows) >= TRIES else None
+
+    def open(self, request: Request, batch_token: str | None = None) -> int:
+        """Note a call that is about to leave. Raises OverBudget if it could pass the cap."""
+        held = None
+        if self.cap is not None:
+            held = request.worst_cost(batch=bool(batch_token))
+            if held is None or self.spent + held > self.cap:
+                cap, spent, next_call = map(prices.dollars, (self.cap, self.spent, held))
+                raise OverBudget(
+                    f"stopped at the spend cap of {cap}: {spent} is spent, and the next call could cost {next_call}. "
+                    "Raise --max-cost."
+                )
+            self.spent += held
+        row = {"job": self.job, "sent_at": clock.stamp(), "request_key": request.key, "held": held}
+        row |= {"prompt_hash": request.prompt.hash, "model": request.judge.identity["model"]}
+        return insert(self.db, "judge_calls", row | {"batch_token": batch_token})
+
+    def cancel(self, call_id: int) -> None:
+        """Forget a call that the API certainly did not take."""
+        self.spent -= value(self.db, "SELECT held FROM judge_calls WHERE call_id = ?", call_id) or 0
+        self.db.execute("DELETE FROM judge_calls WHERE call_id = ?", [call_id])
+
+    def close(self, call_id: int, judge: Model, schema: dict[str, Any], got: Delivery) -> None:
+        call = self.db.execute("SELECT * FROM judge_calls WHERE call_id = ?", [call_id]).fetchone()
+        text, error = self.config.scrub(got.text), got.fault
+        try:
+            text = text if error else json.dumps(self.config.scrub(fit(text, schema)), ensure_ascii=False)
+        except CallFailed as unfit:
+            error = str(unfit)
+        bill: dict[str, Any] = {}
+        if got.tokens:
+            live = prices.cost(judge, got.tokens)
+            bill = {"input_tokens": got.tokens.input, "output_tokens": got.tokens.output, "list_cost": live}
+            bill["cost"] = prices.cost(judge, got.tokens, batch=True) if call["batch_token"] else live
+            bill["strict_cost"] = (
+                live if self.dearest in (None, judge) else prices.cost(self.dearest or judge, got.tokens)
+            )
+            if bill["cost"] is not None:
+                self.spent += bill["cost"] - (call["held"] or 0)
+        outcome = {"status": "error" if error else "ok", "error": error and one_line(self.config.scrub(error))}
+        model = self.config.scrub(got.model) or call["model"]
+        update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
+
+
+def job_name(db: Database, command: str) -> str:
+    """The job of a command other than a run: a new one, unless the last left a batch to collect."""
+    pending = value(db, "SELECT job FROM batches WHERE state = 'pending' AND instr(job, ?) = 1", f"{command} ")
+    return str(pending or f"{command} {clock.stamp()}")
+
+
+def has_pending_batch(db: Database, job: str) -> bool:
+    return bool(value(db, "SELECT 1 FROM batches WHERE job = ? AND state = 'pending'", job))

@@ -1,0 +1,125 @@
+"""From a run's answers and verdicts to its rows in `results`."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from tracegold import clock
+from tracegold.cases.model import Case
+from tracegold.db import insert, transaction, update
+from tracegold.grading.ladder import Grade, Verdict, grade
+from tracegold.history.runs import Run
+from tracegold.records import Check, Status
+from tracegold.terminal import one_line
+
+NOT_ASKED = Grade("error", "error", "agent: not asked")
+NOT_GRADED = "judge: not graded"
+
+
+class Result(NamedTuple):
+    """A case's own columns in `results`."""
+
+    case_id: str
+    agent_model: str
+    passed: int
+    graded_by: str
+    reason: str
+    status: Status
+    attempts: int
+    passes: int
+    errors: int
+    extra_attempts: int
+    extra_passes: int
+    score: float
+    score_sd: float | None
+    seconds: float | None
+    case_hash: str
+    known_failing: str | None
+
+    @property
+    def is_gap(self) -> bool:
+        """The run stopped before it knew."""
+        return self.reason in (NOT_ASKED.reason, NOT_GRADED)
+
+
+def work_out(run: Run) -> list[Result]:
+    """Every case's result as things stand, with an error in each gap."""
+    verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
+    sql = "SELECT * FROM verdicts WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"
+    for row in run.db.execute(sql, [run.id]):
+        verdict = Verdict(row["rung"], row["model"], row["verdict"], row["reason"] or f"reviewed: {row['verdict']}")
+        verdicts[row["case_id"], row["attempt"]][row["criterion"]] = verdict
+    answers: dict[str, dict[int, sqlite3.Row]] = defaultdict(dict)
+    sql = "SELECT case_id, attempt, error, model, seconds, checks FROM answers WHERE run_id = ?"
+    for row in run.db.execute(sql, [run.id]):
+        answers[row["case_id"]][row["attempt"]] = row
+    model, results = run.row["agent_model"], []
+    for case in run.cases:
+        rows = answers[case.id]
+        attempts = sorted({*range(1, run.options.repeat + 1), *rows})
+        grades = [_grade(run, case, rows.get(attempt), verdicts[case.id, attempt]) for attempt in attempts]
+        planned = [row for attempt, row in rows.items() if attempt <= run.options.repeat]
+        results.append(_result(case, grades[: run.options.repeat], grades[run.options.repeat :], planned, model))
+    return results
+
+
+def _grade(run: Run, case: Case, row: sqlite3.Row | None, verdicts: dict[str, Verdict]) -> Grade:
+    if not row:
+        return NOT_ASKED
+    if row["error"]:
+        return Grade("error", "error", f"agent: {row['error']}")
+    checks = [Check(**check) for check in json.loads(row["checks"])]
+    done = {check.name for check in checks}
+    missing = [f"checks.{name}" for name in case.checks if f"checks.{name}" not in done]
+    checks += [Check(name=name, status="error", detail=f"{name} did not run") for name in missing]
+    return grade(case, checks, {name: verdicts.get(name) for name in case.criteria if run.options.judge})
+
+
+def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[sqlite3.Row], model: str) -> Result:
+    worst = min(grades, key=lambda grade: (("fail", "error", "pass").index(grade.status), grade.graded_by != "human"))
+    scores = [grade.score for grade in grades]
+    seconds = [row["seconds"] for row in rows if row["seconds"] is not None and not row["error"]]
+    return Result(
+        case_id=case.id,
+        agent_model=next((row["model"] for row in rows if row["model"]), model),
+        passed=int(worst.status == "pass"),
+        graded_by=worst.graded_by,
+        reason=one_line(worst.reason, 2000),
+        status=worst.status,
+        attempts=len(grades + extras),
+        passes=sum(grade.status == "pass" for grade in grades + extras),
+        errors=sum(grade.status == "error" for grade in grades),
+        extra_attempts=len(extras),
+        extra_passes=sum(grade.status == "pass" for grade in extras),
+        score=round(fmean(scores), 6),
+        score_sd=round(stdev(scores), 6) if len(scores) > 1 else None,
+        seconds=round(fmean(seconds), 4) if seconds else None,
+        case_hash=case.hash,
+        known_failing=case.known_failing,
+    )
+
+
+def unjudged(run: Run) -> set[str]:
+    """The cases that get no row, because --no-judge leaves their rubrics open."""
+    return set() if run.options.judge else {case.id for case in run.cases if case.criteria}
+
+
+def close(run: Run, results: Sequence[Result]) -> None:
+    row, left_out = run.row, unjudged(run)
+    common = {name: row[name] for name in ("run_id", "ran_at", "git_sha")}
+    with transaction(run.db):
+        for result in results:
+            if result.case_id not in left_out:
+                insert(run.db, "results", common | result._asdict())
+        run.note(closed_at=clock.stamp())
+        update(run.db, "runs", {"run_id": row["regrade_of"]}, superseded_by=run.id)
+
+
+def rework(run: Run, case_id: str) -> Result:
+    """Work a closed run's row out again, after a human verdict. Call it in the transaction that saved the verdict."""
+    result = next(result for result in work_out(run) if result.case_id == case_id)
+    update(run.db, "results", {"run_id": run.id, "case_id": case_id}, **result._asdict())
+    return result

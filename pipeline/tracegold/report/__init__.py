@@ -1,0 +1,1 @@
+"""Showing results: in the terminal, as Markdown, JUnit or a page."""

@@ -1,0 +1,127 @@
+"""What `run` and `grade` print."""
+
+from statistics import fmean
+from typing import Any
+
+from tracegold import jsontext
+from tracegold.grading.prices import dollars
+from tracegold.history.results import Result
+from tracegold.running import money
+from tracegold.running.outcome import Outcome
+from tracegold.terminal import COLOURS, count, note, one_line, say
+
+MOST_GAPS_LISTED = 10
+
+
+def explain(result: Result) -> str:
+    """Who decided, and why."""
+    who = result.graded_by if result.graded_by in ("deterministic", "human") else f"judge({result.graded_by})"
+    text = result.reason if result.status == "error" else f"{who}: {result.reason}"
+    if result.attempts > 1:
+        text += f"  [{result.passes} of {result.attempts} attempts pass]"
+    return text + (f"  [known failing: {one_line(result.known_failing)}]" if result.known_failing else "")
+
+
+def header(outcome: Outcome) -> str:
+    row, results = outcome.run.row, outcome.recorded
+    start = f"run {row['run_id']}  sha {row['git_sha']:.7}  model {one_line(row['agent_model'])}"
+    if not outcome.closed:
+        total = len(outcome.results) * outcome.run.options.repeat
+        graded = (
+            f"{sum(not result.is_gap for result in outcome.results)} graded"
+            if outcome.run.options.grade
+            else "not graded"
+        )
+        return f"{start}  open: {total - outcome.run.unasked()} of {total} answered, {graded}"
+    errors = sum(result.status == "error" for result in results)
+    rate = f"{outcome.pass_rate:.1%}" if results else "none recorded"
+    tally = f"{sum(result.passed for result in results)}/{len(results)} pass ({rate})"
+    return f"{start}  {tally}" + f", {count(errors, 'error')}" * bool(errors)
+
+
+def show(outcome: Outcome, *, verbose: bool = False) -> None:
+    say(header(outcome), bold=True)
+    gaps = sum(result.is_gap for result in outcome.results)
+    list_gaps = outcome.closed and gaps <= MOST_GAPS_LISTED
+    listed = [r for r in outcome.results if verbose or not (r.passed or (r.is_gap and not list_gaps))]
+    heads = [f"{'OPEN' if r.is_gap and not outcome.closed else r.status.upper()} {r.case_id}" for r in listed]
+    width = min(max(map(len, heads), default=0), 40)
+    answered = sorted(outcome.run.answered()) if verbose else []
+    for head, result in zip(heads, listed, strict=True):
+        say(head.ljust(width), COLOURS[result.status], end="  ")
+        say(explain(result))
+        for attempt in (attempt for case_id, attempt in answered if case_id == result.case_id):
+            _show_answer(outcome, result, attempt)
+    if gaps and outcome.closed and not list_gaps:
+        say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
+    for line in remarks(outcome):
+        say(line)
+
+
+def _show_answer(outcome: Outcome, result: Result, attempt: int) -> None:
+    answer, _ = outcome.run.answer(result.case_id, attempt)
+    if result.attempts > 1:
+        say(f"  attempt {attempt}")
+    for call in answer.tool_calls or []:
+        returned = "" if call.result is None else f" -> {one_line(jsontext.as_text(call.result))}"
+        say(f"    {one_line(call.name)}({one_line(jsontext.dumps(call.args), 1000)}){returned}", "cyan")
+    for line in answer.text.splitlines():
+        say(f"    | {line}")
+
+
+def remarks(outcome: Outcome) -> list[str]:
+    lines, options = [], outcome.run.options
+    if mended := [result.case_id for result in outcome.recorded if result.known_failing and result.passed]:
+        lines.append(f"now passing, so remove known_failing from: {', '.join(mended)}")
+    if left_out := len(outcome.results) - len(outcome.recorded):
+        lines.append(f"--no-judge: {count(left_out, 'rubric case')} had only free checks, and got no row in results")
+    if outcome.below_the_gate:
+        lines.append(f"the pass rate is below --min-pass-rate {options.min_pass_rate:.1%}")
+    bill = money.bill(outcome.run)
+    if bill.calls or bill.cached:
+        line = f"judge: {count(bill.calls, 'call')}, {bill.cached:,} cached, cost {dollars(bill.paid)}"
+        if bill.baseline:
+            line += (
+                f". Against about {dollars(bill.baseline)} for the strict judge on everything, the ladder saved "
+                f"{dollars(bill.saved_by_ladder)}, the cache {dollars(bill.saved_by_cache)}, "
+                f"the batch {dollars(bill.saved_by_batch)}"
+            )
+        lines.append(line)
+    return lines
+
+
+def warn(outcome: Outcome) -> None:
+    if outcome.run.row["sha_source"] == "unknown":
+        note("warning: the commit is unknown. Run inside a git repository, or have the agent report git_sha.", "yellow")
+    if outcome.stop:
+        note(f"tracegold: {outcome.run.row['problem']}", "red")
+    if outcome.next_step:
+        note(outcome.next_step)
+
+
+def as_json(outcome: Outcome) -> dict[str, Any]:
+    row, results = outcome.run.row, outcome.recorded
+    return {
+        **{name: row[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")},
+        "closed": outcome.closed,
+        "cases": len(results),
+        "passed": sum(result.passed for result in results),
+        "failed": sum(result.status == "fail" for result in results),
+        "errors": sum(result.status == "error" for result in results),
+        "pass_rate": outcome.pass_rate,
+        "mean_score": fmean(result.score for result in results) if results else None,
+        "judge": money.bill(outcome.run)._asdict(),
+        "results": [result._asdict() for result in results],
+        "unjudged": [result._asdict() for result in set(outcome.results) - set(results)],
+    }
+
+
+def show_estimate(estimate: money.Estimate, cases: int, rungs: list[str]) -> None:
+    say(f"dry run: {count(cases, 'case')}, {count(estimate.agent_calls, 'agent call')}")
+    if not (estimate.judge_calls and rungs):
+        say("judge: no calls")
+        return
+    say(f"judge: up to {count(estimate.judge_calls, 'call')} to {rungs[0]}, estimated cost {dollars(estimate.least)}")
+    for rung in rungs[1:]:
+        say(f"       as many again to {rung} if all escalate, estimated cost in all {dollars(estimate.most)}")
+    say("A failed free check or a cached verdict costs nothing.")

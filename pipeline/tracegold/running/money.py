@@ -1,0 +1,73 @@
+"""What a run would cost, and what it did."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tracegold import jsontext
+from tracegold.cases.model import Case
+from tracegold.config import Config, Model
+from tracegold.grading import prices, prompt
+from tracegold.grading.judges import thinks
+from tracegold.history.runs import Options, Run
+from tracegold.records import Answer
+
+# What an estimate assumes, in tokens, of the parts that do not exist yet.
+ANSWER_TOKENS, VERDICT_TOKENS, THINKING_TOKENS = 400, 80, 400
+
+
+class Estimate(NamedTuple):
+    agent_calls: int
+    judge_calls: int  # To the first rung; as many again at most to the second.
+    least: float | None  # If the first rung settles everything.
+    most: float | None  # If everything escalates.
+
+
+def estimate(config: Config, cases: Sequence[Case], options: Options) -> Estimate:
+    """Without a call to anyone. It takes every answer to pass its free checks and to miss the cache."""
+    judged = cases if options.grade and options.judge else []
+    prompts = [q.prompt(config.judge.instructions) for case in judged for q in prompt.questions(case, Answer())]
+    sizes = [len(jsontext.dumps([p.instructions, p.text, p.schema])) // 3 + ANSWER_TOKENS for p in prompts]
+
+    def cost(rung: Model) -> float | None:
+        reply, batch = VERDICT_TOKENS + THINKING_TOKENS * thinks(rung.model), options.batch and not rung.base_url
+        costs = [prices.cost(rung, prices.Tokens(size, reply), batch=batch) for size in sizes]
+        return None if None in costs else sum(filter(None, costs)) * options.repeat
+
+    costs = [cost(rung) for rung in config.judge.rungs.values()] or [0.0]
+    turns = sum(1 + (config.agent.turns == "each") * sum(t.role == "user" for t in case.history) for case in cases)
+    most = None if None in costs else sum(filter(None, costs))
+    return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], most)
+
+
+class Bill(NamedTuple):
+    """`paid` and the three savings add up to `baseline`: the strict judge, live, on every criterion of every answer."""
+
+    calls: int
+    cached: int
+    paid: float | None
+    baseline: float | None
+    saved_by_ladder: float | None
+    saved_by_cache: float | None
+    saved_by_batch: float | None
+
+
+def bill(run: Run) -> Bill:
+    calls, paid, at_list, wasted, unpriced = run.db.execute(
+        """SELECT count(*), total(cost), total(list_cost), total(list_cost) FILTER (WHERE status = 'error'),
+            count(input_tokens) - count(cost)
+        FROM judge_calls WHERE job = ? AND status != 'sent'""",
+        [run.id],
+    ).fetchone()
+    cached, used, strict_each, unpriced_used = run.db.execute(
+        """SELECT count(*) - count(DISTINCT iif(job = run_id, call_id, NULL)), total(list_cost), avg(strict_cost),
+            count(*) - min(count(list_cost), count(strict_cost))
+        FROM verdicts JOIN judge_calls USING (call_id) WHERE run_id = ? AND status = 'ok'""",
+        [run.id],
+    ).fetchone()
+    if unpriced or unpriced_used or strict_each is None:
+        return Bill(calls, cached, None if unpriced else paid, None, None, None, None)
+    criteria = {case.id: len(case.criteria) for case in run.cases}
+    answers = run.db.execute("SELECT case_id FROM answers WHERE run_id = ? AND error IS NULL", [run.id])
+    baseline, needed = strict_each * sum(criteria[case_id] for (case_id,) in answers), max(used + wasted, at_list)
+    amounts = (paid, baseline, baseline - needed, needed - at_list, at_list - paid)
+    return Bill(calls, cached, *(round(amount, 9) + 0.0 for amount in amounts))

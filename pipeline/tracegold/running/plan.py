@@ -1,0 +1,147 @@
+"""Which cases to run or which run to pick up, and all that can be found wrong before the first call."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from tracegold import agents, git
+from tracegold.cases import files as case_files
+from tracegold.cases.model import Case
+from tracegold.config import Config
+from tracegold.db import Database, find_run, last_result, value
+from tracegold.errors import Problem, Unavailable
+from tracegold.grading import judges
+from tracegold.history import runs
+from tracegold.history.runs import Options, Run
+from tracegold.running.outcome import Outcome
+from tracegold.running.work import conclude, finish
+from tracegold.terminal import count
+
+NO_JUDGE = ", no judge"
+CHANGEABLE = {"concurrency", "batch", "wait", "max_cost", "min_pass_rate"}  # They do not change what a run measures.
+
+
+class Selection(NamedTuple):
+    cases: list[Case]
+    scope: str = "all"
+
+
+def select(config: Config, tags: Sequence[str] = (), ids: Sequence[str] = ()) -> Selection:
+    """The cases that have any of these tags or ids; with neither, all of them."""
+    cases = case_files.load(config)
+    known = {"tag": {tag for case in cases for tag in case.tags}, "id": {case.id for case in cases}}
+    for kind, name in [*(("tag", tag) for tag in tags), *(("id", case_id) for case_id in ids)]:
+        if name not in known[kind]:
+            close = get_close_matches(name, known[kind], 1)
+            hint = f"Did you mean {close[0]!r}?" if close else "`tracegold lint` shows what there is."
+            raise Problem(f"no case has the {kind} {name!r}. {hint}")
+    if not (tags or ids):
+        return Selection(cases)
+    scope = [f"{flag} {' '.join(sorted(set(names)))}" for flag, names in (("set", tags), ("case", ids)) if names]
+    return Selection([case for case in cases if case.id in ids or set(case.tags) & set(tags)], ", ".join(scope))
+
+
+def only_failed(db: Database, selection: Selection) -> Selection:
+    failed = [case for case in selection.cases if (row := last_result(db, case.id)) and not row["passed"]]
+    if not failed:
+        raise Problem("no case selected: none failed or errored last time. Leave out --failed.")
+    return Selection(failed, "failed")
+
+
+def require_judge(config: Config, cases: Sequence[Case], options: Options) -> None:
+    if options.grade and options.judge and (judged := sum(bool(case.criteria) for case in cases)):
+        judges.require(config, f"; or pass --no-judge to run only the free checks of {count(judged, 'rubric case')}")
+
+
+def _scope(scope: str, cases: Sequence[Case], options: Options) -> str:
+    """Without its rubric cases a run is no longer like the others of its set."""
+    return scope.removesuffix(NO_JUDGE) + NO_JUDGE * (not options.judge and any(case.criteria for case in cases))
+
+
+def _kind(scope: str) -> str:
+    return "full" if scope == "all" else "selection"
+
+
+async def new(config: Config, db: Database, selection: Selection, options: Options) -> Outcome:
+    """Start a run. Call `agents.require` and `require_judge` first."""
+    scope, head = _scope(selection.scope, selection.cases, options), git.head(config.root)
+    columns: dict[str, Any] = {"kind": _kind(scope), "scope": scope, "agent_model": config.agent.model or "unknown"}
+    columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
+    with runs.start(config.root, db, selection.cases, options, dirty=git.is_dirty(config.root), **columns) as run:
+        return await finish(config, run, ask=True)
+
+
+async def resume(config: Config, db: Database, reference: str | None, changes: dict[str, Any]) -> Outcome:
+    """Go on with an open run: the one named, else the newest that no other process has."""
+    waiting = [Run(db, find_run(db, reference)["run_id"])] if reference else runs.open_runs(db)
+    if not waiting or waiting[0].row["closed_at"]:
+        raise Problem("nothing to resume: no run is open. Start one with `tracegold run`.")
+    while True:
+        try:
+            with runs.take(config.root, db, waiting.pop(0).id) as run:
+                if fixed := [n for n in changes.keys() - CHANGEABLE if changes[n] != getattr(run.options, n)]:
+                    raise Problem(f"a resumed run keeps its `{fixed[0]}` option. Leave that flag out.")
+                ask = _may_ask(config, run)
+                run.choose(**changes)
+                return await finish(config, run, ask=ask)
+        except runs.Taken:
+            if not waiting:
+                raise
+
+
+def _may_ask(config: Config, run: Run) -> bool:
+    """A run never mixes answers from two commits. An agent that reports its own is checked answer by answer."""
+    row = run.row
+    same_commit = row["sha_source"] == "agent" or git.head(config.root) == row["cases_sha"]
+    if row["regrade_of"] or not (run.unasked() or (run.options.confirm and same_commit)):
+        return False
+    if not same_commit:
+        raise Problem(
+            f"run {run.id} is of commit {row['git_sha']:.7}, and the checkout has moved on. Check that commit out "
+            f"to resume, or close the run with `tracegold grade {run.id} --give-up`."
+        )
+    agents.require(config)
+    return True
+
+
+def to_grade(db: Database, reference: str | None) -> Run:
+    """The run named, or the last regrade of it; else the newest that only awaits grading; else the newest."""
+    if reference:
+        run = Run(db, find_run(db, reference)["run_id"])
+    elif waiting := [run for run in runs.open_runs(db) if not run.unasked()]:
+        run = waiting[0]
+    elif newest := value(db, "SELECT run_id FROM runs ORDER BY ran_at DESC LIMIT 1"):
+        run = Run(db, newest)
+    else:
+        raise Problem("no run to grade yet. Make one with `tracegold run`.")
+    while child := value(db, "SELECT run_id FROM runs WHERE regrade_of = ?", run.id):
+        run = Run(db, child)
+    return run
+
+
+async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
+    """Finish grading an open run, or grade a closed one's answers against today's cases, as a new run."""
+    db, row = run.db, run.row
+    if not row["closed_at"]:
+        with runs.take(config.root, db, run.id) as run:
+            options = run.options.model_copy(update={"grade": True} | changes)
+            require_judge(config, run.cases, options)
+            run.choose(**dict(options))
+            scope = _scope(row["scope"], run.cases, options)
+            run.note(scope=scope, kind="regrade" if row["regrade_of"] else _kind(scope))
+            return await finish(config, run, ask=False)
+    planned = {case.id for case in run.cases}
+    if not (run.answered() and (cases := [case for case in case_files.load(config) if case.id in planned])):
+        raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")
+    options = Options(repeat=run.options.repeat, confirm=run.options.confirm, **changes)
+    require_judge(config, cases, options)
+    columns = {name: row[name] for name in ("git_sha", "sha_source", "agent_model", "dirty")}
+    columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row["scope"], cases, options)}
+    with runs.start(config.root, db, cases, options, cases_sha=git.head(config.root), **columns) as run:
+        return await finish(config, run, ask=False)
+
+
+def give_up(config: Config, run: Run, why: str) -> Outcome:
+    """Close an open run with errors in its gaps, and send nothing."""
+    with runs.take(config.root, run.db, run.id) as run:
+        return conclude(config, run, Unavailable(why), close=True)

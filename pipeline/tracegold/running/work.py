@@ -1,0 +1,201 @@
+"""Do what a run is missing: ask, check, judge and close."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from tracegold import agents, tasks, terminal
+from tracegold.cases.checks import run_checks
+from tracegold.cases.model import Case
+from tracegold.config import Config
+from tracegold.db import last_result, value
+from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
+from tracegold.grading import prompt
+from tracegold.grading.desk import Desk, Terms, open_desk
+from tracegold.grading.ladder import Verdict, climb, needs_judge
+from tracegold.grading.ledger import has_pending_batch
+from tracegold.history import results
+from tracegold.history.runs import Run
+from tracegold.records import Answer
+from tracegold.running.outcome import Interrupted, Outcome
+
+if TYPE_CHECKING:
+    from tracegold.cases.custom import CustomChecks
+
+CONFIRMING_TRIES = 2
+HOPELESS_AFTER = 12  # Errors, all alike, from an agent that has not answered once.
+Attempt = tuple[Case, int]
+
+
+async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
+    """Without `ask` the agent is never called. The run stays open if there is a way to go on with it."""
+    stop: Unavailable | None = None
+    try:
+        async with AsyncExitStack() as stack:
+            await Work(config, run, stack, ask).do()
+    except Unavailable as error:
+        stop = error
+    except asyncio.CancelledError:
+        stop = Interrupted("interrupted.")
+    except Problem:
+        if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ?", run.id) and (
+            run.row["regrade_of"] or not run.answered()
+        ):
+            run.discard()
+        raise
+    if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
+        stop = Postponed(f"{terminal.count(missing, 'answer')} still missing, and grading never calls the agent.")
+    can_go_on = isinstance(stop, Postponed) or (stop and has_pending_batch(run.db, run.id))
+    return conclude(config, run, stop, close=not can_go_on and (run.options.grade or bool(stop)))
+
+
+def conclude(config: Config, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
+    run.note(problem=stop and config.scrub(str(stop)))
+    run.note_what_answered()
+    found = results.work_out(run)
+    if close:
+        results.close(run, found)
+    return Outcome(run, found, stop)
+
+
+class Work:
+    def __init__(self, config: Config, run: Run, stack: AsyncExitStack, ask: bool) -> None:
+        self.config, self.run, self.stack, self.may_ask = config, run, stack, ask
+        self.agent: agents.Agent | None = None
+        self.desk: Desk | None = None
+        self.custom: CustomChecks | None = None
+        self.judge_stop: Unavailable | None = None
+        self.errors: list[str] | None = []  # None once the agent has answered.
+        self.reported_sha: str | None = run.row["git_sha"] if run.row["sha_source"] == "agent" else None
+        self.advance: Callable[[float], None]
+
+    async def do(self) -> None:
+        run, repeat = self.run, self.run.options.repeat
+        if run.options.grade and run.options.judge and any(case.criteria for case in run.cases):
+            await self._open_desk()
+        if names := {name for case in run.cases for name in case.checks}:
+            from tracegold.cases.custom import open_checks
+
+            self.custom = await self.stack.enter_async_context(open_checks(self.config, names))
+        await self._rounds(run.cases, range(1, repeat + 1), "cases")
+        if run.options.confirm and run.options.grade:
+            await self._rounds(self._newly_failing(), range(repeat + 1, repeat + 1 + CONFIRMING_TRIES), "confirming")
+
+    async def _open_desk(self) -> None:
+        run, judge = self.run, self.config.judge
+        if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
+            run.choose(rungs=judge.rungs, instructions=judge.instructions)  # From the first verdict on, they stay.
+        kept: dict[str, object] = {"instructions": run.options.instructions}
+        if run.options.concurrency and not any(rung.base_url for rung in run.options.rungs.values()):
+            kept["concurrency"] = run.options.concurrency
+        config = self.config.model_copy(update={"judge": judge.model_copy(update=kept)})
+        terms = Terms(run.options.batch, run.options.wait, run.options.max_cost)
+        self.desk = await self.stack.enter_async_context(open_desk(config, run.db, run.id, terms, run.options.rungs))
+        run.note(judge=json.dumps(self.desk.identity), judge_hash=self.desk.judge_hash)
+
+    def _newly_failing(self) -> list[Case]:
+        failed = {result.case_id for result in results.work_out(self.run) if result.status == "fail"}
+        last = {case_id: last_result(self.run.db, case_id) for case_id in failed}
+        extra = {case_id for case_id, attempt in self.run.answered() if attempt > self.run.options.repeat}
+        return [c for c in self.run.cases if c.id in extra or ((row := last.get(c.id)) and row["passed"] == 1)]
+
+    async def _rounds(self, cases: list[Case], attempts: range, label: str) -> None:
+        """Ask round by round. Live grading overlaps the asking; a batch waits for all of it."""
+        answered = self.run.answered()
+        ready = asyncio.Queue[Attempt | None]()
+        for case, attempt in ((case, attempt) for attempt in attempts for case in cases):
+            if (case.id, attempt) in answered:
+                ready.put_nowait((case, attempt))
+        batching = bool(self.desk and self.desk.terms.batch)
+        graders = 0 if batching else self.desk.concurrency if self.desk else self.config.agent.concurrency
+
+        async def ask_all() -> None:
+            try:
+                for attempt in attempts if self.may_ask else ():
+                    await self._ask_round([(c, attempt) for c in cases if (c.id, attempt) not in answered], ready)
+            finally:
+                for _ in range(graders):
+                    ready.put_nowait(None)
+
+        async def grade_as_they_come() -> None:
+            while attempt := await ready.get():
+                await self._grade([attempt])
+
+        with terminal.progress(label, len(cases) * len(attempts)) as self.advance:
+            await tasks.together([ask_all(), *(grade_as_they_come() for _ in range(graders))])
+            if batching:
+                await self._grade([waiting for _ in range(ready.qsize()) if (waiting := ready.get_nowait())])
+        if self.judge_stop:
+            raise self.judge_stop
+
+    async def _ask_round(self, missing: list[Attempt], ready: "asyncio.Queue[Attempt | None]") -> None:
+        async def ask(attempt: Attempt) -> None:
+            # At the spend cap the answers are still worth having: `grade` can finish without the agent.
+            if isinstance(self.judge_stop, Postponed) and not isinstance(self.judge_stop, OverBudget):
+                raise self.judge_stop
+            await self._ask(*attempt)
+            ready.put_nowait(attempt)
+
+        if missing:
+            self.agent = self.agent or await self.stack.enter_async_context(agents.open_agent(self.config, self.run.id))
+            await self.agent.reset()
+            await tasks.each(missing, ask, self.run.options.concurrency or self.config.agent.concurrency)
+
+    async def _ask(self, case: Case, attempt: int) -> None:
+        assert self.agent
+        answer = await self.agent.ask(case)
+        sha = self.config.scrub(answer.git_sha)
+        if sha and not self.reported_sha:
+            self.reported_sha = sha
+            self.run.note(git_sha=sha, sha_source="agent")
+        elif sha and sha != self.reported_sha:
+            raise Unavailable(
+                f"the agent's commit changed from {self.reported_sha:.7} to {sha:.7}, and a run never mixes two. "
+                "Run again once the deployment has settled."
+            )
+        self._save(case, attempt, answer)
+        if not answer.error:
+            self.errors = None
+        elif self.errors is not None:
+            self.errors.append(answer.error)
+            if self.errors == [answer.error] * HOPELESS_AFTER:
+                raise Unavailable(f"the agent fails every case alike ({answer.error}). Try `tracegold doctor`.")
+
+    def _save(self, case: Case, attempt: int, answer: Answer) -> None:
+        """The checks decide on the answer as it came. What is stored, and later judged, has our keys scrubbed."""
+        checks, whole = run_checks(case, answer), answer.model_dump()
+        if (stored := self.config.scrub(whole)) != whole:
+            # A detail may quote a key cut in two, which the scrubber would miss, so it is worded from the stored text.
+            worded = {check.name: check.detail for check in run_checks(case, Answer(**stored)) if check.detail}
+            for check in checks:
+                check.detail = check.detail and worded.get(check.name, f"{check.name} fails on one of our keys")
+        self.run.save_answer(case.id, attempt, stored, [check.model_dump() for check in checks])
+
+    async def _grade(self, attempts: list[Attempt]) -> None:
+        asked: list[tuple[Attempt, prompt.Question]] = []
+        for case, attempt in attempts:
+            if case.checks or (self.desk and case.criteria):
+                asked += [((case, attempt), question) for question in await self._open_questions(case, attempt)]
+
+        def settled(number: int, verdicts: list[Verdict]) -> None:
+            (case, attempt), question = asked[number]
+            self.run.save_verdicts(case.id, attempt, question, verdicts)
+
+        if self.desk and asked:
+            try:
+                await climb(self.desk, [question for _, question in asked], settled=settled)
+            except Unavailable as stop:
+                self.judge_stop = self.judge_stop or stop
+        self.advance(len(attempts))
+
+    async def _open_questions(self, case: Case, attempt: int) -> list[prompt.Question]:
+        answer, checks = self.run.answer(case.id, attempt)
+        if answer.error:
+            return []
+        if self.custom and case.checks and not any(check.name.startswith("checks.") for check in checks):
+            checks += await self.custom.run(case, answer)
+            self.run.save_answer(case.id, attempt, answer.model_dump(), [check.model_dump() for check in checks])
+        decided = self.run.decided(case.id, attempt)
+        return [q for q in prompt.questions(case, answer) if needs_judge(checks) and q.criterion not in decided]
