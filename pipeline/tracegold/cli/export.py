@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracegold.terminal import note, say
+
+
+@click.command("export")
+@click.option("--since", metavar="TIME", help="Like 7d, a date or a timestamp.  [default: the last export, else 7d]")
+@click.option("--until", metavar="TIME", help="Leave out traces that start at or after this.  [default: now]")
+@click.option(
+    "--from",
+    "paths",
+    multiple=True,
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Read saved observations or API pages, not a server. Repeatable.",
+)
+@click.option("--environment", "--env", "environments", multiple=True, help="Only this environment. Repeatable.")
+@click.option("--name", "names", multiple=True, help="Only traces with this name. Repeatable.")
+@click.option("--tag", "tags", multiple=True, help="Only traces with this tag. Repeat it to require several.")
+@click.option("--user", help="Only this user's traces.")
+@click.option("--score", "scores", multiple=True, metavar="TEST", help="Like thumbs, thumbs=down or 'helpfulness<0.5'.")
+@click.option("--rate", type=click.FloatRange(0.01, 100), default=100, help="Requests a second, at most.")
+def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
+    """Copy traces from Langfuse into the private store.
+
+    Each export goes on from where the last one with the same filters stopped. The store is in .tracegold/, which git
+    ignores, and a trace is erased from it 30 days after its export. Times are UTC unless they say otherwise.
+
+    \b
+    Example:
+      tracegold export --since 7d --environment production
+    """
+    import asyncio
+
+    from tracegold import config
+    from tracegold.traces.export import export
+    from tracegold.traces.saved import export_files
+    from tracegold.traces.select import ScoreTest, Selection, when
+
+    for flag in ("since", "until"):
+        filters[flag] = None if filters[flag] is None else when(filters[flag], f"--{flag}")
+    filters["scores"] = [ScoreTest.parse(text) for text in filters["scores"]]
+    wanted = Selection(**filters)
+    settings = config.load()
+    summary = export_files(settings, paths, wanted) if paths else asyncio.run(export(settings, wanted, rate))
+    for warning in summary.warnings:
+        note(f"warning: {warning}", "yellow")
+    if summary.unread:
+        note(f"To see why a trace could not be read, and the setting that mends it: tracegold traces {summary.unread}")
+    say(str(summary))
+    raise click.exceptions.Exit(summary.code)

@@ -1,0 +1,275 @@
+"""Langfuse's two read APIs behind one interface, and the probe that chooses between them.
+
+Both list *heads* (rows that name a trace) in a window of time, and then fetch whole traces, many at once.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from tracegold import clock, jsontext
+from tracegold.config import Config
+from tracegold.errors import Problem, Unavailable
+from tracegold.traces.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooMuch, connect
+from tracegold.traces.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, moment, scored
+from tracegold.traces.select import Selection
+
+ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
+DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.
+MAX_STRAIN = 10
+DAY = timedelta(days=1)
+
+
+class Window(NamedTuple):
+    start: datetime
+    end: datetime
+
+    def query(self, column: str) -> dict[str, str]:
+        return {f"from{column}": clock.stamp(self.start), f"to{column}": clock.stamp(self.end)}
+
+    def holds(self, value: Any) -> bool:
+        """A time that cannot be read is given the benefit of the doubt."""
+        time = moment(value)
+        return time is None or self.start <= time < self.end
+
+
+def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> Row:
+    return {"type": kind, "column": column, "operator": "any of", "value": list(values)}
+
+
+def _filter(*conditions: Row) -> str | None:
+    return json.dumps(conditions, separators=(",", ":")) if conditions else None
+
+
+class Api:
+    name: str
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.strain = 0  # Each step halves what one request asks for.
+        self.unreadable = 0  # Rows without an id.
+
+    def share(self, most: int) -> int:
+        return max(most >> self.strain, 1)
+
+    def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
+        """Pages of rows that name the traces active in a window. A trace may be named more than once."""
+        raise NotImplementedError
+
+    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
+        """Every observation of these traces."""
+        raise NotImplementedError
+
+    async def trace(self, trace_id: str) -> list[Row]:
+        """Every observation of one trace, of any age. Empty if there is no such trace."""
+        raise NotImplementedError
+
+    def around(self, heads: Sequence[Row]) -> dict[str, str]:
+        """A window wide enough for these traces' other observations, which may start long before or after."""
+        times = [time for head in heads for key in ("startTime", "endTime") if (time := moment(head.get(key)))]
+        margin = max(DAY / 2**self.strain, timedelta(hours=1))
+        return Window(min(times) - margin, max(times) + margin).query("StartTime") if times else {}
+
+    def observations(self, rows: list[Any]) -> list[Row]:
+        good = list(filter(is_observation, rows))
+        self.unreadable += len(rows) - len(good)
+        return good
+
+    async def gather(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[Row]]:
+        """Observations by trace. What is held at once is bounded, however large the traces are."""
+        found: dict[str, list[Row]] = {trace_id: [] for trace_id in ids}
+        before = self.client.received
+        async with aclosing(self.client.pages(path, **query)) as pages:
+            async for rows, _ in pages:
+                for row in self.observations(rows):
+                    if row["traceId"] in found:
+                        found[row["traceId"]].append(row)
+                    elif "page" in query:
+                        raise Rejected(f"Langfuse at {self.client.url} ignores filters on {path}.")
+                    else:
+                        before = self.client.received  # The server ignores the filter, and we hold little of this.
+                if self.client.received - before > MAX_PAGE_BYTES:
+                    raise TooMuch(f"the trace is larger than the limit of {MAX_PAGE_BYTES >> 20} MiB.")
+        return found
+
+    async def scores(self, **query: str) -> AsyncIterator[list[Scored]]:
+        """Pages of scores, from the newest endpoint that the server has. Raises Absent if it has none."""
+        choices: dict[str, Row] = {"/v3/scores": {"fields": "details,subject"}, "/v2/scores": {"page": 1}}
+        for path, paging in (choices | {"/scores": {"page": 1}}).items():
+            try:
+                async for rows, _ in self.client.pages(path, limit=self.share(100), **paging, **query):
+                    yield list(filter(None, map(scored, rows)))
+                return
+            except Absent:
+                if path == "/scores":
+                    raise
+
+
+class V4(Api):
+    name = "v4"
+    PATH = "/v2/observations"
+
+    async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
+        conditions = [_any_of("tags", wanted.tags, "arrayOptions")] if wanted.tags else []
+        if len(wanted.names) == 1:
+            conditions.append({"type": "string", "column": "traceName", "operator": "=", "value": wanted.names[0]})
+        query: Row = {"environment": list(wanted.environments), "userId": wanted.user, "sessionId": session}
+        query |= {"filter": _filter(*conditions), "limit": self.share(1000), **window.query("StartTime")}
+        # The second listing finds traces that have no root, and older ones that a late span has joined.
+        for root in ("true", "false"):
+            fields = "core,basic" if root == "true" or session else "core"
+            async for rows, _ in self.client.pages(self.PATH, isRootObservation=root, fields=fields, **query):
+                yield [row for row in filter(is_observation, rows) if window.holds(row.get("startTime"))]
+                if root == "true":  # The other rows are counted when their traces are fetched.
+                    self.observations(rows)
+
+    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
+        ids = [head["traceId"] for head in heads]
+        query: Row = {"filter": _filter(_any_of("traceId", ids)), **self.around(heads)}
+        return await self.gather(self.PATH, ids, fields=ALL_FIELDS, limit=self.share(1000), **query)
+
+    async def trace(self, trace_id: str) -> list[Row]:
+        while True:
+            try:
+                query: Row = {"traceId": trace_id, "fields": ALL_FIELDS, "limit": self.share(1000)}
+                return (await self.gather(self.PATH, [trace_id], **query))[trace_id]
+            except TooMuch:
+                if self.strain >= MAX_STRAIN:
+                    raise
+                self.strain += 2
+
+
+class Legacy(Api):
+    name = "legacy"
+    batches = True  # Until the server shows that it cannot filter by many traces, as those before 3.120 cannot.
+
+    async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
+        query: Row = {"environment": list(wanted.environments), "userId": wanted.user, "tags": list(wanted.tags)}
+        query |= {"name": wanted.names[0] if len(wanted.names) == 1 else None, "sessionId": session}
+        query |= {"orderBy": "timestamp.asc", "fields": "core,io,observations", **window.query("Timestamp")}
+        seen: set[str] = set()
+        divisible, meta = window.end - window.start > timedelta(milliseconds=2), Row()
+        async with aclosing(self.client.pages("/traces", page=1, limit=self.share(100), **query)) as pages:
+            async for rows, meta in pages:
+                traces = list(filter(is_legacy_trace, rows))
+                self.unreadable += len(rows) - len(traces)
+                seen.update(str(row.get("id") or id(row)) if isinstance(row, dict) else str(id(row)) for row in rows)
+                inside = [trace for trace in traces if window.holds(trace["timestamp"])]
+                divisible &= len(inside) == len(traces)  # Halving is no help if the server ignores the window.
+                yield [legacy_root(trace) | {"children": trace.get("observations")} for trace in inside]
+                if divisible and (meta.get("totalPages") or 0) > DEEPEST_PAGE:
+                    break
+        # Numbered pages have no tie-breaker, so a row can slip between two of them. The count shows it.
+        if divisible and (meta.get("totalPages") or 0) > 1 and len(seen) < (meta.get("totalItems") or 0):
+            middle = clock.parse(clock.stamp(window.start + (window.end - window.start) / 2))
+            for half in (Window(window.start, middle), Window(middle, window.end)):
+                async for heads in self.heads(half, wanted, session):
+                    yield heads
+
+    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
+        ids = [head["traceId"] for head in heads]
+        found: dict[str, list[Row]] = defaultdict(list)
+        before = self.client.received
+        if self.batches:
+            query: Row = {"filter": _filter(_any_of("traceId", ids)), **self.around(heads)}
+            try:
+                found = await self.gather("/observations", ids, page=1, limit=self.share(100), **query)
+            except (Absent, Rejected):
+                self.batches, before = False, self.client.received
+        for head in heads:
+            root = dict(head)
+            named, rows = root.pop("children"), found[root["traceId"]]
+            whole = self.batches and {row["id"] for row in rows} >= {id for id in named or [] if isinstance(id, str)}
+            found[root["traceId"]] = [root, *rows] if whole else await self.trace(root["traceId"]) or [root]
+            if len(heads) > 1 and self.client.received - before > MAX_PAGE_BYTES:
+                raise TooMuch("these traces are too large to hold at once.")
+        return found
+
+    async def trace(self, trace_id: str) -> list[Row]:
+        try:
+            trace = await self.client.get(f"/traces/{quote(trace_id, safe='')}")
+        except Absent:
+            return []
+        if not is_legacy_trace(trace) or trace["id"] != trace_id:
+            return []
+        return [legacy_root(trace), *self.observations(trace.get("observations") or [])]
+
+
+APIS = {"v4": V4, "legacy": Legacy}
+
+
+def last_week(end: datetime | None = None) -> Window:
+    end = end or datetime.now(UTC)
+    return Window(end - 7 * DAY, end)
+
+
+async def has_legacy_traces(client: Client, window: Window) -> bool | None:
+    """None if the server does not have the legacy API."""
+    try:
+        return bool((await client.rows("/traces", limit=1, fields="core", **window.query("Timestamp")))[0])
+    except Absent:
+        return None
+    except TooMuch:
+        return True
+
+
+async def probe(client: Client, window: Window) -> Api:
+    """The API that holds the server's traces. Its version does not tell: that depends on its write mode."""
+    if client.config.langfuse.api != "auto":
+        return APIS[client.config.langfuse.api](client)
+    legacy = await has_legacy_traces(client, window)
+    if legacy is None:
+        return V4(client)
+    if not legacy:
+        # A v4 server in legacy write mode has both APIs, and its new one answers 200 with no rows.
+        try:
+            if (await client.rows(V4.PATH, limit=1, fields="core", **window.query("StartTime")))[0]:
+                return V4(client)
+        except Unavailable:
+            pass  # Each v3 release has its own way to say that it lacks this endpoint.
+    return Legacy(client)
+
+
+async def require_right_api(api: Api, window: Window) -> None:
+    """Call this after finding nothing, so that the wrong API does not pass for a quiet day."""
+    if api.client.config.langfuse.api == "v4" and await has_legacy_traces(api.client, window):
+        raise Problem(
+            f"Langfuse at {api.client.url} has traces that its v4 API does not show: it is in legacy write mode. "
+            'Remove api = "v4" from [langfuse] in tracegold.toml.'
+        )
+
+
+async def check(config: Config) -> str:
+    """For `doctor`: one line about a Langfuse that works. Raises a Problem that says how to mend one that does not."""
+    window = last_week()
+    async with connect(config) as client:
+        api = await probe(client, window)
+        path, column = (V4.PATH, "StartTime") if isinstance(api, V4) else ("/traces", "Timestamp")
+        rows, _ = await client.rows(path, limit=1, fields="core", **window.query(column))
+        if not rows:
+            await require_right_api(api, window)
+    return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"
+
+
+async def items_of(client: Client, dataset: str) -> list[Row]:
+    pages = client.pages("/dataset-items", datasetName=dataset, page=1, limit=100)
+    rows = [row async for page, _ in pages for row in page if isinstance(row, dict)]
+    return list({str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}.values())
+
+
+async def dataset_items(config: Config, name: str) -> list[Row]:
+    """A dataset's active items as Langfuse serves them (`id`, `input`, `expectedOutput`, `metadata`), oldest first."""
+    async with connect(config) as client:
+        try:
+            items = await items_of(client, name)
+        except Absent:
+            raise Problem(f"Langfuse at {client.url} has no dataset {name!r}. Check the name and the keys.") from None
+    active = [item for item in items if item.get("status") != "ARCHIVED"]
+    try:
+        return list(jsontext.loads(json.dumps(sorted(active, key=lambda item: str(item.get("createdAt"))))))
+    except ValueError as error:
+        raise Problem(f"dataset {name!r} has an item that is {error}. Archive that item.") from None

@@ -1,0 +1,180 @@
+"""Requests to Langfuse: one at a time, paced, retried, and every refusal put into words."""
+
+import asyncio
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from tracegold import net
+from tracegold.config import Config, env, expand
+from tracegold.errors import CallFailed, Problem, Unavailable
+from tracegold.terminal import one_line
+from tracegold.traces.link import site
+
+MAX_PAGE_BYTES = 24 * 2**20
+RATE = 100.0  # Requests a second, at most.
+SLOW = 2  # Seconds. After a reply this slow, the server gets as long again to itself.
+TIMEOUT = 60
+TRIES = 4
+BUSY_TRIES = 7
+WHERE = "Check LANGFUSE_BASE_URL: it is the address of Langfuse's start page."
+
+
+class Down(Unavailable):
+    """No usable reply, after several tries."""
+
+
+class Absent(Unavailable):
+    """The server has no such endpoint or record."""
+
+
+class Rejected(Unavailable):
+    """The server does not accept this request."""
+
+
+class TooMuch(Unavailable):
+    """The request asks for more than the server or we can handle at once. A smaller one may work."""
+
+
+REFUSALS: dict[int, tuple[type[Unavailable], str]] = {
+    **dict.fromkeys([401, 403], (Unavailable, "Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to a project's keys.")),
+    **dict.fromkeys([404, 405, 410, 501], (Absent, WHERE)),
+    **dict.fromkeys([413, 414, 422, 431, 504], (TooMuch, "Try again when the server is less busy.")),
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    url: str
+    public_key: str
+    secret_key: str
+
+
+def access(config: Config) -> Access:
+    """The server and its keys, or a Problem that names what is not set. It sends nothing."""
+    if not config.langfuse.base_url:
+        raise Problem("no Langfuse to ask: set LANGFUSE_BASE_URL, like http://127.0.0.1:3000. There is no default.")
+    keys = {f"LANGFUSE_{kind}_KEY": env(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") for kind in ("PUBLIC", "SECRET")}
+    if missing := [name for name, key in keys.items() if not key]:
+        raise Problem(f"set {' and '.join(missing)}, in the environment or .env. See your Langfuse project's settings.")
+    url = type(config.langfuse).read({"base_url": expand(config.langfuse.base_url)}, "langfuse").base_url
+    return Access(site(str(url)), *map(str, keys.values()))
+
+
+class Client:
+    def __init__(self, config: Config, http: httpx.AsyncClient, url: str, rate: float) -> None:
+        self.config, self.http, self.url = config, http, url
+        self.gap = 1 / rate
+        self.not_before = 0.0
+        self.received = 0  # Bytes so far.
+
+    async def get(self, path: str, **query: Any) -> dict[str, Any]:
+        """Parameters that are None or empty are left out."""
+        return await self.send("GET", path, params={key: value for key, value in query.items() if value})
+
+    async def rows(self, path: str, **query: Any) -> tuple[list[Any], dict[str, Any]]:
+        """One page of a listing, and what the server says about the rest."""
+        page = await self.get(path, **query)
+        if not isinstance(page.get("data"), list):
+            raise Unavailable(f"{self.url} answered {path} with JSON that is not Langfuse's. {WHERE}")
+        return page["data"], page["meta"] if isinstance(page.get("meta"), dict) else {}
+
+    async def pages(self, path: str, **query: Any) -> AsyncIterator[tuple[list[Any], dict[str, Any]]]:
+        """Every page of a listing, by number if `page` is given and else by cursor."""
+        cursors = set()
+        while True:
+            rows, meta = await self.rows(path, **query)
+            yield rows, meta
+            if "page" in query:
+                last = meta.get("totalPages")
+                if not rows or (query["page"] >= last if isinstance(last, int) else len(rows) < query["limit"]):
+                    return
+                query["page"] += 1
+            elif not (cursor := meta.get("cursor")):  # Only this ends a listing: an empty page does not.
+                return
+            elif str(cursor) in cursors:
+                raise Unavailable(f"{self.url} sends the same page of {path} again and again. Check its proxy's cache.")
+            else:
+                cursors.add(str(cursor))
+                query["cursor"] = cursor
+
+    async def send(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        """Everything that we send is safe to send twice."""
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                reply, body = await self._exchange(method, path, options)
+            except httpx.HTTPError as error:
+                if tries == TRIES:
+                    why = str(error) or type(error).__name__
+                    raise Down(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {WHERE}") from None
+                await net.pause("Langfuse", tries - 1)
+                continue
+            status = reply.status_code
+            passing = status in (408, 429) or (status >= 500 and status not in REFUSALS)
+            if not passing:
+                return self._understood(path, reply, body)
+            if tries >= (BUSY_TRIES if status == 429 else TRIES):
+                raise Down(f"{self._refusal(path, reply, body)} It did so {tries} times. Try again later.")
+            await net.pause("Langfuse", tries - 1, reply.headers)
+
+    async def _exchange(self, method: str, path: str, options: dict[str, Any]) -> tuple[httpx.Response, bytes]:
+        await asyncio.sleep(max(self.not_before - time.monotonic(), 0))
+        began, worked = time.monotonic(), time.process_time()
+        try:
+            async with (
+                asyncio.timeout(TIMEOUT),
+                self.http.stream(method, f"{self.url}/api/public{path}", **options) as reply,
+            ):
+                body = await net.read(reply.aiter_bytes(), MAX_PAGE_BYTES)
+        except TimeoutError:
+            raise TooMuch(f"Langfuse at {self.url} gave no reply to {path} in {TIMEOUT} s. Try again later.") from None
+        except CallFailed as error:
+            raise TooMuch(f"Langfuse at {self.url} sent a {error}.") from None
+        finally:
+            waited = time.monotonic() - began - (time.process_time() - worked)
+            self.not_before = max(began + self.gap, time.monotonic() + waited if waited > SLOW else 0)
+        self.received += len(body)
+        return reply, body
+
+    def _understood(self, path: str, reply: httpx.Response, body: bytes) -> dict[str, Any]:
+        if reply.is_redirect:
+            target = net.public(reply.headers.get("location", "")).removeprefix("://")
+            raise Unavailable(f"{self.url} redirects {path} to {target}. {WHERE} A sign-in proxy must let /api by.")
+        if not reply.is_success:
+            kind, remedy = REFUSALS.get(reply.status_code, (Rejected, "Check the server's log and version."))
+            raise kind(f"{self._refusal(path, reply, body)} {remedy}")
+        try:
+            value = json.loads(body.decode(errors="replace"), parse_constant=str)
+        except RecursionError:
+            raise TooMuch(f"Langfuse at {self.url} sent JSON that is nested too deeply to read.") from None
+        except ValueError:
+            value = None
+        if not isinstance(value, dict):
+            what = "an HTML page" if body.lstrip().startswith(b"<") else "something other than Langfuse's JSON"
+            raise Unavailable(f"{self.url} answered {path} with {what}. {WHERE} A sign-in proxy must let /api by.")
+        return value
+
+    def _refusal(self, path: str, reply: httpx.Response, body: bytes) -> str:
+        try:
+            said = json.loads(body)
+            issues = said.get("error") if isinstance(said.get("error"), list) else []
+            words = ": ".join([said["message"], *(issue["message"] for issue in issues[:1])])
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            words = "an HTML page" if body.lstrip().startswith(b"<") else reply.reason_phrase
+        words = one_line(self.config.scrub(words), 160).rstrip(".")
+        did = "refused the keys" if reply.status_code in (401, 403) else f"answered {path}"
+        return f"Langfuse at {self.url} {did} with HTTP {reply.status_code} ({words})."
+
+
+@asynccontextmanager
+async def connect(config: Config, rate: float = RATE) -> AsyncIterator[Client]:
+    server = access(config)
+    async with net.client(server.url, auth=(server.public_key, server.secret_key)) as http:
+        yield Client(config, http, server.url, rate)

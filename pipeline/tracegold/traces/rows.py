@@ -1,0 +1,95 @@
+"""Langfuse's rows, of either API, brought to one shape: observations grouped by trace, and scores."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from tracegold import clock, jsontext
+from tracegold.records import Score
+
+Row = dict[str, Any]
+TRACE_FIELDS = ["environment", "userId", "sessionId", "tags", "release", "version"]
+
+
+class Scored(NamedTuple):
+    """A score, and the trace or session that it is about."""
+
+    id: str
+    trace_id: str | None
+    session_id: str | None
+    score: Score
+
+
+def _is_id(value: Any) -> bool:
+    return isinstance(value, str) and value.isprintable() and bool(value)
+
+
+def is_observation(row: Any) -> bool:
+    return isinstance(row, dict) and _is_id(row.get("id")) and _is_id(row.get("traceId"))
+
+
+def is_legacy_trace(row: Any) -> bool:
+    return isinstance(row, dict) and _is_id(row.get("id")) and "timestamp" in row and "traceId" not in row
+
+
+def moment(value: Any) -> datetime | None:
+    try:
+        return clock.parse(value)
+    except (ValueError, TypeError):
+        return None
+
+
+def distinct(rows: Iterable[Row]) -> list[Row]:
+    """One row for each observation, in a fixed order. Of a span that was sent twice, the later version stays."""
+
+    def version(row: Row) -> tuple[str, bool, bool]:
+        return str(row.get("updatedAt") or ""), bool(row.get("endTime")), row.get("output") is not None
+
+    kept: dict[str, Row] = {}
+    for row in rows:
+        old = kept.get(row["id"])
+        if old is None:
+            kept[row["id"]] = row
+        else:  # A page saved without some field groups must not wipe them.
+            kept[row["id"]] = old | row if version(row) >= version(old) else row | old
+    return sorted(kept.values(), key=lambda row: (str(row.get("startTime")), row["id"]))
+
+
+def legacy_root(trace: Row) -> Row:
+    """A legacy trace's own fields as an observation: the root that Langfuse itself makes when it moves to v4."""
+    root = {key: trace.get(key) for key in ["name", "input", "output", "metadata", "updatedAt", *TRACE_FIELDS]}
+    root |= {"id": f"t-{trace['id']}", "traceId": trace["id"], "traceName": trace.get("name"), "type": "SPAN"}
+    return root | {"startTime": trace.get("timestamp"), "parentObservationId": None, "isRootObservation": True}
+
+
+def adopted(rows: list[Row]) -> list[Row]:
+    """Hang a legacy trace's top-level observations under its root, which lasts as long as they do."""
+    root = next((row for row in rows if row["id"] == f"t-{row['traceId']}"), None)
+    if root is None:
+        return rows
+    ends = [row["endTime"] for row in rows if isinstance(row.get("endTime"), str)]
+    under = {"parentObservationId": root["id"]}
+    children = [row if row.get("parentObservationId") else row | under for row in rows if row is not root]
+    return [root | {"endTime": max(ends, default=None)}, *children]
+
+
+def scored(row: Any) -> Scored | None:
+    """A score of any API version. None if it is unreadable or about something else, such as an experiment."""
+    if not isinstance(row, dict) or not isinstance(row.get("name"), str):
+        return None
+    subject = row["subject"] if isinstance(row.get("subject"), dict) else {}
+    kind = str(subject.get("kind")).lower()
+    trace_id = subject.get("id") if kind == "trace" else subject.get("traceId") or row.get("traceId")
+    session_id = subject.get("id") if kind == "session" else row.get("sessionId")
+    value, data_type = row.get("value"), row.get("dataType")
+    if data_type == "BOOLEAN" and value in (0, 1):
+        value = bool(value)
+    elif data_type != "NUMERIC" and row.get("stringValue"):
+        value = row["stringValue"]
+    if not (_is_id(trace_id) or _is_id(session_id)) or isinstance(value, dict | list):
+        return None
+    texts = {"name": row["name"], "data_type": data_type, "source": row.get("source"), "comment": row.get("comment")}
+    fields = {key: text for key, text in texts.items() if isinstance(text, str)} | {"value": value}
+    score = Score.model_validate(jsontext.map_text(fields, jsontext.encodable))
+    score_id = row["id"] if _is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
+    return Scored(score_id, trace_id, None, score) if _is_id(trace_id) else Scored(score_id, None, session_id, score)
