@@ -7,7 +7,7 @@ them differ in little but the names of the same few fields, and traces mix those
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegold.messages.values import decoded, first, parsed, word
+from tracegold.messages.values import decoded, first, parsed, revived, word
 
 ROLES = {
     **dict.fromkeys(["user", "human"], "user"),
@@ -17,7 +17,18 @@ ROLES = {
 }
 BODY = ("content", "parts", "blocks", "contents", "_content", "text", "message")
 # Where a request, a response or a graph's state keeps its messages.
-HOLDERS = ("messages", "choices", "candidates", "contents", "message", "output", "input", "generations", "replies")
+HOLDERS = (
+    "messages",
+    "choices",
+    "candidates",
+    "contents",
+    "message",
+    "output",
+    "input",
+    "generations",
+    "replies",
+    "content",
+)
 
 NAME = ("name", "tool_name", "toolName", "tool")
 ARGS = ("args", "arguments", "input", "tool_input", "tool_kwargs", "tool_args", "parameters", "params", "action")
@@ -26,8 +37,9 @@ RESULT = ("result", "response", "output", "observation", "content")
 CALL_BOXES = ("function", "functionCall", "function_call", "toolUse", "tool_call", "custom")
 RESULT_BOXES = ("functionResponse", "function_response", "toolResult", "tool_call_result")
 CALL_KINDS = ("_call", "-call", "tool_use")
-RESULT_KINDS = ("tool_result", "tool-result", "_call_response", "_call_output", "tool-return", "function_result")
-TEXT_KINDS = frozenset(["", "text", "input_text", "output_text", "refusal"])
+RESULT_KINDS = ("tool_result", "tool-result", "_call_response", "_call_output", "_call_result", "tool-return")
+ITEM_KINDS = CALL_KINDS + RESULT_KINDS
+TEXT_KINDS = frozenset(["", "text", "input_text", "output_text", "text_content", "text_block", "refusal"])
 SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 ENCODED_PARTS = ('[{"text"', '[{"toolUse"', '[{"toolResult"', '[{"type"', '[{"reasoningContent"')
 DEEPEST = 8  # No shape wraps its messages more often.
@@ -94,6 +106,8 @@ def read_result(value: Any) -> Any:
         value = decoded(value)
         if isinstance(value, dict) and "content" in value and ("tool_call_id" in value or "isError" in value):
             value = value["content"]
+        elif isinstance(value, dict) and "raw_output" in value and "tool_name" in value:
+            value = value["raw_output"]
         elif isinstance(value, dict) and value.keys() == {"type", "value"} and value["type"] in ("json", "text"):
             value = value["value"]
         elif isinstance(value, list) and value and all(map(_is_text_block, value)):
@@ -114,6 +128,8 @@ def _is_text_block(block: Any) -> bool:
 def _gather(value: Any, chat: Chat, depth: int) -> None:
     if depth > DEEPEST:
         return
+    if isinstance(value, str):
+        value = revived(value)
     if isinstance(value, dict):
         role = value.get("role")
         if role := (isinstance(role, str) and ROLES.get(role)) or _role(value := _unboxed(value)):
@@ -142,7 +158,7 @@ def _role(fields: dict[str, Any]) -> str:
     if name := word(fields, ("role", "_role")):
         return ROLES.get(name.lower().rpartition(".")[2], "")
     if "content" in fields and (name := word(fields, ("type",))):
-        return ROLES.get(name.lower().removesuffix("chunk").removesuffix("message"), "")
+        return ROLES.get(name.lower().replace("_", "").removesuffix("chunk").removesuffix("message"), "")
     if "finish_reason" in fields and isinstance(fields.get("message"), str):
         return "assistant"  # OpenTelemetry's choice event.
     return ""
@@ -150,16 +166,15 @@ def _role(fields: dict[str, Any]) -> str:
 
 def _open(fields: dict[str, Any], chat: Chat, depth: int) -> None:
     """Read something that is not a message: an item that stands between messages, or a holder of messages."""
-    if word(fields, ("type",)).endswith(CALL_KINDS + RESULT_KINDS):
+    if word(fields, ("type",)).endswith(ITEM_KINDS):
         _add("assistant", {"content": [fields]}, chat)
         return
     chat.model = word(fields, ("model", "modelVersion", "model_version")) or chat.model
-    config = fields.get("config")
-    offered = first(config if isinstance(config, dict) and "tools" in config else fields, ("tools", "functions"))
-    if isinstance(offered, list):
-        chat.tools = offered
+    for settings in (fields, fields.get("config"), fields.get("kwargs")):
+        if isinstance(settings, dict) and isinstance(offered := first(settings, ("tools", "functions")), list):
+            chat.tools = offered or chat.tools
     before = len(chat.messages)
-    for key in (*HOLDERS, "content"):
+    for key in HOLDERS:
         if (held := fields.get(key)) and not isinstance(held, str):
             # Several choices are alternatives, of which an application shows the first.
             _gather(held[:1] if key in ("choices", "candidates") and isinstance(held, list) else held, chat, depth + 1)
@@ -220,7 +235,7 @@ def _fill(message: Message, body: Any) -> None:
 
 
 def _add_part(message: Message, part: dict[str, Any], texts: list[str]) -> None:
-    kind = word(part, ("type", "block_type", "part_kind"))
+    kind = word(part, ("block_type", "part_kind", "type"))
     if kind in TEXT_KINDS and (text := word(part, ("text", "content", "refusal") if kind else ("text",))):
         if not part.get("thought"):
             texts.append(text)

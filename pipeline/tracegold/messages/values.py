@@ -3,13 +3,21 @@
 import ast
 import json
 import math
+import re
 import warnings
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from tracegold.jsontext import MAX_DEPTH, encodable
 
-LONGEST_LITERAL = 100_000  # Python's parser needs some hundred bytes of memory for each character.
+PRINTED = re.compile(r"\[?[A-Z]\w*\(\s*\w+=|[a-z_]+=[\['\"<]")
+# A string, to be passed over; an enum or an object in angle brackets; the gap between two of pydantic's `name=value`.
+NOT_PYTHON = re.compile(
+    r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|<[\w.]+: ('\w*')>|(<(?:[^<>]|<[^<>]*+>)*+>)|(?<![,(\s])( )(?=\w+=)"""
+)
+WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
+LONGEST_PRINTED = 200_000  # Python's parser needs up to some hundred bytes of memory for each character.
 DEEPEST = MAX_DEPTH - 10  # Our records wrap a value in a few levels.
 TOO_DEEP = "[nested too deeply]"
 
@@ -21,13 +29,50 @@ def parsed(value: Any) -> Any:
     try:
         return json.loads(value)
     except (ValueError, RecursionError):
-        if len(value) > LONGEST_LITERAL or not value.startswith(("{'", "[{'", "['")):
-            return value
+        return _python(value, value) if value.startswith(("{'", "[{'", "['")) else value
+
+
+def revived(value: Any) -> Any:
+    """Like `parsed`, also for an object that Python printed: `TextBlock(text='Hi')` gives its fields and a `type`.
+
+    Instrumentation falls back on `repr` for whatever it cannot serialise. The text is parsed, never run.
+    """
+    if isinstance(value, str) and (found := PRINTED.match(value)):
+        return _python(value if "(" in found[0] else f"dict({value})", value)
+    return parsed(value)
+
+
+def _python(source: str, otherwise: str) -> Any:
+    if len(source) > LONGEST_PRINTED:
+        return otherwise
+    source = NOT_PYTHON.sub(lambda found: found[1] or (found[2] and "None") or (found[3] and ",") or found[0], source)
     try:
-        with warnings.catch_warnings(action="ignore"):  # A stray backslash would put the text on stderr.
-            return ast.literal_eval(value)
+        with warnings.catch_warnings(action="ignore"):  # A stray backslash would put a customer's text on stderr.
+            return _value(ast.parse(source, mode="eval").body)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value
+        return otherwise
+
+
+def _value(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant():
+            return node.value
+        case ast.List() | ast.Tuple() | ast.Set():
+            return [_value(item) for item in node.elts]
+        case ast.Dict():
+            return {str(_value(key)): _value(item) for key, item in zip(node.keys, node.values, strict=True)}
+        case ast.Call(func=ast.Name(name), args=[]):
+            fields = {str(keyword.arg): _value(keyword.value) for keyword in node.keywords}
+            return fields if name == "dict" else {"type": slug(name), **fields}
+        case ast.Call():
+            return ast.unparse(node)  # Decimal('39.90'), datetime.date(2027, 1, 2)
+    return ast.literal_eval(node) if node else None
+
+
+@lru_cache(maxsize=4096)
+def slug(name: str) -> str:
+    """A name in snake case, however it was written."""
+    return WORD_START.sub("_", name).strip("_").lower()
 
 
 def decoded(value: Any) -> Any:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict, deque
 from typing import Any
 
 from tracegold.messages.reply import calls_in, last_turn
-from tracegold.messages.shapes import Call, read_call, read_chat
-from tracegold.messages.values import decoded, first, word
+from tracegold.messages.shapes import Call, read_call, read_chat, read_result
+from tracegold.messages.values import decoded, first, slug, word
 from tracegold.traces.spans import Span
 
 CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
@@ -19,8 +19,8 @@ STEERS = re.compile(
     r"|(delegate|transfer|forward)_task_to_members?"
 )
 HANDS_OFF = re.compile(r"(?:transfer|transfer_back|hand_?off|delegate)_to_(\w+)")
+ACCEPTED = ("Returning structured response", "Successfully validated")
 PERSON = re.compile(r"human|live_|operator|person|staff|representative")
-NOT_WORD = re.compile(r"[\W_]+")
 
 
 def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
@@ -41,53 +41,55 @@ def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
 
 def submitted(calls: list[Call]) -> Any:
     """The answer that the last call handed in, if it was one that ends the run."""
-    if not calls or not SUBMITS.fullmatch(_slug(calls[-1].name)) or not (args := calls[-1].args):
+    if not calls or not SUBMITS.fullmatch(slug(calls[-1].name)) or not (args := calls[-1].args):
         return None
     return next(iter(args.values())) if isinstance(args, dict) and len(args) == 1 else args
 
 
-def own_calls(calls: list[Call], spans: list[Span]) -> list[Call]:
+def own_calls(calls: list[Call], spans: list[Span], answer: Any) -> list[Call]:
     """Without the calls by which a framework hands off, or takes in the final answer or structured output."""
-    verdicts = {name: _slug(name) for name in {call.name for call in calls}}
-    hands_off = any(HANDS_OFF.fullmatch(slug) for slug in verdicts.values())
-    agents = {_slug(span.name) for span in spans if not span.is_tool} if hands_off else set()
-    return [call for call in calls if not _is_control(call, verdicts[call.name], agents)]
+    hands_off = any(HANDS_OFF.fullmatch(slug(call.name)) for call in calls)
+    agents = {slug(span.name) for span in spans if not span.is_tool} if hands_off else set()
+    return [call for call in calls if not _steers(call, agents) and not _hands_in(call, answer)]
 
 
-def _is_control(call: Call, slug: str, agents: set[str]) -> bool:
-    if SUBMITS.fullmatch(slug) or STEERS.fullmatch(slug):
-        return True
-    if found := HANDS_OFF.fullmatch(slug):
+def _steers(call: Call, agents: set[str]) -> bool:
+    if found := HANDS_OFF.fullmatch(name := slug(call.name)):
         # transfer_to_savings(amount) moves money and transfer_to_human() escalates: both are the agent's own.
         target = found[1]
         return target in agents or (not PERSON.search(target) and (not call.args or target.endswith("agent")))
-    # Structured output is asked for as a tool named after the schema's class, which nothing ever runs.
-    if isinstance(call.result, str):
-        return call.result.startswith("Returning structured response")
-    return call.result is None and call.name[:1].isupper() and call.name.isalnum() and not call.ran
+    return bool(STEERS.fullmatch(name))
 
 
-def _slug(name: str) -> str:
-    return NOT_WORD.sub("_", name.lower()).strip("_")
+def _hands_in(call: Call, answer: Any) -> bool:
+    result = read_result(call.result) if call.name[:1].isupper() else call.result
+    if SUBMITS.fullmatch(slug(call.name)) or (isinstance(result, str) and result.startswith(ACCEPTED)):
+        return True
+    unanswered = result is None and not call.ran
+    if answer is None or not (unanswered or call.name == "submit"):
+        return False
+    # Structured output is asked for as a tool that nothing ever runs, often named after the schema's class.
+    holds_answer = call.args == answer or (isinstance(call.args, dict) and answer in call.args.values())
+    return holds_answer or (call.name[:1].isupper() and call.name.isalnum())
 
 
 def _requests(generations: list[Span]) -> list[tuple[Span, Call]]:
     """The calls in each generation's output, after those of this turn that only the last prompt shows."""
     asked: list[tuple[Span, Call]] = []
-    known: dict[str, Call] = {}
+    known: dict[Any, Span] = {}
     for span in generations:
         for call in calls_in(span.reply.messages):
-            twin = known.get(call.id)  # Two instrumentations of one request record the same id twice.
-            if not (call.id and twin and twin.name == call.name and twin.args == call.args):
-                known[call.id] = call
+            # Two instrumentations of one request record the same id twice, or with no ids the same stretch of time.
+            twin = known.get(key := (call.id, _by_arguments(call)))
+            if twin is None or twin is span or not (call.id or span.start < twin.end):
+                known[key] = span
                 asked.append((span, call))
     last = next((span for span in reversed(generations) if not span.helping and span.prompt.messages), None)
     if last is None:
         return asked
-    shown = calls_in(last_turn(last.prompt.messages))
     counts = Counter(call.name for span, call in asked if span is not last)
     missing = []
-    for call in reversed(shown):
+    for call in reversed(calls_in(last_turn(last.prompt.messages))):
         counts[call.name] -= 1
         if counts[call.name] < 0:
             missing.append((generations[0], call))
@@ -100,14 +102,39 @@ def _is_echo(span: Span) -> bool:
 
 
 def _execution(span: Span) -> Call:
-    args = span.input
-    if isinstance(args, dict) and isinstance(kwargs := args.get("kwargs"), dict):
-        positional = args.get("args")
-        args = {"args": positional, **kwargs} if positional else kwargs
     result = span.output
     if result is None and span.failed:
         result = word(span.row, ("statusMessage",)) or None
-    return Call(span.tool_name, word(span.metadata, CALL_ID), {} if args is None else args, result, ran=True)
+    elif isinstance(result, dict) and result.keys() == {"message", "id"}:
+        result = result["message"]  # OpenTelemetry's choice event.
+    elif isinstance(result, dict) and "response" in result and result.get("name") == span.tool_name:
+        result = result["response"]
+    elif isinstance(result, list) and len(result) == 1:
+        carried = [carried for message in read_chat(result).messages for carried in message.results]
+        result = carried[0].result if carried else result
+    return Call(span.tool_name, word(span.metadata, CALL_ID), _arguments(span), result, ran=True)
+
+
+def _arguments(span: Span) -> Any:
+    match span.input:
+        case None:
+            return {}
+        case {"kwargs": dict(named)} as given:
+            positional = given.get("args")
+            if not positional or not isinstance(positional, list):
+                return named
+            if len(positional) == 1 and isinstance(positional[0], dict) and not named:
+                return positional[0]
+            schema = decoded(span.metadata.get("attributes.tool.parameters"))
+            names = schema.get("properties", schema) if isinstance(schema, dict) else None
+            if isinstance(names, dict) and len(names) >= len(positional):
+                return dict(zip(names, positional, strict=False)) | named
+            return {"args": positional, **named}
+        case [{"role": "tool", "content": content}]:
+            return decoded(content)
+        case [{"parts": [{"type": "tool_call"} as request]}] | ({"type": "tool_call"} as request):
+            return read_call(request).args
+    return span.input
 
 
 def _join(asked: list[Call], ran: list[tuple[Span, Call]]) -> list[tuple[Span, Call]]:
@@ -139,7 +166,7 @@ def _by_arguments(call: Call) -> Any:
 
 
 def _by_name(call: Call) -> Any:
-    return _slug(call.name)
+    return slug(call.name)
 
 
 def _by_values(call: Call) -> Any:
@@ -158,7 +185,12 @@ def _add_results(asked: list[Call], generations: list[Span]) -> None:
         if call.result is None:
             waiting[call.id, _by_arguments(call)].append(call)
     for span in reversed(generations):
-        for shown in reversed(calls_in(last_turn(span.prompt.messages))):
+        messages = span.prompt.messages
+        # A framework may follow a result with words of its own, under the user's role. An earlier turn ended in text.
+        start = max(
+            (i for i, m in enumerate(messages) if m.role == "assistant" and not m.calls and not m.results), default=0
+        )
+        for shown in reversed(calls_in(last_turn(messages)) or calls_in(messages[start:])):
             key = (shown.id, _by_arguments(shown))
             key = key if key in waiting else ("", key[1])
             if shown.result is not None and key in waiting:

@@ -6,35 +6,42 @@ Two kinds of evidence decide: the name of a field, and whether the model was giv
 import json
 import re
 from collections import deque
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tracegold.messages.reply import final_text, last_turn
 from tracegold.messages.shapes import Message, read_chat
-from tracegold.messages.values import parsed
+from tracegold.messages.values import revived, slug
 
 # Names that settle the matter, best first, and names that count only when the model's own text does not.
 QUESTION = (
-    *("usermessage", "usermsg", "userinput", "userquery", "userquestion", "userprompt", "newmessage", "question"),
-    *("query", "querystr", "message", "utterance", "input", "task"),
+    re.compile(r"(user|customer|human|new)_(message|msg|input|query|question|prompt|request|text)"),
+    re.compile(r"question|query(_str)?|message|utterance"),
+    re.compile(r"input|task"),
 )
-MAYBE_QUESTION = ("prompt", "msg", "text", "content", "request", "q", "inputs")
-ANSWER = ("finalanswer", "finalresponse", "finaloutput", "answer", "reply", "response", "output", "outputtext")
-MAYBE_ANSWER = ("result", "raw", "generation", "completion", "content", "message", "text", "replies")
+MAYBE_QUESTION = (re.compile(r"prompt|msg|text|content|request|body|q|inputs|\w+_(question|query|message|input|text)"),)
+ANSWER = (
+    re.compile(r"final_(answer|response|reply|output|message|text)"),
+    re.compile(r"answer|reply|(assistant|agent|bot|ai)_(answer|response|reply|message)"),
+    re.compile(r"response|output|(answer|response|reply|output)_text"),
+)
+MAYBE_ANSWER = (re.compile(r"result|raw|generation|completion|content|message|text|replies|\w+_(answer|reply)"),)
 # What surrounds a conversation and is never the message or the answer.
 BACKGROUND = re.compile(
-    r"system|instruction|history|context|document|source|chunks|metadata|config|header|tools|toolcalls|steps|trajectory"
-    r"|reasoning|thought|error|usage|^agents?$|^self$|^memory$"
+    r"system|instruction|history|context|document|source|metadata|config|header|tools|tool_calls|steps|trajectory"
+    r"|reasoning|thought|error|usage|^(agents?|self|memory|init_state|signature|demos|docs|chunks|tasks_output)$"
 )
-# An object that the instrumentation could only print, or a stream that it did not wait for.
+# An object that the instrumentation could only name or print in part, or a stream that it did not wait for.
 OPAQUE = re.compile(
-    r"<[\w.]+( object\b[^>]*)?>$|<(async_)?generator |[A-Z]\w+\(\s*\w+=|[a-z_]+=\S.* [a-z_]+=|(data|event): "
+    r"<[\w.<>]+( object\b[^>]*)?>$|<(async_generator|generator|coroutine) |[A-Z]\w+\((\s*\w+=|\)$)|[a-z_]+=[\['\"<]"
+    r"|(data|event): [^\n]*\n|data: \{"
 )
 MOST_FIELDS, DEEPEST = 500, 6
 
 
 class Field(NamedTuple):
     path: tuple[str | int, ...]
-    name: str  # The last key of the path, in lower case and without separators.
+    name: str  # The last key of the path, in snake case.
     text: str
     chat: list[Message]  # Where the text is a message, the conversation that it is from.
 
@@ -48,9 +55,9 @@ def text_fields(value: Any, role: str) -> list[Field]:
             break
         path, name, item = queue.popleft()
         if isinstance(item, str):
-            item = parsed(item) if path else item
+            item = revived(item)
         if isinstance(item, str):
-            if item.strip() and not OPAQUE.match(item[:300]):
+            if item.strip() and not is_opaque(item):
                 found.append(Field(path, name, item, []))
         elif (isinstance(item, list) or (isinstance(item, dict) and _is_message(item))) and (
             chat := read_chat([item]).messages
@@ -60,6 +67,10 @@ def text_fields(value: Any, role: str) -> list[Field]:
         elif len(path) < DEEPEST:
             queue.extend(_children(path, name, item))
     return found
+
+
+def is_opaque(text: str) -> bool:
+    return bool(OPAQUE.match(text[:300]))
 
 
 def last_asked(chat: list[Message]) -> str:
@@ -72,7 +83,10 @@ def _last_said(chat: list[Message]) -> str:
 
 
 def _is_message(fields: dict[str, Any]) -> bool:
-    return "role" in fields or "type" in fields or "finish_reason" in fields or "_role" in fields
+    """As opposed to a state that holds messages, whose other fields may say more."""
+    if "role" in fields or "_role" in fields or "finish_reason" in fields or "object" in fields or "lc" in fields:
+        return True
+    return "type" in fields and ("content" in fields or "data" in fields)
 
 
 def _children(path: tuple[str | int, ...], name: str, item: Any) -> list[tuple[tuple[str | int, ...], str, Any]]:
@@ -80,23 +94,38 @@ def _children(path: tuple[str | int, ...], name: str, item: Any) -> list[tuple[t
         return [((*path, index), name, child) for index, child in enumerate(item[:20])]
     if not isinstance(item, dict):
         return []
-    named = ((str(key), str(key).lower().replace("_", ""), child) for key, child in item.items() if child)
-    return [((*path, key), name, child) for key, name, child in named if not BACKGROUND.search(name)]
+    return [((*path, key), name, child) for key, child in item.items() if child and (name := _foreground(str(key)))]
 
 
-def by_name(fields: list[Field], names: tuple[str, ...]) -> Field | None:
-    """The field with the best of these names, unless another of that name and depth says something else."""
-    named = [field for field in fields if field.name in names]
-    if not named:
+@lru_cache(maxsize=4096)
+def _foreground(key: str) -> str:
+    name = slug(key) or "_"
+    return "" if BACKGROUND.search(name) else name
+
+
+def by_name(fields: list[Field], names: tuple[re.Pattern[str], ...]) -> Field | None:
+    """The shallowest field with the best of these names, unless an equally good one says something else."""
+    ranked = [
+        ((len(field.path), rank), field)
+        for field in fields
+        for rank, pattern in enumerate(names)
+        if pattern.fullmatch(field.name)
+    ]
+    if not ranked:
         return None
-    best = min(named, key=lambda field: (len(field.path), names.index(field.name)))
-    rivals = (field for field in named if field.name == best.name and len(field.path) == len(best.path))
-    return best if all(field.text == best.text for field in rivals) else None
+    best, chosen = min(ranked, key=lambda pair: pair[0])
+    return chosen if all(field.text == chosen.text for rank, field in ranked if rank == best) else None
 
 
 def is_prose(text: str) -> bool:
     """Whether this could be something said, as opposed to an id, a label or a status."""
     return " " in text.strip() or not text.isascii()
+
+
+def is_label(text: str) -> bool:
+    """Whether a model's text is a category, a title or structured data, rather than a sentence."""
+    text = text.strip()
+    return text.startswith("{") or (len(text) < 80 and text.strip("\"'*")[-1:].isalnum())
 
 
 def expression(path: tuple[str | int, ...]) -> str:

@@ -10,11 +10,25 @@ from tracegold.messages.values import decoded, storable
 
 ACTION = re.compile(r"^Action: *`?([^\n`]{1,100})`?\s{1,9}Action Input:\s*", re.MULTILINE)
 FINAL = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
+THINKING = ("Thought:", "Final Answer:", "I now ")
 OBSERVATION = "Observation:"
+# The frames that a framework or a retrieval prompt puts around what the user asked.
+FRAMES = (
+    re.compile(r"\s*Current Task: (.+?)\n\nThis is the expected? criteria", re.DOTALL),
+    re.compile(r"New task:\n(.+)", re.DOTALL),
+    re.compile(
+        r"(?is)(?=.{0,300}?\b(?:context|documents?)\b).*\n(?:user )?(?:question|query): ([^\n]+)(?:\s*answer:)?\s*$"
+    ),
+)
 
 
 def spelt(value: Any) -> str:
     return as_text(storable(value))
+
+
+def unframed(prompt: str) -> str:
+    """What the user asked, out of a prompt in a well-known frame."""
+    return next((found[1].strip() for frame in FRAMES if (found := frame.match(prompt))), prompt)
 
 
 def read_actions(message: Message) -> None:
@@ -29,9 +43,8 @@ def read_actions(message: Message) -> None:
     elif "</tool_call>" in text:
         message.text, *blocks = text.split("<tool_call>")
         message.calls = [read_call(_leading_value(block.partition("</tool_call>")[0])) for block in blocks]
-    elif text.lstrip("`\n ").startswith(("Thought:", "Final Answer:")) or "\nFinal Answer:" in text:
-        if final := FINAL.search(text):
-            message.text = text[final.end() :].strip()
+    elif text[:20].lstrip("`\n ").startswith(THINKING) and (final := FINAL.search(text)):
+        message.text = text[final.end() :].strip()
 
 
 def mark_observations(messages: list[Message]) -> None:

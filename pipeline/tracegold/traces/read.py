@@ -3,73 +3,75 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from tracegold import clock, files, jsontext
 from tracegold.config import Langfuse
 from tracegold.messages import read_tool_calls
 from tracegold.messages.reply import as_records, final_text
-from tracegold.messages.shapes import Call, read_chat
-from tracegold.messages.values import decoded, first, storable, word
+from tracegold.messages.shapes import SCHEMA, Call, read_chat
+from tracegold.messages.values import first, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
-from tracegold.traces import calls, turn
+from tracegold.traces import calls
+from tracegold.traces.answer import author, find_answer
+from tracegold.traces.cast import MOST_COMPARED, Cast, read_cast
 from tracegold.traces.fields import Field, expression, last_asked, text_fields
+from tracegold.traces.question import find_history, find_question
 from tracegold.traces.spans import Span, read_spans
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
 MOST_SHOWN = 8
+MODEL = ("model", "providedModelName")
 
 
 def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
     """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
     spans = read_spans(observations)
-    generations = [span for span in spans if span.type == "GENERATION" and not span.checking]
-    talking = turn.speakers(generations)
-    around = turn.enclosing(spans, talking)
-    outer = around or spans[:1]
-    made = calls.find_calls(spans, generations)
+    cast = read_cast(spans)
+    outer = cast.around or spans[:1]
+    made = calls.find_calls(spans, cast.generations)
 
     if settings.input:
         asked, question = _chosen_question(_search(settings.input, (span.input for span in outer)))
     else:
-        question = turn.find_question(around, talking, spans)
+        question = find_question(cast)
         asked = question.text if question else None
     if settings.output:
         output = _chosen_answer(_search(settings.output, (span.output for span in outer)))
     else:
-        output = turn.find_answer(around, talking, question.text if question else "", calls.submitted(made))
+        output = find_answer(cast, calls.submitted(made))
     if settings.tool_calls:
         tool_calls = _chosen_calls(_search(settings.tool_calls, (span.output for span in outer)))
     else:
-        tool_calls = _tool_calls(made, spans, generations, outer)
+        tool_calls = _tool_calls(made, cast, output)
 
-    history = turn.find_history(question, around, talking) if question else []
-    errors = [storable(word(span.row, ("statusMessage",)) or f"{span.name} failed") for span in spans if span.failed]
-    crash = next((span for span in around or talking[-1:] if span.failed), None) if output is None else None
-    speaker = _speaker(talking, output)
-    trace_id = _label(spans, "traceId") or ""
+    history = find_history(question, cast) if question else []
+    crash = next((span for span in cast.around + cast.speakers[-1:] if span.failed), None) if output is None else None
+    speaker = author(cast, output)
+    trace_id, started = _label(spans, "traceId") or "", _started(spans)
     found = {"input": asked, "output": "" if crash else output, "tool_calls": tool_calls}
     return Trace(
         trace_id=trace_id,
-        started_at=(started := _started(spans)),
-        name=_label(spans, "traceName") or _label(around[:1] + spans, "name"),
+        started_at=started,
+        name=_label(spans, "traceName") or _label(cast.around[:1] + spans, "name"),
         environment=_label(spans, "environment"),
         user_id=_label(spans, "userId"),
         session_id=_label(spans, "sessionId"),
         tags=_tags(spans),
         input=storable(asked),
-        history=[Turn.model_construct(role=message.role, content=storable(message.text)) for message in history],
+        history=[Turn.model_validate({"role": turn.role, "content": storable(turn.text)}) for turn in history],
         answer=Answer(
             output=storable(output),
             tool_calls=tool_calls,
-            error=storable(word(crash.row, ("statusMessage",)) or f"{crash.name} failed") if crash else None,
-            model=_model(speaker, generations),
-            versions=_versions(speaker, talking, spans),
+            error=_failure(crash) if crash else None,
+            model=_model(speaker, cast),
+            versions=_versions(speaker, cast),
             trace_id=trace_id,
             seconds=_seconds(started, spans),
         ),
-        errors=list(dict.fromkeys(errors)),
+        errors=list(dict.fromkeys(_failure(span) for span in spans if span.failed)),
         cost=_cost(spans),
         doubts=[_doubt(fact, outer, getattr(settings, fact)) for fact, value in found.items() if value is None],
     )
@@ -127,52 +129,60 @@ def _chosen_calls(value: Any) -> list[ToolCall] | None:
         return None
 
 
-def _tool_calls(
-    made: list[Call], spans: list[Span], generations: list[Span], outer: list[Span]
-) -> list[ToolCall] | None:
+def _tool_calls(made: list[Call], cast: Cast, answer: Any) -> list[ToolCall] | None:
     if not made:
-        reported = next((found for span in outer if (found := calls.reported_calls(span.output)) is not None), None)
-        # A model whose reply went unrecorded may have asked for anything.
-        seen = any(span.reply.messages for span in generations) and all(
-            span.reply.messages or not span.prompt.tools or span.failed or span is generations[-1]
-            for span in generations
+        agents = [] if cast.generations else [span for span in cast.spans if span.type == "AGENT"][:1]
+        listed = (calls.reported_calls(span.output) for span in cast.around + agents)
+        reported = next((found for found in listed if found is not None), None)
+        # A model whose reply went unrecorded may have asked for anything, unless its prompt led straight to the answer.
+        last = next(
+            (span for span in reversed(cast.generations) if span.row.get("input") or span.row.get("output")), None
         )
+        seen = last and (last.reply.messages or (last.prompt.messages and (last.failed or answer is not None)))
         if reported is None and not seen:
             return None
         made = reported or []
-    return as_records(calls.own_calls(made, spans))
+    return as_records(calls.own_calls(made, cast.spans, answer))
 
 
-def _speaker(talking: list[Span], output: Any) -> Span | None:
-    """The generation that wrote the answer, or else the last that was offered tools, or else the last."""
-    latest = talking[: -turn.MOST_COMPARED - 1 : -1]
-    if isinstance(output, str) and (text := output.strip()):
-        for span in latest:
-            if text in turn.said(span):
-                return span
-    return next((span for span in latest if span.prompt.tools), latest[0] if latest else None)
+def _failure(span: Span) -> str:
+    return jsontext.encodable(word(span.row, ("statusMessage",)) or f"{span.name} failed")
 
 
-def _model(speaker: Span | None, generations: list[Span]) -> str | None:
-    for span in [speaker, *generations[::-1]] if speaker else []:
-        if model := word(span.row, ("model", "providedModelName")) or span.reply.model or span.prompt.model:
-            return jsontext.encodable(model)
-    return None
+def _model(speaker: Span | None, cast: Cast) -> str | None:
+    if speaker and (model := word(speaker.row, MODEL) or speaker.reply.model or speaker.prompt.model):
+        return jsontext.encodable(model)
+    others = [span for span in cast.spans if not (span.checking or span.helping)]
+    models = {model for span in others if (model := word(span.row, MODEL))}
+    return jsontext.encodable(models.pop()) if len(models) == 1 else None
 
 
-def _versions(speaker: Span | None, talking: list[Span], spans: list[Span]) -> dict[str, str]:
+def _versions(speaker: Span | None, cast: Cast) -> dict[str, str]:
     versions = {}
-    for span in [speaker, *talking] if speaker else spans:
+    for span in (speaker.lineage()[::-1] if speaker else cast.around) + cast.speakers:
         if name := word(span.row, ("promptName",)):
             number = span.row.get("promptVersion")
-            versions["prompt"] = storable(f"{name}@{number}" if isinstance(number, int | str) else name)
+            versions["prompt"] = jsontext.encodable(f"{name}@{number}" if isinstance(number, int | str) else name)
             break
     # The first agent's tools: which agent speaks last depends on the question, and a version should not.
-    for span in talking[: turn.MOST_COMPARED]:
-        if tools := span.prompt.tools:
-            versions["tools"] = jsontext.digest(sorted(jsontext.digest(storable(tool)) for tool in tools), 8)
+    for span in cast.speakers[:MOST_COMPARED]:
+        if definitions := _definitions(span.offered):
+            with suppress(RecursionError, TypeError):
+                versions["tools"] = jsontext.digest(definitions, 8)
             break
     return versions
+
+
+def _definitions(tools: list[Any]) -> dict[str, Any]:
+    """What a model is told of each tool, whatever their order and whichever API they were spelt for."""
+    found = {}
+    for tool in tools:
+        if isinstance(tool, dict):
+            listed = first(tool, ("function_declarations", "functionDeclarations"))
+            for fields in listed if isinstance(listed, list) else [tool.get("function") or tool]:
+                if isinstance(fields, dict):
+                    found[word(fields, ("name", "type"))] = [fields.get("description"), first(fields, SCHEMA)]
+    return found
 
 
 def _label(spans: list[Span], key: str) -> str | None:
@@ -220,7 +230,7 @@ def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
         keys = [key for key, value in payload.items() if isinstance(value, list)] if isinstance(payload, dict) else []
         paths: list[tuple[str | int, ...]] = [(key,) for key in keys]
     else:
-        found = text_fields(decoded(payload), "user" if fact == "input" else "assistant")
+        found = text_fields(payload, "user" if fact == "input" else "assistant")
         paths = [field.path for field in sorted(found, key=lambda field: -len(field.text))]
     shown = [expression(path) for path in paths if all(isinstance(s, int) or PLAIN_KEY.fullmatch(str(s)) for s in path)]
     if not shown:

@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tracegold.messages.reply import last_turn
-from tracegold.messages.shapes import Chat, Message, read_call, read_chat
-from tracegold.messages.values import decoded, word
+from tracegold.messages.reply import final_text, last_turn
+from tracegold.messages.shapes import Call, Chat, Message, read_call, read_chat
+from tracegold.messages.values import decoded, revived, word
 from tracegold.traces import prose
+from tracegold.traces.fields import is_opaque
 
 CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
 LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
+WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
-TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?[:./] ?)|\.tool$")
+TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
+METHOD = re.compile(r"\.(?:__call__|a?call|_?a?run|a?invoke|forward)$")
 
 
 class Span:
@@ -26,6 +29,7 @@ class Span:
         self.failed = row.get("level") == "ERROR"
         self.parent: Span | None = None
         self.tool: Span | None = None  # The nearest tool that this runs inside.
+        self.model_call: Span | None = None  # The nearest generation that this runs inside, with no tool between.
         self.checking = self.type in CHECKS  # Part of a guardrail or an evaluator, not of the agent.
         self.helping = self.type in LOOKUPS  # Runs inside a tool or a retriever, so it does not talk to the user.
         self.is_tool = self.type == "TOOL" or (self.type == "SPAN" and _unlabelled(self.name) != self.name)
@@ -50,7 +54,7 @@ class Span:
 
     @property
     def tool_name(self) -> str:
-        return word(self.metadata, TOOL_NAME) or _unlabelled(self.name)
+        return word(self.metadata, TOOL_NAME) or METHOD.sub("", _unlabelled(self.name))
 
     @cached_property
     def prompt(self) -> Chat:
@@ -71,12 +75,31 @@ class Span:
         """What a generation gave back. It has no messages if that was not recorded."""
         value = self.output
         chat = read_chat(value)
-        chat.messages = last_turn(chat.messages)
-        if not chat.messages and value:
+        if chat.messages:
+            chat.messages = [message for message in last_turn(chat.messages) if message.role != "system"]
+            if isinstance(value, dict) and "messages" in value and "tool_choice" in value:
+                chat.messages = []  # A step that only prepares the request.
+        elif value:
             chat.messages = _bare_reply(value, self.row["output"])
         for message in chat.messages:
             prose.read_actions(message)
         return chat
+
+    @cached_property
+    def said(self) -> str | None:
+        """A generation's text. None if it was not recorded, or if the model went on to call a tool."""
+        messages = self.reply.messages
+        if not messages or (any(m.calls for m in messages) and not any(m.results for m in messages)):
+            return None
+        return final_text(messages)
+
+    @cached_property
+    def offered(self) -> list[Any]:
+        """The definitions of the tools that a generation could call."""
+        listed = self.prompt.tools or decoded(self.metadata.get("attributes.gen_ai.tool.definitions"))
+        if not listed:
+            listed = [value for key, value in self.metadata.items() if str(key).endswith(".tool.json_schema")]
+        return [revived(tool) for tool in listed] if isinstance(listed, list) else []
 
     def lineage(self) -> list["Span"]:
         """From the top of the tree down to this span."""
@@ -104,11 +127,12 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
     # Start times are in milliseconds and often tie. A conversation only grows, so the longer input is the later one.
     spans = sorted(by_id.values(), key=lambda span: (span.start, span.end, _size(span.row.get("input")), span.id))
     children: dict[str, list[Span]] = {}
-    tops = []
+    tops: list[Span] = []
     for span in spans:
         parent_id = str(span.row.get("parentObservationId"))
         (children.setdefault(parent_id, []) if parent_id in by_id else tops).append(span)
     ordered = _walk(tops + spans, children)  # What no top leads to is in a cycle of parents.
+    _demote_wrappers(ordered)
     whole = next((span for span in tops if span.id == f"t-{span.row.get('traceId')}"), None)
     if whole and len(tops) > 1:  # The trace's own input and output enclose everything, linked or not.
         for span in tops:
@@ -126,12 +150,24 @@ def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:
         seen[span.id] = span
         if parent:
             span.parent = parent
+            span.model_call = parent if parent.type == "GENERATION" else None if parent.is_tool else parent.model_call
             span.tool = parent if parent.is_tool else parent.tool
             span.checking |= parent.checking
             span.helping |= parent.helping or parent.is_tool
         if below := children.get(span.id):
             stack += [(child, span) for child in reversed(below)]
     return list(seen.values())
+
+
+def _demote_wrappers(spans: list[Span]) -> None:
+    """A generation around other generations is an agent with a model's name on it, or one call recorded twice."""
+    inner = [
+        span.model_call
+        for span in spans
+        if span.model_call and span.type == "GENERATION" and span.row.get("input") and span.row.get("output")
+    ]
+    for wrapper in inner:
+        wrapper.type = WRAPPER if wrapper.type == "GENERATION" and wrapper.parent else "AGENT"
 
 
 def _freshness(span: Span) -> tuple[str, str, int]:
@@ -148,13 +184,37 @@ def _unlabelled(name: str) -> str:
 
 
 def _bare_reply(value: Any, raw: Any) -> list[Message]:
-    """A generation's output that names no role: text, content parts, tool calls or structured output."""
+    """A generation's output that names no role: text, content parts, tool calls, a stream or structured output."""
     if isinstance(value, str):
-        return [Message("assistant", value)]
+        text = value.removeprefix("assistant: ")
+        return [Message("assistant", text)] if text.strip() and text != "None" and not is_opaque(text) else []
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        if all("choices" in item for item in value):
+            return _streamed(value)
+        if all(("toolName" in item or "function" in item or "arguments" in item) for item in value):
+            return [Message("assistant", calls=[read_call(item) for item in value])]
     fields = value if isinstance(value, dict) else {"content": value}
-    messages = read_chat({**fields, "role": "assistant"}).messages
-    if messages[0].calls or (messages[0].text and not isinstance(fields.get("message"), str)):
+    messages = read_chat({"content": fields.get("completion"), **fields, "role": "assistant"}).messages
+    if messages[0].calls or messages[0].text:
         return messages
-    if isinstance(value, list) and all(isinstance(item, dict) and "toolName" in item for item in value):
-        return [Message("assistant", calls=[read_call(item) for item in value])]
-    return [Message("assistant", prose.spelt(raw))]
+    is_response = not isinstance(value, dict) or not value.keys().isdisjoint(
+        ("usage", "choices", "candidates", "object")
+    )
+    return [] if is_response else [Message("assistant", prose.spelt(raw))]
+
+
+def _streamed(chunks: list[dict[str, Any]]) -> list[Message]:
+    """The message that the chunks of a chat completion add up to."""
+    texts: list[str] = []
+    calls: dict[str, tuple[Call, list[str]]] = {}
+    for chunk in chunks:
+        match chunk["choices"]:
+            case [{"delta": {"tool_calls": [_, *_] as pieces}}, *_]:
+                for piece in pieces:
+                    if isinstance(piece, dict) and isinstance(function := piece.get("function"), dict):
+                        _, args = calls.setdefault(str(piece.get("index")), (read_call(piece), []))
+                        args.append(word(function, ("arguments",)))
+            case [{"delta": {"content": str(text)}}, *_]:
+                texts.append(text)
+    made = [Call(call.name, call.id, decoded("".join(args)) or {}) for call, args in calls.values()]
+    return [Message("assistant", "".join(texts), made)] if texts or made else []

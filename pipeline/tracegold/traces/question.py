@@ -1,0 +1,134 @@
+"""The user's message, and the turns before it."""
+
+import re
+from typing import Any
+
+from tracegold.messages.shapes import Message, read_chat
+from tracegold.messages.values import first, revived, word
+from tracegold.traces import fields
+from tracegold.traces.cast import MOST_COMPARED, Cast
+from tracegold.traces.fields import Field, by_name, is_prose, last_asked, text_fields
+from tracegold.traces.prose import unframed
+from tracegold.traces.spans import Span
+
+HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
+ASKER, ANSWERER = (
+    ("user", "human", "question", "query", "input"),
+    ("assistant", "ai", "bot", "answer", "response", "output"),
+)
+RETRIEVES = re.compile(r"(?i)retriev|search")
+
+
+def find_question(cast: Cast) -> Field | None:
+    """What the outermost span was given, or else what the first model was asked. None where that cannot be told."""
+    prompted = [span for span in cast.speakers[:MOST_COMPARED] if span.row.get("input")]
+    opening = next((span for span in prompted if span.prompt.messages), None)
+    asked = last_asked(opening.prompt.messages) if opening else ""
+    for span in opening.lineage()[:MOST_COMPARED] if opening else cast.around:
+        if span is opening:
+            break
+        found = text_fields(span.input, "user")
+        if field := _question_among(found, asked, prompted):
+            return field if span.parent is None or field.text != asked else _out_of_template(field, cast)
+        if sum(is_prose(field.text) and (not asked or field.text in asked) for field in found) > 1:
+            return None  # The prompt was put together from several fields.
+    if opening and not opening.offered:  # A classifier may come first, and quote the message that the agent gets.
+        later = (last_asked(span.prompt.messages) for span in prompted)
+        asked = min((text for text in later if text and text in asked), key=len, default=asked)
+    return _out_of_template(Field((), "", asked, []), cast) if asked else None
+
+
+def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Field | None:
+    if same := [field for field in found if field.text == asked]:
+        named = by_name(found, fields.QUESTION) if len(found) > 1 else None
+        return named if named and named.text in asked and is_prose(named.text) else same[0]
+    prose = [field for field in found if is_prose(field.text)]
+    quoted = [field for field in prose if field.text in asked]
+    named = by_name(found, fields.QUESTION)
+    if named and (is_prose(named.text) or not quoted):
+        return named
+    if spoken := next((field for field in found if field.chat), None):
+        return spoken
+    later = {last_asked(span.prompt.messages) for span in prompted}
+    for candidates in ([field for field in found if field.text in later], quoted):
+        if len({field.text for field in candidates}) == 1:
+            return candidates[0]
+    if len(found) == 1 and (found[0].text in asked or (prose and not asked) or (not found[0].path and not asked)):
+        return found[0]
+    if len(prose) == 1 and prose[0].name in ("", "args"):
+        return prose[0]
+    return None if quoted else by_name(prose, fields.MAYBE_QUESTION)
+
+
+def _out_of_template(prompt: Field, cast: Cast) -> Field:
+    """A prompt that holds both a retriever's query and what it retrieved was built around that query."""
+    lookups = (
+        span for span in cast.spans if span.type == "RETRIEVER" or (span.type != "TOOL" and RETRIEVES.search(span.name))
+    )
+    for span, _ in zip(lookups, range(MOST_COMPARED), strict=False):
+        queries = [field for field in text_fields(span.input, "user") if is_prose(field.text)]
+        if len(queries) == 1 and queries[0].text in prompt.text:
+            rest = prompt.text.replace(queries[0].text, "")
+            if any(len(text) > 20 and text[:100] in rest for text in _texts(span.output)):
+                return queries[0]
+    return prompt._replace(text=unframed(prompt.text))
+
+
+def _texts(value: Any, depth: int = 0) -> list[str]:
+    if isinstance(value, dict | list) and depth < 4:
+        items = list(value.values() if isinstance(value, dict) else value)[:20]
+        return [text for item in items for text in _texts(item, depth + 1)]
+    return [value] if isinstance(value, str) else []
+
+
+def find_history(question: Field, cast: Cast) -> list[Message]:
+    """The turns before the question, as the application was given them, or else as a model was."""
+    if earlier := _before(question.text, question.chat):
+        return earlier
+    for span in cast.around[:3]:
+        if chat := _listed_history(span.input, ("messages",) if not question.chat else ()):
+            repeated = chat[-1].asks and chat[-1].text == question.text
+            if earlier := _spoken(chat[:-1] if repeated else chat):
+                return earlier
+    for span in cast.speakers[:3] + cast.speakers[3:][-1:]:
+        earlier = _before(question.text, span.prompt.messages)
+        if any(message.role == "assistant" for message in earlier):
+            return earlier
+        if span.prompt.tools:
+            break  # The agent itself knew of no earlier turns.
+    return []
+
+
+def _listed_history(value: Any, more_keys: tuple[str, ...], depth: int = 0) -> list[Message]:
+    """A history that is an argument of its own: messages, or pairs of what was asked and answered."""
+    if isinstance(value, dict) and (listed := revived(first(value, HISTORY + more_keys))):
+        listed = listed.get("messages") if isinstance(listed, dict) else listed
+        if isinstance(listed, list):
+            return read_chat({"messages": listed}).messages or [turn for pair in listed for turn in _pair(pair)]
+    if isinstance(value, dict | list) and depth < 3:
+        for inner in list(value.values() if isinstance(value, dict) else value)[:10]:
+            if isinstance(inner, dict | list) and (chat := _listed_history(inner, more_keys, depth + 1)):
+                return chat
+    return []
+
+
+def _pair(pair: Any) -> list[Message]:
+    match [word(pair, ASKER), word(pair, ANSWERER)] if isinstance(pair, dict) else pair:
+        case [str(asked), str(answered)] if asked and answered:
+            return [Message("user", asked), Message("assistant", answered)]
+    return []
+
+
+def _before(question: str, chat: list[Message]) -> list[Message]:
+    asking = [index for index, message in enumerate(chat) if message.asks and question in message.text]
+    if not asking:
+        return []
+    index = next((index for index in reversed(asking) if chat[index].text == question), asking[-1])
+    earlier = _spoken(chat[:index])
+    template = chat[index].text.partition(question)[0][:20] if question else ""
+    # Turns in the question's own template are worked examples, or at best not what anybody typed.
+    return [] if template and any(message.text.startswith(template) for message in earlier) else earlier
+
+
+def _spoken(chat: list[Message]) -> list[Message]:
+    return [m for m in chat if m.text and (m.asks or (m.role == "assistant" and not m.calls))]
