@@ -33,9 +33,7 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     Example:
       tracegold export --since 7d --environment production
     """
-    import asyncio
-
-    from tracegold import config
+    from tracegold import config, tasks
     from tracegold.traces.export import export
     from tracegold.traces.saved import export_files
     from tracegold.traces.select import ScoreTest, Selection, when
@@ -45,7 +43,7 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     filters["scores"] = [ScoreTest.parse(text) for text in filters["scores"]]
     wanted = Selection(**filters)
     settings = config.load()
-    summary = export_files(settings, paths, wanted) if paths else asyncio.run(export(settings, wanted, rate))
+    summary = export_files(settings, paths, wanted) if paths else tasks.run(export(settings, wanted, rate))
     for warning in summary.warnings:
         note(f"warning: {warning}", "yellow")
     if summary.unread:

@@ -33,18 +33,17 @@ def command(
         raise Problem("TRACE and --coverage each stand alone. Leave out the other options.")
     settings = config.load()
     try:
-        cases = case_files.load(settings) if case_files.case_files(settings) else []
+        cases = case_files.existing(settings)
     except Problem as problem:
         if coverage:
             raise
         cases = []
         note(f"warning: promoted traces are not marked, because the cases cannot be read: {problem}", "yellow")
     if reference is not None:
-        import asyncio
-
+        from tracegold import tasks
         from tracegold.traces.find import find_trace
 
-        trace = asyncio.run(find_trace(settings, reference))
+        trace = tasks.run(find_trace(settings, reference))
     with store.opened(settings) as stored:
         triage = Triage(stored, cases)
         if reference is not None:

@@ -14,13 +14,14 @@ from urllib.parse import quote
 from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.traces.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooMuch, connect
-from tracegold.traces.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, moment, scored
+from tracegold.traces.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooLarge, TooMuch, connect
+from tracegold.traces.rows import Row, Scored, is_id, is_legacy_trace, is_observation, legacy_root, moment, scored
 from tracegold.traces.select import Selection
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.
 MAX_STRAIN = 10
+MAX_TRACE_BYTES = 64 * 2**20
 DAY = timedelta(days=1)
 
 
@@ -82,7 +83,7 @@ class Api:
     async def gather(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[Row]]:
         """Observations by trace. What is held at once is bounded, however large the traces are."""
         found: dict[str, list[Row]] = {trace_id: [] for trace_id in ids}
-        before = self.client.received
+        before, most = self.client.received, MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
         async with aclosing(self.client.pages(path, **query)) as pages:
             async for rows, _ in pages:
                 for row in self.observations(rows):
@@ -92,8 +93,8 @@ class Api:
                         raise Rejected(f"Langfuse at {self.client.url} ignores filters on {path}.")
                     else:
                         before = self.client.received  # The server ignores the filter, and we hold little of this.
-                if self.client.received - before > MAX_PAGE_BYTES:
-                    raise TooMuch(f"the trace is larger than the limit of {MAX_PAGE_BYTES >> 20} MiB.")
+                if self.client.received - before > most:
+                    raise TooLarge(f"the trace is larger than the limit of {most >> 20} MiB.")
         return found
 
     async def scores(self, **query: str) -> AsyncIterator[list[Scored]]:
@@ -123,9 +124,9 @@ class V4(Api):
         for root in ("true", "false"):
             fields = "core,basic" if root == "true" or session else "core"
             async for rows, _ in self.client.pages(self.PATH, isRootObservation=root, fields=fields, **query):
-                yield [row for row in filter(is_observation, rows) if window.holds(row.get("startTime"))]
-                if root == "true":  # The other rows are counted when their traces are fetched.
-                    self.observations(rows)
+                heads = [row for row in rows if isinstance(row, dict) and is_id(row.get("traceId"))]
+                self.unreadable += len(rows) - len(heads)
+                yield [head for head in heads if window.holds(head.get("startTime"))]
 
     async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
         ids = [head["traceId"] for head in heads]
@@ -207,14 +208,21 @@ def last_week(end: datetime | None = None) -> Window:
     return Window(end - 7 * DAY, end)
 
 
+async def _has_rows(client: Client, path: str, column: str, window: Window) -> bool:
+    try:
+        return bool((await client.rows(path, limit=1, fields="core", **window.query(column)))[0])
+    except TooMuch:
+        if window.end - window.start < timedelta(minutes=5):
+            raise
+        return await _has_rows(client, path, column, Window(window.end - (window.end - window.start) / 8, window.end))
+
+
 async def has_legacy_traces(client: Client, window: Window) -> bool | None:
     """None if the server does not have the legacy API."""
     try:
-        return bool((await client.rows("/traces", limit=1, fields="core", **window.query("Timestamp")))[0])
+        return await _has_rows(client, "/traces", "Timestamp", window)
     except Absent:
         return None
-    except TooMuch:
-        return True
 
 
 async def probe(client: Client, window: Window) -> Api:
@@ -227,7 +235,7 @@ async def probe(client: Client, window: Window) -> Api:
     if not legacy:
         # A v4 server in legacy write mode has both APIs, and its new one answers 200 with no rows.
         try:
-            if (await client.rows(V4.PATH, limit=1, fields="core", **window.query("StartTime")))[0]:
+            if await _has_rows(client, V4.PATH, "StartTime", window):
                 return V4(client)
         except Unavailable:
             pass  # Each v3 release has its own way to say that it lacks this endpoint.
@@ -249,7 +257,7 @@ async def check(config: Config) -> str:
     async with connect(config) as client:
         api = await probe(client, window)
         path, column = (V4.PATH, "StartTime") if isinstance(api, V4) else ("/traces", "Timestamp")
-        rows, _ = await client.rows(path, limit=1, fields="core", **window.query(column))
+        rows = await _has_rows(client, path, column, window)
         if not rows:
             await require_right_api(api, window)
     return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"

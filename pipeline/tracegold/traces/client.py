@@ -19,7 +19,9 @@ from tracegold.traces.link import site
 MAX_PAGE_BYTES = 24 * 2**20
 RATE = 100.0  # Requests a second, at most.
 SLOW = 2  # Seconds. After a reply this slow, the server gets as long again to itself.
-TIMEOUT = 60
+LONGEST_REST = 10
+TIMEOUT = 35  # Langfuse gives up on a query after 30 seconds, and says so.
+MAX_SILENCES = 3
 TRIES = 4
 BUSY_TRIES = 7
 WHERE = "Check LANGFUSE_BASE_URL: it is the address of Langfuse's start page."
@@ -39,6 +41,10 @@ class Rejected(Unavailable):
 
 class TooMuch(Unavailable):
     """The request asks for more than the server or we can handle at once. A smaller one may work."""
+
+
+class TooLarge(TooMuch):
+    """Past one of our own limits, which no later try will change."""
 
 
 REFUSALS: dict[int, tuple[type[Unavailable], str]] = {
@@ -72,6 +78,8 @@ class Client:
         self.gap = 1 / rate
         self.not_before = 0.0
         self.received = 0  # Bytes so far.
+        self.answered = False
+        self.silences = 0  # Timeouts in a row.
 
     async def get(self, path: str, **query: Any) -> dict[str, Any]:
         """Parameters that are None or empty are left out."""
@@ -134,13 +142,17 @@ class Client:
             ):
                 body = await net.read(reply.aiter_bytes(), MAX_PAGE_BYTES)
         except TimeoutError:
-            raise TooMuch(f"Langfuse at {self.url} gave no reply to {path} in {TIMEOUT} s. Try again later.") from None
+            self.silences += 1
+            kind = TooMuch if self.answered and self.silences < MAX_SILENCES else Down
+            raise kind(f"Langfuse at {self.url} gave no reply to {path} in {TIMEOUT} s. Try again later.") from None
         except CallFailed as error:
-            raise TooMuch(f"Langfuse at {self.url} sent a {error}.") from None
+            raise TooLarge(f"Langfuse at {self.url} sent a {error}.") from None
         finally:
             waited = time.monotonic() - began - (time.process_time() - worked)
-            self.not_before = max(began + self.gap, time.monotonic() + waited if waited > SLOW else 0)
-        self.received += len(body)
+            self.not_before = max(
+                began + self.gap, time.monotonic() + (min(waited, LONGEST_REST) if waited > SLOW else 0)
+            )
+        self.received, self.answered, self.silences = self.received + len(body), True, 0
         return reply, body
 
     def _understood(self, path: str, reply: httpx.Response, body: bytes) -> dict[str, Any]:
@@ -153,7 +165,7 @@ class Client:
         try:
             value = json.loads(body.decode(errors="replace"), parse_constant=str)
         except RecursionError:
-            raise TooMuch(f"Langfuse at {self.url} sent JSON that is nested too deeply to read.") from None
+            raise TooLarge(f"Langfuse at {self.url} sent JSON that is nested too deeply to read.") from None
         except ValueError:
             value = None
         if not isinstance(value, dict):

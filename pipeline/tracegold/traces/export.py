@@ -1,247 +1,161 @@
-"""Export: from a Langfuse server into the store, a window of time after another, oldest first."""
+"""Export: from a Langfuse server into the store, one window of time after another, oldest first."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import ExitStack, aclosing
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
+from typing import TypeVar
 
-from tracegold import clock, files, jsontext, terminal
+from tracegold import clock, files, terminal
 from tracegold.config import Config
-from tracegold.errors import INCOMPLETE, OK, Problem, Unavailable
+from tracegold.errors import Problem, Unavailable
 from tracegold.terminal import count
 from tracegold.traces.api import DAY, MAX_STRAIN, Api, Window, last_week, probe, require_right_api
-from tracegold.traces.client import RATE, Absent, Down, Rejected, TooMuch, access, connect
+from tracegold.traces.client import RATE, Absent, Down, Rejected, TooLarge, TooMuch, connect
+from tracegold.traces.intake import Intake, Summary
+from tracegold.traces.marks import Job
 from tracegold.traces.rows import Row, moment
-from tracegold.traces.select import EPOCH, Selection
+from tracegold.traces.select import EVERYTHING, Selection
 from tracegold.traces.store import Store, opened
 
-FIRST_EXPORT = 7 * DAY
-OVERLAP = timedelta(hours=1)  # Spans are sent when they end, and Langfuse may take 15 minutes more to show them.
-SKEW = DAY  # The agent's clock may be ahead of ours, by a time zone if it is set wrongly.
-WIDEST = 32 * DAY
+WIDEST = 64 * DAY
+SPARSE = 2**19  # Bytes. After a window that held less, the next is wider.
 BATCH = 125  # Trace ids in one request: a 5 KB address, where proxies commonly allow 8.
-MAX_MISSED = 3
-EVERYTHING = Selection()
+MAX_REFUSED = 3
 
-
-@dataclass
-class Summary:
-    source: str = ""
-    changes: Counter[str] = field(default_factory=Counter)  # new, updated, unchanged
-    readable: int = 0
-    unread: str | None = None  # One of the traces that could not be read.
-    scores: int = 0
-    left_out: int = 0  # Eval and experiment traffic.
-    warnings: list[str] = field(default_factory=list)
-    complete: bool = True
-
-    @property
-    def traces(self) -> int:
-        return self.changes.total()
-
-    @property
-    def code(self) -> int:
-        return OK if self.complete else INCOMPLETE
-
-    def __str__(self) -> str:
-        changes = ", ".join(f"{self.changes[kind]:,} {kind}" for kind in ("new", "updated") if self.changes[kind])
-        line = f"exported {count(self.traces, 'trace')} ({changes or 'none new'}) and {count(self.scores, 'score')}"
-        line += f" from {self.source}"
-        if self.left_out:
-            line += f"; left out {count(self.left_out, 'eval or experiment trace')}"
-        return line + (f"; {self.readable:,} of {self.traces:,} could be read" if self.traces else "")
-
-    def take(self, store: Store, rows: list[Row], wanted: Selection) -> None:
-        """Store one trace if it is wanted. One that is stored already is brought up to date whenever it began."""
-        reading = store.merged(rows)
-        trace = reading.trace
-        if not wanted.is_traffic(trace.trace_id, trace.environment):
-            self.left_out += 1
-        elif wanted.keeps(trace) and (reading.change == "updated" or wanted.spans(moment(trace.started_at))):
-            if wanted.scores and not wanted.scored(store.scores(trace.trace_id, trace.session_id)):
-                return
-            store.save(reading)
-            self.changes[reading.change] += 1
-            self.readable += reading.signs.readable
-            self.unread = self.unread if reading.signs.readable else trace.trace_id
-
-
-class Job:
-    """One export's place in the store: how far exports like it have come, and which traces this one has seen."""
-
-    def __init__(self, store: Store, wanted: Selection) -> None:
-        self.db, self.now = store.db, datetime.now(UTC)
-        server = access(store.config)
-        filters = [sorted(wanted.environments), sorted(wanted.names), sorted(wanted.tags), wanted.user]
-        self.key = jsontext.digest([server.url, server.public_key, filters, sorted(map(str, wanted.scores))])
-        self.whole_sessions = not (wanted.tags or wanted.scores)
-        found = self.db.execute("SELECT first, through FROM marks WHERE job = ?", [self.key]).fetchone()
-        end = min(wanted.until or self.now + SKEW, self.now + SKEW)
-        self.by_default = not (found or wanted.since)
-        first, through = map(clock.parse, found) if found else (None, None)
-        if wanted.since or first is None or through is None or through - OVERLAP >= end or first >= end:
-            start = floor = max(wanted.since or min(end, self.now) - FIRST_EXPORT, EPOCH)
-            # A mark may move back for a catch-up that ends now, but never forward over a gap.
-            self.marking = through is None or (start <= through and (end >= through or not wanted.until))
-            self.first = min(first or start, start)
-        else:
-            # A score may arrive days after its trace, and only then make it wanted.
-            back = FIRST_EXPORT if wanted.scores else OVERLAP
-            start, floor, self.first, self.marking = max(first, through - back), first, first, True
-        self.window = Window(*(clock.parse(clock.stamp(time)) for time in (start, end)))
-        self.wanted = replace(wanted, since=min(floor, end - timedelta(milliseconds=1)))
-        self.db.execute("DELETE FROM seen WHERE job = ? AND NOT settled", [self.key])
-        if wanted.since or not found:
-            self.reached(start)
-
-    def reached(self, time: datetime) -> None:
-        if self.marking:
-            row = [self.key, clock.stamp(self.first), clock.stamp(min(time, self.now)), self.whole_sessions]
-            self.db.execute("REPLACE INTO marks VALUES (?, ?, ?, ?)", row)
-        self.db.commit()
-
-    def is_new(self, trace_id: str) -> bool:
-        query = "INSERT OR IGNORE INTO seen VALUES (?, ?, 0, ?)"
-        return bool(self.db.execute(query, [self.key, trace_id, clock.stamp(self.now)]).rowcount)
-
-    def settle(self, traces: dict[str, list[Row]]) -> None:
-        """Note the traces that are too old to grow, which a resumed export need not fetch again."""
-        recent = clock.stamp(self.now - OVERLAP)
-        old = [key for key, rows in traces.items() if max(str(row.get("startTime")) for row in rows) < recent]
-        self.db.executemany("UPDATE seen SET settled = 1 WHERE job = ? AND trace_id = ?", [(self.key, k) for k in old])
-        self.db.commit()
-
-    def finish(self) -> None:
-        self.db.execute("DELETE FROM seen WHERE job = ?", [self.key])
-
-
-Step = dict[str, list[Row]] | datetime  # Whole traces, or the time up to which all have been given.
+T = TypeVar("T")
+Traces = dict[str, list[Row]]
 
 
 class Exporter:
     def __init__(self, api: Api, store: Store, job: Job) -> None:
         self.api, self.store, self.job = api, store, job
-        self.summary = Summary(f"{api.client.url} ({api.name} API) since {clock.stamp(job.window.start)[:16]}Z")
-        self.missed = 0
+        source = f"{api.client.url} ({api.name} API) since {clock.stamp(job.window.start)[:16]}Z"
+        self.intake = Intake(store, job.wanted, source, renew=not job.incremental)
+        self.summary = self.intake.summary
+        self.gap = False  # Something is missing that the next export may get, so the mark must stay where it is.
+        self.refused = 0
 
     async def run(self, advance: Callable[[float], None]) -> Summary:
         await self.scores()
-        done = self.job.window.start
-        async with aclosing(ahead(self.steps())) as steps:
+        job, summary = self.job, self.summary
+        done = job.window.start
+        async with aclosing(ahead(self.by_window(job.window, DAY, self.traces))) as steps:
             async for step in steps:
                 if isinstance(step, datetime):
                     advance((step - done).total_seconds())
                     done = step
-                    if self.summary.complete:
-                        self.job.reached(step)
+                    if not self.gap:
+                        job.reached(step)
                 else:
-                    for rows in step.values():
-                        self.summary.take(self.store, rows, self.job.wanted)
-                    self.job.settle(step)
-        if self.summary.complete:
-            self.job.finish()
+                    kept = [rows for rows in step.values() if self.intake.take(rows)]
+                    job.settle((rows[0]["traceId"], max(str(row.get("startTime")) for row in rows)) for rows in kept)
+                del step  # A batch of large traces should not stay in memory while the next arrives.
+        if not self.gap:
+            job.finish()
         if self.api.unreadable:
-            self.summary.warnings.append(f"skipped {count(self.api.unreadable, 'unreadable row')} without an id")
-        if not self.summary.traces + self.summary.left_out:
-            await require_right_api(self.api, last_week(min(self.job.window.end, self.job.now)))
-            if self.job.by_default:
-                self.summary.warnings.append("a first export looks back 7 days. Go further with --since, like 30d.")
-        return self.summary
+            summary.warnings.append(f"skipped {count(self.api.unreadable, 'unreadable row')}, without an id")
+        if not summary.traces + summary.left_out:
+            await require_right_api(self.api, last_week(min(job.window.end, job.now)))
+            if not job.incremental:
+                summary.warnings.append("no trace matched. Look further back with --since, like 30d, or filter less.")
+        return summary
+
+    def lack(self, warning: str, *, for_good: bool = False) -> None:
+        self.summary.warnings.append(warning)
+        self.summary.complete = False
+        self.gap |= not for_good
+
+    async def by_window(
+        self, span: Window, width: timedelta, fetch: Callable[[Window], AsyncIterator[T]]
+    ) -> AsyncGenerator[T | datetime]:
+        """What `fetch` gives for each window, then the window's end.
+
+        Windows widen while they are nearly empty. When the server cannot cope, they narrow and so do pages.
+        """
+        start, widest, worked = span.start, WIDEST, None
+        while start < span.end:
+            end, received = min(start + width, span.end), self.api.client.received
+            if end >= self.job.now and widest == WIDEST and not self.api.strain:
+                end = span.end  # The future is all but empty.
+            try:
+                async for item in fetch(Window(start, end)):
+                    yield item
+                    del item
+            except TooMuch:
+                width = timedelta(seconds=max((end - start).total_seconds() // 2, 1))
+                if worked and end - start > worked:
+                    width = widest = max(width, worked)
+                elif self.api.strain < MAX_STRAIN:
+                    self.api.strain += 1
+                else:
+                    raise
+                continue
+            yield end
+            start, worked = end, end - start
+            if self.api.client.received - received < SPARSE:
+                width = min(width * 4, widest)
 
     async def scores(self) -> None:
-        """Scores up to now, whatever the window's end: feedback comes after the trace."""
-        windows = [Window(self.job.window.start, self.job.now + SKEW)]
+        """Scores up to now, wherever the window ends: feedback comes after its trace."""
+        span = Window(self.job.window.start, max(self.job.window.end, self.job.now + timedelta(hours=1)))
         try:
-            while windows:
-                window, counted = windows.pop(), self.summary.scores
-                try:
-                    async for page in self.api.scores(**window.query("Timestamp")):
-                        self.store.save_scores(page)
-                        self.store.db.commit()
-                        self.summary.scores += len(page)
-                except TooMuch as error:
-                    self.ease(error)
-                    self.summary.scores, middle = counted, window.start + (window.end - window.start) / 2
-                    windows += [Window(window.start, middle), Window(middle, window.end)]
+            async for page in self.by_window(span, WIDEST, lambda window: self.api.scores(**window.query("Timestamp"))):
+                if not isinstance(page, datetime):
+                    self.store.save_scores(page)
+                    self.store.db.commit()
         except (Absent, Down, Rejected, TooMuch) as error:
-            if self.job.wanted.scores:
+            if self.job.wanted.scores or not (isinstance(error, Absent) or self.api.client.answered):
                 raise
-            self.summary.complete = isinstance(error, Absent)
-            why = "this server has no endpoint for them" if isinstance(error, Absent) else error
-            self.summary.warnings.append(f"scores were not exported: {why}")
-        self.api.strain = 0
+            if isinstance(error, Absent):
+                self.summary.warnings.append("this server has no scores endpoint, so user feedback is missing")
+            else:
+                self.lack(f"scores were not exported: {error}")
+        self.summary.scores, self.api.strain = self.store.scores_saved(), 0
 
-    def ease(self, error: TooMuch) -> None:
-        if self.api.strain >= MAX_STRAIN:
-            raise error
-        self.api.strain += 1
-
-    async def steps(self) -> AsyncGenerator[Step]:
-        """Windows widen while they are nearly empty, and narrow when the server cannot cope."""
-        (start, end), width = self.job.window, DAY
-        while start < end:
-            window, listed = Window(start, min(start + width, end)), 0
-            if window.end >= self.job.now and not self.api.strain:
-                window = Window(start, end)
-            try:
-                async for heads in self.api.heads(window, self.job.wanted):
-                    listed += len(heads)
-                    async for traces in self.whole([head for head in heads if self.is_due(head)]):
-                        yield traces
-            except TooMuch as error:
-                self.ease(error)
-                width = timedelta(seconds=max((window.end - start).total_seconds() // 2, 1))
-                continue
-            yield (start := window.end)
-            if listed < 1000:
-                width = min(width * (2 if self.api.strain else 4), WIDEST)
-                self.api.strain = max(self.api.strain - 1, 0)
+    async def traces(self, window: Window) -> AsyncIterator[Traces]:
+        async for heads in self.api.heads(window, self.job.wanted):
+            newest = moment(max((str(head.get("startTime")) for head in heads), default=None))
+            self.job.newest = max(self.job.newest, newest or self.job.newest)
+            due = list(filter(self.is_due, heads))
+            calm = 0
+            while due:
+                batch, received = due[: self.api.share(BATCH)], self.api.client.received
+                if (traces := await self.whole(batch)) is None:
+                    calm = 0
+                    continue
+                yield traces
+                del traces, due[: len(batch)]
+                calm += self.api.client.received - received < 2**21
+                if calm >= 3 and self.api.strain:
+                    calm, self.api.strain = 0, self.api.strain - 1
 
     def is_due(self, head: Row) -> bool:
         wanted, trace_id = self.job.wanted, head["traceId"]
-        if wanted.scores and not wanted.scored(self.store.scores(trace_id, head.get("sessionId"))):
+        if wanted.scores and not wanted.scored(self.store.scores(trace_id, str(head.get("sessionId")))):
             return False
-        if not self.job.is_new(trace_id):
-            return False
-        traffic = wanted.is_traffic(trace_id, head.get("environment"))
-        self.summary.left_out += not traffic
-        return traffic
+        return self.job.is_new(trace_id) and not self.intake.leaves_out(trace_id, head.get("environment"))
 
-    async def whole(self, heads: list[Row]) -> AsyncIterator[dict[str, list[Row]]]:
-        calm = 0
-        while heads:
-            batch, received = heads[: self.api.share(BATCH)], self.api.client.received
-            try:
-                traces = await self.api.traces(batch)
-            except TooMuch as error:
-                calm = 0
-                if self.api.strain < MAX_STRAIN:
-                    self.api.strain += 1
-                    continue
-                self.miss(batch[0]["traceId"], error)
-                traces = {}
-            if empty := [key for key, rows in traces.items() if not rows]:
-                # Listed a moment ago and not there now: deleted, or on a replica that lags.
-                self.summary.warnings.append(f"Langfuse listed {count(len(empty), 'trace')} that it then did not serve")
-                self.summary.complete = False
-            yield {key: rows for key, rows in traces.items() if rows}
-            heads = heads[len(batch) :]
-            calm += self.api.client.received - received < 2**22
-            if calm >= 4 and self.api.strain:
-                calm, self.api.strain = 0, self.api.strain - 1
-
-    def miss(self, trace_id: str, error: TooMuch) -> None:
-        self.missed += 1
-        if self.missed > MAX_MISSED:
-            raise Unavailable(str(error))
-        self.summary.warnings.append(f"trace {trace_id} was not exported: {error}")
-        self.summary.complete = False
-        self.api.strain = 0
+    async def whole(self, batch: list[Row]) -> Traces | None:
+        """None if the batch was too much, and a smaller one is to be tried."""
+        try:
+            traces = await self.api.traces(batch)
+        except TooMuch as error:
+            if self.api.strain < MAX_STRAIN:
+                self.api.strain += 1
+                return None
+            self.refused += not isinstance(error, TooLarge)
+            if self.refused > MAX_REFUSED:
+                raise Unavailable(str(error)) from None
+            self.lack(f"trace {batch[0]['traceId']} was not exported: {error}", for_good=isinstance(error, TooLarge))
+            self.api.strain = 0
+            return {}
+        if empty := [key for key, rows in traces.items() if not rows]:  # Just deleted, or on a replica that lags.
+            self.lack(f"Langfuse listed {count(len(empty), 'trace')} that it then did not serve, such as {empty[0]}")
+        return {key: rows for key, rows in traces.items() if rows}
 
 
-async def ahead(steps: AsyncGenerator[Step]) -> AsyncGenerator[Step]:
+async def ahead(steps: AsyncGenerator[T]) -> AsyncGenerator[T]:
     """The same steps, with the next request already out, so that the server works while we do."""
     coming = asyncio.ensure_future(anext(steps, None))
     try:
@@ -249,6 +163,7 @@ async def ahead(steps: AsyncGenerator[Step]) -> AsyncGenerator[Step]:
             coming = asyncio.ensure_future(anext(steps, None))
             await asyncio.wait([coming], timeout=0.002)
             yield step
+            del step
     finally:
         coming.cancel()
         await asyncio.gather(coming, return_exceptions=True)

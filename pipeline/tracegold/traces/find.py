@@ -10,15 +10,14 @@ from tracegold.errors import Problem
 from tracegold.records import Trace
 from tracegold.terminal import one_line
 from tracegold.traces.api import DAY, Api, Window, last_week, probe
-from tracegold.traces.client import Absent, access, connect
+from tracegold.traces.client import Absent, connect
 from tracegold.traces.link import trace_id_in
-from tracegold.traces.rows import moment
-from tracegold.traces.select import Selection
+from tracegold.traces.rows import Row, moment
+from tracegold.traces.select import EVERYTHING
 from tracegold.traces.store import SESSION_TURNS, Store, opened
 
 CANDIDATES = 5
 SESSION_SPAN = 30 * DAY
-ANY = Selection()
 
 
 def _stored_id(store: Store, wanted: str) -> str | None:
@@ -32,38 +31,39 @@ def _stored_id(store: Store, wanted: str) -> str | None:
     return found[0][0] if found else None
 
 
-async def _fetch(api: Api, store: Store, trace_id: str) -> Trace:
-    rows = await api.trace(trace_id)
-    if not rows:
-        raise Problem(
-            f"no trace {trace_id!r}, here or in Langfuse at {api.client.url}. "
-            "Give a whole id, and check that the keys are those of its project."
-        )
+def _keep(store: Store, rows: list[Row]) -> None:
     reading = store.merged(rows)
-    store.save(reading, listed=ANY.is_traffic(trace_id, reading.trace.environment))
+    store.save(reading, listed=EVERYTHING.is_traffic(reading.trace.trace_id, reading.trace.environment))
     store.db.commit()
+
+
+async def _fetch(api: Api, store: Store, trace_id: str) -> str:
+    if not (rows := await api.trace(trace_id)):
+        raise Problem(f"Langfuse at {api.client.url} has none. Give a whole id, and use the keys of its project.")
+    _keep(store, rows)
+    return trace_id
+
+
+async def _fetch_context(api: Api, store: Store, trace: Trace) -> None:
+    """Store the trace's scores, and the turns that came before it."""
     with suppress(Absent):
-        async for page in api.scores(traceId=trace_id):
-            store.save_scores(score for score in page if score.trace_id == trace_id)
-            if any(score.trace_id != trace_id for score in page):
+        async for scores in api.scores(traceId=trace.trace_id):
+            store.save_scores(score for score in scores if score.trace_id == trace.trace_id)
+            store.db.commit()
+            if any(score.trace_id != trace.trace_id for score in scores):
                 break  # An old server ignores the filter, and would send every score that it has.
-    return reading.trace
-
-
-async def _fetch_session(api: Api, store: Store, trace: Trace) -> None:
-    """Store the turns that came before this one."""
     started = moment(trace.started_at)
     if not (trace.session_id and started):
         return
     heads: dict[str, Any] = {}
-    async for page in api.heads(Window(started - SESSION_SPAN, started), ANY, trace.session_id):
+    async for page in api.heads(Window(started - SESSION_SPAN, started), EVERYTHING, trace.session_id):
         heads |= {head["traceId"]: head for head in page if head.get("sessionId") == trace.session_id}
+        if page and not heads:
+            raise Problem("this server ignores the session filter. Export the days before this trace.")
     latest = sorted(heads.values(), key=lambda head: str(head.get("startTime")))[-SESSION_TURNS:]
     if missing := [head for head in latest if not store.holds(head["traceId"])]:
-        for trace_id, rows in (await api.traces(missing)).items():
-            if rows:
-                reading = store.merged(rows)
-                store.save(reading, listed=ANY.is_traffic(trace_id, reading.trace.environment))
+        for rows in filter(None, (await api.traces(missing)).values()):
+            _keep(store, rows)
 
 
 def _may_lack_turns(store: Store, trace: Trace) -> bool:
@@ -84,27 +84,21 @@ async def find_trace(config: Config, reference: str) -> Trace:
     if not wanted.strip("."):
         raise Problem("no trace named. Give its id, the start of its id, or its address in Langfuse.")
     with opened(config) as store:
-        trace_id = _stored_id(store, wanted)
-        if trace_id is None:
-            try:
-                access(config)
-            except Problem as unset:
-                raise Problem(
-                    f"no stored trace {wanted!r}; `tracegold traces` lists them. To fetch it, {unset}"
-                ) from None
-            async with connect(config) as client:
-                api = await probe(client, last_week())
-                await _fetch_session(api, store, await _fetch(api, store, wanted))
-            return store.trace(wanted)
-        trace = store.trace(trace_id)
-        if not _may_lack_turns(store, trace):
+        stored = _stored_id(store, wanted)
+        if stored and not _may_lack_turns(store, trace := store.trace(stored)):
             return trace
         try:
             async with connect(config) as client:
-                await _fetch_session(await probe(client, last_week()), store, trace)
+                api = await probe(client, last_week())
+                stored = stored or await _fetch(api, store, wanted)
+                await _fetch_context(api, store, store.trace(stored))
         except Problem as problem:
-            return trace.model_copy(update={"doubts": [*trace.doubts, f"earlier turns may be missing: {problem}"]})
-        return store.trace(trace_id)
+            if stored:
+                trace = store.trace(stored)
+                trace.doubts = [*trace.doubts, f"its scores or earlier turns may be missing: {problem}"]
+                return trace
+            raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
+        return store.trace(stored)
 
 
 def own_fields(config: Config, trace_id: str) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from tracegold.traces.client import Client, Down, TooMuch, access, connect
 from tracegold.traces.read import read_trace
 from tracegold.traces.rows import Row, adopted, distinct
 
-QUIET = 2.0  # Seconds without growth, once the root is in. It ends last, so it is sent last.
+QUIET = 3.0  # Seconds without growth, once the root is in. It ends last, so it is sent last.
 QUIET_WITHOUT_ROOT = 6.0  # OpenTelemetry sends its spans every 5 seconds.
 POLL = 0.5
 

@@ -20,16 +20,16 @@ class Scored(NamedTuple):
     score: Score
 
 
-def _is_id(value: Any) -> bool:
+def is_id(value: Any) -> bool:
     return isinstance(value, str) and value.isprintable() and bool(value)
 
 
 def is_observation(row: Any) -> bool:
-    return isinstance(row, dict) and _is_id(row.get("id")) and _is_id(row.get("traceId"))
+    return isinstance(row, dict) and is_id(row.get("id")) and is_id(row.get("traceId"))
 
 
 def is_legacy_trace(row: Any) -> bool:
-    return isinstance(row, dict) and _is_id(row.get("id")) and "timestamp" in row and "traceId" not in row
+    return isinstance(row, dict) and is_id(row.get("id")) and "timestamp" in row and "traceId" not in row
 
 
 def moment(value: Any) -> datetime | None:
@@ -86,10 +86,10 @@ def scored(row: Any) -> Scored | None:
         value = bool(value)
     elif data_type != "NUMERIC" and row.get("stringValue"):
         value = row["stringValue"]
-    if not (_is_id(trace_id) or _is_id(session_id)) or isinstance(value, dict | list):
+    if not (is_id(trace_id) or is_id(session_id)) or isinstance(value, dict | list):
         return None
     texts = {"name": row["name"], "data_type": data_type, "source": row.get("source"), "comment": row.get("comment")}
     fields = {key: text for key, text in texts.items() if isinstance(text, str)} | {"value": value}
     score = Score.model_validate(jsontext.map_text(fields, jsontext.encodable))
-    score_id = row["id"] if _is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
-    return Scored(score_id, trace_id, None, score) if _is_id(trace_id) else Scored(score_id, None, session_id, score)
+    score_id = row["id"] if is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
+    return Scored(score_id, trace_id, None, score) if is_id(trace_id) else Scored(score_id, None, session_id, score)

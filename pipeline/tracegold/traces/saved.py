@@ -9,17 +9,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from tracegold import files, terminal
+from tracegold import files, jsontext, terminal
 from tracegold.config import Config
 from tracegold.errors import Problem
-from tracegold.traces.export import EVERYTHING, Summary
+from tracegold.traces.intake import Intake, Summary
 from tracegold.traces.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, scored
-from tracegold.traces.select import Selection
+from tracegold.traces.select import EVERYTHING, Selection
 from tracegold.traces.store import Store, opened
 
 MAX_WARNINGS = 5
+WRAPPERS = ("data", "body", "observations")  # A page, a recorded response, a list under a name.
+MAX_WRAPPING = 6
 TOO_LARGE = f"larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Write one observation a line."
-GAP = re.compile(r"[\s\ufeff]*")
+VALUE = re.compile(r"[^\s\ufeff]")
 DECODER = json.JSONDecoder(parse_constant=str)
 
 
@@ -30,7 +32,8 @@ class Unreadable(str):
 def _parsed(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:
     """The JSON values in a text that starts at this line, up to the first bad one."""
     end = counted = 0
-    while (start := end + len(GAP.match(text, end)[0])) < len(text):  # type: ignore[index]
+    while found := VALUE.search(text, end):
+        start = found.start()
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = DECODER.raw_decode(text, start)
@@ -45,37 +48,40 @@ def _parsed(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:
 
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
     """Each JSON value in a file, with its place. JSON Lines are streamed, so their size does not matter."""
-    name, number = files.shown(path), 0
+    name, number, opening = files.shown(path), 1, True
     with path.open("rb") as raw:
-        file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]))
+        file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]), errors="surrogateescape")
         try:
             for number, line in enumerate(iter(lambda: file.readline(files.MAX_FILE_BYTES), ""), 1):
-                # A line of JSON Lines never ends on an opening bracket; the first of an indented document does.
-                if line.rstrip()[-1:] in ("{", "[") and len(line) < 80:
+                # A line of JSON Lines never ends so; the first line of a longer document does.
+                if opening and line.rstrip()[-1:] in ("{", "[", ","):
                     line += file.read(files.MAX_FILE_BYTES)
+                opening = opening and not line.strip()
+                if not line.isascii() and (bad := jsontext.SURROGATE.search(line)):
+                    number += line.count("\n", 0, bad.start())
+                    raise UnicodeError
                 if len(line) >= files.MAX_FILE_BYTES:
                     raise Problem(f"{name}:{number}: {TOO_LARGE}")
                 yield from _parsed(line, name, number)
         except UnicodeError:
-            raise Problem(f"{name}: not UTF-8 text, at or after line {number + 1}. Save the file as UTF-8.") from None
+            raise Problem(f"{name}:{number}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _records(value: Any, nested: bool = False) -> Iterator[Row | Scored | None]:
+def _records(value: Any, depth: int = 0) -> Iterator[Row | Scored | None]:
     """The observations and scores in a value. None stands for anything else."""
-    if isinstance(value, dict) and isinstance(value.get("body"), dict) and "id" not in value:
-        value = value["body"]
-    if isinstance(value, dict) and isinstance(value.get("data"), list) and "id" not in value:
-        for item in value["data"]:
-            yield from _records(item, nested=True)
-    elif isinstance(value, list) and not nested:
+    if isinstance(value, dict) and "id" not in value and depth < MAX_WRAPPING:
+        yield from _records(next((value[key] for key in WRAPPERS if key in value), None), depth + 1)
+    elif isinstance(value, list) and depth < MAX_WRAPPING:
         for item in value:
-            yield from _records(item, nested=True)
+            yield from _records(item, depth + 1)
     elif isinstance(value, dict) and "dataType" in value:
         yield from filter(None, [scored(value)])
     elif is_legacy_trace(value):
         yield legacy_root(value)
         for part in (value.get("observations"), value.get("scores")):
-            yield from _records([item for item in part if isinstance(item, dict)] if isinstance(part, list) else [])
+            yield from _records(
+                [item for item in part if isinstance(item, dict)] if isinstance(part, list) else [], depth + 1
+            )
     else:
         yield value if is_observation(value) else None
 
@@ -87,7 +93,6 @@ def _spool(path: Path, store: Store, spool: IO[bytes], places: dict[str, list[in
             found |= record is not None
             if isinstance(record, Scored):
                 store.save_scores([record])
-                summary.scores += 1
             elif record:
                 places[record["traceId"]].append(spool.tell())
                 spool.write(json.dumps(record).encode() + b"\n")
@@ -104,18 +109,19 @@ def _spool(path: Path, store: Store, spool: IO[bytes], places: dict[str, list[in
 
 def export_files(config: Config, paths: Sequence[Path], wanted: Selection = EVERYTHING) -> Summary:
     """Export saved observations, of any age unless `wanted` says otherwise. It needs no server."""
-    summary, wanted = Summary(", ".join(map(files.shown, paths))), wanted.under(config)
     places: dict[str, list[int]] = defaultdict(list)
     # A trace's rows may lie anywhere in the files. They wait on disk, so that memory holds one trace at a time.
     with opened(config) as store, tempfile.TemporaryFile(dir=files.private_dir(config.root)) as spool:
+        intake = Intake(store, wanted.under(config), ", ".join(map(files.shown, paths)))
         for path in paths:
-            _spool(path, store, spool, places, summary)
+            _spool(path, store, spool, places, intake.summary)
+        intake.summary.scores = store.scores_saved()
         with terminal.progress("Exporting", len(places)) as advance:
             for offsets in places.values():
                 rows = []
                 for offset in offsets:
                     spool.seek(offset)
                     rows.append(json.loads(spool.readline()))
-                summary.take(store, rows, wanted)
+                intake.take(rows)
                 advance(1)
-    return summary
+    return intake.summary

@@ -102,3 +102,6 @@ class Selection:
 
     def spans(self, started: datetime | None) -> bool:
         return started is None or ((self.since or started) <= started and not (self.until and started >= self.until))
+
+
+EVERYTHING = Selection()

@@ -20,6 +20,7 @@ from tracegold.traces.read import read_trace, with_session
 from tracegold.traces.rows import Row, Scored, adopted, distinct, moment
 from tracegold.traces.signs import Signs, full_text, signs
 
+FILE = "traces.db"
 KEPT = timedelta(days=30)
 SESSION_TURNS = 50  # Earlier turns that a trace's history is filled from.
 SCHEMA = """
@@ -93,6 +94,9 @@ class Store:
             started_at = clock.stamp(started) if started else ""
             return Trace(trace_id=rows[0]["traceId"], started_at=started_at, answer=Answer(), doubts=[doubt])
 
+    def _holds_secret(self, text: str) -> bool:
+        return bool(self.config.scrub(text) != text)
+
     def merged(self, rows: list[Row]) -> Reading:
         """Read one trace's rows together with those that are stored already."""
         old = self._packed(rows[0]["traceId"])
@@ -104,11 +108,9 @@ class Store:
         except ValueError:  # A lone surrogate, or nesting without end.
             rows = list(map(_storable, rows))
             packed = to_json(rows, inf_nan_mode="null")
-        text = packed.decode()
-        if (scrubbed := self.config.scrub(text)) != text:
+        if self._holds_secret(packed.decode()):
             rows = self.config.scrub(list(map(_storable, rows)))
             packed = to_json(rows, inf_nan_mode="null")
-        del text, scrubbed
         trace = self._read(rows)
         return Reading(trace, signs(trace), packed, "new" if not old else "unchanged" if old == packed else "updated")
 
@@ -129,6 +131,10 @@ class Store:
             value, comment = self.config.scrub([score.value, score.comment])
             row = [score_id, self.now, trace_id, session_id, score.name, json.dumps(value), score.data_type]
             self.db.execute("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*row, score.source, comment])
+
+    def scores_saved(self) -> int:
+        """How many since the store was opened."""
+        return int(self.db.execute("SELECT count(*) FROM scores WHERE exported_at = ?", [self.now]).fetchone()[0])
 
     def scores(self, trace_id: str, session_id: str | None) -> list[Score]:
         """A trace's scores, with those of its observations and its session."""
@@ -180,10 +186,17 @@ class Store:
             self.db.execute(f"DELETE FROM {rows}", values)
 
 
+def drop_expired(config: Config) -> None:
+    """Erase the traces that have had their 30 days, if there is a store."""
+    if (config.root / ".tracegold" / FILE).exists():
+        with opened(config):
+            pass
+
+
 @contextmanager
 def opened(config: Config) -> Iterator[Store]:
     """The store, without the traces that have had their 30 days. Changes are committed unless the block raises."""
-    path = files.private_dir(config.root) / "traces.db"
+    path = files.private_dir(config.root) / FILE
     if not path.exists():
         path.touch(0o600)
     try:
