@@ -147,6 +147,25 @@ CREATE TABLE IF NOT EXISTS batches (
     reply_schema TEXT NOT NULL
 );
 
+-- Each finished `judge calibrate`, `judge audit` and `grade --strict`.
+CREATE TABLE IF NOT EXISTS judge_checks (
+    job TEXT PRIMARY KEY,                       -- as in judge_calls
+    kind TEXT NOT NULL CHECK (kind IN ('calibration', 'audit', 'strict')),
+    finished_at TEXT NOT NULL,
+    judge_hash TEXT NOT NULL,                   -- as in runs: another one makes the check stale
+    status TEXT NOT NULL CHECK (status IN ('pass', 'fail', 'inconclusive')),
+    summary TEXT NOT NULL,
+    detail TEXT NOT NULL                        -- JSON: what the command prints with --json
+);
+
+-- The answers that review queues were drawn from, each once. The weights of human verdicts come from here.
+CREATE TABLE IF NOT EXISTS review_pool (
+    subject TEXT PRIMARY KEY,                   -- as in verdicts
+    week TEXT NOT NULL,                         -- of the first queue that could have drawn it, like 2027-W01
+    verdict TEXT NOT NULL,                      -- the ladder's, then
+    drawn INTEGER NOT NULL DEFAULT 0            -- 1 if it was reviewed because a queue drew it
+) WITHOUT ROWID;
+
 -- Each closed run that no regrade has replaced. Errors count against the rate.
 CREATE VIEW IF NOT EXISTS pass_rate AS
 SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs.scope,
