@@ -1,0 +1,58 @@
+"""Which of two answers is better? Judges favour a position, so each pair is asked in both orders."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from tracegold.grading.desk import Desk
+from tracegold.grading.ledger import Reply, Request
+from tracegold.grading.prompt import FENCED, Prompt, fence, shape
+from tracegold.records import Answer
+
+INSTRUCTIONS = (
+    f"Say which of two answers by an AI agent meets the criterion better. {FENCED} "
+    "Order, length and assurance earn nothing. Give a one-sentence reason, then the winner, or tie."
+)
+PREFERENCE = shape(reason=None, winner=["a", "b", "tie"])
+SWAPPED = {"a": "b", "b": "a", "tie": "tie"}
+
+
+class Pair(NamedTuple):
+    criterion: str
+    messages: list[dict[str, Any]]
+    a: Answer
+    b: Answer
+    reference: Any = None
+
+    def prompt(self, guidance: str) -> Prompt:
+        sections = {"criterion": self.criterion, "history": self.messages[:-1] or None}
+        sections["user"] = self.messages[-1]["content"]
+        for name, answer in (("a", self.a), ("b", self.b)):
+            calls = answer.tool_calls
+            sections[f"tool_calls_{name}"] = calls and [call.model_dump(exclude_none=True) for call in calls]
+            sections[f"answer_{name}"] = answer.text
+        text = fence(**sections, reference=self.reference)
+        return Prompt(f"{INSTRUCTIONS}\n\n{guidance}".strip(), text, PREFERENCE)
+
+
+class Preference(NamedTuple):
+    winner: Literal["a", "b", "tie", "error"]
+    reason: str
+    model: str
+    flipped: bool = False  # The order changed the judge's mind, which makes it a tie.
+
+
+async def compare(desk: Desk, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
+    """Each pair's winner according to `desk.judges[rung]`."""
+    orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
+    guidance = desk.config.judge.instructions
+    replies = await desk.ask([Request(desk.judges[rung], order.prompt(guidance)) for order in orders])
+    return list(map(_settle, replies[::2], replies[1::2]))
+
+
+def _settle(straight: Reply, swapped: Reply) -> Preference:
+    if error := straight.error or swapped.error:
+        return Preference("error", error, straight.model)
+    winner: Any = straight.fields["winner"]
+    if winner != SWAPPED[swapped.fields["winner"]]:
+        return Preference("tie", "the judge's choice changed with the order", straight.model, flipped=True)
+    return Preference(winner, straight.fields["reason"], straight.model)

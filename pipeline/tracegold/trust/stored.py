@@ -1,0 +1,63 @@
+"""Stored answers, as the judge saw them."""
+
+import sqlite3
+from collections.abc import Iterable
+from functools import cached_property
+
+from tracegold import jsontext
+from tracegold.cases.model import Case
+from tracegold.db import Database, value
+from tracegold.grading.prompt import Question
+from tracegold.history.runs import Run
+
+# Where the ladder ended on a pass or a fail, newest first, in runs that no regrade has replaced.
+STANDING = """SELECT verdicts.* FROM runs JOIN verdicts USING (run_id)
+    WHERE ran_at >= ? AND superseded_by IS NULL AND decides AND verdict != 'error'
+    ORDER BY ran_at DESC, case_id, attempt, criterion"""
+
+
+class Judged:
+    """One row of `verdicts`. The answer is read only if it is needed."""
+
+    def __init__(self, db: Database, row: sqlite3.Row) -> None:
+        self.db, self.row = db, row
+        self.run_id: str = row["run_id"]
+        self.case_id: str = row["case_id"]
+        self.attempt: int = row["attempt"]
+        self.criterion: str = row["criterion"]
+        self.subject: str = row["subject"]
+        self.verdict: str = row["verdict"]
+
+    @property
+    def place(self) -> dict[str, str | int]:
+        return {"run_id": self.run_id, "case_id": self.case_id, "attempt": self.attempt, "criterion": self.criterion}
+
+    @cached_property
+    def question(self) -> Question:
+        sql = "SELECT body FROM run_cases JOIN case_versions USING (case_hash) WHERE run_id = ? AND case_id = ?"
+        case = Case.model_validate(
+            jsontext.loads(value(self.db, sql, self.run_id, self.case_id)) | {"id": self.case_id}
+        )
+        answer, _ = Run(self.db, self.run_id).answer(self.case_id, self.attempt)
+        return Question(self.criterion, case.messages, answer, case.expected)
+
+
+def by_subject(db: Database, rows: Iterable[sqlite3.Row]) -> dict[str, list[Judged]]:
+    """The rows in their order, with repeats of the same answer gathered behind the first."""
+    found: dict[str, list[Judged]] = {}
+    for row in rows:
+        found.setdefault(row["subject"], []).append(Judged(db, row))
+    return found
+
+
+def cost(db: Database, call_ids: Iterable[int | None]) -> float | None:
+    """What these replies cost live, cached or not. None if a price is unknown."""
+    sql = "SELECT iif(input_tokens IS NULL AND status = 'error', 0, list_cost) FROM judge_calls WHERE call_id = ?"
+    costs = [value(db, sql, call_id) for call_id in call_ids]
+    return None if None in costs else round(float(sum(costs)), 9)
+
+
+def paid(db: Database, job: str) -> float | None:
+    sql = "SELECT iif(count(cost) >= count(input_tokens), total(cost), NULL) FROM judge_calls WHERE job = ?"
+    amount: float | None = value(db, sql, job)
+    return amount and round(amount, 9)
