@@ -36,7 +36,11 @@ async def started(config: Config, command: str, url: str) -> AsyncIterator[None]
             raise await _failed(job, config, f"{late}. Check the port, or raise agent.start_timeout") from None
         if job.code:
             raise await _failed(job, config, f"agent.start ended with code {job.code} before {where} answered")
-        yield
+        try:
+            yield
+        finally:
+            if job.code:
+                terminal.note(str(await _failed(job, config, f"agent.start ended mid-run with code {job.code}")))
     finally:
         await job.stop()
 
@@ -67,7 +71,9 @@ async def _listening(url: str) -> bool:
     parts = urlsplit(url)
     try:
         async with asyncio.timeout(2):
-            _, writer = await asyncio.open_connection(parts.hostname, parts.port or parts.scheme)
+            _, writer = await asyncio.open_connection(
+                parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+            )
     except OSError:
         return False
     writer.close()

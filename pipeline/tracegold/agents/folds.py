@@ -113,17 +113,20 @@ def _ollama(events: list[Event]) -> Folded:
 def _run_events(events: list[Event]) -> Folded:
     """LangChain's `astream_events`, which ends when the run that it began with does."""
     steps = [event.data for event in events if str(event.fields.get("event")).startswith("on_")]
-    calls: dict[Any, Json] = {}
+    calls: list[Json] = []
+    latest: dict[Any, Json] = {}
     tokens: list[Any] = []
-    for number, step in enumerate(steps):
-        data, run = step.get("data") or {}, step.get("run_id", step.get("name"))
+    for step in steps:
+        data, run = step.get("data") or {}, step.get("run_id") or step.get("name")
         if step["event"] in ("on_tool_start", "on_tool_end"):
-            call = calls.setdefault(run, {"name": step["name"], "args": None})
-            call.update(args=data.get("input", call["args"]), result=data.get("output"))
-            calls[number if step["event"] == "on_tool_end" else run] = calls.pop(run)
+            if step["event"] == "on_tool_start" or run not in latest:
+                latest[run] = {"name": step["name"], "args": None}
+                calls.append(latest[run])
+            call = latest[run]
+            call.update(args=data.get("input", call["args"]), output=_unboxed(data.get("output")))
             tokens = []
         elif step["event"] == "on_chat_model_stream":
-            tokens.append(_text_of(data["chunk"].get("kwargs", data["chunk"])))
+            tokens.append(_text_of(_unboxed(data["chunk"])))
     first, last = steps[0], steps[-1]
     has_root = first["event"] == "on_chain_start"
     ended = last["event"].endswith("_end") and (not has_root or last.get("run_id") == first.get("run_id"))
@@ -132,7 +135,12 @@ def _run_events(events: list[Event]) -> Folded:
         output = output["output"]
     value: Json = {"output": ("".join(tokens) or None) if output is None else output}
     # A stream that was filtered down to tokens says nothing about tools.
-    return value | ({"tool_calls": [*calls.values()]} if calls or has_root else {}), ended
+    return value | ({"tool_calls": calls} if calls or has_root else {}), ended
+
+
+def _unboxed(value: Any) -> Any:
+    """A LangChain object, out of the box that `dumpd` puts it in."""
+    return value["kwargs"] if isinstance(value, dict) and {"lc", "kwargs"} <= value.keys() else value
 
 
 def _text_of(message: Json) -> str:
@@ -148,7 +156,7 @@ def _messages_in(event: Event) -> list[Json]:
     for update in event.fields.values():
         if isinstance(update, dict) and (held := update.get("messages")):
             items = [*items, *(held if isinstance(held, list) else [held])]
-    items = [item.get("kwargs", item) for item in items if isinstance(item, dict)]
+    items = [_unboxed(item) for item in items if isinstance(item, dict)]
     kinds = ("ai", "AIMessage", "AIMessageChunk", "tool", "human")
     return [item for item in items if "content" in item and item.get("type") in kinds]
 
@@ -172,10 +180,9 @@ def _langchain(events: list[Event]) -> Folded:
                 for call in message.get("tool_call_chunks") or message.get("tool_calls") or []:
                     draft.add_call(call.get("index"), call.get("id"), call.get("name"), call.get("args"))
         value = _conversation([*parts.values()])
-    last = (value.get("messages") or [{}])[-1]
-    # LangServe says when it is done. LangGraph does not, but a graph that awaits a tool or the model is not.
-    unfinished = any(event.name == "data" for event in events) or last.get("tool_calls") or last.get("type") == "tool"
-    return value, False if unfinished else None
+    last = _unboxed((value.get("messages") or [{}])[-1])
+    # LangGraph sends no last event, but a graph that still awaits a tool or the model is not done.
+    return value, False if last.get("tool_calls") or last.get("type") == "tool" else None
 
 
 def _open_key(parts: dict[Any, Any], fresh: int) -> Any:

@@ -69,8 +69,8 @@ class ModelAgent(Agent):
                         f"[{role.name}] {call.name}({jsontext.dumps(call.args)}): {jsontext.as_text(call.result)}"
                     )
                 scratchpad.append(f"[{role.name}] {said.text}")
-        if not (said.text or toolbox.calls):
-            raise CallFailed("the model's reply holds no text and no tool call")
+        if not said.text.strip():
+            raise CallFailed("the model ended without an answer")
         return said.text
 
     async def _step(
@@ -86,9 +86,12 @@ class ModelAgent(Agent):
         if role:
             step["role"] = role.name
         if said.stop == "length":
-            if self.server.is_full(said) or 0 < said.output_tokens < self.settings.max_tokens:
+            if self.server.is_full(said):
                 raise self.server.overflow()
-            raise CallFailed(f"the reply was cut off at {self.settings.max_tokens:,} tokens. Raise agent.max_tokens")
+            limit = self.settings.max_tokens
+            if (said.output_tokens or limit) < limit:
+                raise CallFailed(f"the reply was cut off at {said.output_tokens:,} tokens: the context may be full")
+            raise CallFailed(f"the reply was cut off at {limit:,} tokens. Raise agent.max_tokens")
         messages.append(said.message)
         for request in said.tool_calls:
             call = await toolbox.run(request)

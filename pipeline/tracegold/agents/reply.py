@@ -75,7 +75,10 @@ def _unconfigured(value: Any) -> Answer:
         return _shaped(value) or Answer()
     if value.get("intermediate_steps") is not None:
         return _shaped(value) or Answer()
-    return _unwrapped(value["output"])
+    answer = _unwrapped(value["output"])
+    if answer.tool_calls is None and (beside := "messages" in value and _shaped({"messages": value["messages"]})):
+        answer.tool_calls = beside.tool_calls or None  # A transcript without calls may only be what the user saw.
+    return answer
 
 
 def _picked(path: str, value: Any) -> Answer:
@@ -111,6 +114,8 @@ def _shaped(value: Any) -> Answer | None:
         answer.error = "the reply's message holds no text and no tool call"
     elif isinstance(value, dict) and value.get("structured_response") is not None:
         answer.output = value["structured_response"]  # LangChain's `response_format`.
+    elif answer.output == "" and answer.tool_calls[-1].result is not None:
+        answer.output = answer.tool_calls[-1].result  # A tool with `return_direct` has the last word.
     return answer
 
 

@@ -16,6 +16,7 @@ from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.records import Answer
 
+MAX_EVENTS = 100_000
 LAST_WORDS = ("[DONE]", "[END]")
 LAST_EVENTS = ("end", "done")
 FAILED_EVENTS = ("error", "response.failed")
@@ -33,11 +34,18 @@ async def read(response: httpx.Response, config: Config) -> Answer:
         value, ended = folded or (_joined(events, config), None)
     except (LookupError, TypeError, AttributeError, ValueError):
         raise CallFailed("the stream holds an event that cannot be read") from None
-    if not (said_goodbye or (framed if ended is None else ended)):
+    if ended is None:
+        # LangServe, whose events are named `data`, always says goodbye.
+        ended = framed and not any(event.name == "data" for event in events)
+    if not (said_goodbye or ended):
         raise CallFailed("the stream broke off before its last event")
     about = {key: event.fields[key] for event in events for key in ABOUT if event.fields.get(key)}
-    path = config.agent.output
-    return reply.read(about | value, config, paths=bool(folded and (not path or reply.search(path, value) is not None)))
+    if folded and "tool_calls" not in value:  # An agent that relays a model's stream may report its tools beside it.
+        about |= _calls([event for event in events if "content" not in event.fields], config)
+    # A path that was written for the events, not for the whole reply, has already been applied or is not needed.
+    paths = [path for path in (config.agent.output, config.agent.tool_calls) if path and path != reply.LANGFUSE]
+    fitting = folded is not None and all(reply.search(path, value) is not None for path in paths)
+    return reply.read(about | value, config, paths=fitting)
 
 
 async def _events(response: httpx.Response, config: Config) -> tuple[list[Event], bool]:
@@ -50,15 +58,17 @@ async def _events(response: httpx.Response, config: Config) -> tuple[list[Event]
             field, _, text = line.partition(":") if sse else ("data", "", line)
             if field == "event":
                 name = text.strip()
-            elif field == "data":
+            elif field == "data" and line:
                 data.append(text.removeprefix(" "))
-            if sse and line:
+            if (sse and line) or not (name or data):
                 continue
             event, name, data = _event(name, "\n".join(data), config), "", []
             if event.raw.strip() in LAST_WORDS:
                 return events, True
             if event.fields or (event.raw and event.name not in LAST_EVENTS):
                 events.append(event)
+            if len(events) > MAX_EVENTS:
+                raise CallFailed(f"stream longer than the limit of {MAX_EVENTS:,} events")
             if event.name in LAST_EVENTS or event.kind == "done":
                 return events, True
     return events, False
@@ -97,21 +107,25 @@ def _event(name: str, raw: str, config: Config) -> Event:
 
 def _joined(events: list[Event], config: Config) -> dict[str, Any]:
     """A stream of no known shape: its pieces of text joined, and its lists of tool calls too."""
-    settings = config.agent
-
-    def found(path: str | None, key: str) -> list[Any]:
-        values = (reply.search(path, event.data) if path else event.fields.get(key) for event in events)
-        return [value for value in values if value is not None]
-
-    pieces = found(settings.output, "output")
-    if not pieces and not settings.output:
+    pieces = _found(events, config.agent.output, "output")
+    if not pieces and not config.agent.output:
         pieces = [piece for event in events if (piece := _text(event)) is not None]
     if not pieces:
         raise CallFailed("the stream holds no answer. Set agent.output to the path of the text in each event")
-    value = {"output": "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces[-1]}
-    if calls := found(None if settings.tool_calls == reply.LANGFUSE else settings.tool_calls, "tool_calls"):
-        return value | {"tool_calls": [call for some in calls for call in (some if isinstance(some, list) else [some])]}
-    return value
+    output = "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces[-1]
+    return {"output": output} | _calls(events, config)
+
+
+def _calls(events: list[Event], config: Config) -> dict[str, Any]:
+    path = config.agent.tool_calls
+    found = _found(events, None if path == reply.LANGFUSE else path, "tool_calls")
+    calls = [call for some in found for call in (some if isinstance(some, list) else [some])]
+    return {"tool_calls": calls} if found else {}
+
+
+def _found(events: list[Event], path: str | None, key: str) -> list[Any]:
+    values = (reply.search(path, event.data) if path else event.fields.get(key) for event in events)
+    return [value for value in values if value is not None]
 
 
 def _text(event: Event) -> str | None:

@@ -110,10 +110,7 @@ class Toolbox:
         if call.name == "calculator":
             texts = [value for value in call.args.values() if isinstance(value, str)]
             return calculator.calculate(str(call.args.get("expression", texts[0] if texts else "")))
-        if canned:
-            raise ValueError("no result for these arguments")
-        # The fault is the case's, so the model must not be graded on how it copes.
-        raise CallFailed(f"nothing answers the tool {call.name}. Add it to tool_results or to [agent] tools")
+        raise ValueError("no result for these arguments" if canned else "this tool is not available now")
 
 
 def _fits(recorded: Any, given: dict[str, Any]) -> bool:

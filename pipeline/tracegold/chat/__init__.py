@@ -141,7 +141,7 @@ class ChatServer:
 
     def is_full(self, completion: Completion) -> bool:
         """Whether the prompt and the reply together took up the whole context."""
-        used = completion.input_tokens + completion.output_tokens
+        used = (completion.input_tokens or 0) + (completion.output_tokens or 0)
         return self.served.context is not None and used >= self.served.context
 
     def overflow(self, said: str = "") -> CallFailed:

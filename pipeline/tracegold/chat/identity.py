@@ -50,8 +50,10 @@ async def identify(look: Look, base_url: str, model: str) -> Served:
             return await _ollama(look, _listed(tags, "models"), base_url, model)
         listed = _listed(await look(route(base_url, "/models", from_root=False)), "data")
         entry = next((entry for entry in listed if entry.get("id") == model), {})
+        if (only := entry or next(iter(listed), {})).get("owned_by") == "llamacpp":  # A proxy hides its /props.
+            return await _llama({"model_path": only["id"], "model_alias": only["id"]}, listed, base_url)
         return Served(kind="other", model=model, context=entry.get("max_model_len"))
-    except (AttributeError, TypeError, ValidationError):
+    except (AttributeError, KeyError, TypeError, ValidationError):
         raise Unavailable(f"cannot read how {net.public(base_url)} describes its model. Check base_url.") from None
 
 
@@ -102,7 +104,7 @@ async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: 
         model=name,
         digest="metadata-" + jsontext.digest([path, meta.get("size"), meta.get("n_params")]),
         quantization=named[-1] if named else None,
-        context=(props.get("default_generation_settings") or {}).get("n_ctx") or None,
+        context=(props.get("default_generation_settings") or {}).get("n_ctx") or meta.get("n_ctx"),
         alias=alias,
         takes_tools=(props.get("chat_template_caps") or {}).get("supports_tools") is not False,
     )

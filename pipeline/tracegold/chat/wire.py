@@ -22,8 +22,8 @@ class Completion(Record):
     text: str
     tool_calls: list[ToolRequest]
     stop: Stop
-    input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: int | None  # None: the server did not count.
+    output_tokens: int | None
     model: str = ""
 
     @property
@@ -91,7 +91,7 @@ def from_openai(reply: Any) -> Completion:
 
 
 def from_ollama(reply: Any) -> Completion:
-    tokens = reply.get("prompt_eval_count"), reply.get("eval_count")
+    tokens = reply.get("prompt_eval_count", 0), reply.get("eval_count", 0)  # Ollama leaves out a zero.
     reason = "abort" if reply.get("done") is False else reply.get("done_reason")
     return _completion(reply["message"], reason, tokens, reply.get("model"))
 
@@ -114,7 +114,7 @@ def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any) 
         text=text,
         tool_calls=calls,
         stop="refusal" if message.get("refusal") else STOPS.get(reason, "tools" if calls else "end"),
-        input_tokens=tokens[0] or 0,
-        output_tokens=tokens[1] or 0,
+        input_tokens=tokens[0],
+        output_tokens=tokens[1],
         model=model or "",
     )

@@ -210,9 +210,16 @@ def plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, (set, frozenset)):
         return list(value)
-    if isinstance(value, BaseException) or str(value) == repr(value):
-        raise Misfit(f"it returned a {type(value).__name__}, which is not JSON")
-    return str(value)  # Dates, decimals, paths and ids.
+    return str(value)  # Dates, decimals and paths, or an object that a tool returned.
+
+
+def encoded(value: Any) -> str:
+    """A result that would be only an object's name must not be taken for an answer."""
+    for part in (value, value.get("output") if isinstance(value, dict) else None):
+        known = part is None or isinstance(part, (str, int, float, list, tuple, dict))
+        if not known and (isinstance(part, BaseException) or plain(part) == repr(part)):
+            raise Misfit(f"it returned a {type(part).__name__}, which is not JSON")
+    return json.dumps({"value": value}, default=plain)
 
 
 def described(error: BaseException) -> dict[str, str]:
@@ -244,7 +251,7 @@ def main() -> None:
     for line in requests:
         action, target, args = json.loads(line)
         try:
-            reply = json.dumps({"value": ACTIONS[action](target, *args)}, default=plain)
+            reply = encoded(ACTIONS[action](target, *args))
         except BaseException as error:  # sys.exit() in an agent is one case's error too.
             reply = json.dumps(described(error))
         replies.write(reply.encode() + b"\n")
