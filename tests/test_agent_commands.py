@@ -60,11 +60,12 @@ def test_start_runs_the_agent_for_the_run_and_no_longer(app, monkeypatch, start)
 
 
 def test_the_agent_does_not_outlive_a_kill(app):
+    settings = {"url": app.url, "start": app.command}
     script = f"""
 import asyncio
 from tracegold import agents, config
 async def main():
-    async with agents.open_agent(config.Config(agent={dict(url=app.url, start=app.command)}), "run"):
+    async with agents.open_agent(config.Config(agent={settings}), "run"):
         await asyncio.sleep(60)
 asyncio.run(main())
 """

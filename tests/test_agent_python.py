@@ -1,12 +1,10 @@
 import asyncio
-import os
 import sys
 
 import pytest
 
 from fakes.agent import ask, ask_all, calls, case
-from fakes.chat import FakeOllama, calling
-from tracegold import agents, files
+from tracegold import agents
 from tracegold.config import Config
 from tracegold.errors import Unavailable
 
@@ -146,12 +144,3 @@ def test_langchain_graphs_and_chains(asking):
             assert (answer.output, answer.tool_calls) == ("hi", None)
 
     asyncio.run(main())
-
-
-def test_the_langchain_example(project, serve):
-    ollama = serve(FakeOllama(calling("count_vowels", {"text": "sequoia"}), "It has 5."))
-    os.environ.update(OLLAMA_HOST=ollama.url, OLLAMA_MODEL="smollm2-360m")
-    project.write("agent.py", (files.bundled("evals") / "langchain/agent.py").read_text())
-    answer = ask(python="agent:build_agent", interpreter=sys.executable)
-    assert (answer.error, answer.output, answer.model) == (None, "It has 5.", "smollm2-360m")
-    assert calls(answer) == [("count_vowels", {"text": "sequoia"}, "5")]

@@ -9,7 +9,7 @@
   input: How many vowels are in "onomatopoeia"?
   must_call:
     - name: count_vowels
-      args_match: {text: (?i)onomatopoeia}
+      args_match: {text: '(?i)onomatopoeia'}
   must_match: '\b8\b'
   weights: {must_call: 0.4, must_call.args: 0.3, must_match: 0.3}
 
@@ -20,7 +20,7 @@
   input: How many vowels does it have?
   must_call:
     - name: count_vowels
-      args_match: {text: (?i)sequoia}
+      args_match: {text: '(?i)sequoia'}
   must_match: '\b5\b'
 
 - id: needs-no-tool

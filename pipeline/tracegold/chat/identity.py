@@ -44,14 +44,14 @@ async def identify(look: Look, base_url: str, model: str) -> Served:
             props = await look(f"{route(base_url, '/props')}?model={quote(model)}")
         if props.get("model_path"):
             return await _llama(props, _listed(await look(route(base_url, "/v1/models")), "data"), base_url)
-        if not model:
-            raise Problem(f"{net.public(base_url)} has to be told which model to use. Set `model` beside base_url.")
-        if isinstance((tags := await look(route(base_url, "/api/tags"))).get("models"), list):
-            return await _ollama(look, _listed(tags, "models"), base_url, model)
         listed = _listed(await look(route(base_url, "/models", from_root=False)), "data")
         entry = next((entry for entry in listed if entry.get("id") == model), {})
         if (only := entry or next(iter(listed), {})).get("owned_by") == "llamacpp":  # A proxy hides its /props.
             return await _llama({"model_path": only["id"], "model_alias": only["id"]}, listed, base_url)
+        if not model:
+            raise Problem(f"{net.public(base_url)} has to be told which model to use. Set `model` beside base_url.")
+        if isinstance((tags := await look(route(base_url, "/api/tags"))).get("models"), list):
+            return await _ollama(look, _listed(tags, "models"), base_url, model)
         return Served(kind="other", model=model, context=entry.get("max_model_len"))
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise Unavailable(f"cannot read how {net.public(base_url)} describes its model. Check base_url.") from None

@@ -111,22 +111,21 @@ class Workers:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._idle: list[Worker] = []
-        self._room = asyncio.Semaphore(config.agent.concurrency)
+        self._room = asyncio.Semaphore(config.agent.concurrency)  # Quick calls need no process for every grader.
 
     @asynccontextmanager
     async def lease(self, target: str, kind: Kind = "function") -> AsyncIterator[Worker]:
         """A worker that has imported the target, which takes none of a call's own time."""
-        async with self._room:
-            while self._idle and self._idle[-1].job.code is not None:
-                await self._idle.pop().close()
-            worker = self._idle.pop() if self._idle else Worker(self.config)
-            try:
-                if (kind, target) not in worker.loaded:
-                    await self._import(worker, target, kind)
-                yield worker
-            finally:
-                if worker.alive:
-                    self._idle.append(worker)
+        while self._idle and self._idle[-1].job.code is not None:
+            await self._idle.pop().close()
+        worker = self._idle.pop() if self._idle else Worker(self.config)
+        try:
+            if (kind, target) not in worker.loaded:
+                await self._import(worker, target, kind)
+            yield worker
+        finally:
+            if worker.alive:
+                self._idle.append(worker)
 
     async def _import(self, worker: Worker, target: str, kind: Kind) -> None:
         try:
@@ -147,7 +146,7 @@ class Workers:
 
     async def call(self, target: str, *args: Any, timeout: float) -> Any:
         """What `target(*args)` returns, as JSON. Raises CallFailed."""
-        async with self.lease(target) as worker:
+        async with self._room, self.lease(target) as worker:
             return await worker.request("call", target, *args, timeout=timeout)
 
     async def close(self) -> None:

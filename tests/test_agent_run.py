@@ -1,0 +1,69 @@
+"""Each kind of agent, through `run`."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+
+from fakes.agent import FakeAgent
+from fakes.chat import FakeLlama, FakeOllama, calling
+from fakes.server import Response
+from tracegold import files
+from tracegold.records import Answer, ToolCall
+
+TOKEN = "dummy-token-0123456789"
+
+
+def test_five_repeats_are_five_requests_and_the_echoed_token_is_in_no_file(project, serve):
+    def echo(request):
+        return {"output": f"order {request.headers['authorization']}", "versions": {"key": TOKEN}}
+
+    agent = serve(FakeAgent(echo, echo, echo, echo, lambda request: Response(500, echo(request))))
+    os.environ.update(AGENT_URL=agent.url, AGENT_TOKEN=TOKEN)
+    project.config('[agent]\nheaders = { Authorization = "Bearer ${AGENT_TOKEN}" }')
+    project.cases({"id": "a", "input": "hi", "must_include": "order"})
+    result = project("run", "--repeat", 5, "-v", code=3)
+    assert len(agent.requests) == 5
+    assert TOKEN not in result.output
+    assert not [path for path in project.root.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
+
+
+def test_a_refused_key_never_passes_a_negative_check(project, serve):
+    os.environ["AGENT_URL"] = serve(FakeAgent(Response(401, {"output": "Unauthorized"}))).url
+    project.cases({"id": "a", "input": "hi", "must_not_include": "refund"})
+    assert "refused our credentials" in project("run", code=3).output
+    assert project.sql("SELECT count(*) FROM results WHERE passed") == [(0,)]
+
+
+def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, serve, monkeypatch):
+    async def read_back(config, trace_id):
+        await asyncio.sleep(0.6)
+        return Answer(tool_calls=[ToolCall(name=f"tool-of-{trace_id}")])
+
+    monkeypatch.setattr("tracegold.traces.live.read_back", read_back)
+    os.environ.update(LANGFUSE_BASE_URL="http://127.0.0.1:3000", LANGFUSE_PUBLIC_KEY="pk", LANGFUSE_SECRET_KEY="sk")
+    os.environ["AGENT_URL"] = serve(FakeAgent({"output": "done", "trace_id": "abc", "tool_calls": []})).url
+    project.config('[agent]\ntool_calls = "langfuse"')
+    project.cases({"id": "a", "input": "hi", "must_call": "tool-of-abc", "max_seconds": 0.6})
+    project("run", code=0)
+
+
+def test_a_bare_model_is_recorded_with_its_quantization_and_steps(project, serve):
+    llama = serve(FakeLlama(calling("calculator", {"expression": "17*23"}), "391"))
+    project.config(f'[agent]\nbase_url = "{llama.base_url}"\nmodel = "any"')
+    project.cases({"id": "a", "input": "17 x 23?", "tools": "calculator", "must_call": "calculator", "equals": "391"})
+    project("run", code=0)
+    [(model, versions)] = project.sql("SELECT agent_model, versions FROM runs")
+    assert (model, json.loads(versions)["quantization"]) == ("smollm2-360m-q8_0.gguf", "Q8_0")
+    assert project.sql("SELECT json_array_length(steps) FROM answers") == [(2,)]
+
+
+def test_the_langchain_example_shows_a_right_answer_from_the_wrong_tool(project, serve):
+    ollama = serve(FakeOllama(calling("current_time", {}), "120 minutes."))
+    os.environ.update(OLLAMA_HOST=ollama.url, OLLAMA_MODEL="smollm2-360m")
+    shutil.copytree(files.bundled("evals") / "langchain", project.root, dirs_exist_ok=True)
+    settings = (project.root / "tracegold.toml").read_text()
+    project.config(settings.replace("[agent]", f'[agent]\ninterpreter = "{sys.executable}"'))
+    assert "current_time" in project("run", "--case", "right-answer-wrong-tool", code=0).output
+    assert project.sql("SELECT agent_model, status, score FROM results") == [("smollm2-360m", "fail", 0.5)]
