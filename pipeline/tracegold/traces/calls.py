@@ -7,9 +7,8 @@ from typing import Any
 from tracegold.messages.reply import calls_in, last_turn
 from tracegold.messages.shapes import Call, read_call, read_chat, read_result
 from tracegold.messages.values import decoded, first, slug, word
-from tracegold.traces.spans import Span
+from tracegold.traces.spans import CALL_ID, Span
 
-CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
 SUBMITS = re.compile(
     r"(submit_|provide_)?final_?(answer|result|response|output)(_\w+)?|finish|submit_answer|set_model_response"
     r"|structured_?output|json_tool_call"
@@ -109,16 +108,20 @@ def _execution(span: Span) -> Call:
         result = result["message"]  # OpenTelemetry's choice event.
     elif isinstance(result, dict) and "response" in result and result.get("name") == span.tool_name:
         result = result["response"]
-    elif isinstance(result, list) and len(result) == 1:
-        carried = [carried for message in read_chat(result).messages for carried in message.results]
-        result = carried[0].result if carried else result
+    elif isinstance(result, dict | list) and len(carriers := read_chat([result]).messages) == 1:
+        if len(carriers[0].results) == 1:
+            result = carriers[0].results[0].result
+        elif isinstance(result, list) and isinstance(result[0], dict) and "parts" in result[0]:
+            result = carriers[0].text or result
     return Call(span.tool_name, word(span.metadata, CALL_ID), _arguments(span), result, ran=True)
 
 
 def _arguments(span: Span) -> Any:
     match span.input:
         case None:
-            return {}
+            return None if span.output is None else {}  # With no output either, nothing was captured.
+        case {"input_str": text}:
+            return span.input.get("inputs") or decoded(text)
         case {"kwargs": dict(named)} as given:
             positional = given.get("args")
             if not positional or not isinstance(positional, list):
@@ -180,21 +183,21 @@ def _by_values(call: Call) -> Any:
 
 def _add_results(asked: list[Call], generations: list[Span]) -> None:
     """Find the results that no span holds in the prompts that followed, latest first since it holds the most."""
-    waiting: defaultdict[Any, list[Call]] = defaultdict(list)
+    waiting: dict[Any, list[Call]] = {}
     for call in asked:
         if call.result is None:
-            waiting[call.id, _by_arguments(call)].append(call)
+            waiting.setdefault(call.id or _by_arguments(call), []).append(call)
     for span in reversed(generations):
         messages = span.prompt.messages
-        # A framework may follow a result with words of its own, under the user's role. An earlier turn ended in text.
-        start = max(
-            (i for i, m in enumerate(messages) if m.role == "assistant" and not m.calls and not m.results), default=0
-        )
-        for shown in reversed(calls_in(last_turn(messages)) or calls_in(messages[start:])):
-            key = (shown.id, _by_arguments(shown))
-            key = key if key in waiting else ("", key[1])
-            if shown.result is not None and key in waiting:
-                waiting[key].pop().result = shown.result
+        # This turn starts after the last answer, not after the last user message: a framework may add its own.
+        answers = (i for i, m in enumerate(messages) if m.role == "assistant" and m.text and not m.calls)
+        turn = max(last_turn(messages), messages[max(answers, default=-1) + 1 :], key=len)
+        shown = [result for message in turn for result in message.results if result.id in waiting]
+        # Some instrumentation leaves the requests out of a prompt, and some the ids.
+        for found in reversed(shown or calls_in(turn)):
+            key = found.id if found.id in waiting else _by_arguments(found)
+            if found.result is not None and key in waiting:
+                waiting[key].pop().result = found.result
                 if not waiting[key]:
                     del waiting[key]
         if not waiting:

@@ -59,9 +59,7 @@ def text_fields(value: Any, role: str) -> list[Field]:
         if isinstance(item, str):
             if item.strip() and not is_opaque(item):
                 found.append(Field(path, name, item, []))
-        elif (isinstance(item, list) or (isinstance(item, dict) and _is_message(item))) and (
-            chat := read_chat([item]).messages
-        ):
+        elif _may_be_chat(item, path) and (chat := read_chat([item]).messages):
             if text := last_asked(chat) if role == "user" else _last_said(chat):
                 found.append(Field(path, name, text, chat))
         elif len(path) < DEEPEST:
@@ -82,8 +80,10 @@ def _last_said(chat: list[Message]) -> str:
     return "" if turn and turn[-1].calls and not turn[-1].results else final_text(turn)
 
 
-def _is_message(fields: dict[str, Any]) -> bool:
-    """As opposed to a state that holds messages, whose other fields may say more."""
+def _may_be_chat(fields: Any, path: tuple[str | int, ...]) -> bool:
+    """A message or a list, as opposed to a function's arguments or a state, where other fields may say more."""
+    if not isinstance(fields, dict):
+        return isinstance(fields, list) and path != ("args",)
     if "role" in fields or "_role" in fields or "finish_reason" in fields or "object" in fields or "lc" in fields:
         return True
     return "type" in fields and ("content" in fields or "data" in fields)

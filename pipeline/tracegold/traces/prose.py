@@ -5,11 +5,12 @@ import re
 from typing import Any
 
 from tracegold.jsontext import as_text
-from tracegold.messages.shapes import Call, Message, read_call
+from tracegold.messages.shapes import ROLES, Call, Message, read_call, read_chat
 from tracegold.messages.values import decoded, storable
 
 ACTION = re.compile(r"^Action: *`?([^\n`]{1,100})`?\s{1,9}Action Input:\s*", re.MULTILINE)
 FINAL = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
+SPEAKER = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE | re.ASCII)
 THINKING = ("Thought:", "Final Answer:", "I now ")
 OBSERVATION = "Observation:"
 # The frames that a framework or a retrieval prompt puts around what the user asked.
@@ -24,6 +25,21 @@ FRAMES = (
 
 def spelt(value: Any) -> str:
     return as_text(storable(value))
+
+
+def read_transcript(prompt: str) -> list[Message]:
+    """A prompt that was recorded as text: lines like `user: Hi`, or else one message from the user."""
+    if not SPEAKER.match(prompt):
+        return [Message("user", prompt)]
+    _, *pieces = SPEAKER.split(prompt)
+    messages: list[Message] = []
+    for speaker, text in zip(pieces[::2], pieces[1::2], strict=True):
+        role, text = ROLES[speaker.lower()], text.removesuffix("\n")
+        if role == "tool":
+            messages.append(Message(role, results=[Call("", result=text)]))
+        else:  # Around a tool call, the whole conversation may be printed once more as a single line.
+            messages += (text.startswith("[{'") and read_chat(text).messages) or [Message(role, text)]
+    return messages
 
 
 def unframed(prompt: str) -> str:

@@ -39,6 +39,8 @@ def find_question(cast: Cast) -> Field | None:
 
 
 def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Field | None:
+    if len(found) > 1:  # A conversation that the assistant has closed is the history of a message given beside it.
+        found = [field for field in found if not field.chat or field.chat[-1].role != "assistant"] or found
     if same := [field for field in found if field.text == asked]:
         named = by_name(found, fields.QUESTION) if len(found) > 1 else None
         return named if named and named.text in asked and is_prose(named.text) else same[0]

@@ -11,7 +11,7 @@ from tracegold.config import Langfuse
 from tracegold.messages import read_tool_calls
 from tracegold.messages.reply import as_records, final_text
 from tracegold.messages.shapes import SCHEMA, Call, read_chat
-from tracegold.messages.values import first, storable, word
+from tracegold.messages.values import first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
 from tracegold.traces import calls
 from tracegold.traces.answer import author, find_answer
@@ -30,7 +30,7 @@ def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
     """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
     spans = read_spans(observations)
     cast = read_cast(spans)
-    outer = cast.around or spans[:1]
+    outer = cast.around or [span for span in spans if not span.parent and not span.checking][:MOST_COMPARED]
     made = calls.find_calls(spans, cast.generations)
 
     if settings.input:
@@ -104,12 +104,19 @@ def _search(path: str, payloads: Iterable[Any]) -> Any:
     import jmespath
 
     for payload in payloads:
-        try:
-            if (found := jmespath.search(path, payload)) is not None:
+        with suppress(ValueError, TypeError, RecursionError):  # A function in the expression met another type.
+            found = jmespath.search(path, payload)
+            if found is not None or (found := jmespath.search(path, _opened(payload))) is not None:
                 return found
-        except (ValueError, TypeError, RecursionError):
-            continue  # A function in the expression met a value of another type.
     return None
+
+
+def _opened(value: Any) -> Any:
+    """With the JSON inside its strings parsed, so that a path can lead into an HTTP body."""
+    value = revived(value)
+    if isinstance(value, dict):
+        return {key: _opened(item) for key, item in value.items()}
+    return [_opened(item) for item in value] if isinstance(value, list) else value
 
 
 def _chosen_question(value: Any) -> tuple[Any, Field | None]:
@@ -224,20 +231,27 @@ def _cost(spans: list[Span]) -> float | None:
 def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
     """What could not be told, which fields there are, and what to write. It never quotes a value."""
     side = "input" if fact == "input" else "output"
-    payload = next((value for span in outer if (value := getattr(span, side)) is not None), None)
     problem = f"{fact} = {jsontext.dumps(override)} finds nothing usable" if override else f"cannot tell {FACTS[fact]}"
+    for span in outer:
+        paths = _candidates(fact, getattr(span, side)) if span.type != "GENERATION" or override else []
+        if shown := [expression(path) for path in paths if all(map(_is_plain, path))][:MOST_SHOWN]:
+            return (
+                f"{problem}. The root's {side} has: {', '.join(shown)}. "
+                f"Name the right one under [langfuse] in {files.CONFIG}, like: {fact} = {jsontext.dumps(shown[0])}"
+            )
     if fact == "tool_calls":
-        keys = [key for key, value in payload.items() if isinstance(value, list)] if isinstance(payload, dict) else []
-        paths: list[tuple[str | int, ...]] = [(key,) for key in keys]
-    else:
-        found = text_fields(payload, "user" if fact == "input" else "assistant")
-        paths = [field.path for field in sorted(found, key=lambda field: -len(field.text))]
-    shown = [expression(path) for path in paths if all(isinstance(s, int) or PLAIN_KEY.fullmatch(str(s)) for s in path)]
-    if not shown:
-        remedy = (
-            "Trace the tools or the model calls" if fact == "tool_calls" else f"Record it as the root span's {side}"
-        )
-        return f"{problem}: the trace does not hold it. {remedy}."
-    line = f"{fact} = {jsontext.dumps(shown[0])}"
-    listed = ", ".join(shown[:MOST_SHOWN])
-    return f"{problem}. The root's {side} has: {listed}. Name the right one under [langfuse] in {files.CONFIG}: {line}"
+        return f"{problem}: the trace records no tool and no reply of a model. Trace either of them."
+    return f"{problem}: no field of the root's {side} holds it. Record it there."
+
+
+def _candidates(fact: str, payload: Any) -> list[tuple[str | int, ...]]:
+    """The paths that an override might name, likeliest first."""
+    fields = payload if isinstance(payload, dict) else {}
+    if fact == "tool_calls":
+        return [(key,) for key, value in fields.items() if isinstance(value, list)]
+    found = sorted(text_fields(payload, "user" if fact == "input" else "assistant"), key=lambda field: -len(field.text))
+    return [field.path for field in found] or [(key,) for key, value in fields.items() if value]
+
+
+def _is_plain(step: str | int) -> bool:
+    return isinstance(step, int) or bool(PLAIN_KEY.fullmatch(str(step)))

@@ -15,6 +15,8 @@ CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
 LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
 WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
+CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
+RESPONSE_KEYS = ("usage", "choices", "candidates", "object")
 TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
 METHOD = re.compile(r"\.(?:__call__|a?call|_?a?run|a?invoke|forward)$")
 
@@ -66,8 +68,9 @@ class Span:
                 return chat
         if isinstance(value, dict):
             chat = read_chat(value)
-            value = word(arguments(value)[-1], ("prompt", "input", "contents")) or arguments(value)[0]
-        chat.messages = [Message("user", value)] if value and isinstance(value, str) else []
+            given = arguments(value)
+            value = word(given[-1], ("prompt", "input", "contents")) or given[0]
+        chat.messages = prose.read_transcript(value) if value and isinstance(value, str) else []
         return chat
 
     @cached_property
@@ -81,6 +84,10 @@ class Span:
                 chat.messages = []  # A step that only prepares the request.
         elif value:
             chat.messages = _bare_reply(value, self.row["output"])
+        if not chat.messages and (name := word(self.metadata, TOOL_NAME)):  # A request kept in the attributes alone.
+            args = decoded(self.metadata.get("attributes.gen_ai.tool.args"))
+            call = Call(name, word(self.metadata, CALL_ID), args)
+            chat.messages = [Message("assistant", calls=[call])] if isinstance(args, dict) and "," not in name else []
         for message in chat.messages:
             prose.read_actions(message)
         return chat
@@ -197,10 +204,9 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
     messages = read_chat({"content": fields.get("completion"), **fields, "role": "assistant"}).messages
     if messages[0].calls or messages[0].text:
         return messages
-    is_response = not isinstance(value, dict) or not value.keys().isdisjoint(
-        ("usage", "choices", "candidates", "object")
-    )
-    return [] if is_response else [Message("assistant", prose.spelt(raw))]
+    if not isinstance(value, dict) or not value.keys().isdisjoint(RESPONSE_KEYS) or [*value.values()] == [""]:
+        return []
+    return [Message("assistant", prose.spelt(raw))]
 
 
 def _streamed(chunks: list[dict[str, Any]]) -> list[Message]:
