@@ -58,9 +58,8 @@ def census(name):
 
 def frequencies(language):
     """How often each word is written in lower case, and how often with a capital."""
-    table = json.loads(
-        gzip.decompress((files("spacy_lookups_data") / f"data/{language}_lexeme_prob.json.gz").read_bytes())
-    )
+    packed = (files("spacy_lookups_data") / f"data/{language}_lexeme_prob.json.gz").read_bytes()
+    table = json.loads(gzip.decompress(packed))
     lower, capital = Counter(), Counter()
     for word, log in table.items():
         if word.isalpha() and len(word) > 1 and not word.isupper():
@@ -95,10 +94,12 @@ def main():
         # Written about far more often than its bearers explain: a brand, a place or a character.
         famous = capital[word] > FAMOUS + share * 4e-4
         everyday = plain or (capitals < 0.7 and lower[word] > 3e-6)
-        doubtful = capitals < 0.55 or (word in foreign and share < 0.03) or (word in places and first[word] < 0.1)
+        doubtful = capitals < 0.55 or (word in foreign and share < 0.03) or (word in places and capital[word] > 2e-7 + share * 5e-5)
         mostly_family = last.get(word, 0) > max(0.004, 5 * first[word])
         if word in given and not mostly_family and (not plain or first[word] >= 0.004 or seen < 2e-6):
-            return "m" if everyday else "g" if doubtful or (famous and capital[word] > 4 * FAMOUS) else "G"
+            if everyday or doubtful or (famous and capital[word] > 4 * FAMOUS):
+                return "m" if everyday else "g"
+            return "C" if (first[word] >= 0.004 or seen > 2e-8) and capitals > 0.7 and word not in foreign else "G"
         if word in family and (not plain or share >= 0.002 or (word in listed and seen < 1e-5)):
             return "n" if everyday else "f" if doubtful or famous else "F"
         if plain or (word in foreign and seen < FAMOUS and word not in places):

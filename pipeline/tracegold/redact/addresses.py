@@ -27,14 +27,18 @@ JOINT = r"(?:de|del|della|dei|di|da|do|dos|das|du|des|la|le|los|las|van|der|den|
 WORDS = rf"(?:{JOINT} ){{0,2}}(?:[dl]['’])?{WORD}(?: (?:{JOINT} ){{0,2}}{WORD}){{0,3}}"
 HOUSE = r"\d{1,5}+[A-Za-z]?(?:[-/]\d{1,4}+)?\b"
 FIRST = rf"(?<![\w$€£.:#-]){HOUSE}"
+NOT_A_DRIVE = r"(?i:(?<!(?:hard|test|flash|disk|wheel|usb|ssd|state|thumb|external|portable|google) drive))"
 UNIT = r"(?i:apt|apartment|suite|ste|unit|flat)\.? ?#?\d{1,5}+[A-Za-z]?\b"
+FILLERS = "the|an?|to|of|on|in|for|and|or|per|miles?|minutes?|min|hours?|km|days?|[gt]b|blocks?"
 STREETS = [
-    rf"{FIRST},? (?:{WORD} ){{1,4}}(?:(?i:{COMMON})|(?=\p{{Lu}})(?i:{RARER})s?)\b(?: [NS]?[EW]?\b(?<=[NSEW]))?",
-    rf"{FIRST} (?:(?!(?:the|a|an|to|of|on|in|for|and|or|per|miles?|minutes?|min|hours?|km|days?|[gt]b|blocks?) )[a-z\d]{{1,20}}+ ){{1,3}}"
-    r"(?:street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|terrace|crescent|(?<!(?:hard|test|flash|disk|wheel|usb|ssd) )drive)\b",
+    rf"{FIRST},? (?:{WORD} ){{1,4}}(?:(?i:{COMMON})|(?=\p{{Lu}})(?i:{RARER})s?(?<!\b\d \D{{1,60}}))\b{NOT_A_DRIVE}"
+    r"(?: (?:[NS][EW]?|[EW])\b)?",
+    rf"{FIRST} (?:(?!(?:{FILLERS}) )[a-z\d]{{1,20}}+ ){{1,3}}(?:{COMMON})\b{NOT_A_DRIVE}",
+    rf"{FIRST} (?:{WORD} ){{1,2}}(?:Dr|Court|Ct|Place|Way|Close|Square|Circle|Grove|Gardens|Mews|Row)\b",
     rf"(?:{FIRST},? )?\b(?i:{LEADING})\.? {WORDS},? (?:n[º°o]\.? ?)?{HOUSE}(?![:%]|[.,]\d)(?<!via .{{1,40}})",
     rf"{FIRST},? (?i:{LEADING})\.? {WORDS}(?<!via .{{1,40}})|\b(?:Rue|Rua|Calle|Avenida) {WORDS}",
-    rf"(?<![\p{{L}}-])(?:\p{{Lu}}[\p{{L}}-]{{2,30}}(?:{ENDINGS})(?<!u|(?<!n)tie)|{WORD} (?i:{ENDINGS})|\p{{Ll}}{{3,30}}(?:stra(?:ß|ss)e|straat|gatan))\.? {HOUSE}",
+    rf"(?<![\p{{L}}-])(?:\p{{Lu}}[\p{{L}}-]{{2,30}}(?:{ENDINGS})(?<!u|(?<!n)tie)|{WORD} (?i:{ENDINGS})"
+    rf"|\p{{Ll}}{{3,30}}(?:stra(?:ß|ss)e|straat|gatan))\.? {HOUSE}",
     rf"\b(?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{{1,5}},? box) \d{{1,6}}\b|\b(?i:[adf]po a[aep]) \d{{5}}\b",
 ]
 # Any words with a number, where the text around them says that they are an address.
@@ -60,7 +64,8 @@ CODES = regex.compile(
     r"|\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b(?<![GTM]B)"
 )
 CODE_AFTER = regex.compile(
-    rf"\.?(?:,?\s{{1,3}}{UNIT})?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d\w\w)\b(?![-:/]|\.\d)"
+    rf"\.?(?:,?\s{{1,3}}{UNIT})?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}"
+    rf"\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d\w\w)\b(?![-:/]|\.\d)"
 )
 
 

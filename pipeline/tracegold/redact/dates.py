@@ -45,7 +45,7 @@ def spellings(day: date) -> list[str]:
     forms = [day.isoformat(), f"{year}-{month}-{number}"]
     for parts in ((month, number), (number, month)):
         forms += [form.format(*parts, year) for form in ("{:02}/{:02}/{}", "{}/{}/{}")]
-        forms += [form.format(*parts, year % 100) for form in ("{:02}/{:02}/{:02}", "{}/{}/{:02}")]
+        forms.append("{:02}/{:02}/{:02}".format(*parts, year % 100))
     for name in (MONTHS[month - 1].title(), MONTHS[month - 1][:3].title()):
         for nth in (number, f"{number:02}", f"{number}{ending}"):
             forms += [f"{name} {nth}, {year}", f"{nth} {name} {year}", f"{nth} of {name} {year}"]

@@ -44,8 +44,8 @@ LABELS = {
     "person": rf"(?:{PEOPLE})s?|display_name|attn|signature|(?:signed|created|updated|approved|prepared|reviewed)_by"
     r"|assigned_to|nombre|nom|nome|naam",
     "id": rf"(?:{RECORDS})_?{NUMBER}|imei|imsi|iccid|mrn|pnr|vin|uid|sort_code"
-    r"|(?:order|reservation|booking|account|invoice|ticket|payment_method|line|bill)s?",
-    "product": r"(?:product|item|plan|brand|model|sku|tool|function|company|city|country|state|hotel|airline|file)"
+    r"|(?:order|reservation|booking|account|invoice|ticket|payment_method)s?|bills",
+    "product": r"(?:product|item|plan|brand|model|sku|tool|function|company|city|country|state|hotel|airline)"
     r"(?:s|_name)?|origin|destination|colou?r|style|material|category",
     "amount": r"amount|price|total|subtotal|cost|balance|fee|tax|cents|quantity|qty|count|tokens|ms|seconds|year|due",
 }

@@ -1,73 +1,96 @@
 """Everything personal in one text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import regex
 
 from tracegold.errors import Problem
-from tracegold.redact import addresses, names, patterns
+from tracegold.redact import addresses, credentials, labelled, names, patterns
+from tracegold.redact.lexicon import everyday
 from tracegold.redact.spelling import Span
+from tracegold.redact.walk import Place
 
 PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
-NO_NAMES = ("product", "tag")
+SAID = ("", "content", "input", "text", "message", "question", "query", "output")
+DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria is named after a real person.
 
 
-def compile_patterns(sources: dict[str, str]) -> dict[str, regex.Pattern[str]]:
-    compiled = {}
-    for kind, source in sources.items():
-        try:
-            compiled[kind] = regex.compile(source)
-        except (regex.error, RecursionError) as error:
-            raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Mend it.") from None
-    return compiled
+class Finder:
+    def __init__(self, own_patterns: dict[str, str]) -> None:
+        self.topics: frozenset[str] = frozenset()
+        self._own = {}
+        for kind, source in own_patterns.items():
+            try:
+                self._own[kind] = regex.compile(source)
+            except (regex.error, RecursionError) as error:
+                raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Mend it.") from None
+
+    def overhear(self, text: str) -> None:
+        """Note what the conversation asks for, since the answer may come bare."""
+        self.topics |= {kind for kind, cue in patterns.TOPICS.items() if kind not in self.topics and cue.search(text)}
+
+    def find(self, text: str, place: Place) -> list[Span]:
+        """Spans that may overlap, the most trusted first."""
+        lowered = text.lower()
+        secrets = [span for rule in credentials.RULES for span in rule.find(text, lowered)]
+        shaped = [span for rule in patterns.RULES for span in rule.find(text, lowered)]
+        # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
+        passwords = {span.end for span in secrets if text.startswith("@", span.end)}
+        shaped = [
+            span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords
+        ]
+        if place.kind == "product":
+            shaped = [span for span in shaped if span.kind != "id" or span.field]
+        spans = [*self.own(text), *labelled.whole(text, place.kind, place.field), *labelled.find(text)]
+        spans += [*secrets, *shaped]
+        spans += _listed_ids(text, spans)
+        if re.search(r"\d|Ru[ea]|Calle|Avenida", text):
+            spans += addresses.find(text)
+        if place.kind != "tag":
+            found = list(names.find(text))
+            spans += found if place.kind != "product" or DEDICATION.search(text) else []
+        if place.field in SAID:
+            spans += [
+                span for rule in patterns.ANSWERS if rule.kind in self.topics for span in rule.find(text, lowered)
+            ]
+        return spans
+
+    def own(self, text: str) -> Iterator[Span]:
+        """Matches of the user's own patterns."""
+        for kind, pattern in self._own.items():
+            try:
+                yield from [
+                    Span(*found.span(), kind, kind) for found in pattern.finditer(text, timeout=PATTERN_SECONDS)
+                ]
+            except TimeoutError:
+                raise Problem(
+                    f"tracegold.toml: redact.patterns.{kind} took over {PATTERN_SECONDS} s on one text. "
+                    "Rewrite it without nested repeats."
+                ) from None
 
 
-def _custom(text: str, own: dict[str, regex.Pattern[str]]) -> Iterator[Span]:
-    for kind, pattern in own.items():
-        try:
-            for found in pattern.finditer(text, timeout=PATTERN_SECONDS):
-                yield Span(*found.span(), kind, kind)
-        except TimeoutError:
-            raise Problem(
-                f"tracegold.toml: redact.patterns.{kind} took over {PATTERN_SECONDS} s on one text. "
-                "Rewrite it without nested repeats."
-            ) from None
+def named_like_a_person(product: str) -> bool:
+    """Whether prose about a product, such as a Herman Miller Chair, would be taken to name somebody."""
+    if len(product) > 100 or DEDICATION.search(product) or re.search(r"@|\d{5}", product):
+        return False
+    return any(map(everyday, product.split())) and any(names.find(product))
 
 
-def _labelled(text: str) -> Iterator[Span]:
-    done = 0
-    for kind, label, start in patterns.labels(text):
-        if start < done:
-            continue
-        spans: Iterable[Span] = ()
-        if kind in ("name", "person"):
-            spans = names.value_at(text, start, label, sure=kind == "name")
-        elif kind == "address":
-            spans = addresses.value_at(text, start, label)
-        elif kind in patterns.VALUES:
-            spans = patterns.value_at(text, start, kind, label)
-        for span in spans:
-            done = span.end
-            yield span
-
-
-def _field(text: str, kind: str | None, field: str) -> Iterator[Span]:
-    if kind in ("name", "person"):
-        yield from names.whole(text, field, sure=kind == "name")
-        if kind == "person" and re.search(r"\d", text) and " " not in text:
-            yield from patterns.whole(text, "id", f"{field}_id")
-    elif kind == "address":
-        yield from addresses.whole(text, field)
-    elif kind in patterns.VALUES:
-        yield from patterns.whole(text, kind, field)
-
-
-def find(text: str, kind: str | None, field: str, own: dict[str, regex.Pattern[str]]) -> list[Span]:
-    """Spans that may overlap, the most trusted first. `kind` is what the text's key, `field`, says that it holds."""
-    spans = [*_custom(text, own), *_field(text, kind, field), *patterns.shaped(text), *_labelled(text)]
-    if re.search(r"\d|Ru[ea]|Calle|Avenida", text):
-        spans += addresses.find(text)
-    if kind not in NO_NAMES:
-        spans += names.find(text)
-    return spans
+def _listed_ids(text: str, spans: list[Span]) -> list[Span]:
+    """The rest of "orders 41822, 41823 and 41830": codes of the same length that follow an id."""
+    more = []
+    ends = {span.end for span in spans if span.kind == "id"}
+    for span in spans:
+        while span.kind == "id" and (found := patterns.NEXT_ID.match(text, span.end)) and found.end() not in ends:
+            code = found["v"]
+            if (
+                len(code) != span.end - span.start
+                or not patterns.an_id(code)
+                or (code.isalpha() and not code.isupper())
+            ):
+                break
+            span = span._replace(start=found.start("v"), end=found.end())
+            ends.add(span.end)
+            more.append(span)
+    return more

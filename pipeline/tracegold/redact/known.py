@@ -4,25 +4,27 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from tracegold.redact.lexicon import word_class
+from tracegold.redact.lexicon import everyday
 from tracegold.redact.spelling import TOKEN, flat, fold
 
-PREFIX = 4
-LONGEST = 200  # A longer value is looked up by its beginning, which bounds the work at each word.
+SHORT, LONG = 4, 32  # Values are looked up by this many of their first characters.
+LONGEST = 4096  # A longer value is replaced only where a rule finds it, which bounds the work at each word.
 GAP = re.compile(r"[^\w\"{}\[\]]{0,3}|_|[\[\] ]{1,2}")
 AMOUNT_BEFORE = re.compile(r"(?:[$€£¥] ?|(?:USD|EUR|GBP) |\d[.:])$")
 AMOUNT_AFTER = re.compile(
     r"[.:]\d|,\d\d\b|-\d\d-\d\d|%(?![0-9A-F])| ?(?:USD|EUR|GBP|€|dollars|euros|[KMGT]B|ms|ml|mAh)\b|-piece"
 )
+GREETING = re.compile(r"(?i)\b(?:hi|hello|dear|thanks),? $")
+BETWEEN_NAMES = re.compile(r"[ _.+/-]?|, | [A-Z]\.? ")
 NOT_AFTER_A_NAME = re.compile(r" (?:\d|(?:I|you|we|he|she|it|they|the|an?|this|that|my|your|me|as|of|be|not)\b)")
 
 
 @dataclass
 class Value:
-    kind: str  # `kept` and `stand_in` are values that stay.
+    kind: str  # `kept`, `product` and `stand_in` are values that stay.
     text: str
     field: str | None = None
     stand_in: str | None = None
@@ -30,7 +32,7 @@ class Value:
 
     @property
     def stays(self) -> bool:
-        return self.kind in ("kept", "stand_in")
+        return self.kind in ("kept", "product", "stand_in")
 
 
 class Hit(NamedTuple):
@@ -43,14 +45,17 @@ class Known:
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
         self._lengths: dict[str, set[int]] = defaultdict(set)
+        self._initials: set[str] = set()
 
     def add(self, value: Value) -> Value:
         """The value as first met."""
-        key = flat(value.text)
+        # 10.1.11.1 is not 10.11.1.1, and the rule for addresses finds every copy.
+        key = value.text if value.kind == "ip" else flat(value.text)
         if key not in self.values:
             self.values[key] = value
-            if 0 < len(key) <= LONGEST:
-                self._lengths[key[:PREFIX]].add(len(key))
+            if 0 < len(key) <= LONGEST and value.kind != "ip":
+                self._lengths[key[: SHORT if len(key) < LONG else LONG]].add(len(key))
+                self._initials.add(key[0])
         return self.values[key]
 
     def hits(self, text: str) -> Iterator[Hit]:
@@ -62,13 +67,17 @@ class Known:
         joined = "".join(folded)
         ends = list(accumulate(map(len, folded)))
         token_ending_at = {end: number for number, end in enumerate(ends)}
+        inside_long = 0
         for first, start in enumerate([0, *ends][:-1]):
-            for size in range(1, PREFIX + 1):
-                for length in self._lengths.get(joined[start : start + size], ()):
+            if start < inside_long or joined[start : start + 1] not in self._initials:
+                continue
+            for beginning in {joined[start : start + size] for size in (1, 2, 3, SHORT, LONG)}:
+                for length in self._lengths.get(beginning, ()):
                     last = token_ending_at.get(start + length)
-                    value = last is not None and self.values.get(joined[start : start + length])
-                    if value and last is not None and _spells(text, tokens[first : last + 1], value):
-                        yield Hit(tokens[first].start(), tokens[last].end(), value)
+                    if last is not None and (value := self.values.get(joined[start : start + length])):
+                        inside_long = start + length if length > 3 * LONG else inside_long
+                        if _spells(text, tokens[first : last + 1], value):
+                            yield Hit(tokens[first].start(), tokens[last].end(), value)
 
 
 def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
@@ -76,37 +85,55 @@ def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
     start, end = tokens[0].start(), tokens[-1].end()
     spelt = text[start:end]
     size = sum(len(token[0]) for token in tokens)
-    if spelt != value.text:
-        if not all(GAP.fullmatch(text, a.end(), b.start()) for a, b in zip(tokens, tokens[1:], strict=False)):
+    if spelt not in value.text:
+        if not all(GAP.fullmatch(text, left.end(), right.start()) for left, right in pairwise(tokens)):
             return False
         regrouped = [len(token[0]) for token in tokens] != list(map(len, TOKEN.findall(value.text)))
-        if regrouped and not spelt.isalnum() and (size < 8 or value.kind == "name"):
+        joined = spelt.isalnum() and value.kind != "birth_date"
+        if regrouped and not joined and (size < 8 or value.kind == "name"):
             return False
-    if value.stays:
-        return True
-    if spelt[0].isdigit() and (size < 8 or re.fullmatch(r"\d+\.\d\d?", spelt)) and value.kind != "address":
-        if AMOUNT_BEFORE.search(text[max(0, start - 4) : start]) or AMOUNT_AFTER.match(text, end):
-            return False
-        if spelt.isdigit() and (size < 4 or (size == 4 and 1990 < int(spelt) < 2040)):
-            return spelt == text
-        return not (size < 6 and (text[start - 1 : start].isalpha() or text[end : end + 1].isalpha()))
-    return True
+    short_number = spelt[0].isdigit() and (size < 8 or re.fullmatch(r"\d+\.\d\d?", spelt))
+    return value.stays or value.kind == "address" or not short_number or _stands_alone(text, start, end, value)
+
+
+def _stands_alone(text: str, start: int, end: int, value: Value) -> bool:
+    """Whether a short number is an id here, and not an amount, a count, a year or a part of another code."""
+    spelt, before = text[start:end], text[max(0, start - 4) : start]
+    if AMOUNT_BEFORE.search(before) or AMOUNT_AFTER.match(text, end):
+        return False
+    if spelt.isdigit() and value.kind != "mapped" and (len(spelt) < 4 or 1990 < int(spelt) < 2040):
+        return spelt == text or before.endswith("#")
+    in_code = re.search("[A-Za-z]$|[A-Z]-$" if value.whole else "[A-Za-z]$", before) or text[end : end + 1].isalpha()
+    return not (in_code and len(spelt) < 6)
 
 
 def doubtful(text: str, hit: Hit) -> bool:
-    """Whether a name may be an ordinary word here: Will in "Will you", Mia in the airport code MIA."""
+    """Whether a value may be an ordinary word here: Will in "Will you", Mia in the airport code MIA."""
     spelt = text[hit.start : hit.end]
-    if hit.value.kind != "name" or not spelt.isascii():
+    if not spelt.isascii() or not spelt.isalpha() or hit.value.kind == "mapped":
         return False
+    if hit.value.kind != "name":
+        return everyday(spelt) or len(spelt) < 3
     if len(spelt) <= 3 and (spelt.isupper() or (len(spelt) < 3 and spelt.islower())):
         return spelt != hit.value.text
-    if word_class(spelt) not in "wsmn":
+    if not everyday(spelt) or GREETING.search(text[max(0, hit.start - 12) : hit.start]):
         return False
     inside = text[hit.start - 1 : hit.start].isalpha() or text[hit.end : hit.end + 1].isalpha()
-    if (
-        spelt.islower()
-        and hit.value.text.islower()
-        and text[max(0, hit.start - 7) : hit.start].endswith(("hi ", "thanks "))
-    ):
-        return False
     return spelt.islower() or inside or bool(NOT_AFTER_A_NAME.match(text, hit.end))
+
+
+def certain(text: str, hits: list[Hit], *, product: bool) -> list[Hit]:
+    """The hits that are no coincidence. Beside another name, a doubtful name is certain."""
+    names = [hit for hit in hits if hit.value.kind == "name"]
+    paired = {
+        hit.start
+        for left, right in pairwise(names)
+        if BETWEEN_NAMES.fullmatch(text, left.end, right.start)
+        for hit in (left, right)
+    }
+    return [
+        hit
+        for hit in hits
+        if hit.start in paired
+        or not (doubtful(text, hit) or (product and hit.value.kind == "name" and everyday(hit.value.text)))
+    ]

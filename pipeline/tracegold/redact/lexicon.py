@@ -6,6 +6,7 @@ given   family
   m       n      a name, but mostly an everyday word (Will, Price)
 
 w is an ordinary word, s a word that is never a name, P a proper noun that is nobody's name (Netflix), U unknown.
+The file has one line for each class. C there is a G so well known that it is a name in lower case too.
 """
 
 import gzip
@@ -23,9 +24,10 @@ sincerely so sorry support sure team than thank thanks that the their them then 
 false unknown up us user very was we were what when where which who why with would yeah yes you your jr phd md
 monday tuesday wednesday thursday friday saturday sunday january february july september october november december
 hola bonjour hallo ciao ola merci gracias danke grazie ich und je et visa mastercard paypal"""
-BRANDS = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
+NAMESAKES = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
 tesla hilton marriott hyatt hertz avis chanel dior gucci prada zara levi jenkins kafka cassandra ruby django pascal
-celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira"""
+celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira charlotte virginia georgia carolina
+florence victoria dakota orlando sydney regina geneva washington"""
 
 
 @cache
@@ -33,11 +35,22 @@ def _classes() -> dict[str, str]:
     classes: dict[str, str] = {}
     for line in gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode().splitlines():
         classes.update(dict.fromkeys(line[2:].split(" "), line[0]))
-    classes.update(dict.fromkeys(BRANDS.split(), "g"))
+    classes.update(dict.fromkeys(NAMESAKES.split(), "g"))
     classes.update(dict.fromkeys(["april", "may", "june", "august", "jan"], "m"))
     classes.update(dict.fromkeys(NEVER.split(), "s"))
     return classes
 
 
 def word_class(word: str) -> str:
-    return _classes().get(fold(word), "U")
+    kind = _classes().get(fold(word), "U")
+    if not word.isascii():  # Văn is no van.
+        kind = {"m": "g", "n": "f"}.get(kind, kind)
+    return "G" if kind == "C" else kind
+
+
+def common_given_name(word: str) -> bool:
+    return _classes().get(fold(word)) == "C"
+
+
+def everyday(word: str) -> bool:
+    return word_class(word) in "wsmn"

@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tracegold.config import Config
-from tracegold.redact import find
-from tracegold.redact.known import Hit, Known, Value, doubtful
+from tracegold.redact.find import SAID, Finder, named_like_a_person
+from tracegold.redact.known import Hit, Known, Value, certain
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.spelling import TOKEN, Span, View, flat
+from tracegold.redact.spelling import TOKEN, Span, View
 from tracegold.redact.stand_ins import Inventor, load_key
 from tracegold.redact.substitutes import MASK, Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
 
 BACKEND_KINDS = ("id", "username")
 ROUNDS = 4
+Stretch = TypeVar("Stretch", Span, Hit)
 
 
 class Replacement(NamedTuple):
@@ -31,37 +32,38 @@ class Redactor:
     def __init__(
         self, config: Config, *, keep: Iterable[str] = (), replace: Mapping[str, Any] | None = None, mask: bool = False
     ) -> None:
-        self._patterns = find.compile_patterns(config.redact.patterns)
+        self._own_kinds = set(config.redact.patterns)
+        self._finder = Finder(config.redact.patterns)
         self._known = Known()
         self._substitutes = Substitutes(self._known, None if mask else Inventor(load_key(config.root)))
-        self._mask = mask
-        self._found: dict[tuple[str, str | None], list[Hit]] = {}
+        self._found: dict[tuple[str, str | None, str, bool], list[Hit]] = {}  # Each text is read once.
+        self._finds = 0
         self._used: dict[int, Value] = {}
         self._fixtures = {str(value) for named in config.redact.fixtures.values() for value in named.values()}
         for real, fixture in (replace or {}).items():
-            self._add(
-                Value("mapped", _core(real), stand_in=_core(str(fixture)) if _core(real) != real else str(fixture))
-            )
-            self._fixtures.add(str(fixture))
+            self._map(str(real).strip().lstrip("#"), str(fixture))
         for text in [*keep, *config.redact.keep, *self._fixtures]:
             self._known.add(Value("kept", text))
 
     def learn(self, value: Any) -> None:
         """Find the personal values in any JSON value."""
+        topics = self._finder.topics
+        walk(value, self._overhear)
+        if self._finder.topics != topics:
+            self._found.clear()
         walk(value, self._learn)
 
     def apply(self, value: Any) -> Any:
         """A redacted copy of any JSON value. Stand-ins in it stay as they are."""
         self.learn(value)
         for _ in range(ROUNDS):
-            result = walk(value, self._replace)
-            # A stand-in can make a name of the word beside it. Reading the result as the check will keeps the check quiet.
-            before = len(self._known.values)
-            self.learn(result)
-            if len(self._known.values) == before:
+            value = walk(value, self._replace)
+            # A stand-in can make a name of the word beside it, so read the result as the check will.
+            before = self._finds
+            walk(value, self._learn)
+            if self._finds == before:
                 break
-            value = result
-        return result
+        return value
 
     @property
     def replacements(self) -> list[Replacement]:
@@ -77,9 +79,9 @@ class Redactor:
 
         def note(item: Any, _place: Place) -> Any:
             text = View(str(item)).text
-            for hit in [*self._known.hits(text), *self._long_hits(text)]:
+            for hit in self._known.hits(text):
                 if hit.value.stays:
-                    present["kept" if hit.value.kind == "kept" else "stand_ins"].add(hit.value.text)
+                    present["stand_ins" if hit.value.kind == "stand_in" else "kept"].add(hit.value.text)
             return item
 
         walk(value, note)
@@ -98,39 +100,48 @@ class Redactor:
         return places
 
     def _is_id(self, value: Value) -> bool:
-        return (value.kind in BACKEND_KINDS or value.kind in self._patterns) and value.stand_in not in self._fixtures
+        return (value.kind in BACKEND_KINDS or value.kind in self._own_kinds) and value.stand_in not in self._fixtures
 
-    def _long_hits(self, text: str) -> Iterator[Hit]:
-        for span in find.find(text, None, "", self._patterns) if len(text) > 200 else ():
-            if value := self._known.values.get(flat(text[span.start : span.end])):
-                yield Hit(span.start, span.end, value)
+    def _map(self, real: str, fixture: str) -> None:
+        pairs = [(real, fixture)]
+        if len(real.split()) == len(fixture.split()) > 1 and real.replace(" ", "").isalpha():  # A full name.
+            pairs += zip(real.split(), fixture.split(), strict=True)
+        for old, new in pairs:
+            self._known.add(Value("mapped", old, stand_in=new))
+            self._fixtures.add(new)
 
     def _add(self, value: Value) -> Value:
         known = self._known.add(value)
-        if known is value:
-            for form in other_forms(value):
-                self._known.add(Value(value.kind, form, value.field, whole=value))
-        elif known.kind == "mapped":
+        if known is value or known.kind == "mapped":
             known.kind = value.kind
+            for form in other_forms(known):
+                self._known.add(Value(value.kind, form, value.field, whole=known))
         known.field = known.field or value.field
         return known
 
+    def _overhear(self, item: Any, place: Place) -> Any:
+        if isinstance(item, str) and " " in item:
+            self._finder.overhear(item)
+            if place.kind == "product" and named_like_a_person(item):
+                self._known.add(Value("product", item))
+        return item
+
     def _learn(self, item: Any, place: Place) -> Any:
         text = View(str(item)).text
-        if (text, place.kind) not in self._found and (isinstance(item, str) or place.kind != "amount"):
-            spans = find.find(text, place.kind, place.field, self._patterns)
-            if (
-                not isinstance(item, str) and not place.kind
-            ):  # A bare number has no shape to go by, unless it is a card.
-                spans = [span for span in spans if span.kind == "card" or span.kind in self._patterns]
-            spared = self._spared(text) if spans else bytearray()
-            hits = []
-            for span in _disjoint((span for span in spans if _exposed(text, span, spared)), len(text)):
-                start, end = _trimmed(text, span)
-                hits.append(Hit(start, end, self._add(Value(span.kind, text[start:end], span.field))))
-                if span.kind in ("email", "username", "id"):
-                    self._learn_names_in(text[start:end].split("@")[0])
-            self._found[text, place.kind] = hits
+        if (key := _key(item, text, place)) in self._found:
+            return item
+        spans = self._finder.find(text, place)
+        if isinstance(item, int | float) and place.kind in (None, "amount", "product"):
+            # A bare number has no shape to go by, unless it is a card's.
+            spans = [span for span in spans if span.kind in {"card", *self._own_kinds} and not place.kind]
+        spared = self._spared(text, self._known.hits(text)) if spans else bytearray()
+        hits = self._found[key] = []
+        for span in _disjoint((span for span in spans if _exposed(text, span, spared)), len(text)):
+            start, end = _trimmed(text, span)
+            hits.append(Hit(start, end, self._add(Value(span.kind, text[start:end], span.field))))
+            if span.kind in ("email", "username", "id"):
+                self._learn_names_in(text[start:end].split("@")[0])
+        self._finds += len(hits)
         return item
 
     def _learn_names_in(self, handle: str) -> None:
@@ -142,10 +153,10 @@ class Redactor:
                 if len(word) > 1:
                     self._add(Value("name", word.title()))
 
-    def _spared(self, text: str) -> bytearray:
+    def _spared(self, text: str, known: Iterable[Hit]) -> bytearray:
         """Marks the characters of stand-ins, masks and kept values."""
         spared = bytearray(len(text))
-        places = [hit[:2] for hit in self._known.hits(text) if hit.value.stays]
+        places = [hit[:2] for hit in known if hit.value.stays]
         for start, end in [*places, *(found.span() for found in MASK.finditer(text))]:
             spared[start:end] = b"\1" * (end - start)
         return spared
@@ -155,51 +166,41 @@ class Redactor:
         if place.kind == "amount" and re.fullmatch(r"[\d.,-]{1,12}", text):
             return []
         known = list(self._known.hits(text))
-        hits = [hit for hit in known if not hit.value.stays]
-        if not isinstance(item, str) and place.kind is None:
-            hits = [hit for hit in hits if hit.end - hit.start == len(text) > 4]
-        names = [hit for hit in hits if hit.value.kind == "name"]
-        starts, ends = {hit.start for hit in names}, {hit.end for hit in names}
-        hits = [
-            hit
-            for hit in hits
-            if not (
-                doubtful(text, hit)
-                or (place.kind == "product" and hit.value.kind == "name" and word_class(hit.value.text) not in "GFU")
-            )
-            or {hit.end, hit.end + 1, hit.end + 2} & starts
-            or {hit.start, hit.start - 1, hit.start - 2} & ends
-        ]
-        hits += [hit for hit in self._found.get((text, place.kind), ()) if not hit.value.stays]
+        hits = certain(text, [hit for hit in known if not hit.value.stays], product=place.kind == "product")
+        if isinstance(item, int | float):
+            hits = [hit for hit in hits if hit.end - hit.start == len(text) > (2 if place.kind else 4)]
+        hits += [hit for hit in self._found.get(_key(item, text, place), ()) if not hit.value.stays]
         if not hits:
             return []
-        spared = self._spared(text)
-        hits = [hit for hit in hits if hit.value.stand_in in self._fixtures or not all(spared[hit.start : hit.end])]
+        spared = self._spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
+        hits = [hit for hit in hits if _exposed(text, Span(hit.start, hit.end, hit.value.kind), spared)]
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
         view = View(str(item))
+        write = self._substitutes.number if isinstance(item, int | float) else self._substitutes.written
         parts, done = [], 0
         for start, end, value in self._hits(item, view.text, place):
             self._used.setdefault(id(value.whole or value), value.whole or value)
-            spelt = view.text[start:end]
-            if isinstance(item, int | float):
-                text = self._substitutes.number(value, spelt)
-            else:
-                text = view.escape(self._substitutes.written(value, spelt), start, end)
-            if isinstance(item, int | float) or not self._mask:
-                self._known.add(Value("stand_in", View(text).text))
-            parts += [view.raw[done : view.raw_place(start)], text]
+            text = write(value, view.text[start:end])
+            if not MASK.fullmatch(text):
+                self._known.add(Value("stand_in", text))
+            if text[0] in "#+" and view.text[start - 1 : start] == text[0]:
+                text = text[1:]
+            parts += [view.raw[done : view.raw_place(start)], view.escape(text, start, end)]
             done = view.raw_place(end)
         if not parts:
             return item
         result = "".join([*parts, view.raw[done:]])
-        return type(item)(result) if isinstance(item, int | float) else result
+        if isinstance(item, int | float) and re.fullmatch(r"-?\d+(?:\.\d+)?", result):
+            number = float(result) if isinstance(item, float) else int(result.split(".")[0])
+            self._known.add(Value("stand_in", str(number)))  # It has lost any leading zero.
+            return number
+        return result
 
 
-def _core(text: str) -> str:
-    """A value without the punctuation around it, such as the # of an order number."""
-    return text.strip().lstrip("#+")
+def _key(item: Any, text: str, place: Place) -> tuple[str, str | None, str, bool]:
+    return text, place.kind, place.field if place.kind or place.field in SAID else "-", isinstance(item, str)
 
 
 def _trimmed(text: str, span: Span) -> tuple[int, int]:
@@ -219,7 +220,7 @@ def _exposed(text: str, span: Span, spared: bytearray) -> bool:
     return bool(TOKEN.search(rest))
 
 
-def _disjoint(spans: Iterable[Any], size: int) -> Iterator[Any]:
+def _disjoint(spans: Iterable[Stretch], size: int) -> Iterator[Stretch]:
     """The longest first; of two alike, the earlier in the list."""
     taken = bytearray(size)
     for span in sorted(spans, key=lambda span: span.start - span.end):

@@ -10,8 +10,9 @@ from urllib.parse import unquote
 UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Scripts in which a word can end after any character.
 MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff\u0e31-\u0e4e"
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])"
-# A run of digits or of letters. A capital inside a word starts a new run, so that MiaLi holds Mia.
-TOKEN = re.compile(rf"\d++|(?={LETTER})[A-Z]*+(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*+|[{UNSPACED}]")
+# A capital inside a word starts a new run, so that MiaLi holds Mia.
+LETTERS = rf"(?={LETTER})[A-Z]*+(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*+"
+TOKEN = re.compile(rf"\d++|{LETTERS}|[{UNSPACED}]")
 ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"
     r"|\\{1,16}+(?:u(?P<code>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
@@ -30,6 +31,9 @@ class Span(NamedTuple):
     end: int
     kind: str
     field: str | None = None
+
+    def moved(self, offset: int) -> "Span":
+        return self._replace(start=self.start + offset, end=self.end + offset)
 
 
 def fold(text: str) -> str:
@@ -63,7 +67,7 @@ def _unescape(found: re.Match[str]) -> str:
     text = found[0]
     match found.lastgroup:
         case "code" | "byte":
-            return chr(int(found[found.lastgroup], 16))
+            return re.sub("[\ud800-\udfff]", "\ufffd", chr(int(found[found.lastgroup], 16)))
         case "space":
             return "\n" if text[-1] in "nr" else " "
         case "sign":

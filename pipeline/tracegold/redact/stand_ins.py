@@ -13,8 +13,9 @@ from stdnum.iso7064 import mod_97_10
 
 from tracegold import files
 from tracegold.errors import Problem
+from tracegold.redact.credentials import PREFIX
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.patterns import SECRET_PREFIX, digits
+from tracegold.redact.rules import digits
 from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
 
 KEY_BYTES = 32
@@ -30,7 +31,7 @@ FAMILY = (
 TEST_CARDS = {"3": "378282", "5": "555555", "6": "601111"}  # Prefixes of the networks' test numbers.
 TEST_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]  # RFC 5737
 STREET_WORDS = re.compile(r"(?i)(?:street|st|avenue|ave|road|rd|drive|dr|lane|ln|boulevard|blvd|way|court|place|apt|apartment"
-    r"|suite|ste|unit|flat|floor|box|p|o|po|rue|calle|via|rua|avenida|de|la|th|nd|[nsew])")  # fmt: skip
+    r"|suite|ste|unit|flat|floor|box|p|o|po|rue|calle|via|rua|avenida|[a-z]{1,2})")  # fmt: skip
 
 
 def load_key(root: Path) -> bytes:
@@ -76,10 +77,13 @@ class Inventor:
         return random.choice(starts) + middle + random.choice(endings)
 
     def birthday(self, day: date, attempt: int) -> date:
-        """A little earlier, so that an adult stays an adult and the date stays in the past."""
-        return day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
+        """A little earlier, so that an adult stays an adult; and after the 12th, so that no order of parts misreads it."""
+        made = day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
+        return made - timedelta(15 if made.day <= 12 else 0)
 
     def phone(self, text: str, attempt: int) -> str:
+        if extension := re.search(r"(?<=\d) ?(?:x|ext).*", text):
+            return self.phone(text[: extension.start()], attempt) + extension[0]
         number = digits(text)
         random = self._random(number[-9:], attempt)
         code = number[: _country_code_length(text)]
@@ -121,7 +125,7 @@ class Inventor:
 
     def secret(self, text: str, attempt: int) -> str:
         """The provider's prefix stays, and EXAMPLE tells readers and secret scanners that the key is not real."""
-        prefix = found[0] if (found := re.match(SECRET_PREFIX, text)) and len(text) > found.end() + 11 else ""
+        prefix = found[0] if (found := re.match(PREFIX, text)) and len(text) > found.end() + 11 else ""
         made = self.scramble(text[len(prefix) :], attempt)
         return prefix + (made[:-7] + "EXAMPLE" if len(made) > 15 else made)
 

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from datetime import date
 
 from tracegold.redact import dates
-from tracegold.redact.known import Known, Value
+from tracegold.redact.known import LONGEST, Known, Value
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.patterns import digits
+from tracegold.redact.rules import digits
 from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
 from tracegold.redact.stand_ins import Inventor
 
@@ -30,6 +31,23 @@ def _forms(kind: str, text: str, original: str) -> list[str]:
     if kind == "id" and re.fullmatch(r"[A-Za-z_-]{1,20}\d{4,}", original):  # People drop the W of W1234567.
         return re.findall(r"\d+$", text)
     return []
+
+
+def _date_like(new: date, old: date, spelt: str) -> str:
+    for before, after in zip(dates.spellings(old), dates.spellings(new), strict=True):
+        if flat(before) == flat(spelt):
+            return _respelt(after, before, spelt)
+    return new.isoformat()
+
+
+def _respelt(stand_in: str, original: str, spelt: str) -> str:
+    """`stand_in`, changed as `original` was changed into `spelt`."""
+    old, new = TOKEN.findall(spelt), TOKEN.findall(stand_in)
+    if len(old) == len(new) and list(map(len, old)) == list(map(len, TOKEN.findall(original))):
+        supply = iter(new)
+        return TOKEN.sub(lambda token: recase(next(supply), token[0]), spelt)
+    same_length = len("".join(old)) == len("".join(new))
+    return recase(pour("".join(new), spelt) if same_length else stand_in, spelt)
 
 
 class Substitutes:
@@ -56,27 +74,18 @@ class Substitutes:
     def written(self, value: Value, spelt: str) -> str:
         """The stand-in, with the case and punctuation of `spelt`."""
         stand_in = self.of(value)
-        if MASK.fullmatch(stand_in) or (spelt == value.text and value.kind != "name"):
+        if MASK.fullmatch(stand_in):
             return stand_in
-        old, new = TOKEN.findall(spelt), TOKEN.findall(stand_in)
-        if (
-            value.kind != "name"
-            and len(old) == len(new)
-            and (value.kind != "phone" or len(flat(spelt)) == len(flat(stand_in)))
-            and len(old) == len(TOKEN.findall(value.text))
-        ):
-            supply = iter(new)
-            return TOKEN.sub(lambda token: recase(next(supply), token[0]), spelt)
-        if value.kind != "name" and len("".join(old)) == len("".join(new)):
-            stand_in = pour("".join(new), spelt)
-        return recase(stand_in, spelt)
+        if value.kind == "name":
+            return recase(stand_in, spelt)
+        return stand_in if spelt == value.text else _respelt(stand_in, value.text, spelt)
 
     def number(self, value: Value, spelt: str) -> str:
-        """A stand-in for a JSON number. A mask would change its type, so it becomes 900...01."""
+        """A stand-in for a JSON number. A mask would change its type, so <ID_1> becomes 900...01."""
         text = self.written(value, spelt)
         if MASK.fullmatch(text):
-            return "9" + text[text.rindex("_") + 1 : -1].zfill(len(digits(spelt.split(".")[0])) - 1)
-        return text if re.fullmatch(r"-?\d+(?:\.\d+)?", text) else digits(text) or "0"
+            return "9" + text[text.rindex("_") + 1 : -1].zfill(len(spelt.split(".")[0]) - 1)
+        return text
 
     def _form_of(self, value: Value, whole: Value) -> str:
         stand_in = self.of(whole)
@@ -90,7 +99,7 @@ class Substitutes:
     def _unused(self, value: Value, inventor: Inventor) -> str:
         """A stand-in that is no other value's, and no real value either."""
         for attempt in range(ATTEMPTS):
-            text = self._invent(value, inventor, attempt)
+            text = self._invent(value, inventor, attempt)[: LONGEST // 2]
             if flat(text) not in self._known.values:
                 break
         else:
@@ -112,29 +121,27 @@ class Substitutes:
                 ending = digits(self.of(last_four))[-4:] if not own else inventor.scramble(digits(text)[-4:], attempt)
                 return inventor.card(text, ending.zfill(4), attempt)
             case "birth_date" if found := dates.readings(text):
-                forms = zip(
-                    dates.spellings(found[0]), dates.spellings(inventor.birthday(found[0], attempt)), strict=True
-                )
-                for old, new in forms:
-                    if flat(old) == flat(text):
-                        return self.written(Value(value.kind, old, stand_in=new), text)
-                return inventor.birthday(found[0], attempt).isoformat()
+                return _date_like(inventor.birthday(found[0], attempt), found[0], text)
             case "email":
                 local = re.split(r"@| ?[\[(]at[\])]| at ", text)[0]
                 return self._handle(local, inventor, attempt, words=False) + "@example.com"
             case "location":
                 return re.sub(r"(?<=\.)\d+", lambda found: inventor.scramble(found[0], attempt)[:-1] + "1", text)
+            case "birth_date":  # With a month that we cannot read.
+                return re.sub(
+                    r"\d+", lambda found: str(int(found[0]) - 1 - attempt if len(found[0]) == 4 else 15), text
+                )
+        # Letters and digits in turn are a random code, in which no part means anything.
+        if re.search(r"\d[\W_]*+[^\W\d]", text) or (text.isalpha() and text.isupper()):
+            prefix = found[0] if (found := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)) else ""
+            prefix = prefix if flat(prefix) not in self._known.values and word_class(flat(prefix)) not in "GgF" else ""
+            return prefix + inventor.scramble(text[len(prefix) :], attempt)
         return self._handle(text, inventor, attempt, words=True)
 
     def _handle(self, text: str, inventor: Inventor, attempt: int, *, words: bool) -> str:
         """An id, token by token: names in it get their own stand-ins, and with `words` a prefix such as ORD- stays."""
         tokens = TOKEN.findall(text)
         numbered = any(token.isdigit() and len(token) > 2 for token in tokens)
-        if words and not re.fullmatch(r"(?:[^\W\d]|[.@|:-])*+[\d_.-]*+", text) or (text.isalpha() and text.isupper()):
-            prefix = found[0] if (found := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-(?=\w*\d)|1Z", text)) else ""
-            if flat(prefix) not in self._known.values:
-                return prefix + inventor.scramble(text[len(prefix) :], attempt)
-            return inventor.scramble(text, attempt)
 
         def other(token: re.Match[str]) -> str:
             part = token[0]
@@ -143,7 +150,11 @@ class Substitutes:
                 return recase(self.of(known), part)
             if part.isdigit():
                 return inventor.scramble(part, attempt)
-            if words and numbered and (word_class(part) in "wsnP" or len(part) < 4 or part.isupper()):
+            if (
+                words
+                and numbered
+                and (word_class(part) in "wsnP" or (len(part) < 4 and word_class(part) != "G") or part.isupper())
+            ):
                 return part
             return recase(inventor.name(part, attempt), part) if len(part) > 1 else inventor.scramble(part, attempt)
 

@@ -7,25 +7,17 @@ from typing import Any, NamedTuple
 
 from tracegold import jsontext
 from tracegold.errors import Problem
+from tracegold.redact.credentials import PREFIX
 from tracegold.redact.fields import field_kinds, snake
 
 # Where these hold one identifier, it belongs to the program and not to a customer.
-STRUCTURE = {
-    "role",
-    "type",
-    "tool_call_id",
-    "tool_use_id",
-    "trace_id",
-    "git_sha",
-    "model",
-    "finish_reason",
-    "$ref",
-    "$schema",
-}
-STRUCTURE |= {"must_call", "must_not_call", "checks", "tools", "required", "format", "graded_by", "case_hash", "run_id"}
-CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "tool_call_id", "function", "prompt"}
+STRUCTURE = re.compile(
+    r"role|type|model|format|required|finish_reason|\$ref|\$schema|must_call|must_not_call|checks|tools|graded_by"
+    r"|tool_call_id|tool_use_id|trace_id|run_id|git_sha|case_hash"
+)
+CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "tool_call_id", "function"}
 CALL_LISTS = {"must_call", "tool_calls", "tool_results", "tools", "roles", "function", "scores"}
-IDENTIFIER = re.compile(r"[\w.:/#-]{1,100}")
+IDENTIFIER = re.compile(rf"(?!{PREFIX}|[\d.-]++$)[\w.:/#-]{{1,100}}")
 JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{}:,]++')
 TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
 
@@ -33,7 +25,6 @@ TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
 class Place(NamedTuple):
     path: tuple[str, ...] = ()
     kind: str | None = None
-    is_key: bool = False
 
     @property
     def field(self) -> str:
@@ -74,27 +65,29 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
     return value if value is None or isinstance(value, bool) else visit(value, place)
 
 
-def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int) -> list[tuple[Any, Any]]:
-    keys = [str(key) for key, _ in pairs]
-    parent = place.path[-1] if place.path else ""
-    kinds = field_kinds(keys, parent)
-    named = dict(zip(keys, (item for _, item in pairs), strict=True))
-    call = parent in CALL_LISTS or bool(CALL_KEYS & named.keys()) or named.get("type") in ("tool_use", "tool_call")
-    if (
-        isinstance(label := named.get("key", named.get("name")), str) and "value" in named
-    ):  # {"name": "ssn", "value": ...}
-        kinds["value"] = field_kinds([label], "")[label]
-    if "tags" in kinds:
-        kinds["tags"] = "tag"
-    done = []
-    for name, (key, item) in zip(keys, pairs, strict=True):
-        if name in STRUCTURE or (call and (name == "name" or (name == "id" and parent in CALL_LISTS))):
+def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
+    kinds = field_kinds(list(fields), parent)
+    call = parent in CALL_LISTS or bool(CALL_KEYS & fields.keys()) or fields.get("type") in ("tool_use", "tool_call")
+    if isinstance(label := fields.get("key", fields.get("name")), str) and "value" in fields:
+        kinds["value"] = field_kinds([label], "")[label]  # {"name": "ssn", "value": ...}
+    for name, kind in kinds.items():
+        if STRUCTURE.fullmatch(name) or (call and name == "name") or (parent in CALL_LISTS and name == "id"):
             kinds[name] = "structure"
+        elif name == "tags":
+            kinds[name] = "tag"
+        elif parent == "args_match" and kind in ("secret", "address"):  # A regex for one is not one.
+            kinds[name] = None
+    return kinds
+
+
+def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int) -> list[tuple[Any, Any]]:
+    kinds = _kinds({str(key): item for key, item in pairs}, place.path[-1] if place.path else "")
+    done = []
+    for key, item in pairs:
+        name = str(key)
         # Records are often filed under their ids: {"orders": {"A-1002": {...}}}.
-        filed = place.kind in ("id", "person") and isinstance(item, dict) and bool(re.search(r"\d\d", name))
-        new_key = (
-            visit(key, Place(place.path, "id" if filed else None, is_key=True)) if isinstance(key, str | int) else key
-        )
+        filed = place.kind in ("id", "person") and bool(re.search(r"\d{3}", name))
+        new_key = visit(key, Place(place.path, "id" if filed else None))
         done.append((new_key, walk(item, visit, Place((*place.path, name), kinds[name]), depth + 1)))
     return done
 

@@ -1,0 +1,89 @@
+"""Values whose kind is given by a label: a JSON key, `label: value` in a text, or the heading of a column."""
+
+import re
+from collections.abc import Iterator
+
+from tracegold.redact import addresses, credentials, names
+from tracegold.redact.fields import label_kind, snake
+from tracegold.redact.patterns import VALUES, an_id
+from tracegold.redact.rules import unusual
+from tracegold.redact.spelling import Span
+
+# In `label: value`, `label=value`, `'label' => 'value'` and `<label>value`.
+SEPARATOR = re.compile(r"""(?:[:=](?<!::)(?![:/=])>?|>(?<=\w>))[ \t*]{0,20}+\[?["'`]?""")
+LABEL_BACKWARDS = re.compile(r"""["'*\] ]{0,4}(?:\)[^()]{0,20}\( ?)?(?P<label>[\w #'’.-]{1,40})(?P<closing>/<)?""")
+CELL = {sign: re.compile(rf"""(?:^|[{sign}]) *+(?:"(?P<v>[^"]*+)"|(?P<w>[^{sign}]*+))""") for sign in "|\t,;"}
+
+
+def _kind(label: str) -> str | None:
+    return "person" if snake(label) == "name" else label_kind(label)
+
+
+def whole(text: str, kind: str | None, field: str) -> Iterator[Span]:
+    """The value of a field that holds nothing else."""
+    code = re.fullmatch(r"[\w.|:+-]{3,200}", text)
+    if kind in ("name", "person"):
+        if kind == "person" and code and re.search(r"\d", text):
+            yield from whole(text, "id", f"{field}_id")
+        yield from names.whole(text, field, sure=kind == "name")
+    elif kind == "address":
+        yield from addresses.whole(text, field)
+    elif kind == "secret":
+        yield from credentials.whole(text, field)
+    elif code and kind in ("id", "username"):
+        if (an_id if kind == "id" else unusual)(text):
+            yield Span(0, len(text), kind, field)
+    elif kind in VALUES:
+        yield from VALUES[kind].at(text, len(text) - len(text.lstrip()), field)
+
+
+def _value_at(text: str, start: int, kind: str, field: str) -> Iterator[Span]:
+    if kind in ("name", "person"):
+        if field != "name" and kind == "person":
+            yield from VALUES["id"].at(text, start, f"{field}_id")
+            if text[start - 1] in "=\"'":  # user=jsmith
+                yield from VALUES["username"].at(text, start, field) if text[start : start + 1].islower() else ()
+        yield from names.value_at(text, start, field, sure=kind == "name")
+    elif kind == "address":
+        yield from addresses.value_at(text, start, field)
+    elif kind == "secret":
+        yield from credentials.value_at(text, start, field)
+    elif kind in VALUES:
+        yield from VALUES[kind].at(text, start, field)
+
+
+def _pairs(text: str) -> Iterator[Span]:
+    done = 0
+    for separator in SEPARATOR.finditer(text):
+        if separator.start() < done:
+            continue
+        found = LABEL_BACKWARDS.match(text[max(0, separator.start() - 70) : separator.start()][::-1])
+        if found and not found["closing"] and (kind := _kind(label := found["label"][::-1].strip())):
+            # Only the label's last words are its own.
+            for span in _value_at(text, separator.end(), kind, "_".join(snake(label).split("_")[-2:])):
+                done = span.end
+                yield span
+
+
+def _tables(text: str) -> Iterator[Span]:
+    """CSV and Markdown tables."""
+    columns: list[tuple[str | None, str]] = []
+    sign = ""
+    for line in re.finditer(r"[^\r\n]++", text):
+        if columns and len(cells := list(CELL[sign].finditer(line[0]))) == len(columns):
+            for cell, (kind, field) in zip(cells, columns, strict=True):
+                start = line.start() + cell.start(cell.lastindex or 0)
+                yield from (span.moved(start) for span in whole(cell[cell.lastindex or 0].rstrip(), kind, field))
+            continue
+        columns = []
+        if len(line[0]) < 400 and (sign := next((sign for sign in CELL if sign in line[0]), "")):
+            labels = [cell[cell.lastindex or 0].strip() for cell in CELL[sign].finditer(line[0])]
+            if all(re.fullmatch(r"[*\w #-]{0,24}", label) and label.count(" ") < 3 for label in labels):
+                columns = [(_kind(label), snake(label)) for label in labels]
+        columns = columns if any(kind for kind, _ in columns) else []
+
+
+def find(text: str) -> Iterator[Span]:
+    yield from _pairs(text)
+    if "\n" in text:
+        yield from _tables(text)

@@ -1,0 +1,58 @@
+"""The parts that patterns are built from.
+
+Every repeat in a pattern is bounded, or possessive behind a look-behind. That keeps the time linear in the text.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+
+from tracegold.redact.fields import snake
+from tracegold.redact.lexicon import everyday
+from tracegold.redact.spelling import UNSPACED, Span
+
+W = rf"[^\W{UNSPACED}]"
+START = rf"(?<!{W})(?<![$€£¥])(?<!\d[.,-])"  # Not in the middle of a word, a number or an amount.
+END = rf"(?!{W}|[.,-]\d|%| ?(?:USD|EUR|GBP|€|dollars|euros|ms|bytes|tokens|miles|points|items|units)\b)"
+# What stands between a cue and its value: "zip code is actually 98187".
+LINK = (
+    r"""(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which|es|ist|est"""
+    r"|lautet)\b){0,12}+"
+)
+PLACEHOLDER = re.compile(
+    r"(?i)\W*+(?:x+|redacted|scrubbed|none|null|nil|true|false|undefined|n/a)?\W*+|\$[A-Z_]+|(?:<|\$?\{|\[).*[>}\]]"
+)
+
+
+def digits(text: str) -> str:
+    return "".join(str(int(digit)) for digit in re.findall(r"\d", text))
+
+
+def unusual(text: str) -> bool:
+    """Whether a value can be told from a placeholder, and from the next word of a sentence."""
+    parts = re.split("[-/'’]", text[:200].strip("*()!"))
+    return not PLACEHOLDER.fullmatch(text[:200]) and not all(part.isalpha() and everyday(part) for part in parts)
+
+
+class Rule:
+    """The value is the pattern's group `v`, or else its whole match. The group `field` names what it identifies."""
+
+    def __init__(self, kind: str, pattern: str, *, needs: str = "", accept: Callable[[str], object] = bool) -> None:
+        self.kind = kind
+        self.pattern = pattern
+        self.needs = needs  # A quick test of the lower-cased text, which spares most texts most rules.
+        self.accept = accept
+
+    def find(self, text: str, lowered: str) -> Iterator[Span]:
+        if re.search(self.needs, lowered):
+            for found in re.finditer(self.pattern, text):
+                yield from self._span(found, None)
+
+    def at(self, text: str, start: int, field: str) -> Iterator[Span]:
+        if found := re.compile(self.pattern).match(text, start, start + 4000):
+            yield from self._span(found, field)
+
+    def _span(self, found: re.Match[str], field: str | None) -> Iterator[Span]:
+        named = found.re.groupindex
+        value = named.get("v", 0)
+        if self.accept(found[value]):
+            yield Span(*found.span(value), self.kind, f"{snake(found['field'])}_id" if "field" in named else field)
