@@ -221,7 +221,7 @@ class Config(Authored):
         models = [self.agent, self.judge.cheap, self.judge.strict, self.judge.second_opinion]
         names = [*KEY_VARIABLES, *(model.api_key_env for model in models if model and model.api_key_env)]
         names += VARIABLE.findall(self.model_dump_json(include={"agent", "judge", "langfuse", "notify"}))
-        found = {env(name) or "" for name in names}
+        found = {env(name) or "" for name in names} | {self.notify.webhook or "", self.notify.heartbeat or ""}
         for header, value in self.agent.headers.items():
             if header.lower() not in ("accept", "content-type"):
                 found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
@@ -248,11 +248,17 @@ def load(root: Path | None = None) -> Config:
 
         load_dotenv(stream=StringIO(files.read_text(root / ".env")))
     path = root / files.CONFIG
+    text = files.read_text(path) if path.exists() else ""
     try:
-        data = tomllib.loads(files.read_text(path)) if path.exists() else {}
+        data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Problem(f"{files.shown(path)}: not valid TOML: {error}. Mend that line.") from None
-    config = Config.read(data, files.shown(path))
+    return build(data, root, text)
+
+
+def build(data: dict[str, Any], root: Path, toml: str = "") -> Config:
+    """These settings, under the environment."""
+    config = Config.read(data, files.shown(root / files.CONFIG), toml)
     config._root = root
     if url := env("AGENT_URL"):
         Agent.read({"url": url}, "AGENT_URL")

@@ -43,7 +43,7 @@ def private_dir(root: Path) -> Path:
 
 
 def bundled(name: str) -> Path:
-    """`schema.sql`, `systemd` or `evals`: inside the package in a wheel, at the top of a checkout."""
+    """The schema, the units or the example: inside the package in a wheel, at the top of a checkout."""
     package = Path(__file__).parent
     return (package / "bundled" if (package / "bundled").is_dir() else package.parents[1]) / name
 
@@ -68,16 +68,19 @@ def decode(data: bytes, name: str) -> str:
         raise Problem(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Each line's place (`name:line`) and value. Blank lines are skipped, and a repeated key is refused."""
+def json_lines(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
+    """Each line's place (`name:line`) and value, blank lines aside. A bad line goes to `faults`, or raises Problem."""
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             try:
                 # Joining two files leaves the second one's byte-order mark at the start of a line.
-                yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"), unique_keys=True)
+                yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"), strict=True)
             except ValueError as error:
                 why = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-                raise Problem(f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line.") from None
+                fault = f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line."
+                if faults is None:
+                    raise Problem(fault) from None
+                faults.append(fault)
 
 
 def with_lines(content: bytes, lines: Iterable[bytes]) -> bytes:

@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
@@ -42,11 +42,19 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def loads(text: str | bytes, *, unique_keys: bool = False) -> Any:
-    """Parse JSON into a value that can be stored and sent on. Raises ValueError, also past MAX_DEPTH."""
-    pairs = _without_repeats if unique_keys else None
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def loads(text: str | bytes, *, strict: bool = False) -> Any:
+    """Parse JSON into a value that can be stored and sent on. Raises ValueError, also past MAX_DEPTH.
+
+    `strict` refuses a repeated key and NaN, which is otherwise read as text.
+    """
+    pairs, constant = _without_repeats if strict else None, _no_constant if strict else str
     try:
-        return map_text(json.loads(text, parse_constant=str, parse_float=_finite, object_pairs_hook=pairs), encodable)
+        value = json.loads(text, parse_constant=constant, parse_float=_finite, object_pairs_hook=pairs)
+        return map_text(value, encodable)
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
 

@@ -1,5 +1,6 @@
 """The records that pass between the stages: a trace holds an answer, and an answer earns checks and verdicts."""
 
+import re
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
@@ -35,8 +36,8 @@ class Authored(Record):
         return data
 
     @classmethod
-    def read(cls, data: Any, place: str) -> Self:
-        """Validate, or raise a Problem that names the place and the field but never repeats the value."""
+    def read(cls, data: Any, place: str, toml: str = "") -> Self:
+        """Validate, or raise a Problem that names the place (with its line in `toml`) and the field."""
         if not isinstance(data, dict):
             raise Problem(f'{place}: expected an object of keys and values, like {{"key": "value"}}')
         try:
@@ -45,7 +46,17 @@ class Authored(Record):
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"]))
             message = "missing. Add it" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
+            place += _line(toml, [*map(str, first["loc"]), *re.findall(r"^unknown key '(.*?)'", message)])
             raise Problem(": ".join(filter(None, [place, field, message]))) from None
+
+
+def _line(toml: str, keys: list[str]) -> str:
+    """`:LINE` for the deepest of these nested keys that can be found, since tomllib keeps no positions."""
+    lines, at = [line.partition("#")[0] for line in toml.split("\n")], None
+    for key in keys:
+        names = re.compile(rf"\b{re.escape(key)}\s*[=.\]]")
+        at = next((n for n in range(at or 0, len(lines)) if names.search(lines[n])), at)
+    return "" if at is None else f":{at + 1}"
 
 
 class Turn(Authored):

@@ -162,7 +162,7 @@ def must_match(case: Case, answer: Answer) -> Iterator[Check]:
 
 
 def as_json(answer: Answer) -> Any:
-    return jsontext.loads(answer.output) if isinstance(answer.output, str) else answer.output
+    return jsontext.loads(answer.output, strict=True) if isinstance(answer.output, str) else answer.output
 
 
 @rule

@@ -26,13 +26,13 @@ def case_files(config: Config) -> list[Path]:
     return list(dict.fromkeys(path for pattern in config.cases for path in _matches(config, pattern)))
 
 
-def entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
+def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
     """Each entry of a JSON Lines or YAML file, with its place (`name:line`)."""
     if name.lower().endswith(YAML):
         from tracegold.cases.yamlfile import yaml_entries
 
         return yaml_entries(text, name)
-    return files.json_lines(text, name)
+    return files.json_lines(text, name, faults)
 
 
 def placed(config: Config) -> list[tuple[str, Case]]:
@@ -41,7 +41,7 @@ def placed(config: Config) -> list[tuple[str, Case]]:
     faults: list[str] = []
     for path in case_files(config):
         try:
-            for place, entry in entries(files.read_text(path), files.shown(path)):
+            for place, entry in entries(files.read_text(path), files.shown(path), faults):
                 try:
                     case = _read(config, entry, place, found)
                     found[case.id] = place, case

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from tracegold import jsontext
 from tracegold.config import listed
@@ -16,9 +16,13 @@ NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected
 
 
 def _not_blank(text: str) -> str:
-    if not text.strip():
+    if not text.strip().strip("\u00ad\u200b\u2060\ufeff"):
         raise ValueError("is blank, so it checks nothing. Fill it in or remove it")
     return text
+
+
+def _reference(value: Any) -> Any:
+    return _not_blank(value) if isinstance(value, str) else value
 
 
 def _pattern(text: str) -> str:
@@ -37,8 +41,13 @@ def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-Text = Annotated[str, AfterValidator(_not_blank)]
-Pattern = Annotated[str, AfterValidator(_pattern)]
+def _spelt(value: Any) -> Any:
+    """A number where text belongs, as YAML makes of `id: 7`."""
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+Text = Annotated[str, BeforeValidator(_spelt), AfterValidator(_not_blank)]
+Pattern = Annotated[str, BeforeValidator(_spelt), AfterValidator(_pattern)]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Patterns = Annotated[list[Pattern], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
@@ -83,8 +92,6 @@ Tools = Annotated[
 class Case(Authored):
     """One input for the agent, and what must be true of its answer."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     id: Text = Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="Unique, and never changes.")
     tags: Texts = Field([], description="`run --set TAG` picks by these.")
     input: Any = Field(description="What the user says: text or any JSON.")
@@ -106,7 +113,9 @@ class Case(Authored):
     max_seconds: float | None = Field(None, gt=0, description="The slowest acceptable reply.")
     checks: Texts = Field([], description="Your own functions, by their names under `[checks]` in the config.")
     rubric: Texts = Field([], description="Criteria for the judge, one call each.")
-    expected: Any = Field(None, description="A reference answer for the judge. Alone, the reply must agree with it.")
+    expected: Annotated[Any, AfterValidator(_reference)] = Field(
+        None, description="A reference answer for the judge. Alone, the reply must agree with it."
+    )
     weights: dict[str, Annotated[float, Field(ge=0)]] = Field(
         {}, description="Shares of `score` by field, `must_call.args` or `checks.NAME`. Default: all checks alike."
     )

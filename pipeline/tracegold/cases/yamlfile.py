@@ -19,6 +19,21 @@ SCALARS = {
 }
 
 
+class Spelt(float):
+    """A number that remembers its spelling, so that as a phrase 39.90 is not 39.9."""
+
+    typed: str
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+def _float(_loader: yaml.SafeLoader, node: yaml.ScalarNode) -> Spelt:
+    number = Spelt(node.value)
+    number.typed = node.value
+    return number
+
+
 class Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$")) for tag, pattern in SCALARS.items()]
@@ -27,7 +42,7 @@ class Loader(yaml.SafeLoader):
         tag: construct
         for tag, construct in yaml.SafeLoader.yaml_constructors.items()
         if tag is None or tag.rpartition(":")[2] in {*SCALARS, "str", "seq", "map"}
-    }
+    } | {"tag:yaml.org,2002:float": _float}
 
 
 def _size(node: yaml.Node, sizes: dict[int, int], depth: int = 0) -> int:

@@ -18,7 +18,7 @@ from tracegold.terminal import note
 STAGES = {
     "Set up": ["demo", "init", "doctor", "install"],
     "Collect": ["export", "traces", "redact", "promote", "import", "lint"],
-    "Measure": ["run", "grade", "nightly"],
+    "Measure": ["run", "grade", "nightly", "hook"],
     "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
 }
 REMEDIES = {
@@ -71,6 +71,8 @@ def main() -> None:
     Example:
       tracegold demo
     """
+    # Where rich is installed, httpx loads it for a command line of its own, which takes longer than all of httpx.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # The locale may lack a customer's script.

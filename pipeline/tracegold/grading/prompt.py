@@ -32,7 +32,7 @@ VERDICT = shape(reason=None, verdict=["pass", "fail"], confidence=["high", "low"
 def fit(text: str, schema: dict[str, Any]) -> dict[str, str]:
     """The fields of a reply that has the shape. Prose is never searched for a verdict."""
     try:
-        reply = jsontext.loads(text, unique_keys=True)
+        reply = jsontext.loads(text, strict=True)
     except ValueError:
         raise CallFailed("the reply is not the JSON that was asked for") from None
     fields = {}

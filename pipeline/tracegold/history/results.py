@@ -45,30 +45,41 @@ class Result(NamedTuple):
         return self.reason in (NOT_ASKED.reason, NOT_GRADED)
 
 
-def work_out(run: Run) -> list[Result]:
-    """Every case's result as things stand, with an error in each gap."""
+def _answers(run: Run) -> list[sqlite3.Row]:
+    sql = "SELECT case_id, attempt, error, model, seconds, checks FROM answers WHERE run_id = ? ORDER BY attempt"
+    return run.db.execute(sql, [run.id]).fetchall()
+
+
+def grades(run: Run) -> dict[tuple[str, int], Grade]:
+    """What each stored answer comes to, by case and attempt."""
     verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
     sql = "SELECT * FROM verdicts WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"
     for row in run.db.execute(sql, [run.id]):
         verdict = Verdict(row["rung"], row["model"], row["verdict"], row["reason"] or f"reviewed: {row['verdict']}")
         verdicts[row["case_id"], row["attempt"]][row["criterion"]] = verdict
-    answers: dict[str, dict[int, sqlite3.Row]] = defaultdict(dict)
-    sql = "SELECT case_id, attempt, error, model, seconds, checks FROM answers WHERE run_id = ?"
-    for row in run.db.execute(sql, [run.id]):
-        answers[row["case_id"]][row["attempt"]] = row
-    model, results = run.row["agent_model"], []
+    cases = {case.id: case for case in run.cases}
+    rows = {(row["case_id"], row["attempt"]): row for row in _answers(run)}
+    return {key: _grade(run, cases[key[0]], row, verdicts[key]) for key, row in rows.items()}
+
+
+def work_out(run: Run) -> list[Result]:
+    """Every case's result as things stand, with an error in each gap."""
+    graded, repeat, model = grades(run), run.options.repeat, run.row["agent_model"]
+    planned: dict[str, list[sqlite3.Row]] = defaultdict(list)
+    extras: dict[str, list[Grade]] = defaultdict(list)
+    for row in _answers(run):
+        if row["attempt"] <= repeat:
+            planned[row["case_id"]].append(row)
+        else:
+            extras[row["case_id"]].append(graded[row["case_id"], row["attempt"]])
+    results = []
     for case in run.cases:
-        rows = answers[case.id]
-        attempts = sorted({*range(1, run.options.repeat + 1), *rows})
-        grades = [_grade(run, case, rows.get(attempt), verdicts[case.id, attempt]) for attempt in attempts]
-        planned = [row for attempt, row in rows.items() if attempt <= run.options.repeat]
-        results.append(_result(case, grades[: run.options.repeat], grades[run.options.repeat :], planned, model))
+        attempts = [graded.get((case.id, attempt), NOT_ASKED) for attempt in range(1, repeat + 1)]
+        results.append(_result(case, attempts, extras[case.id], planned[case.id], model))
     return results
 
 
-def _grade(run: Run, case: Case, row: sqlite3.Row | None, verdicts: dict[str, Verdict]) -> Grade:
-    if not row:
-        return NOT_ASKED
+def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict]) -> Grade:
     if row["error"]:
         return Grade("error", "error", f"agent: {row['error']}")
     checks = [Check(**check) for check in json.loads(row["checks"])]
