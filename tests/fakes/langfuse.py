@@ -48,6 +48,14 @@ def recorded_rows():
     return [json.loads(line) for line in _recorded().split("\n") if line]
 
 
+def exchange(name):
+    return json.loads((RECORDED / f"api/{name}.json").read_text())
+
+
+def recorded_scores():
+    return exchange("scores-v3-all-fields")["body"]["data"]
+
+
 def ago(**delta):
     return clock.stamp(datetime.now(UTC) - timedelta(**delta))
 
@@ -184,6 +192,7 @@ class Langfuse(Server):
             "GET /observations": self.legacy_observations,
             "GET (?:/v2)?/scores": self.legacy_scores,
             "POST /scores": self.create_score,
+            "POST /ingestion": self.ingest,
             "POST /v2/datasets": self.create_dataset,
             "GET /v2/datasets/(.+)": lambda _, name: self.datasets.get(name) or refuse(404, "Dataset not found"),
             "POST /dataset-items": self.upsert_item,
@@ -271,12 +280,19 @@ class Langfuse(Server):
         traces.sort(key=lambda trace: trace["timestamp"], reverse=query.get("orderBy") != "timestamp.asc")
         return query.numbered(traces)
 
-    def create_score(self, body):
+    def ingest(self, body):
+        for event in body["batch"]:
+            self.create_score(event["body"], event["timestamp"])
+        return Response(
+            207, {"successes": [{"id": event["id"], "status": 201} for event in body["batch"]], "errors": []}
+        )
+
+    def create_score(self, body, timestamp=None):
         if not isinstance(body, dict) or isinstance(body.get("value"), bool):
             refuse(400, "Invalid request data")
         value = bool(body["value"]) if body.get("dataType") == "BOOLEAN" else body["value"]
         extra = {key: body[key] for key in ("id", "comment", "metadata") if key in body}
-        row = score(body["name"], value, body["traceId"], timestamp=clock.stamp(), **extra)
+        row = score(body["name"], value, body["traceId"], timestamp=timestamp or clock.stamp(), **extra)
 
         def identity(row):
             return row["id"], row["name"], row["timestamp"][:10]

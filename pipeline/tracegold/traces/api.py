@@ -97,10 +97,11 @@ class Api:
                     raise TooLarge(f"the trace is larger than the limit of {most >> 20} MiB.")
         return found
 
-    async def scores(self, **query: str) -> AsyncIterator[list[Scored]]:
+    async def scores(self, ids: Sequence[str] = (), **query: Any) -> AsyncIterator[list[Scored]]:
         """Pages of scores, from the newest endpoint that the server has. Raises Absent if it has none."""
-        choices: dict[str, Row] = {"/v3/scores": {"fields": "details,subject"}, "/v2/scores": {"page": 1}}
-        for path, paging in (choices | {"/scores": {"page": 1}}).items():
+        older: Row = {"page": 1, "scoreIds": ",".join(ids)}
+        newest: Row = {"fields": "details,subject", "id": ",".join(ids)}
+        for path, paging in {"/v3/scores": newest, "/v2/scores": older, "/scores": older}.items():
             try:
                 async for rows, _ in self.client.pages(path, limit=self.share(100), **paging, **query):
                     yield list(filter(None, map(scored, rows)))

@@ -100,7 +100,7 @@ class Exporter:
         """Scores up to now, wherever the window ends: feedback comes after its trace."""
         span = Window(self.job.window.start, max(self.job.window.end, self.job.now + timedelta(hours=1)))
         try:
-            async for page in self.by_window(span, WIDEST, lambda window: self.api.scores(**window.query("Timestamp"))):
+            async for page in self.by_window(span, WIDEST, lambda part: self.api.scores((), **part.query("Timestamp"))):
                 if not isinstance(page, datetime):
                     self.store.save_scores(page)
                     self.store.db.commit()

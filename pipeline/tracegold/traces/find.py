@@ -106,4 +106,4 @@ def own_fields(config: Config, trace_id: str) -> list[dict[str, Any]]:
     with opened(config) as store:
         rows = store.observations(trace_id)
     names = {"userId": "user_id", "sessionId": "session_id", "metadata": "metadata"}
-    return [{name: row[key] for key, name in names.items() if row.get(key)} for row in rows]
+    return [{name: row[key] for key, name in names.items() if row.get(key)} for row in rows if any(map(row.get, names))]

@@ -18,6 +18,7 @@ class Scored(NamedTuple):
     trace_id: str | None
     session_id: str | None
     score: Score
+    at: datetime | None
 
 
 def is_id(value: Any) -> bool:
@@ -92,4 +93,5 @@ def scored(row: Any) -> Scored | None:
     fields = {key: text for key, text in texts.items() if isinstance(text, str)} | {"value": value}
     score = Score.model_validate(jsontext.map_text(fields, jsontext.encodable))
     score_id = row["id"] if is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
-    return Scored(score_id, trace_id, None, score) if is_id(trace_id) else Scored(score_id, None, session_id, score)
+    about = (trace_id, None) if is_id(trace_id) else (None, session_id)
+    return Scored(score_id, *about, score, moment(row.get("timestamp")))

@@ -127,7 +127,7 @@ class Store:
         self.db.execute("REPLACE INTO texts VALUES (?, ?)", [trace.trace_id, full_text(trace)])
 
     def save_scores(self, scores: Iterable[Scored]) -> None:
-        for score_id, trace_id, session_id, score in scores:
+        for score_id, trace_id, session_id, score, _ in scores:
             value, comment = self.config.scrub([score.value, score.comment])
             row = [score_id, self.now, trace_id, session_id, score.name, json.dumps(value), score.data_type]
             self.db.execute("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*row, score.source, comment])
