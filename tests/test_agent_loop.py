@@ -97,6 +97,16 @@ def test_the_users_functions_describe_and_answer_tools(looping, project):
         looping("unused", settings=settings | {"tools": {"split": "mine:absent"}})
 
 
+def test_a_langchain_tool_answers_too(looping, project):
+    project.write(
+        "mine.py", 'from langchain_core.tools import tool\n@tool\nasync def twice(n: int):\n "Double."\n return 2 * n'
+    )
+    settings = {"tools": {"twice": "mine:twice"}, "interpreter": sys.executable}
+    answer, asked = looping(calling("twice", {"n": 4}), "8", tools="twice", settings=settings)
+    assert calls(answer) == [("twice", {"n": 4}, 8)]
+    assert asked[0]["tools"][0]["function"]["parameters"]["required"] == ["n"]
+
+
 @pytest.mark.parametrize(
     ("last", "fields", "error"),
     [

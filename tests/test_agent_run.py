@@ -8,7 +8,7 @@ import sys
 
 from fakes.agent import FakeAgent
 from fakes.chat import FakeLlama, FakeOllama, calling
-from fakes.server import Response
+from fakes.server import Response, dead_url
 from tracegold import files
 from tracegold.records import Answer, ToolCall
 
@@ -42,7 +42,7 @@ def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, ser
         return Answer(tool_calls=[ToolCall(name=f"tool-of-{trace_id}")])
 
     monkeypatch.setattr("tracegold.traces.live.read_back", read_back)
-    os.environ.update(LANGFUSE_BASE_URL="http://127.0.0.1:3000", LANGFUSE_PUBLIC_KEY="pk", LANGFUSE_SECRET_KEY="sk")
+    os.environ.update(LANGFUSE_BASE_URL=dead_url(), LANGFUSE_PUBLIC_KEY="pk", LANGFUSE_SECRET_KEY="sk")
     os.environ["AGENT_URL"] = serve(FakeAgent({"output": "done", "trace_id": "abc", "tool_calls": []})).url
     project.config('[agent]\ntool_calls = "langfuse"')
     project.cases({"id": "a", "input": "hi", "must_call": "tool-of-abc", "max_seconds": 0.6})
@@ -63,7 +63,7 @@ def test_the_langchain_example_shows_a_right_answer_from_the_wrong_tool(project,
     ollama = serve(FakeOllama(calling("current_time", {}), "120 minutes."))
     os.environ.update(OLLAMA_HOST=ollama.url, OLLAMA_MODEL="smollm2-360m")
     shutil.copytree(files.bundled("evals") / "langchain", project.root, dirs_exist_ok=True)
-    settings = (project.root / "tracegold.toml").read_text()
+    settings = (project.root / "tracegold.toml").read_text().replace("http://127.0.0.1:11434", ollama.url)
     project.config(settings.replace("[agent]", f'[agent]\ninterpreter = "{sys.executable}"'))
     assert "current_time" in project("run", "--case", "right-answer-wrong-tool", code=0).output
     assert project.sql("SELECT agent_model, status, score FROM results") == [("smollm2-360m", "fail", 0.5)]

@@ -145,8 +145,8 @@ class ChatServer:
         return self.served.context is not None and used >= self.served.context
 
     def overflow(self, said: str = "") -> CallFailed:
+        """`said` is how the server refused a prompt. Without it, the context ran out during the reply."""
         size = f" of {self.served.context:,} tokens" if self.served.context else ""
+        what = "the prompt does not fit" if said else "the prompt and the reply do not fit"
         detail = f" ({said})" if said else ""
-        return CallFailed(
-            f"the prompt does not fit the model's context{size}{detail}. {MORE_CONTEXT[self.served.kind]}"
-        )
+        return CallFailed(f"{what} the model's context{size}{detail}. {MORE_CONTEXT[self.served.kind]}")
