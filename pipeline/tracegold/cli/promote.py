@@ -1,0 +1,56 @@
+from typing import Any
+
+import click
+
+
+def repeated(*names: str, metavar: str, help: str) -> Any:
+    return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
+
+
+@click.command("promote")
+@click.argument("traces", metavar="[TRACE]...", nargs=-1)
+@click.option("--id", metavar="ID", help="The case's id.  [default: suggested]")
+@repeated("--tag", "tags", metavar="TAG", help="Tag the case, such as smoke.")
+@click.option("--note", metavar="TEXT", help="Why the case exists.")
+@repeated("--must-call", metavar="TOOL", help='A tool\'s name, or {"name": ..., "args": {...}}.')
+@repeated("--must-not-call", metavar="TOOL", help="A tool that must not be called.")
+@repeated("--must-include", metavar="PHRASE", help="A phrase that the reply must have.")
+@repeated("--must-not-include", metavar="PHRASE", help="A phrase that it must not have.")
+@click.option("--max-tool-calls", type=click.IntRange(0), metavar="N", help="The budget of tool calls.")
+@repeated("--rubric", metavar="TEXT", help="A criterion for the judge.")
+@click.option("--expected", metavar="TEXT", help="A reference answer for the judge.")
+@click.option("--good", is_flag=True, help="The trace shows right behaviour, so it must pass the checks.")
+@click.option("--known-failing", metavar="REASON", help="Add the case although the agent still fails it.")
+@click.option("--with-tool-results", is_flag=True, help="Keep the redacted tool results, for replay.")
+@repeated("--replace", metavar="REAL=FIXTURE", help="Point a value, or its stand-in, at a test record.")
+@repeated("--keep", metavar="VALUE", help="Spare this value.")
+@click.option("--no-verify", is_flag=True, help="Do not ask the agent: grade the recorded answer alone.")
+@click.option("--unproven", is_flag=True, help="Add the case even if the recorded answer cannot be graded.")
+@click.option("--resume", is_flag=True, help="Pick up the draft that was kept for this trace.")
+@click.option("--dry-run", is_flag=True, help="Show the trace and the case; send and write nothing.")
+@click.option("-y", "--yes", is_flag=True, help="Ask the agent and add a proven case without prompting.")
+def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
+    """Turn a trace into a redacted, proven case.
+
+    TRACE is an id, the start of one, or its address in Langfuse. The fixed agent is asked once, and checks are drafted
+    that the recorded answer fails and the agent passes. Checks given as flags replace the draft. With no TRACE, work
+    through the stored traces, one key each.
+
+    \b
+    Example:
+      tracegold promote https://langfuse.example.com/trace/4bf92f35
+      tracegold promote 4bf92f35 --id late-refund --must-call create_refund --replace 88213=50317 --yes
+    """
+    from tracegold import config, jsontext
+    from tracegold.promote import flow, wishes
+
+    flags = jsontext.map_text({k: list(v) if isinstance(v, tuple) else v for k, v in flags.items()}, jsontext.encodable)
+    modes = {name: flags.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run", "yes")}
+    replace, keep = wishes.pairs(flags.pop("replace")), tuple(flags.pop("keep"))
+    flags["must_call"] = [wishes.wanted_call(text) for text in flags["must_call"]]
+    wished = wishes.Wishes(wishes.given(flags), replace, keep, verify=not no_verify, **modes)
+    if traces:
+        raise click.exceptions.Exit(flow.promote(config.load(), list(traces), wished))
+    from tracegold.promote import queue
+
+    queue.walk(config.load(), wished)

@@ -1,0 +1,242 @@
+"""Checks from answers: the least that tells a fix from its bug, or what a good answer did."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+from tracegold import jsontext
+from tracegold.cases.checks import fold, same
+from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
+from tracegold.promote import phrases
+from tracegold.records import Answer, ToolCall
+from tracegold.redact.fields import snake
+
+Checks = dict[str, Any]
+READS = re.compile(r"(?:get|look|find|search|list|read|fetch|check|query|retrieve|calc)")
+MUSES = re.compile(r"(?:think|thinking|reason|scratchpad)$")
+PROSE_KEY = re.compile(
+    r"(?:^|_)(?:q|query|question|reason|summary|message|text|notes?|comment|description|thought|content|body|subject"
+    r"|title|prompt|expression|sql|input|keywords?)$"
+)
+FRESH_KEY = re.compile(r"(?:^|_)(?:at|ts|time|timestamp|now|nonce|seed|token|key|cursor|uuid|id|ref|reference)$")
+NOT_FOUND = re.compile(
+    r"not[ _]found|no such|unknown (?:\w+ )?(?:id|order|user|account|customer)|does(?: not|n't) exist|no record"
+    r"|(?:not|n't|unable to) (?:find|locate|look up)"
+)
+CALLS_A_TOOL = 3  # How many calls of one tool a good answer is held to.
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar of a JSON value, with the key that it is under."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from leaves(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, key)
+    elif value is not None:
+        yield key, value
+
+
+def spellings(value: Any) -> set[str]:
+    """How a reply may write a value."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e15:
+        return {fold(jsontext.as_text(value))}
+    return {str(value), f"{value:.2f}", f"{value:,.2f}", str(value).removesuffix(".0")}
+
+
+def mentions(text: str, value: Any) -> bool:
+    return any(
+        form in text and re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text) for form in spellings(value)
+    )
+
+
+def tools(answer: Answer) -> list[str]:
+    return [call.name for call in answer.tool_calls or () if not MUSES.match(snake(call.name))]
+
+
+def data(answer: Answer) -> dict[str, set[str]]:
+    """The short values that an answer's tools returned, by key."""
+    found = defaultdict(set)
+    for key, value in leaves([call.result for call in answer.tool_calls or ()]):
+        if not isinstance(value, bool) and 0 < len(str(value)) <= 40:
+            found[key] |= spellings(value)
+    return found
+
+
+def with_room(checks: Checks, answer: Answer) -> Checks:
+    """An answer that needs more calls than the default budget gets one of its own."""
+    made = len(answer.tool_calls or ())
+    return {"max_tool_calls": made + made // 2} | checks if made > DEFAULT_TOOL_BUDGET else checks
+
+
+@dataclass
+class Drafter:
+    """Drafts for one conversation. All that it reads is redacted."""
+
+    conversation: Any
+    stand_ins: list[str]
+    unmapped: list[str]
+
+    @cached_property
+    def _said(self) -> str:
+        return fold(" | ".join(str(value) for _, value in leaves(self.conversation)))
+
+    def contrasts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
+        """Candidates, each for one behaviour, the sturdiest first. The caller tries them on both answers."""
+        before, after = tools(bug), tools(fixed)
+        if self.lost(bug, fixed):
+            # What follows a failed look-up is no fix. Only the look-up itself may be one.
+            yield from ({"must_call": [name]} for name in after[:1] if name not in before and READS.match(snake(name)))
+            return
+        backend = _backend_differences(bug, fixed)
+        if bug.tool_calls is not None and fixed.tool_calls is not None:
+            yield from ({"must_call": [name]} for name in _weightiest(after) if name not in before)
+            yield from ({"must_not_call": [name]} for name in _weightiest(before) if name not in after)
+            yield from self._arguments(bug.tool_calls, fixed.tool_calls, backend)
+            yield from ({"must_call": [name] * after.count(name)} for name in Counter(after) - Counter(before))
+            if len(after) < len(before):
+                made = len(fixed.tool_calls)
+                yield {"max_tool_calls": min(len(bug.tool_calls) - 1, made + (made + 1) // 2)}
+        if bug.output is not None:
+            yield from self._phrases(bug, fixed, backend)
+
+    def lost(self, recorded: Answer, live: Answer) -> bool:
+        """Whether the agent seems to have looked for an id that only the stand-in has made unknown."""
+
+        def missed(answer: Answer) -> bool:
+            results = [jsontext.as_text(call.result)[:200] for call in answer.tool_calls or ()]
+            return bool(NOT_FOUND.search(fold(" | ".join([answer.text[: phrases.LONGEST], *results]))))
+
+        return bool(self.unmapped) and missed(live) and not missed(recorded)
+
+    def _arguments(self, before: list[ToolCall], after: list[ToolCall], backend: set[str]) -> Iterator[Checks]:
+        found = []
+        for call in after:
+            old = [other.args for other in before if other.name == call.name]
+            for args in _single_arguments(call.args) if old else ():
+                values = list(leaves(args))
+                if any(same(args, theirs, subset=True) for theirs in old) or not values:
+                    continue
+                if all(self._from_the_user(*pair) for pair in values):
+                    found.append((0, call.name, args))
+                elif all(_is_choice(*pair) and not spellings(pair[1]) & backend for pair in values):
+                    found.append((1, call.name, args))
+        for _, name, args in sorted(found, key=lambda entry: entry[0]):
+            yield {"must_call": [{"name": name, "args": args}]}
+
+    def _from_the_user(self, key: str, value: Any) -> bool:
+        """Whether an argument is copied from the conversation, and is not free text that happens to be."""
+        text = str(value)
+        short = 0 < len(text) <= 80 and text.count(" ") < 4 and not isinstance(value, bool)
+        return short and not PROSE_KEY.search(snake(key)) and mentions(self._said, value)
+
+    def _phrases(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
+        wrong, right = (phrases.lasting(answer.text, [*self.stand_ins, *backend]) for answer in (bug, fixed))
+        yield from ({"must_include": [fact]} for fact in self._facts(right, fixed))
+        yield from ({"must_not_include": [sign]} for sign in phrases.BREAKDOWN.findall(wrong))
+        yield from ({"must_not_include": [fact]} for fact in phrases.figures(wrong, set()) if len(fact) > 2)
+
+    def _facts(self, text: str, answer: Answer) -> list[str]:
+        """The figures in a reply, and the words that it has from its tools."""
+        known = {form for key, forms in data(answer).items() if not FRESH_KEY.search(snake(key)) for form in forms}
+        quoted = sorted(form for form in known if form in text and phrases.words(form) and mentions(text, form))
+        return [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
+
+    def last_resorts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
+        """For want of a judge: a word of what one reply says over and above the other."""
+        if bug.output is not None and not self.lost(bug, fixed):
+            unfit = [*self.stand_ins, *_backend_differences(bug, fixed)]
+            wrong, right = (phrases.lasting(answer.text, unfit) for answer in (bug, fixed))
+            yield from ({"must_include": [word]} for word in phrases.added(wrong, right))
+            yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
+
+    def likeness(self, good: Answer, live: Answer | None) -> Checks:
+        """What a good answer did. Its tools read production, so a fact of theirs counts only if the agent repeats it."""
+        checks: Checks = {}
+        if tools(good):
+            checks["must_call"] = self._calls(good)
+        elif good.tool_calls == []:
+            checks["max_tool_calls"] = 0
+        facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
+        if live:
+            facts = [fact for fact in facts if fact in fold(live.text)]
+        if facts and (live or not good.tool_calls):
+            checks["must_include"] = facts[:1]
+        return with_room(checks, good)
+
+    def _calls(self, good: Answer) -> list[Any]:
+        wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
+        for call in good.tool_calls or ():
+            args = {
+                key: value
+                for key, value in (call.args.items() if isinstance(call.args, dict) else ())
+                if isinstance(value, str | int | float) and self._from_the_user(key, value)
+                if len(str(value)) > 2  # A 1 or a "no" is in most conversations by chance.
+            }
+            if args and call.name in wanted and args not in wanted[call.name]:
+                wanted[call.name].append(args)
+        calls = [
+            {"name": name, "args": args} if args else name
+            for name, each in wanted.items()
+            for args in each[:CALLS_A_TOOL] or [{}]
+        ]
+        return calls[: max(DEFAULT_TOOL_BUDGET, len(wanted))]
+
+
+def _weightiest(names: list[str]) -> list[str]:
+    """Tools that act before tools that read, and the last call first: the earlier ones lead up to it."""
+    return sorted(dict.fromkeys(reversed(names)), key=lambda name: bool(READS.match(snake(name))))
+
+
+def _single_arguments(args: Any) -> Iterator[dict[str, Any]]:
+    for key, value in args.items() if isinstance(args, dict) else ():
+        if isinstance(value, dict):
+            yield from ({key: inner} for inner in _single_arguments(value))
+        else:
+            yield {key: value}
+
+
+def _is_choice(key: str, value: Any) -> bool:
+    """Whether an argument is an amount, a switch or one of a few words, rather than prose, a time or a fresh id."""
+    if FRESH_KEY.search(snake(key)):
+        return False
+    if isinstance(value, str):
+        return not PROSE_KEY.search(snake(key)) and bool(re.fullmatch(r"(?:[^\W\d]|[/-]){1,30}|\d{1,6}(\.\d+)?", value))
+    return bool(abs(value) < 1e8)
+
+
+def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:
+    """Values that differ only because one answer read production and the other the test backend."""
+    before, after = data(bug), data(fixed)
+    used = fold(f"{bug.text[: phrases.LONGEST]} {jsontext.dumps([call.args for call in bug.tool_calls or ()])}")
+    return {
+        form
+        for key in before.keys() & after.keys()
+        if any(mentions(used, form) for form in before[key] - after[key])
+        for form in before[key] ^ after[key]
+    }
+
+
+def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
+    """The topic and the behaviour, in ordinary words. One that is only written with a capital may be a name."""
+    asked = [turn.content for turn in case.history if turn.role == "user"]
+    topics = [_topic(message, stand_ins) for message in [case.input, *asked[:3]]]
+    topic = next((found for found in topics if len(found) > 1), max(topics, key=len))
+    calls = _weightiest([call.name for call in case.must_call])
+    behaviour = [*calls, *(f"no_{name}" for name in case.must_not_call), ""][0]
+    act = snake(behaviour).split("_")[:4]
+    stem = "-".join(filter(None, [*[word for word in topic if word not in act][: 2 if behaviour else 4], *act]))
+    taken = set(used)
+    names = (f"{stem or 'trace'}-{number}" if number > 1 else stem or "trace" for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def _topic(message: Any, stand_ins: list[str]) -> list[str]:
+    text = " ".join(str(value) for _, value in leaves(message))[:1000]
+    lower = set(re.findall(r"\b[a-z]+\b", text))
+    return [word for word in phrases.words(phrases.lasting(text, stand_ins)) if word in lower and len(word) < 15]

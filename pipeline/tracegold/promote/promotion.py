@@ -1,0 +1,312 @@
+"""One trace on its way to being a case. It prints nothing and asks nobody."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tracegold import agents, files, jsontext, tasks
+from tracegold.cases import files as case_files
+from tracegold.cases.checks import fold, run_checks
+from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
+from tracegold.config import Config, listed
+from tracegold.errors import Problem, Refused, Unavailable
+from tracegold.grading import judges
+from tracegold.grading.ladder import Grade, needs_judge
+from tracegold.promote import draft, drafts, judging, proof
+from tracegold.promote.clean import Cleaned, Unmapped
+from tracegold.promote.draft import Checks, Drafter
+from tracegold.promote.wishes import CHECKS, Wishes, checks_in, given
+from tracegold.records import Answer, Trace
+
+ALIKE = 0.75  # The share of their words that near-duplicates have in common.
+MOST_CANDIDATES = 200
+ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # For a case that has none yet.
+GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
+ADD_ANYWAY = "or add the case without that proof, with --unproven"
+
+
+class Unproven(Refused):
+    """The recorded answer can neither fail nor pass the case."""
+
+
+class NoChecks(Problem):
+    """Nothing can be drafted, so the user has to say what is right."""
+
+
+class StillFails(Refused):
+    """The case is sound, but the agent is not fixed."""
+
+
+@dataclass
+class Reply:
+    """The agent's answer, and the part of the case that it answers."""
+
+    to: dict[str, Any]
+    as_it_came: Answer  # For the free checks alone: a backend may have put anything in it.
+    redacted: Answer
+    learnt_from: bool  # It showed that the input held one more personal value.
+
+
+class Promotion:
+    def __init__(self, config: Config, trace: Trace, wishes: Wishes, cases: list[Case]) -> None:
+        self.config, self.wishes, self.cases = config, wishes, cases
+        self.clean = clean = Cleaned(config, trace, wishes)
+        self.fields: dict[str, Any] = given(clean.asked) | clean.typed  # Always redacted.
+        if self.fields.get("input") in (None, {}) or not jsontext.as_text(self.fields["input"]).strip():
+            why = "; ".join(clean.doubts) or "set [langfuse] input to the path of the user's message"
+            raise Refused(f"trace {clean.trace_id} holds no input, so there is nothing to ask an agent: {why}")
+        if wishes.with_tool_results and clean.recorded.tool_calls:
+            self.fields.setdefault("tool_results", [call.model_dump() for call in clean.recorded.tool_calls])
+        self._trial(clean.typed if checks_in(clean.typed) else clean.typed | ANY_CHECK)  # Before anything is sent.
+        self.draft_file = drafts.path(config, trace.trace_id)
+        self.may_judge = judges.configured(config)
+        self.alternatives: list[Checks] = []
+        self.recorded_grade: Grade | None = None
+        self.live_grade: Grade | None = None
+        self.in_hand: Reply | None = None
+        self._sealed: tuple[dict[str, Any], Case] | None = None
+        self._require_free_id()
+
+    @property
+    def question(self) -> dict[str, Any]:
+        return {name: value for name, value in self.fields.items() if name in ASKED}
+
+    @property
+    def reply(self) -> Reply | None:
+        """The answer in hand, for as long as the case asks what the agent was asked."""
+        return self.in_hand if self.in_hand and self.in_hand.to == self.question else None
+
+    @property
+    def unmapped(self) -> list[Unmapped]:
+        return self.clean.unmapped(self.fields)
+
+    @property
+    def stand_ins(self) -> list[str]:
+        return self.clean.stand_ins(
+            [self.fields, self.clean.recorded.output, self.reply and self.reply.redacted.output]
+        )
+
+    @property
+    def drafter(self) -> Drafter:
+        said = [self.fields["input"], [turn["content"] for turn in self.fields.get("history", [])]]
+        return Drafter(said, self.stand_ins, [found.stand_in for found in self.unmapped])
+
+    def _require_free_id(self) -> None:
+        if any(case.id == self.fields.get("id") for case in self.cases):
+            place = next(place for place, case in case_files.placed(self.config) if case.id == self.fields["id"])
+            raise Problem(f"the id {self.fields['id']!r} is already used at {place}. Choose another.")
+
+    def change(self, fields: dict[str, Any]) -> None:
+        """Take fields that a person, a judge or a live reply has had a hand in."""
+        self.fields = self.clean.redact(given(fields))
+        self.recorded_grade = self.live_grade = None
+
+    def use(self, checks: Checks) -> None:
+        self.change({name: value for name, value in self.fields.items() if name not in CHECKS} | checks)
+
+    def _trial(self, checks: Checks) -> Case:
+        return Case.read({"id": "draft", **self.question, **checks}, "the case")
+
+    def name(self) -> str:
+        if "id" in self.fields:
+            return str(self.fields["id"])
+        case = self._trial(checks_in(self.fields) or ANY_CHECK)
+        return draft.suggest_id(case, self.stand_ins, (other.id for other in self.cases))
+
+    def case(self) -> Case:
+        """Sealed once for each state of the fields, since that reads them all again."""
+        if not self._sealed or self._sealed[0] != self.fields:
+            self._sealed = dict(self.fields), self._seal()
+        return self._sealed[1]
+
+    def _seal(self) -> Case:
+        self._require_free_id()
+        case = self.clean.case(self.fields | {"id": self.name()})
+        if undeclared := [name for name in case.checks if name not in self.config.checks]:
+            raise Problem(f"the check {undeclared[0]!r} is not declared. Add it under [checks] in the config.")
+        return case
+
+    def ask(self) -> None:
+        """Send the agent the redacted input, once."""
+
+        async def ask(case: Case) -> Answer:
+            async with agents.open_agent(self.config, "promote") as agent:
+                await agent.reset()
+                return await agent.ask(case)
+
+        sent = self.question
+        try:
+            answer = tasks.run(ask(self._trial(ANY_CHECK)))
+        except Unavailable as down:
+            raise Unavailable(f"{down}\nTo prove the case on the recorded answer alone, add --no-verify.") from None
+        redacted = self.clean.reply(answer)
+        self.fields = self.clean.redact(self.fields)
+        learnt = self.question != sent  # Then only the redacted copy names things as the case does.
+        self.in_hand = Reply(self.question, redacted if learnt else answer, redacted, learnt)
+
+    def draft(self) -> None:
+        """Fill in the checks. Raises when there is nothing sound to draft."""
+        recorded, live = self.clean.recorded, self.reply and self.reply.redacted
+        drafter = self.drafter
+        if self.wishes.good:
+            self._draft_like(drafter, recorded, live)
+        elif not live:
+            raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
+        elif self.fields.get("known_failing"):
+            raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
+        elif live.error:
+            raise self._agent_error(live.error)
+        elif recorded.error and not drafter.lost(recorded, live):
+            self._draft_like(drafter, live, live)
+        else:
+            self._draft_contrast(drafter, recorded, live)
+
+    def _draft_like(self, drafter: Drafter, good: Answer, live: Answer | None) -> None:
+        if good.error:
+            raise Refused("the trace ended in an error, so it shows no right behaviour. Leave out --good.")
+        checks = drafter.likeness(good, live)
+        # That no tool is called would be true of an empty reply as well.
+        if self.may_judge and good.text and not {"must_call", "must_include"} & checks.keys():
+            checks |= given({"rubric": tasks.run(judging.draft_rubric(self.config, self.fields, good, None))})
+        if not checks:
+            raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
+        self.use(checks)
+
+    def _draft_contrast(self, drafter: Drafter, bug: Answer, fixed: Answer) -> None:
+        found = self._sound(drafter.contrasts(bug, fixed), fixed)
+        if not found and drafter.lost(bug, fixed):
+            raise Refused(f"the agent did not find what it was asked about, so its answer shows no fix.{self._ids()}")
+        if not found and fold(bug.text).strip() == fold(fixed.text).strip():
+            raise Refused(
+                "the agent answers as it did in the trace, so no check can tell them apart. If that answer is right, "
+                f"add --good. If the bug is still there, give its checks and --known-failing REASON.{self._ids()}"
+            )
+        if not found and not self.may_judge:
+            found = self._sound(drafter.last_resorts(bug, fixed), fixed)
+        elif not found and bug.output is not None:
+            rubric = tasks.run(judging.draft_rubric(self.config, self.fields, fixed, bug))
+            found = [draft.with_room({"rubric": rubric}, fixed)] if rubric else []
+        if not found:
+            judge = "" if self.may_judge else ", or configure a judge to draft a rubric"
+            raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.{self._ids()}")
+        self.alternatives = found
+        self.use(found[0])
+
+    def _sound(self, candidates: Iterable[Checks], fixed: Answer) -> list[Checks]:
+        """Those that the bug fails and the agent's very reply passes, and that redaction leaves as they are."""
+        assert self.reply
+        sound = []
+        for candidate in islice(candidates, MOST_CANDIDATES):
+            checks = draft.with_room(candidate, fixed)
+            case = Case.read({"id": "draft", "input": "", **checks}, "the draft")
+            on_the_bug = proof.recorded_checks(case, self.clean.recorded)
+            if (
+                checks not in sound
+                and any(check.status == "fail" and check.name.partition(".")[0] in candidate for check in on_the_bug)
+                and needs_judge(run_checks(case, self.reply.as_it_came))
+                and self.clean.redact(checks) == checks
+            ):
+                sound.append(checks)
+        return sound
+
+    def prove_recorded(self) -> None:
+        """The first half: the bug must fail the case, and a good answer must pass it."""
+        case, recorded = self.case(), self.clean.recorded
+        checks = proof.recorded_checks(case, recorded)
+        grade = proof.grade(self.config, case, recorded, checks, judge=self.may_judge)
+        if grade.status == "pass" and case.criteria and not (self.may_judge or self.wishes.good):
+            grade = Grade("error", "error", "it passes the free checks, and the rubric was not judged")
+        self.recorded_grade = grade
+        if grade.status == "error":
+            if not self.wishes.unproven:
+                raise self._unproven(grade.reason)
+        elif grade.status == "pass" and not self.wishes.good:
+            raise Refused(
+                "the recorded answer passes this case, so it would not have caught the bug. "
+                "Give a check that it fails, or add --good if the trace shows right behaviour."
+            )
+        elif grade.status == "fail" and self.wishes.good:
+            raise Refused(f"the trace is meant to be good, but fails this case: {grade.reason}. Change the checks.")
+
+    def _unproven(self, reason: str) -> Problem:
+        if reason.startswith("judge") and not self.clean.recorded.error:
+            return Unavailable(f"the recorded answer was not judged, which proves nothing: {reason}. Try again.")
+        if self.clean.recorded.error:
+            return Unproven(
+                "the trace ended in an error, so it has no answer to grade, and an error proves nothing. "
+                "To add the case without that proof, use --unproven."
+            )
+        remedy = "Configure a judge, add a free check" if "rubric" in reason else "Check what the trace does hold"
+        return Unproven(f"the recorded answer proves nothing: {reason}. {remedy}, {ADD_ANYWAY}.")
+
+    def prove_live(self) -> None:
+        """The second half, if there is an answer in hand: the agent must pass the case."""
+        if not (reply := self.reply):
+            return
+        case = self.case()
+        checks = proof.live_checks(case, reply.as_it_came, reply.redacted)
+        self.live_grade = grade = proof.grade(self.config, case, reply.redacted, checks, judge=self.may_judge)
+        if reply.redacted.error:
+            raise self._agent_error(reply.redacted.error)
+        if grade.status == "error" and (self.may_judge or checks):
+            raise Unavailable(f"the agent's answer could not be graded, which proves nothing: {grade.reason}.")
+        if grade.status == "fail" and not case.known_failing:
+            raise StillFails(
+                f"the agent still fails this case: {grade.reason}. "
+                f"Fix the agent, or add the case as it is with --known-failing REASON.{self._ids()}"
+            )
+
+    def _agent_error(self, error: str) -> Unavailable:
+        return Unavailable(
+            f"the agent gave no answer, which proves nothing: {error}. Mend it and try again.{self._ids()}"
+        )
+
+    def _ids(self) -> str:
+        if not (ids := self.unmapped):
+            return ""
+        return (
+            f"\nYour backend does not know the stand-in {', '.join(map(str, ids))}. "
+            f"Point it at a test record with --replace {ids[0].stand_in}=FIXTURE."
+        )
+
+    def twin(self, case: Case) -> Case | None:
+        """The existing case that is most like this one, if any is near."""
+        mine = _wording(case)
+
+        def likeness(other: Case) -> float:
+            if isinstance(other.source, dict) and other.source.get("trace_id") == self.clean.trace_id:
+                return 2
+            theirs = _wording(other)
+            return len(mine & theirs) / (len(mine | theirs) or 1)
+
+        nearest = max(self.cases, key=likeness, default=None)
+        return nearest if nearest and likeness(nearest) >= ALIKE else None
+
+    def add(self) -> tuple[Case, Path]:
+        case = self.case()
+        path = case_files.append(self.config, [case])
+        self.cases.append(case)
+        self.draft_file.unlink(missing_ok=True)
+        return case, path
+
+    def keep_draft(self) -> str:
+        """Returns where it is, and how to go on."""
+        drafts.keep(self.draft_file, self.fields, self.wishes)
+        return (
+            f"The draft is kept in {files.shown(self.draft_file)}. "
+            f"Go on with: tracegold promote {self.clean.trace_id} --resume"
+        )
+
+
+def _wording(case: Case) -> set[str]:
+    """The words that the user says, without those that differ from one customer to the next."""
+    said = [message["content"] for message in case.messages if message["role"] == "user"]
+    source = case.source if isinstance(case.source, dict) else {}
+    asked, personal = (
+        set(re.findall(r"\w+", fold(" ".join(str(value) for _, value in draft.leaves(part))[:20_000])))
+        for part in (said, listed(source.get("stand_ins", [])))
+    )
+    return {word for word in asked - personal if not re.search(r"\d", word)} or asked
