@@ -1,0 +1,47 @@
+from pathlib import Path
+
+import click
+
+from tracegold import clock
+from tracegold.cli import options
+from tracegold.errors import Problem
+from tracegold.terminal import note
+
+
+@click.command("push")
+@click.argument("reference", metavar="[RUN]", required=False)
+@click.option("--dataset", metavar="NAME", help="The dataset to write.  [default: langfuse.dataset, or tracegold]")
+@click.option("--only", type=click.Choice(["cases", "scores"]), help="Send just the one.")
+@click.option(
+    "--wait", type=clock.duration, default="20s", show_default=True, metavar="DURATION", help="For scores to appear."
+)
+@options.db
+def command(reference: str | None, dataset: str | None, only: str | None, wait: float, db_path: Path | None) -> None:
+    """Send the cases and a run's scores to Langfuse.
+
+    The cases become a dataset. Each verdict of RUN (by default the newest) becomes a score named tracegold on the trace
+    of that request. No answer or reason is sent, and pushing again adds no duplicates.
+
+    \b
+    Example:
+      tracegold push --dataset support-golden
+    """
+    from contextlib import ExitStack
+
+    from tracegold import config, db, push, tasks
+    from tracegold.cases import files as case_files
+    from tracegold.traces.client import access
+
+    settings = config.load()
+    access(settings)
+    cases = [] if only == "scores" else case_files.load(settings)
+    with ExitStack() as stack:
+        run = None
+        if only != "cases":
+            if only or reference or db_path or db.locate(None).exists():
+                run = push.chosen_run(stack.enter_context(db.connect(db_path)), reference)
+            if not run and only:
+                raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
+            if not run:
+                note("No finished run yet, so there are no scores to send.")
+        tasks.run(push.push(settings, cases, dataset or settings.langfuse.dataset, run, wait))
