@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import tracemalloc
+from contextlib import closing, suppress
 
 import pytest
 from hypothesis import given
@@ -95,6 +96,31 @@ def test_a_bad_reply_is_an_error_and_is_not_sent_again(serve, reply, error):
     assert (bad.output, good.output, len(agent.requests)) == (None, OK["output"], 2)
 
 
+@pytest.mark.parametrize("hangs_up", [True, False])
+def test_connections_are_reused_only_if_the_agent_keeps_them_open(hangs_up):
+    connections = []
+
+    async def serve(reader, writer):
+        connections.append(writer)
+        with closing(writer), suppress(asyncio.IncompleteReadError):
+            while await reader.readuntil(b"}"):
+                writer.write(b'HTTP/1.1 200 OK\r\ncontent-length: 13\r\n\r\n{"output": 1}')
+                if hangs_up:
+                    return await asyncio.sleep(0.02)
+        return None
+
+    async def main():
+        async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            async with agents.open_agent(Config(agent={"url": url}), "run") as agent:
+                answers = [await agent.ask(case()) for _ in range(3)]
+                await asyncio.sleep(endpoint.KEEP_ALIVE)
+                return answers + [await agent.ask(case()) for _ in range(10)]
+
+    assert {answer.error for answer in asyncio.run(main())} == {None}
+    assert (len(connections) == 13) == hangs_up
+
+
 def test_the_timeout_is_on_the_whole_reply(serve):
     def dripping(request):
         return Response(200, iter(lambda: agent.closed.wait(0.01) or " ", True))
@@ -173,7 +199,8 @@ def test_no_part_of_a_key_survives_in_a_quoted_body(answering, monkeypatch, padd
         assert "dum" not in error
 
 
-def test_every_attempt_has_its_own_session_and_no_cookies(serve):
+def test_every_attempt_has_its_own_session_and_no_cookies(serve, monkeypatch):
+    monkeypatch.setattr(endpoint, "KEEP_ALIVE", 0)  # So that a client is reused at once.
     agent = serve(FakeAgent(Response(200, OK, {"set-cookie": "chat=1"})))
     settings = {"body": {"q": "{input}", "thread": "{session}"}, "headers": {"X-Thread": "{session}"}}
     ask_all([case(), case(id="other")] * 2, url=agent.url + "/threads/{session}", **settings)
@@ -225,6 +252,9 @@ def test_paths_pick_the_answer_and_the_calls(answering):
     assert answering({"data": {"answer": "hi"}}, **paths).tool_calls is None
     assert answering({"data": {"answer": "hi"}}, absent_tool_calls="none", **paths).tool_calls == []
     assert answering(OK, **paths).error.startswith("the reply has nothing at `data.answer`")
+    transcript = {"reply": "hi", "messages": [{"role": "assistant", "content": "hi"}]}
+    assert answering(transcript, output="reply").tool_calls is None
+    assert answering(transcript, output="messages[-1].content").tool_calls == []
     assert answering({"n": 1}, output="length(n)").error.startswith("`length(n)` does not fit the reply")
     assert answering(Response(200, "hi", {"content-type": "text/plain"}), output="@").output == "hi"
 

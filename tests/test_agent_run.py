@@ -1,6 +1,5 @@
 """Each kind of agent, through `run`."""
 
-import asyncio
 import json
 import os
 import shutil
@@ -8,9 +7,9 @@ import sys
 
 from fakes.agent import FakeAgent
 from fakes.chat import FakeLlama, FakeOllama, calling
-from fakes.server import Response, dead_url
+from fakes.langfuse import Langfuse, ago, turn
+from fakes.server import Response
 from tracegold import files
-from tracegold.records import Answer, ToolCall
 
 TOKEN = "dummy-token-0123456789"
 
@@ -36,17 +35,23 @@ def test_a_refused_key_never_passes_a_negative_check(project, serve):
     assert project.sql("SELECT count(*) FROM results WHERE passed") == [(0,)]
 
 
-def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, serve, monkeypatch):
-    async def read_back(config, trace_id):
-        await asyncio.sleep(0.6)
-        return Answer(tool_calls=[ToolCall(name=f"tool-of-{trace_id}")])
+def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, serve):
+    langfuse = serve(Langfuse()).use()
 
-    monkeypatch.setattr("tracegold.traces.live.read_back", read_back)
-    os.environ.update(LANGFUSE_BASE_URL=dead_url(), LANGFUSE_PUBLIC_KEY="pk", LANGFUSE_SECRET_KEY="sk")
-    os.environ["AGENT_URL"] = serve(FakeAgent({"output": "done", "trace_id": "abc", "tool_calls": []})).url
-    project.config('[agent]\ntool_calls = "langfuse"')
-    project.cases({"id": "a", "input": "hi", "must_call": "tool-of-abc", "max_seconds": 0.6})
-    project("run", code=0)
+    def traced(request):
+        if request.json["input"] == "traced":
+            trace_id = request.headers["traceparent"].split("-")[1]
+            langfuse.rows += turn(trace_id, at=ago(seconds=1), calls=[("lookup_order", {"id": 7})])
+        return {"output": "done", "tool_calls": []}
+
+    os.environ["AGENT_URL"] = serve(FakeAgent(traced)).url
+    project.config('[agent]\ntool_calls = "langfuse"\ntrace_timeout = 1.5')
+    project.cases(
+        {"id": "a", "input": "traced", "must_call": "lookup_order", "max_seconds": 0.5},
+        {"id": "b", "input": "untraced", "must_not_call": "refund"},
+    )
+    assert "did not arrive in Langfuse" in project("run", code=3).output
+    assert project.sql("SELECT case_id, status FROM results ORDER BY 1") == [("a", "pass"), ("b", "error")]
 
 
 def test_a_bare_model_is_recorded_with_its_quantization_and_steps(project, serve):

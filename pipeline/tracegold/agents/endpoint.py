@@ -18,8 +18,10 @@ from tracegold.errors import CallFailed, Unavailable
 
 REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
 BUSY_RETRIES = 4
-# A connection is dropped well before the server would drop it: a request lost in that race could not be sent again.
-LIMITS = httpx.Limits(keepalive_expiry=1)
+# A request sent just as the server hangs up is lost, and may not be sent again. So connections are reused only once
+# the server has been seen to keep one open this long, and only that long after their last reply.
+KEEP_ALIVE = 0.1
+LIMITS = httpx.Limits(keepalive_expiry=KEEP_ALIVE)
 
 
 @dataclass
@@ -64,8 +66,13 @@ class Endpoint:
         self.url, self.who, self.remedy, self.scrub = url, who, remedy, scrub
         self._idle: list[httpx.AsyncClient] = []
         self._let_in = False
+        self._last_connection: Any = None
+        self._watched: httpx.AsyncClient | None = None
+        self._keeps_alive = False
 
     async def aclose(self) -> None:
+        if self._watched:
+            await self._watched.aclose()
         while self._idle:
             await self._idle.pop().aclose()
 
@@ -79,8 +86,18 @@ class Endpoint:
             # Servers such as uvicorn hang up just after a 500, which would cost the next case its request.
             await client.aclose()
             raise
-        client.cookies.clear()
-        self._idle.append(client)
+        if self._keeps_alive:
+            client.cookies.clear()
+            self._idle.append(client)
+        elif self._watched:
+            await client.aclose()
+        else:
+            self._watched = client
+            asyncio.get_running_loop().call_later(KEEP_ALIVE, self._inspect, self._last_connection)
+
+    def _inspect(self, connection: Any) -> None:
+        # An idle connection has something to read only once it is closed.
+        self._keeps_alive = not connection.get_extra_info("is_readable")
 
     def _new_client(self) -> httpx.AsyncClient:
         return net.client(self.url, limits=LIMITS, headers={"accept-encoding": "identity", "user-agent": "tracegold"})
@@ -159,6 +176,7 @@ class Endpoint:
         except (httpx.HTTPError, ssl.SSLError, zlib.error) as error:
             detail = self.quote(str(error)) or "connection reset"
             raise CallFailed(f"the reply broke off ({detail})") from None
+        self._last_connection = response.extensions["network_stream"]
         reply.headers, reply.seconds = response.headers, time.perf_counter() - started
         return reply
 

@@ -56,6 +56,8 @@ class HttpAgent(Agent):
         stated = self.settings.url or ""
         self.url = resolve(stated, "agent.url")
         self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _headers(self.settings.headers)
+        if self.settings.turns == "each":
+            self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
         self.endpoint = Endpoint(self.url, f"the agent at {shown(stated)}", REMEDY, config.scrub)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
         self._sends_history = True

@@ -84,7 +84,10 @@ def _unconfigured(value: Any) -> Answer:
 def _picked(path: str, value: Any) -> Answer:
     answer = _unwrapped(search(path, value))
     if (whole := _shaped(value)) and not whole.error:
-        answer.tool_calls, answer.model = whole.tool_calls, whole.model
+        # A transcript without calls that lies beside the answer may only be what the user saw.
+        within = path.startswith(("messages", "choices", "content", "output"))
+        answer.tool_calls = whole.tool_calls if whole.tool_calls or within else answer.tool_calls
+        answer.model = whole.model or answer.model
     return answer
 
 
