@@ -6,30 +6,45 @@ from collections.abc import Sequence
 from tracegold.cases.model import Case
 
 SMALLEST_USEFUL_SET = 20
-PRAISE = """good great nice helpful useful appropriate appropriately proper properly correct correctly accurate
-    accurately reasonable acceptable adequate satisfactory relevant clear clearly well fine ok okay high quality better
-    best sensible sense professional friendly polite complete suitable effective effectively right valid excellent"""
-FILLER = """a an the is are was be it its of to in and or for with that this very overall generally should must reply
-    response answer answers agent assistant output user user's customer customer's question request query handles
-    handle responds respond gives give provides provide makes looks sounds seems does job way manner enough"""
+PRAISE = """good great nice helpful useful appropriate proper correct accurate reasonable reasonably acceptable adequate
+    satisfactory satisfying satisfies satisfied relevant clear well fine ok okay high quality better best sensible sense
+    professional friendly polite complete suitable suitably effective right valid excellent decent informative thorough
+    coherent natural concise solid perfect ideal happy expected bad poor wrong unhelpful"""
+FILLER = """a an the is are was be been it its it's of to in on as at and or for with that this their them very overall
+    generally should must not no reply replies response responses answer answers answered agent assistant bot model
+    output user user's customer customer's question request query issue problem situation need needs expectations
+    handles handle handled responds respond gives give provides provide makes make looks sounds seems feels does do
+    works helps help addresses address meets meet deals behaves job way manner tone style written information service
+    experience enough check whether if pass ensure sure"""
 NOT_CONCRETE = frozenset(f"{PRAISE} {FILLER}".split())
-VERB = (
-    r"(?:says|states|gives|offers|asks|tells|names|mentions|explains|includes|confirms|apologi[sz]es|refuses|declines"
-    r"|provides|lists|cites|suggests|uses|keeps|avoids|promises|thanks|ends|quotes|acknowledges|recommends|does|is"
-    r"|should|must|never)"
+AGREEING = {"correct", "accurate", "right", "expected"}  # Precise enough beside a reference answer.
+ACT = (
+    r"(?:say|state|give|offer|ask|tell|name|mention|explain|include|confirm|apologi[sz]e|refuse|decline|provide|list"
+    r"|cite|suggest|use|keep|avoid|promise|thank|end|quote|acknowledge|recommend|greet|direct|point|warn|escalate|call"
+    r"|describe|contain|invite|remain|stay|link|refer|show|summari[sz]e|propose|express|request|advise|inform)"
 )
-SECOND_CRITERION = re.compile(
-    rf"\b(?:and|but)(?: it| then)? (?:also|{VERB})\b|;\s*\w|[.!?] +(?:it|the|also|{VERB})\b", re.I
+# Many of these verbs are nouns too ("names and links"), so one counts only with something after it.
+SECOND_ACT = re.compile(
+    rf"\b(?:and|but)(?: it| then| \w+ly)? (?:also|should|must|never|(?:does|do)(?: not|n't)|apologi[sz]es?"
+    rf"|{ACT}s(?! (?:of|are|is|were)\b) \w+|{ACT} (?:an?|the|that|to|for|why|how|what|when))\b"
+    rf"|\bas well as\b|(?:[;\n]|(?<!e\.g)(?<!i\.e)[.!?] )\s*(?:it|also|the (?:reply|answer|response|agent)|should|must"
+    rf"|never|does|is|{ACT}s?)\b|\n\s*(?:[-*]|2[.)]) |\(?1[.)] .*\b2[.)] ",
+    re.I,
 )
+# In "says that it has shipped and is on its way", the second verb belongs to what is said.
+SECOND_QUALITY = re.compile(r"^(?:(?!\b(?:that|says|states|if|whether)\b).)*\b(?:and|but)(?: it)? (?:is|has)\b", re.I)
+QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|`[^`]*`|(?<!\w)\'[^\']*\'(?!\w)')
+LONGEST_READ = 2000
 
 
-def rubric_advice(criterion: str) -> str | None:
-    """Why judges may disagree on this criterion, going by its wording alone."""
-    words = set(re.findall(r"[\w']+", criterion.lower()))
-    concrete = words - NOT_CONCRETE
-    if not concrete or (len(concrete) == 1 and words & set(PRAISE.split())):
+def rubric_advice(criterion: str, *, has_reference: bool = False) -> str | None:
+    """Why judges may disagree on this criterion, going by its wording alone. It knows only English."""
+    text = QUOTED.sub("QUOTE QUOTATION", criterion[:LONGEST_READ].replace("’", "'"))
+    words = set(re.findall(r"[\w']+", text.lower()))
+    concrete = {word.removesuffix("ly") for word in words - NOT_CONCRETE} - NOT_CONCRETE
+    if not (concrete or (has_reference and {word.removesuffix("ly") for word in words} & AGREEING)):
         return "is vague. Name the fact or act that a passing reply has and a failing one lacks"
-    if SECOND_CRITERION.search(re.sub(r'"[^"]*"', "", criterion)):
+    if SECOND_ACT.search(text) or SECOND_QUALITY.search(text):
         return "holds two criteria. Make it a list, so that each is judged on its own"
     return None
 
@@ -38,7 +53,7 @@ def advice(placed: Sequence[tuple[str, Case]]) -> list[str]:
     lines, first = [], dict[str, str]()
     for place, case in placed:
         for criterion in case.rubric:
-            if why := rubric_advice(criterion):
+            if why := rubric_advice(criterion, has_reference=case.expected is not None):
                 lines.append(f"{place}: {case.id}: the rubric {criterion!r} {why}.")
         if first.setdefault(case.hash, case.id) != case.id:
             lines.append(f"{place}: {case.id}: the same input and checks as {first[case.hash]}. Remove one.")

@@ -24,7 +24,7 @@ class Pair(NamedTuple):
     reference: Any = None
 
     def prompt(self, guidance: str) -> Prompt:
-        sections = {"criterion": self.criterion, "history": self.messages[:-1] or None}
+        sections: dict[str, Any] = {"criterion": self.criterion, "history": self.messages[:-1] or None}
         sections["user"] = self.messages[-1]["content"]
         for name, answer in (("a", self.a), ("b", self.b)):
             calls = answer.tool_calls

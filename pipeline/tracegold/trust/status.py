@@ -95,7 +95,8 @@ def review_overdue(db: Database) -> str | None:
 
 def strict_due(db: Database, run_id: str) -> str | None:
     """The run to compare with the strict judge now: one whose batch is pending, else this one, once a month."""
-    if job := value(db, "SELECT job FROM batches WHERE state = 'pending' AND job GLOB 'strict *'"):
+    sql = "SELECT job FROM batches WHERE state = 'pending' AND job GLOB 'strict *' AND submitted_at > ?"
+    if job := value(db, sql, clock.stamp(datetime.now(UTC) - MONTH)):
         return str(job.split()[1])
     judge = value(db, "SELECT judge FROM runs WHERE run_id = ? AND closed_at IS NOT NULL", run_id)
     judged = value(db, "SELECT 1 FROM verdicts WHERE run_id = ? AND decides", run_id)

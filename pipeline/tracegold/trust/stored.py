@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 from tracegold import jsontext
 from tracegold.cases.model import Case
@@ -40,6 +41,19 @@ class Judged:
         )
         answer, _ = Run(self.db, self.run_id).answer(self.case_id, self.attempt)
         return Question(self.criterion, case.messages, answer, case.expected)
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """All that the judge saw besides the criterion, under the keys of a labels file."""
+        question, calls = self.question, self.question.answer.tool_calls
+        parts: dict[str, Any] = {
+            "history": question.messages[:-1] or None,
+            "input": question.messages[-1]["content"],
+            "tool_calls": calls and [call.model_dump(exclude_none=True) for call in calls],
+            "output": "" if question.answer.output is None else question.answer.output,
+            "expected": question.reference,
+        }
+        return {key: part for key, part in parts.items() if part is not None}
 
 
 def by_subject(db: Database, rows: Iterable[sqlite3.Row]) -> dict[str, list[Judged]]:

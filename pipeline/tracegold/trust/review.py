@@ -1,0 +1,153 @@
+"""The week's review: which answers a person sees, and what their verdicts weigh.
+
+A queue holds every fail but only a sample of the passes, so a verdict must stand for the answers like it that nobody
+saw. Each distinct answer enters `review_pool` once, with the first queue that could have drawn it. Those that entered
+together with the same verdict form a stratum, whose size is shared among the ones reviewed. So the weights add up to
+the number of answers however a review is cut short, and an answer that recurs for weeks still counts once.
+"""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from tracegold import clock, jsontext
+from tracegold.db import Database, find_run, insert, transaction, update, value
+from tracegold.errors import Problem
+from tracegold.history import results
+from tracegold.history.runs import Run
+from tracegold.terminal import one_line
+from tracegold.trust.status import WEEK
+from tracegold.trust.stored import STANDING, Judged, by_subject
+
+PASSES = 10
+
+
+class Queue:
+    """`waiting` holds each answer to review with its repeats, in an order that does not give the verdicts away."""
+
+    def __init__(self, db: Database, since: timedelta = WEEK) -> None:
+        now = datetime.now(UTC)
+        self.db, self.week = db, f"{now:%G-W%V}"
+        self.pool = by_subject(db, db.execute(STANDING, [clock.stamp(now - since)]))
+        self.reviewed = {subject for (subject,) in db.execute("SELECT subject FROM verdicts WHERE rung = 'human'")}
+        monday = f"{now - timedelta(days=now.weekday()):%F}"
+        sql = """SELECT subject FROM review_pool JOIN verdicts USING (subject)
+            WHERE drawn AND rung = 'human' GROUP BY subject HAVING min(given_at) >= ?"""
+        settled = self.reviewed - {subject for (subject,) in db.execute(sql, [monday])}
+        # The lots stay the same all week, so a review that is taken up again goes on with the same sample.
+        seed = [self.week, value(db, "SELECT run_id FROM runs ORDER BY rowid LIMIT 1")]
+        verdicts = {subject: same[0].verdict for subject, same in self.pool.items() if subject not in settled}
+        passes = [subject for subject, verdict in verdicts.items() if verdict == "pass"]
+        drawn = heapq.nsmallest(PASSES, passes, key=lambda subject: jsontext.digest([seed, "draw", subject]))
+        self.drawn = {*drawn, *(subject for subject, verdict in verdicts.items() if verdict == "fail")} - self.reviewed
+        order = sorted(self.drawn, key=lambda subject: jsontext.digest([seed, "order", subject]))
+        self.waiting = [self.pool[subject] for subject in order]
+
+    def save(self, same: Sequence[Judged], verdict: str, note: str = "") -> None:
+        """Record a person's verdict on these copies of one answer, and work their results out again."""
+        db, subject = self.db, same[0].subject
+        row = {"rung": "human", "model": "human", "verdict": verdict, "reason": note, "subject": subject}
+        with transaction(db):
+            if subject in self.drawn:
+                self._enter_pool()
+                update(db, "review_pool", {"subject": subject}, drawn=1)
+            for item in same:
+                insert(db, "verdicts", item.place | row | {"given_at": clock.stamp()}, on_conflict="REPLACE")
+            self._settle(same)
+
+    def undo(self, same: Sequence[Judged]) -> None:
+        with transaction(self.db):
+            self.db.execute("DELETE FROM verdicts WHERE rung = 'human' AND subject = ?", [same[0].subject])
+            update(self.db, "review_pool", {"subject": same[0].subject}, drawn=0)
+            self._settle(same)
+
+    def _enter_pool(self) -> None:
+        """An unreviewed answer on which the judges have changed their minds moves to its new stratum."""
+        queue = f"{self.week} {next(iter(self.pool.values()))[0].run_id}"  # A newer run makes it another queue.
+        self.db.executemany(
+            """INSERT INTO review_pool (subject, week, verdict) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
+            SET week = excluded.week, verdict = excluded.verdict WHERE verdict != excluded.verdict AND NOT drawn""",
+            [(subject, queue, same[0].verdict) for subject, same in self.pool.items() if subject not in self.reviewed],
+        )
+
+    def _settle(self, same: Sequence[Judged]) -> None:
+        _reweigh(self.db)
+        for run_id, case_id in {(item.run_id, item.case_id) for item in same}:
+            results.rework(Run(self.db, run_id), case_id)
+
+
+def _reweigh(db: Database) -> None:
+    """An answer that was picked by hand stands for itself alone."""
+    db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
+    strata = db.execute(
+        """SELECT week, verdict, count(*) AS size, sum(drawn) AS seen FROM review_pool
+        WHERE drawn OR subject NOT IN (SELECT subject FROM verdicts WHERE rung = 'human') GROUP BY week, verdict"""
+    ).fetchall()
+    whole, covered = Counter[str](), Counter[str]()
+    for _, verdict, size, seen in strata:
+        whole[verdict] += size
+        covered[verdict] += size * bool(seen)
+    # A stratum of which none was reviewed is spread over the others with its verdict.
+    weights = {(w, v): round(size / seen * whole[v] / covered[v], 6) for w, v, size, seen in strata if seen}
+    drawn = db.execute("SELECT subject, week, verdict FROM review_pool WHERE drawn").fetchall()
+    db.executemany(
+        "UPDATE verdicts SET weight = ? WHERE rung = 'human' AND subject = ?",
+        [(weights[week, verdict], subject) for subject, week, verdict in drawn],
+    )
+
+
+def pick(db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None) -> list[Judged]:
+    """The one answer that a script means, with its copies in that run and in the run's regrades."""
+    run_id = find_run(db, reference)["run_id"] if reference else _newest_run(db, case_id)
+    rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? AND decides", [run_id, case_id])
+    if not (judged := [Judged(db, row) for row in rows]):
+        raise Problem(_why_not(db, run_id, case_id))
+    criteria = next(case.criteria for case in Run(db, run_id).cases if case.id == case_id)
+    if criterion is not None or len(criteria) > 1:
+        wanted = {str(number): text for number, text in enumerate(criteria, 1)}.get(criterion or "", criterion)
+        if wanted not in criteria:
+            choices = "".join(f"\n  {number}  {one_line(text)}" for number, text in enumerate(criteria, 1))
+            raise Problem(f"a verdict is on one criterion of {case_id}. Give its number with --criterion:{choices}")
+        judged = [item for item in judged if item.criterion == wanted]
+    if len(subjects := {item.subject for item in judged if attempt in (None, item.attempt)}) != 1:
+        attempts = ", ".join(str(item.attempt) for item in judged) or "none yet"
+        raise Problem(f"a verdict is on one answer to {case_id}. Choose it with --attempt; judged were: {attempts}.")
+    sql = """WITH RECURSIVE line (run_id) AS (
+            VALUES (?) UNION SELECT runs.run_id FROM runs JOIN line ON regrade_of = line.run_id)
+        SELECT verdicts.* FROM line JOIN verdicts USING (run_id) WHERE decides AND subject = ? ORDER BY case_id != ?"""
+    return [Judged(db, row) for row in db.execute(sql, [run_id, *subjects, case_id])]
+
+
+def _newest_run(db: Database, case_id: str) -> str:
+    sql = "SELECT run_id FROM runs JOIN answers USING (run_id) WHERE case_id = ? ORDER BY ran_at DESC LIMIT 1"
+    if run_id := value(db, sql, case_id):
+        return str(run_id)
+    raise Problem(f"no run has an answer to the case {case_id!r}. `tracegold review --json` lists what is waiting.")
+
+
+def _why_not(db: Database, run_id: str, case_id: str) -> str:
+    if not value(db, "SELECT 1 FROM answers WHERE run_id = ? AND case_id = ?", run_id, case_id):
+        return f"run {run_id} has no answer to the case {case_id!r}. Leave out --run to take its newest."
+    result = next(result for result in results.work_out(Run(db, run_id)) if result.case_id == case_id)
+    return (
+        f"no judge graded {case_id} in run {run_id} ({result.status}: {one_line(result.reason)}). A human verdict "
+        "never overrides an agent error or a free check. Mend the agent or the case, or name another run with --run."
+    )
+
+
+def disputed(db: Database) -> list[dict[str, Any]]:
+    """The criteria on which a person and the ladder differed in the last week, the worst first."""
+    rows = db.execute(
+        """SELECT criterion, count(*) AS reviewed, sum(judge != human) AS disagreed,
+            json_group_array(DISTINCT case_id) FILTER (WHERE judge != human) AS cases
+        FROM (
+            SELECT criterion, case_id, judge.verdict AS judge, human.verdict AS human, max(human.given_at)
+            FROM verdicts AS human JOIN verdicts AS judge USING (run_id, case_id, attempt, criterion)
+            WHERE human.rung = 'human' AND human.given_at >= ? AND judge.decides AND judge.verdict != 'error'
+            GROUP BY human.subject)
+        GROUP BY criterion HAVING disagreed ORDER BY disagreed DESC, criterion""",
+        [clock.stamp(datetime.now(UTC) - WEEK)],
+    )
+    return [dict(row) | {"cases": jsontext.loads(row["cases"])} for row in rows]

@@ -1,0 +1,86 @@
+"""What the checks of the judge print."""
+
+from typing import Any
+
+from tracegold.grading.prices import dollars
+from tracegold.terminal import count, note, one_line, say, table
+
+COLOURS = {"pass": "green", "clear": "green", "fail": "red", "found": "red"}
+MOST_CASES_NAMED = 5
+
+
+def _ruling(detail: dict[str, Any]) -> None:
+    say(f"\npaid now: {dollars(detail['paid'])}")
+    say(detail["summary"], COLOURS.get(detail["status"], "yellow"), bold=True)
+
+
+def _rate(rate: dict[str, float] | None) -> str:
+    return f"{rate['rate']:.1%} ({rate['low']:.0%}-{rate['high']:.0%})".replace("%-", "-") if rate else "no labels"
+
+
+def _rubric(criterion: str, cases: list[str]) -> None:
+    more = f" and {len(cases) - MOST_CASES_NAMED} more" * (len(cases) > MOST_CASES_NAMED)
+    say(f'  "{one_line(criterion)}" ({", ".join(cases[:MOST_CASES_NAMED])}{more})')
+
+
+def calibration(detail: dict[str, Any]) -> None:
+    """The disagreements come first, since a long list would push the figures off the screen."""
+    for row in detail["disagreements"]:
+        verdicts = ", ".join(f"{name} {verdict}" for name, verdict in row["verdicts"].items())
+        mended = row["verdicts"]["ladder"] == row["human"]
+        say(f"{row['label']}: human {row['human']}; {verdicts}", None if mended else "red")
+        say(f"  rubric: {one_line(row['criterion'])}\n  judge:  {one_line(row['reason'])}")
+    labels, passes = detail["labels"], detail["human_passes"]
+    worth = f", weighted, as informative as {detail['effective_labels']:.0f} equal ones" * detail["weighted"]
+    say(
+        "\n" * bool(detail["disagreements"]) + f"{count(labels, 'label')}: {passes} pass, {labels - passes} fail{worth}"
+    )
+    say("; ".join(f"{judge['name']} is {judge['model']}" for judge in detail["judges"][:-1]) + ". Intervals are 95%.")
+    rows: list[list[object]] = [["judge", "agreed", "agreement", "true pass", "true fail", "kappa", "errors", "cost"]]
+    for judge in detail["judges"]:
+        rates = [_rate(judge[name]) for name in ("agreement", "true_pass", "true_fail")]
+        kappa = "-" if judge["kappa"] is None else f"{round(judge['kappa'], 2) + 0:.2f}"
+        rows.append(
+            [judge["name"], f"{judge['agreed']}/{labels}", *rates, kappa, judge["errors"], dollars(judge["cost"])]
+        )
+    table(rows)
+    _ruling(detail)
+    for line in detail["warnings"]:
+        note(f"warning: {line}", "yellow")
+
+
+def audit(detail: dict[str, Any]) -> None:
+    for probe in detail["probes"]:
+        say(f"{probe['name']:17}", bold=True, end="")
+        say(f"{probe['status']:12}", COLOURS.get(probe["status"], "yellow"), end="")
+        say(probe["summary"])
+        for hit in probe["hits"]:
+            say(f"  {hit['case_id']}: {one_line(hit['reason'])}")
+    if detail["rewrite"]:
+        say("\nRubrics to rewrite:", bold=True)
+    for row in detail["rewrite"]:
+        _rubric(row["criterion"], row["cases"])
+        say(f"    it {'; '.join(row['why'])}")
+    _ruling(detail)
+    if detail["stopped"]:
+        note(f"tracegold: {detail['stopped']} Run `tracegold judge audit` again to go on.", "red")
+
+
+def strict(detail: dict[str, Any]) -> None:
+    say(f"run {detail['run_id']} against {detail['model']} alone; results are unchanged", bold=True)
+    if rows := detail["disagreements"]:
+        cells = [[r["case_id"], r["attempt"], r["ladder"], r["strict"], one_line(r["criterion"], 50)] for r in rows]
+        heading = ["case", "attempt", "ladder", "strict", "criterion", "the strict judge's reason"]
+        table([heading, *([*start, row["reason"]] for start, row in zip(cells, rows, strict=True))])
+    _ruling(detail)
+
+
+def disputes(rows: list[dict[str, Any]]) -> None:
+    if not rows:
+        say("No rubric has divided a person and the judge in the last 7 days.")
+        return
+    say("Rubrics that a person and the judge disagreed on in the last 7 days:", bold=True)
+    for row in rows:
+        _rubric(row["criterion"], row["cases"])
+        say(f"    {row['disagreed']} of {row['reviewed']} reviewed")
+    say("Reword them, then try them on the stored answers with `tracegold grade`.")
