@@ -127,7 +127,7 @@ def main():
                 Path(folder, "tracegold.toml").touch()
                 wall, cpu, line = measure("export", server, folder, *tracegold, "export")
                 assert f"{args.traces:,} of {args.traces:,} could be read" in line, line
-                for options in ([], ["--search", "packed"], ["--coverage"]):
+                for options in ([], ["--search", "packed"], ["--coverage"], ["--limit", "0"]):
                     measure(" ".join(["traces", *options[:1]]), server, folder, *tracegold, "traces", *options)
                 if find_spec("langfuse"):
                     sdk_wall, sdk_cpu, line = measure("SDK, paging only", server, folder, sys.executable, "-c", SDK)

@@ -52,14 +52,13 @@ def test_ranking_gives_reasons_and_folds_duplicates(project, traffic):
         "disliked": "bad feedback: thumbs = false",
         "broken": "error: backend timeout",
         "looping": "tool loop: lookup_order 4 times with the same arguments",
-        "silent": reasons["silent"],
+        "silent": "empty answer",
         "refusing": "refusal",
         "slow": "slow: 40.0 s, usually 1.0 s",
         "costly": "costly: $1.50, usually $0.003",
         "refund": "no case covers this",
         "policy": "no case covers this",
     }
-    assert reasons["silent"] in ("empty answer", "no answer")
     assert [row["count"] for row in rows] == [1] * 7 + [9, 1, 1]
     assert len(listed(project, "--all")) == 18
     assert "the best 2 rows" in project("traces", "--limit", 2, code=0).stderr
@@ -94,6 +93,19 @@ def test_cases_mark_traces_and_cover_kinds(project, traffic):
     assert not [key for key in queue if key.startswith(("where", "looping"))]
 
 
+def test_an_error_that_a_tool_returns_counts(project):
+    rows = turn("a", calls=LOOKUP)
+    rows[1]["output"] = '{"error": "not found"}'
+    load(project, rows)
+    assert listed(project)[0]["reasons"][0] == 'error: lookup_order returned {"error": "not found"}'
+
+
+def test_many_refusals_do_not_crowd_out_the_rest(project):
+    words = [first + second for first in ("ba", "do", "ki", "lu", "me", "no") for second in "bcdfghj"]
+    load(project, [turn(word, word, "I cannot do that.") for word in words], turn("plain", calls=LOOKUP))
+    assert "plain" in project("traces").stdout
+
+
 def test_broken_cases_do_not_hide_the_traces(project, traffic):
     project.write("evals/cases.jsonl", "{")
     result = project("traces", code=0)
@@ -116,7 +128,9 @@ def test_one_trace_is_drawn(project):
         "assistant  I refunded $39.90 for order A-1002 (refund R-501).\n"
     ) in drawn
     assert len(project("traces", "b6e1fe", code=0).stdout) < 6000
-    assert "00257368b4d478fbb071f6acebb88e4c" in project("traces", "0", code=2).stderr
+    ambiguous = project("traces", "0", code=2).stderr
+    assert "00257368b4d478fbb071f6acebb88e4c" in ambiguous
+    assert "order" not in ambiguous  # An error may end up in a CI log.
     assert "LANGFUSE_BASE_URL" in project("traces", "ffff", code=2).stderr
 
 

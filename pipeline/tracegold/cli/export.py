@@ -22,7 +22,9 @@ from tracegold.terminal import note, say
 @click.option("--tag", "tags", multiple=True, help="Only traces with this tag. Repeat it to require several.")
 @click.option("--user", help="Only this user's traces.")
 @click.option("--score", "scores", multiple=True, metavar="TEST", help="Like thumbs, thumbs=down or 'helpfulness<0.5'.")
-@click.option("--rate", type=click.FloatRange(0.01, 100), default=100, help="Requests a second, at most.")
+@click.option(
+    "--rate", type=click.FloatRange(0.01, 100), default=100, show_default=True, help="Requests a second, at most."
+)
 def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     """Copy traces from Langfuse into the private store.
 

@@ -48,6 +48,7 @@ def _filter(*conditions: Row) -> str | None:
 
 class Api:
     name: str
+    newest_first: bool
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -112,7 +113,7 @@ class Api:
 
 
 class V4(Api):
-    name = "v4"
+    name, newest_first = "v4", True
     PATH = "/v2/observations"
 
     async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
@@ -146,7 +147,7 @@ class V4(Api):
 
 
 class Legacy(Api):
-    name = "legacy"
+    name, newest_first = "legacy", False
     batches = True  # Until the server shows that it cannot filter by many traces, as those before 3.120 cannot.
 
     async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
@@ -186,10 +187,20 @@ class Legacy(Api):
             root = dict(head)
             named, rows = root.pop("children"), found[root["traceId"]]
             whole = self.batches and {row["id"] for row in rows} >= {id for id in named or [] if isinstance(id, str)}
-            found[root["traceId"]] = [root, *rows] if whole else await self.trace(root["traceId"]) or [root]
+            found[root["traceId"]] = [root, *rows] if whole else await self._alone(root)
             if len(heads) > 1 and self.client.received - before > MAX_PAGE_BYTES:
                 raise TooMuch("these traces are too large to hold at once.")
         return found
+
+    async def _alone(self, root: Row) -> list[Row]:
+        trace_id = root["traceId"]
+        try:
+            if rows := await self.trace(trace_id):
+                return rows
+        except TooMuch:
+            pass  # In pages it may still come.
+        found = await self.gather("/observations", [trace_id], traceId=trace_id, page=1, limit=self.share(100))
+        return [root, *found[trace_id]]
 
     async def trace(self, trace_id: str) -> list[Row]:
         try:

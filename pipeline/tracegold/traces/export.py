@@ -28,23 +28,22 @@ Traces = dict[str, list[Row]]
 
 
 class Exporter:
-    def __init__(self, api: Api, store: Store, job: Job) -> None:
+    def __init__(self, api: Api, store: Store, job: Job, advance: Callable[[float], None]) -> None:
         self.api, self.store, self.job = api, store, job
+        self.advance, self.shown = advance, job.window.start
         source = f"{api.client.url} ({api.name} API) since {clock.stamp(job.window.start)[:16]}Z"
         self.intake = Intake(store, job.wanted, source, renew=not job.incremental)
         self.summary = self.intake.summary
         self.gap = False  # Something is missing that the next export may get, so the mark must stay where it is.
         self.refused = 0
 
-    async def run(self, advance: Callable[[float], None]) -> Summary:
+    async def run(self) -> Summary:
         await self.scores()
         job, summary = self.job, self.summary
-        done = job.window.start
         async with aclosing(ahead(self.by_window(job.window, DAY, self.traces))) as steps:
             async for step in steps:
                 if isinstance(step, datetime):
-                    advance((step - done).total_seconds())
-                    done = step
+                    self.show(step)
                     if not self.gap:
                         job.reached(step)
                 else:
@@ -60,6 +59,12 @@ class Exporter:
             if not job.incremental:
                 summary.warnings.append("no trace matched. Look further back with --since, like 30d, or filter less.")
         return summary
+
+    def show(self, time: datetime) -> None:
+        """Move the progress bar, which counts seconds of traffic, up to this time."""
+        time = max(min(time, self.job.now), self.shown)
+        self.advance((time - self.shown).total_seconds())
+        self.shown = time
 
     def lack(self, warning: str, *, for_good: bool = False) -> None:
         self.summary.warnings.append(warning)
@@ -118,6 +123,9 @@ class Exporter:
             newest = moment(max((str(head.get("startTime")) for head in heads), default=None))
             self.job.newest = max(self.job.newest, newest or self.job.newest)
             due = list(filter(self.is_due, heads))
+            if due and newest:
+                gone = min(window.end, self.job.now) - newest if self.api.newest_first else newest - window.start
+                self.show(window.start + gone)
             calm = 0
             while due:
                 batch, received = due[: self.api.share(BATCH)], self.api.client.received
@@ -180,11 +188,11 @@ async def export(config: Config, wanted: Selection = EVERYTHING, rate: float = R
                 raise Unavailable("another export is running here. Wait for it to finish.") from None
             store = stack.enter_context(opened(config))
             job = Job(store, wanted.under(config))
-            start, end = job.window
-            exporter = Exporter(await probe(client, last_week(min(end, job.now))), store, job)
+            start, end = job.window.start, min(job.window.end, job.now)
+            advance = stack.enter_context(terminal.progress("Exporting", (end - start).total_seconds()))
+            exporter = Exporter(await probe(client, last_week(end)), store, job, advance)
             try:
-                with terminal.progress("Exporting", (end - start).total_seconds()) as advance:
-                    return await exporter.run(advance)
+                return await exporter.run()
             except Problem as problem:
                 if saved := exporter.summary.traces:
                     problem.args = (f"{problem} Saved so far: {count(saved, 'trace')}. Run it again for the rest.",)

@@ -8,7 +8,6 @@ from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.records import Trace
-from tracegold.terminal import one_line
 from tracegold.traces.api import DAY, Api, Window, last_week, probe
 from tracegold.traces.client import Absent, connect
 from tracegold.traces.link import trace_id_in
@@ -17,6 +16,7 @@ from tracegold.traces.select import EVERYTHING
 from tracegold.traces.store import SESSION_TURNS, Store, opened
 
 CANDIDATES = 5
+MOST_FOREIGN = 3000  # Rows of other sessions that we sift through before giving up.
 SESSION_SPAN = 30 * DAY
 
 
@@ -25,7 +25,7 @@ def _stored_id(store: Store, wanted: str) -> str | None:
     if not found and re.fullmatch("[0-9A-F-]+", wanted):
         found = store.starting_with(wanted.lower(), CANDIDATES + 1)
     if len(found) > 1 and found[0][0] != wanted:
-        lines = [f"  {trace_id}  {one_line(question, 60)}" for trace_id, question in found[:CANDIDATES]]
+        lines = [f"  {trace_id}  {started_at}" for trace_id, started_at in found[:CANDIDATES]]
         more = ["  and more"] if len(found) > CANDIDATES else []
         raise Problem("\n".join([f"several traces start with {wanted!r}. Give more of the id:", *lines, *more]))
     return found[0][0] if found else None
@@ -56,9 +56,11 @@ async def _fetch_context(api: Api, store: Store, trace: Trace) -> None:
     if not (trace.session_id and started):
         return
     heads: dict[str, Any] = {}
+    foreign = 0
     async for page in api.heads(Window(started - SESSION_SPAN, started), EVERYTHING, trace.session_id):
         heads |= {head["traceId"]: head for head in page if head.get("sessionId") == trace.session_id}
-        if page and not heads:
+        foreign += sum(head.get("sessionId") != trace.session_id for head in page)
+        if foreign > MOST_FOREIGN:
             raise Problem("this server ignores the session filter. Export the days before this trace.")
     latest = sorted(heads.values(), key=lambda head: str(head.get("startTime")))[-SESSION_TURNS:]
     if missing := [head for head in latest if not store.holds(head["traceId"])]:

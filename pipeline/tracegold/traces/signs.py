@@ -64,15 +64,24 @@ def _loop(trace: Trace) -> str | None:
     return f"{name} {many} times" if many >= MANY_CALLS else None
 
 
+def _reports_error(result: Any) -> bool:
+    """Many tools catch their exceptions and return them, which leaves the span looking healthy."""
+    if isinstance(result, dict):
+        return bool(result.get("error") or result.get("isError") or result.get("status") == "error")
+    return isinstance(result, str) and bool(re.match(r"\w{0,30}(Error|Exception):|(?i:error)\b", result))
+
+
 def signs(trace: Trace) -> Signs:
     answer, faults = trace.answer, []
     if error := next(iter(trace.errors), answer.error):
         faults.append(f"error: {one_line(error, 80)}")
+    elif failed := next((call for call in answer.tool_calls or [] if _reports_error(call.result)), None):
+        faults.append(f"error: {one_line(f'{failed.name} returned {jsontext.as_text(failed.result)}', 80)}")
     if loop := _loop(trace):
         faults.append(f"tool loop: {one_line(loop)}")
     text = answer.text.strip()
     if answer.output is None:
-        faults += ["no answer"] if trace.input is not None else []
+        faults += ["no answer: empty or not recorded"] if trace.input is not None else []
     elif text in ("", "{}", "[]"):
         faults.append("empty answer")
     elif REFUSAL.search(text[:240].lower().replace("’", "'")):
@@ -90,7 +99,7 @@ def signs(trace: Trace) -> Signs:
 
 
 def searchable(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return unicodedata.normalize("NFKC", text).casefold().replace("\n", " ").replace("\0", " ")
 
 
 def full_text(trace: Trace) -> str:
@@ -98,4 +107,4 @@ def full_text(trace: Trace) -> str:
     parts = [trace.trace_id, trace.name, trace.user_id, trace.session_id, *trace.tags, trace.input, trace.answer.output]
     parts += [turn.content for turn in trace.history if turn.role != "system"]
     parts += [[[call.name, call.args, call.result] for call in trace.answer.tool_calls or []], *trace.errors]
-    return searchable("\0".join(jsontext.as_text(part) for part in parts if part).replace("\0", " | "))
+    return searchable(" | ".join(jsontext.as_text(part) for part in parts if part))

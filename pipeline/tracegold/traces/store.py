@@ -94,7 +94,8 @@ class Store:
             started_at = clock.stamp(started) if started else ""
             return Trace(trace_id=rows[0]["traceId"], started_at=started_at, answer=Answer(), doubts=[doubt])
 
-    def _holds_secret(self, text: str) -> bool:
+    def _holds_secret(self, packed: bytes) -> bool:
+        text = packed.decode("latin-1")  # Keys are ASCII, and one emoji would make UTF-8 text four times the size.
         return bool(self.config.scrub(text) != text)
 
     def merged(self, rows: list[Row]) -> Reading:
@@ -108,7 +109,7 @@ class Store:
         except ValueError:  # A lone surrogate, or nesting without end.
             rows = list(map(_storable, rows))
             packed = to_json(rows, inf_nan_mode="null")
-        if self._holds_secret(packed.decode()):
+        if self._holds_secret(packed):
             rows = self.config.scrub(list(map(_storable, rows)))
             packed = to_json(rows, inf_nan_mode="null")
         trace = self._read(rows)
@@ -147,8 +148,8 @@ class Store:
         ]
 
     def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:
-        """The id and question of stored traces whose id starts so. An exact match comes first."""
-        query = "SELECT trace_id, question FROM traces WHERE trace_id >= ?1 AND trace_id < ?1 || char(1114111)"
+        """The id and start time of stored traces whose id starts so. An exact match comes first."""
+        query = "SELECT trace_id, started_at FROM traces WHERE trace_id >= ?1 AND trace_id < ?1 || char(1114111)"
         return self.db.execute(f"{query} ORDER BY trace_id LIMIT ?2", [prefix, limit]).fetchall()
 
     def trace(self, trace_id: str) -> Trace:

@@ -28,7 +28,8 @@ WEIGHTS = {
     "costly": 4,
 }
 FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback"]  # The first names the kind.
-ASKING = {"what", "when", "where", "which", "who", "why", "how", "not", "any", "get", "tell", "know", "much", "many"}
+ASKING = {"what", "when", "where", "which", "tell", "know", "much", "many", "some", "also", "help", "sure", "they"}
+SURE = 10
 UNCOVERED = "no case covers this"
 UNREADABLE = "cannot be read"
 ALIKE = 0.7  # The share of their words that two near-duplicates have in common.
@@ -99,14 +100,14 @@ class Likeness:
             for word in text.split():
                 self.having[word].append(text)
 
-    def near(self, text: str) -> list[str]:
+    def near(self, text: str, most: int = MOST_COMPARED) -> list[str]:
         """Nearest first."""
         words = set(text.split())
         # Whatever lacks all of these rarest words lacks too many to be near.
         rarest = sorted((self.having.get(word, []) for word in sorted(words)), key=len)
         lists = rarest[: int(len(words) * (1 - ALIKE) + 1e-9) + 1]
         found = []
-        for other in dict.fromkeys(islice((other for texts in lists for other in texts), MOST_COMPARED)):
+        for other in dict.fromkeys(islice((other for texts in lists for other in texts), most)):
             theirs = other.split()
             shared = len(words.intersection(theirs))
             if (share := shared / (len(words) + len(theirs) - shared)) >= ALIKE:
@@ -213,9 +214,10 @@ class Triage:
         groups: dict[tuple[str, tuple[str, ...]], list[Entry]] = defaultdict(list)
         for entry in self.matching(search):
             groups[entry.wording or entry.question or f"\n{entry.name}", (entry.tools, *entry.signals)].append(entry)
-        for key in self._ranked(groups):
+        for place, key in enumerate(self._ranked(groups)):
             if members := groups.pop(key, None):
-                for text in self.likeness.near(members[0].wording):
+                # Far down the list, where few will look, the search is shorter.
+                for text in self.likeness.near(members[0].wording, MOST_COMPARED if place < 200 else 40):
                     members += groups.pop((text, key[1]), [])
                 yield self.candidate(members)
 
@@ -234,14 +236,18 @@ class Triage:
 
     def _ranked(self, groups: dict[Any, list[Entry]]) -> list[Any]:
         """By the weight of the reasons, then by size. Each repeat of a kind counts for less, which varies the top."""
-        repeats: dict[Kind, int] = defaultdict(int)
+        repeats: dict[tuple[str, ...], int] = defaultdict(int)
         worth = {}
         for key in sorted(groups, key=lambda key: -len(groups[key])):
             entry = groups[key][0]
             weight = sum(map(WEIGHTS.__getitem__, entry.signals)) + (0.4 if entry.kind in self.covering else 1)
-            repeats[entry.kind] += 1
-            # A trace without its question cannot be promoted as it is.
-            worth[key] = weight * (0.5 + 0.5 / repeats[entry.kind]) * (1 if entry.question else 0.1)
+            # A sure sign of failure stays above ordinary traffic. The twentieth refusal or slow reply does not.
+            sure = weight > SURE
+            like = (*entry.signals,) if entry.signals and not sure else entry.kind
+            repeats[like] += 1
+            weight *= 0.5 + 0.5 / repeats[like] if sure else 3 / (2 + repeats[like])
+            weight += len(self.kinds.get(entry.kind, ())) / len(self.entries) / repeats[like] / 2
+            worth[key] = weight if entry.question else weight / 10  # Without its question, it cannot be promoted.
         return sorted(worth, key=worth.__getitem__, reverse=True)
 
     def coverage(self) -> list[dict[str, Any]]:
@@ -273,7 +279,10 @@ def _sort_into_kinds(entries: list[Entry]) -> dict[Kind, list[Entry]]:
     """A message's topic is the word that it shares with the most others, short of one that nearly all have."""
     talk = Counter(entry.wording for entry in entries if not entry.tools)
     use = Counter(" ".join(talk).split())
-    rank = {word: (n > 20 and n > len(talk) / 2, word in ASKING, -n, -len(word), word) for word, n in use.items()}
+    rank = {
+        word: (len(word) < 4 or "'" in word or word in ASKING, n > max(len(talk) / 2, 20), -n, -len(word), word)
+        for word, n in use.items()
+    }
     order = {word: place for place, word in enumerate(sorted(rank, key=rank.__getitem__))}
     topics = {text: min(text.split(), key=order.__getitem__, default="") for text in talk}
     kinds: dict[Kind, list[Entry]] = defaultdict(list)
