@@ -27,6 +27,8 @@ CREATE TABLE IF NOT EXISTS results (
     UNIQUE (run_id, case_id)
 );
 CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ran_at);
+CREATE INDEX IF NOT EXISTS results_by_outcome ON results (case_id, status, ran_at);
+CREATE INDEX IF NOT EXISTS results_tally ON results (run_id, status);
 
 CREATE TABLE IF NOT EXISTS runs (
     run_id TEXT PRIMARY KEY,
@@ -56,7 +58,7 @@ CREATE TRIGGER IF NOT EXISTS complete_result AFTER INSERT ON results BEGIN
         passes = coalesce(passes, iif(passed = 1, attempts, 0))
     WHERE rowid = new.rowid AND (new.status IS NULL OR new.passes IS NULL);
     INSERT INTO runs (run_id, ran_at, closed_at, git_sha, agent_model)
-    SELECT new.run_id, new.ran_at, coalesce(new.ran_at, ''), new.git_sha, new.agent_model
+    SELECT new.run_id, coalesce(new.ran_at, ''), coalesce(new.ran_at, ''), new.git_sha, new.agent_model
     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE run_id = new.run_id);
 END;
 
@@ -75,6 +77,7 @@ CREATE TABLE IF NOT EXISTS run_cases (
     about TEXT NOT NULL,                        -- JSON: tags, note, known_failing, meta and the source trace
     PRIMARY KEY (run_id, position)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS run_cases_by_id ON run_cases (run_id, case_id);
 
 CREATE TABLE IF NOT EXISTS answers (
     run_id TEXT NOT NULL REFERENCES runs,
@@ -174,6 +177,56 @@ SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs
 FROM runs JOIN results USING (run_id)
 WHERE superseded_by IS NULL
 GROUP BY runs.run_id;
+
+-- The passes and fails of the cases that are still in the set, each case's newest first (`age` 1).
+-- Errors are left out, since they say nothing about the answer, and so are runs that a regrade has replaced.
+CREATE VIEW IF NOT EXISTS case_history AS
+SELECT results.*, runs.versions, runs.judge_hash, runs.dirty AND runs.sha_source = 'head' AS uncommitted,
+       row_number() OVER (PARTITION BY case_id ORDER BY results.ran_at DESC, results.rowid DESC) AS age
+FROM results JOIN runs USING (run_id)
+WHERE superseded_by IS NULL AND status != 'error' AND case_id IN (
+    SELECT case_id FROM runs JOIN results USING (run_id)
+    WHERE superseded_by IS NULL AND runs.ran_at >= (
+        SELECT coalesce(max(ran_at), '') FROM runs
+        WHERE scope = 'all' AND closed_at IS NOT NULL AND superseded_by IS NULL
+    )
+);
+
+-- Cases that once passed and fail now, with the run and commit where each broke. It stays here until it passes.
+-- A case that began to fail when it was itself edited is not a regression.
+CREATE VIEW IF NOT EXISTS regressions AS
+WITH recent AS MATERIALIZED (
+    SELECT case_id, age, run_id, ran_at, git_sha, agent_model, status, case_hash, known_failing, reason
+    FROM case_history
+), good AS (
+    SELECT case_id, min(age) AS age, run_id, git_sha, case_hash FROM recent WHERE status = 'pass' GROUP BY case_id
+)
+SELECT good.case_id, bad.run_id, bad.ran_at, bad.git_sha, bad.agent_model,
+       good.run_id AS last_good_run, good.git_sha AS last_good_sha, bad.age AS failing_runs,
+       now.known_failing, now.reason
+FROM good
+JOIN recent AS bad ON bad.case_id = good.case_id AND bad.age = good.age - 1
+JOIN recent AS now ON now.case_id = good.case_id AND now.age = 1
+WHERE coalesce(bad.case_hash = good.case_hash, 1);
+
+-- Cases whose present form, in their last 20 results, had attempts of one run disagree, or flipped twice
+-- with nothing changed that we record. `passes` and `attempts` leave out the tries that --confirm added.
+CREATE VIEW IF NOT EXISTS flaky_cases AS
+WITH recent AS (
+    SELECT *, first_value(case_hash) OVER (PARTITION BY case_id ORDER BY age) AS present_hash,
+           iif(git_sha != 'unknown' AND NOT uncommitted,
+               json_array(git_sha, agent_model, versions, judge_hash), NULL) AS conditions
+    FROM case_history WHERE age <= 20
+), steps AS (
+    SELECT *, status != lag(status) OVER back AND conditions = lag(conditions) OVER back AS flipped
+    FROM recent WHERE case_hash IS present_hash
+    WINDOW back AS (PARTITION BY case_id ORDER BY age)
+)
+SELECT case_id, count(*) AS runs, sum(passes - extra_passes) AS passes, sum(attempts - extra_attempts) AS attempts,
+       sum(status = 'fail' AND passes > 0) AS mixed_runs, sum(flipped IS 1) AS flips, max(ran_at) AS last_ran_at
+FROM steps
+GROUP BY case_id
+HAVING mixed_runs > 0 OR flips >= 2;
 
 -- Each judge against the people who reviewed the same answers. A judge's error is not an agreement.
 CREATE VIEW IF NOT EXISTS judge_agreement AS

@@ -1,25 +1,22 @@
 """What `run` and `grade` print."""
 
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
 from tracegold import jsontext
 from tracegold.grading.prices import dollars
+from tracegold.history import compare, rot, stats, timeline
 from tracegold.history.results import Result
+from tracegold.report import diff as diffs
+from tracegold.report import words
 from tracegold.running import money
 from tracegold.running.outcome import Outcome
 from tracegold.terminal import COLOURS, count, note, one_line, say
+from tracegold.trust import status
 
 MOST_GAPS_LISTED = 10
-
-
-def explain(result: Result) -> str:
-    """Who decided, and why."""
-    who = result.graded_by if result.graded_by in ("deterministic", "human") else f"judge({result.graded_by})"
-    text = result.reason if result.status == "error" else f"{who}: {result.reason}"
-    if result.attempts > 1:
-        text += f"  [{result.passes} of {result.attempts} attempts pass]"
-    return text + (f"  [known failing: {one_line(result.known_failing)}]" if result.known_failing else "")
+MOST_K = 10  # pass^k is given up to here, and for all the attempts.
 
 
 def header(outcome: Outcome) -> str:
@@ -49,13 +46,51 @@ def show(outcome: Outcome, *, verbose: bool = False) -> None:
     answered = sorted(outcome.run.answered()) if verbose else []
     for head, result in zip(heads, listed, strict=True):
         say(head.ljust(width), COLOURS[result.status], end="  ")
-        say(explain(result))
+        say(words.explain(result._asdict()))
         for attempt in (attempt for case_id, attempt in answered if case_id == result.case_id):
             _show_answer(outcome, result, attempt)
     if gaps and outcome.closed and not list_gaps:
         say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
-    for line in remarks(outcome):
+    for line in [*_statistics(outcome), *remarks(outcome)]:
         say(line)
+    diff, flags = _in_context(outcome)
+    if diff:
+        diffs.show_short(diff)
+    diffs.show_rot(flags)
+
+
+def _in_context(outcome: Outcome) -> tuple[compare.Diff | None, list[rot.Flag]]:
+    """The run against the previous one like it. A regrade is held against the run that it replaces."""
+    if not (outcome.closed and outcome.recorded):
+        return None, []
+    db, run = outcome.run.db, dict(outcome.run.row)
+    before = timeline.by_id(db, run["regrade_of"]) if run["regrade_of"] else timeline.baseline(db, run)
+    diff = compare.compare(db, before, run) if before else None
+    return diff, rot.flags(db, run, diff)
+
+
+def _figures(outcome: Outcome) -> dict[str, Any]:
+    """Of the attempts that were planned. The tries that --confirm added are in none of these."""
+    results, repeat = outcome.recorded, outcome.run.options.repeat
+    if not results:
+        return {"interval": None, "mean_score": None, "score_sd": None, "pass_k": {}}
+    tries = [stats.Tries.planned(result._asdict()) for result in results]
+    return {
+        "interval": stats.wilson(sum(result.passed for result in results), len(results)),
+        "mean_score": fmean(result.score for result in results),
+        "score_sd": stats.spread([(r.score, r.score_sd or 0) for r in results], repeat) if repeat > 1 else None,
+        "pass_k": {k: stats.pass_k(tries, k) for k in sorted({*range(1, min(repeat, MOST_K) + 1), repeat})},
+    }
+
+
+def _statistics(outcome: Outcome) -> Iterator[str]:
+    if not (outcome.closed and outcome.recorded):
+        return
+    figures = _figures(outcome)
+    yield f"95% interval {words.interval(figures['interval'])} (Wilson)"
+    if figures["score_sd"] is not None:
+        chances = ", ".join(f"pass^{k} {chance:.3f}" for k, chance in figures["pass_k"].items())
+        yield f"mean score {figures['mean_score']:.3f}, standard deviation {figures['score_sd']:.3f}; {chances}"
 
 
 def _show_answer(outcome: Outcome, result: Result, attempt: int) -> None:
@@ -87,7 +122,7 @@ def remarks(outcome: Outcome) -> list[str]:
                 f"the batch {dollars(bill.saved_by_batch)}"
             )
         lines.append(line)
-    return lines
+    return lines + status.remarks(outcome.run.db, outcome.run.id)
 
 
 def warn(outcome: Outcome) -> None:
@@ -101,6 +136,7 @@ def warn(outcome: Outcome) -> None:
 
 def as_json(outcome: Outcome) -> dict[str, Any]:
     row, results = outcome.run.row, outcome.recorded
+    diff, flags = _in_context(outcome)
     return {
         **{name: row[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")},
         "closed": outcome.closed,
@@ -109,7 +145,10 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "failed": sum(result.status == "fail" for result in results),
         "errors": sum(result.status == "error" for result in results),
         "pass_rate": outcome.pass_rate,
-        "mean_score": fmean(result.score for result in results) if results else None,
+        **_figures(outcome),
+        "diff": diff and {"since": diff.before["run_id"]} | diffs.summary(diff),
+        "rot": [flag._asdict() for flag in flags],
+        "remarks": status.remarks(outcome.run.db, outcome.run.id),
         "judge": money.bill(outcome.run)._asdict(),
         "results": [result._asdict() for result in results],
         "unjudged": [result._asdict() for result in set(outcome.results) - set(results)],

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracegold.cli import options
+from tracegold.errors import OK, Problem
+from tracegold.terminal import say, say_json
+
+
+@click.command("diff")
+@click.argument("first", metavar="[A]", required=False)
+@click.argument("second", metavar="[B]", required=False)
+@click.option("--markdown", is_flag=True, help="For a pull request; quotes no answer.")
+@click.option("--pairwise", is_flag=True, help="Also ask the judge which answer is better, in both orders.")
+@options.max_cost
+@options.as_json
+@options.db
+def command(first: str | None, second: str | None, db_path: Path | None, **flags: Any) -> None:
+    """Say what broke between two runs, and why.
+
+    A and B are run ids or commits, such as HEAD~1. B is by default the latest run, and A the one before it over the
+    same cases.
+
+    \b
+    Example:
+      tracegold diff main HEAD --markdown
+    """
+    from tracegold import db
+    from tracegold.history import compare, timeline
+    from tracegold.report import diff as report
+    from tracegold.report import markdown
+
+    if flags["markdown"] and flags["as_json"]:
+        raise Problem("--markdown and --json exclude each other. Keep one.")
+    with db.connect(db_path) as history:
+        diff, choices = compare.compare(history, *timeline.pair(history, first, second)), None
+        if flags["pairwise"]:
+            from tracegold.report import preference
+
+            choices = preference.ask(history, diff, flags["max_cost"])
+        if flags["as_json"]:
+            say_json(report.as_json(history, diff) | ({"pairwise": choices.as_json()} if choices else {}))
+        elif flags["markdown"]:
+            say("\n".join([*markdown.lines(history, diff), *(choices.as_markdown() if choices else [])]))
+        else:
+            report.show(history, diff)
+            if choices:
+                choices.show()
+    raise click.exceptions.Exit(choices.code if choices else OK)

@@ -1,0 +1,32 @@
+from pathlib import Path
+
+import click
+
+from tracegold.cli import options
+from tracegold.terminal import say
+
+
+@click.command("report")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Where to write it.  [default: evals/report.html]",
+)
+@options.db
+def command(output: Path | None, db_path: Path | None) -> None:
+    """Write the history as one self-contained web page.
+
+    The page uses no network. It holds answers as the agent gave them, so git is told to ignore it.
+
+    \b
+    Example:
+      tracegold report && xdg-open evals/report.html
+    """
+    from tracegold import db, files
+    from tracegold.report import page
+
+    path = output or files.find_root() / files.REPORT
+    with db.connect(db_path) as history:
+        page.write(history, path)
+    say(f"wrote {files.shown(path.absolute())}")

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+import click
+
+from tracegold.cli import options
+from tracegold.terminal import say_json
+
+
+@click.command("show")
+@click.argument("case_id", metavar="CASE")
+@click.option("--run", "reference", metavar="RUN", help="Take the evidence from this run or commit, not the latest.")
+@click.option("-n", "--limit", type=click.IntRange(1), default=10, metavar="N", help="List the last N results.")
+@options.as_json
+@options.db
+def command(case_id: str, reference: str | None, limit: int, as_json: bool, db_path: Path | None) -> None:
+    """Show a case's history and its latest evidence.
+
+    That is the commit where it first broke, and in full the answer, the tool calls, each check, each judge's reason
+    and a link to the Langfuse trace.
+
+    \b
+    Example:
+      tracegold show late-parcel-refund
+    """
+    from tracegold import db
+    from tracegold.report import case
+
+    with db.connect(db_path) as history:
+        found = case.gather(history, case_id, reference)
+    if as_json:
+        say_json(found)
+    else:
+        case.show(found, limit)

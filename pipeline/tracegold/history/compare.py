@@ -1,0 +1,145 @@
+"""Two runs, case by case: what broke, and what moved between them that could explain it."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tracegold import files, git
+from tracegold.db import Database, value
+from tracegold.history import past, timeline
+from tracegold.history.stats import Paired, Tries
+from tracegold.history.timeline import Row
+
+GROUPS = ("broken", "still_failing", "flaky", "errored", "edited", "fixed", "new", "removed")
+
+
+class Change(NamedTuple):
+    """A case's two results. A new case has an empty `before`, and a removed one an empty `after`."""
+
+    case_id: str
+    before: Row
+    after: Row
+
+
+class Move(NamedTuple):
+    """Something that the runs record, as it was and as it is."""
+
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True)
+class Diff:
+    before: Row
+    after: Row
+    groups: dict[str, list[Change]]  # By the names in GROUPS. A case is in one at most.
+    moves: dict[str, Move]  # commit, model, judge, and the agent's versions: prompt, tools, retrieval
+    test: Paired
+    left_out: int  # Cases that only one run selected.
+
+    def ids(self, group: str) -> list[str]:
+        return [change.case_id for change in self.groups[group]]
+
+    @property
+    def changed(self) -> list[str]:
+        """The causes, by name."""
+        return [*self.moves, *["cases"] * any(self.groups[name] for name in ("edited", "new", "removed"))]
+
+
+def with_previous(db: Database, run_id: str) -> Diff | None:
+    """A closed run against the previous one over the same cases, if there is one."""
+    run = timeline.by_id(db, run_id)
+    previous = timeline.baseline(db, run)
+    return compare(db, previous, run) if previous else None
+
+
+def compare(db: Database, before: Row, after: Row) -> Diff:
+    old, new = timeline.results(db, before), timeline.results(db, after)
+    groups: dict[str, list[Change]] = {name: [] for name in GROUPS}
+    pairs, left_out = [], 0
+    for case_id in new | old:
+        was, now = old.get(case_id, {}), new.get(case_id, {})
+        if was and was["status"] == "error":  # A bad night must not hide a break, nor pass for one.
+            was = next(past.decided(past.results(db, case_id, before)), was)
+        if was and now:
+            group = _group(db, was, now)
+            if "error" not in (was["status"], now["status"]) and group != "edited":
+                pairs.append((case_id, Tries.planned(was), Tries.planned(now)))
+        elif _would_have_asked(db, *((before, after) if now else (after, before)), case_id):
+            group = "new" if now else "removed"
+        else:
+            group, left_out = None, left_out + 1
+        if group:
+            groups[group].append(Change(case_id, was, now))
+    return Diff(before, after, groups, dict(_moves(db, before, after)), Paired.of(pairs), left_out)
+
+
+def _group(db: Database, was: Row, now: Row) -> str | None:
+    if past.is_edited(was, now):
+        return "edited"
+    if now["status"] == "error":
+        return "errored"
+    if "fail" not in (was["status"], now["status"]):
+        return None
+    if past.is_mixed(was) or past.is_mixed(now):
+        return "flaky"
+    if past.is_flaky(past.results(db, now["case_id"], now), now["case_hash"]):
+        return "flaky"
+    if now["status"] == "pass":
+        return "fixed"
+    return "broken" if was["status"] == "pass" else "still_failing"
+
+
+def _would_have_asked(db: Database, run: Row, other: Row, case_id: str) -> bool:
+    """Whether a case's absence from `run` means that the set lacked it, and not just the selection."""
+    alike = run["scope"] == other["scope"] and not run["scope"].startswith(timeline.FAILED_LAST_TIME)
+    if not (alike or timeline.is_whole(run["scope"])):
+        return False
+    # Under --no-judge a rubric case is asked, yet gets no row.
+    return not value(db, "SELECT 1 FROM run_cases WHERE run_id = ? AND case_id = ?", run["run_id"], case_id)
+
+
+def _moves(db: Database, *runs: Row) -> Iterator[tuple[str, Move]]:
+    shas, models = (Move(*(run[name] or "unknown" for run in runs)) for name in ("git_sha", "agent_model"))
+    if not same_commit(*map(str, shas)):
+        yield "commit", shas
+    # An agent that never answered reported nothing, which is not a change.
+    sql = "SELECT 1 FROM answers WHERE run_id = ? AND error IS NULL"
+    answered = all(value(db, sql, run["run_id"]) for run in runs)
+    if models.before != models.after and (answered or "unknown" not in models):
+        yield "model", models
+    old, new = (json.loads(run["versions"]) for run in runs)
+    for name in old | new:
+        if old.get(name) != new.get(name) and (answered or (name in old and name in new)):
+            label = name if name in ("prompt", "tools", "retrieval") else f"versions.{name}"
+            yield label, Move(old.get(name), new.get(name))
+    if judges := judge_move(*runs):
+        yield "judge", judges
+
+
+def same_commit(one: str, other: str) -> bool:
+    """An agent may report a short hash."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (len(short) >= 7 and long.startswith(short))
+
+
+def judge_move(*runs: Row) -> Move | None:
+    """A run that needed no judge records none, which is not a change."""
+    if not all(run["judge_hash"] for run in runs) or runs[0]["judge_hash"] == runs[1]["judge_hash"]:
+        return None
+    names = [" then ".join(rung["model"] for rung in json.loads(run["judge"] or "{}").values()) for run in runs]
+    if names[0] == names[1]:
+        what = "prompt" if runs[0]["judge"] == runs[1]["judge"] else "build"
+        names = [f"{name} ({what} {run['judge_hash']:.7})" for name, run in zip(names, runs, strict=True)]
+    return Move(*names)
+
+
+def commits(diff: Diff) -> list[str]:
+    """The commits between the runs, newest first, if this repository has them."""
+    shas = [sha or "" for sha in diff.moves.get("commit", ("", ""))]
+    if not all(re.fullmatch(r"[0-9a-f]{7,64}", sha) for sha in shas):
+        return []
+    log = git.git(files.find_root(), "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
+    return log.split("\n") if log else []

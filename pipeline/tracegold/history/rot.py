@@ -1,0 +1,114 @@
+"""Signs that the golden set is going green for the wrong reasons."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tracegold import jsontext
+from tracegold.db import Database, value
+from tracegold.history import evidence, timeline
+from tracegold.history.compare import Change, Diff
+from tracegold.history.timeline import Row
+from tracegold.terminal import count, one_line
+
+SMALLEST_USEFUL_SET = 20
+SATURATED_DAYS = 30
+
+
+class Flag(NamedTuple):
+    """`message` follows the case's id, if there is one, and never quotes an answer."""
+
+    kind: str
+    case_id: str | None
+    message: str
+    other_id: str | None = None  # Ends the message.
+
+    def worded(self, quote: Callable[[str], str] = one_line) -> str:
+        subject, other = (case_id and quote(case_id) for case_id in (self.case_id, self.other_id))
+        return " ".join(filter(None, [subject, self.message, other]))
+
+
+def flags(db: Database, run: Row, diff: Diff | None) -> list[Flag]:
+    """What a run shows by itself, and against the run before it."""
+    found: list[Flag] = []
+    if diff:
+        found += filter(None, (_green_by_edit(db, change) for change in diff.groups["edited"]))
+        found += _gone(db, diff)
+    if timeline.is_whole(run["scope"]):
+        if _saturated(db, run):
+            message = f"the suite has been at 100% for {SATURATED_DAYS} days or more. Promote some recent failures"
+            found.append(Flag("saturated", None, message))
+        planned = value(db, "SELECT count(*) FROM run_cases WHERE run_id = ?", run["run_id"])
+        if (size := planned or timeline.tally(db, run)["cases"]) < SMALLEST_USEFUL_SET:
+            message = f"the set has only {count(size, 'case')}; under {SMALLEST_USEFUL_SET} it misses most regressions"
+            found.append(Flag("small_set", None, message))
+    return found
+
+
+def _green_by_edit(db: Database, change: Change) -> Flag | None:
+    if (change.before["status"], change.after["status"]) != ("fail", "pass"):
+        return None
+    old, new = (evidence.body(db, side["case_hash"]) for side in (change.before, change.after))
+    failed, answers = evidence.telling(db, change.before), evidence.attempts(db, change.after)
+    if not (old and failed and answers):
+        return None
+    # What failed it last time and is gone now, among the checks that only a judge or the user's code can try.
+    dropped = [fault for fault in evidence.faults(failed) if _is_dropped(fault, old, new)]
+    same_answer = any(all(answer[name] == failed[name] for name in ("output", "tool_calls")) for answer in answers)
+    if (dropped and same_answer) or _fails_free_checks(old, answers):
+        message = "turned green because it was edited: its old form would still fail the new answer"
+        return Flag("green_by_edit", change.case_id, message)
+    if dropped:
+        message = "passes since the criterion that it failed was changed; the old one was not tried on the new answer"
+        return Flag("criterion_changed", change.case_id, message)
+    return None
+
+
+def _is_dropped(fault: Row, old: Row, new: Row) -> bool:
+    if fault["name"] == "rubric":
+        kept = fault["detail"] in new.get("rubric", []) or old.get("rubric") == new.get("rubric")
+        return not kept or old.get("expected") != new.get("expected")
+    return bool(fault["name"].startswith("checks.") and fault["name"][7:] not in new.get("checks", []))
+
+
+def _fails_free_checks(body: Row, answers: list[Row]) -> bool:
+    from tracegold.cases.checks import run_checks
+    from tracegold.cases.model import Case
+    from tracegold.records import Answer
+
+    case = Case(id="old", **body)
+    made = (Answer(**{name: answer[name] for name in Answer.model_fields}) for answer in answers)
+    return any(check.status == "fail" for answer in made for check in run_checks(case, answer))
+
+
+def _gone(db: Database, diff: Diff) -> Iterator[Flag]:
+    if not diff.groups["removed"]:
+        return
+    by_hash = {change.after["case_hash"]: change.case_id for change in diff.groups["new"]}
+    by_question = {_question(db, change.after): change.case_id for change in diff.groups["new"]}
+    for case_id, was, _ in diff.groups["removed"]:
+        if was["case_hash"] and (heir := by_hash.get(was["case_hash"])):
+            yield Flag("renamed", case_id, "was renamed, which cuts it off from its history. It is now", heir)
+        elif was["status"] == "fail":
+            fate = "deleted" if timeline.is_whole(diff.after["scope"]) else "deleted or taken out of this selection"
+            yield Flag("deleted_failing", case_id, f"was failing, and has been {fate}")
+        elif (question := _question(db, was)) and (heir := by_question.get(question)):
+            yield Flag("renamed", case_id, "seems to have been renamed and edited. Its input is now in", heir)
+
+
+def _question(db: Database, result: Row) -> str | None:
+    case = evidence.body(db, result["case_hash"])
+    return jsontext.digest([case["input"], case.get("history")]) if case else None
+
+
+def _saturated(db: Database, run: Row) -> bool:
+    sql = "SELECT 1 FROM results WHERE run_id = ? AND status IN ('fail', 'error')"
+    if value(db, sql, run["run_id"]):
+        return False
+    for earlier in timeline.standing(db, f"scope = ? AND {timeline.EARLIER}", run["scope"], run["run_id"]):
+        if value(db, sql, earlier["run_id"]):
+            break
+        # Rounded, since a nightly timer drifts by minutes. An adopted row's time may be unreadable: that is NULL.
+        days = value(db, "SELECT round(julianday(?) - julianday(?))", run["ran_at"], earlier["ran_at"])
+        if (days or 0) >= SATURATED_DAYS:
+            return True
+    return False

@@ -1,0 +1,156 @@
+"""What `show` prints: one case's history, where it broke, and its evidence in full."""
+
+from difflib import get_close_matches
+
+from tracegold import jsontext
+from tracegold.db import EIGHT, Database, find_run
+from tracegold.errors import Problem
+from tracegold.history import evidence, past, timeline
+from tracegold.history.timeline import Row
+from tracegold.report import links, words
+from tracegold.terminal import COLOURS, count, one_line, say, table
+
+MARKS = {"pass": ".", "fail": "F", "error": "E"}
+STRIP_RUNS = 60
+SHOWN = [*EIGHT, "status", "passes", "attempts", "score", "known_failing", "case_hash"]
+
+
+def gather(db: Database, case_id: str, reference: str | None = None) -> Row:
+    """Everything about a case, as JSON. The evidence is from the run named, else from its latest."""
+    history = list(past.results(db, case_id))
+    result = _chosen(db, case_id, reference, history)
+    case, site = evidence.case(db, result), links.langfuse_url()
+    breaks = [
+        {name: broke.first_fail[name] for name in ("run_id", "ran_at", "git_sha", "agent_model")}
+        | {"last_good_run": broke.last_pass["run_id"], "last_good_sha": broke.last_pass["git_sha"]}
+        | {"edited": past.is_edited(*broke)}
+        for broke in past.breaks(history)
+    ]
+    return {
+        "case_id": case_id,
+        "status": history[0]["status"] if history else "open",
+        "failing": next(past.decided(history), {}).get("status") == "fail",
+        "flaky": bool(history) and past.is_flaky(history, history[0]["case_hash"]),
+        "first_broke": breaks[-1] if breaks else None,
+        "breaks": breaks[::-1],
+        "case": case,
+        "source": links.linked(site, case.get("source")),
+        "result": {name: result.get(name) for name in SHOWN},
+        "attempts": [answer | links.linked(site, answer) for answer in evidence.attempts(db, result)],
+        "history": [{name: row[name] for name in SHOWN} for row in reversed(history)],
+    }
+
+
+def _chosen(db: Database, case_id: str, reference: str | None, history: list[Row]) -> Row:
+    """The result whose evidence to show. An open run has answers, but no results yet."""
+    if history and not reference:
+        return history[0]
+    run_id = reference and find_run(db, reference)["run_id"]
+    for sql in (
+        "SELECT * FROM results WHERE case_id = ?1 AND run_id = ?2",
+        f"""SELECT run_id, ran_at, runs.git_sha, agent_model, case_id FROM runs CROSS JOIN answers USING (run_id)
+        WHERE case_id = ?1 AND run_id = coalesce(?2, run_id) {timeline.NEWEST_FIRST}""",
+    ):
+        if found := next(timeline.rows(db, sql, case_id, run_id), None):
+            return found
+    if history:
+        raise Problem(f"run {run_id} did not ask {case_id}. Leave out --run to see the runs that did.")
+    close = get_close_matches(case_id, [name for (name,) in db.execute("SELECT DISTINCT case_id FROM results")], 1)
+    hint = f"Did you mean {close[0]!r}?" if close else "Check its id, or run it with `tracegold run --case`."
+    raise Problem(f"no case {case_id!r} in the history. {hint}")
+
+
+def show(found: Row, limit: int) -> None:
+    history = found["history"]
+    say(one_line(found["case_id"]), bold=True, end="  ")
+    say(found["status"].upper() + ", flaky" * found["flaky"], COLOURS.get(found["status"]), bold=True)
+    for line in _breaks(found):
+        say(line)
+    if history:
+        passes, strip = sum(row["status"] == "pass" for row in history), history[-STRIP_RUNS:]
+        marks = "".join("~" if past.is_mixed(row) else MARKS[row["status"]] for row in strip)
+        say(f"\nhistory  {marks}  passed in {passes:,} of {count(len(history), 'run')}", bold=True)
+        table([["run", "commit", "model", "status", "why"], *map(_cells, history[-limit:])])
+    _show_case(found["case"], found["source"])
+    result = found["result"]
+    say(f"\nevidence from run {one_line(result['run_id'])}  sha {words.sha(result['git_sha'])}", bold=True)
+    if result["status"]:
+        _block(result["status"].upper(), words.explain(result), COLOURS[result["status"]])
+    for answer in found["attempts"]:
+        if len(found["attempts"]) > 1:
+            say(f"\nattempt {answer['attempt']}", bold=True)
+        _show_answer(answer)
+    if not found["attempts"]:
+        say("  No answer is stored for this run.")
+
+
+def _breaks(found: Row) -> list[str]:
+    def place(broke: Row) -> str:
+        edit = ", when the case itself was edited" * broke["edited"]
+        return f"commit {words.sha(broke['git_sha'])} (run {one_line(broke['run_id'])}){edit}"
+
+    if not (breaks := found["breaks"]):
+        return ["It has never passed."] * found["failing"]
+    lines = [f"First broke at {place(breaks[0])}. It had passed at {words.sha(breaks[0]['last_good_sha'])}."]
+    if len(breaks) > 1:
+        lines.append(f"It has broken {len(breaks):,} times, the last at {place(breaks[-1])}.")
+    return [*lines, "It has been failing since." if found["failing"] else "It has recovered since."]
+
+
+def _cells(row: Row) -> list[str]:
+    status = row["status"] + f" {row['passes']}/{row['attempts']}" * (row["attempts"] > 1)
+    why = "" if row["status"] == "pass" else one_line(row["reason"] or "", 60)
+    return [row["run_id"], words.sha(row["git_sha"]), row["agent_model"] or "unknown", status, why]
+
+
+def _block(title: str, value: object, colour: str | None = None) -> None:
+    """A titled text in full. Its later lines start with a bar, so none can pose as one of ours."""
+    first, *rest = jsontext.as_text(value).splitlines() or [""]
+    say(f"  {title:<9} {first}", colour)
+    for line in rest:
+        say(f"  {'':<7} | {line}", colour)
+
+
+def _show_trace(title: str, trace: Row) -> None:
+    if trace["trace_id"]:
+        _block(title, trace["trace_url"] or f"{trace['trace_id']} (set LANGFUSE_BASE_URL for a link)")
+
+
+def _show_case(case: Row, source: Row) -> None:
+    if not case:
+        return
+    say("\ncase", bold=True)
+    for turn in case.get("history", []):
+        _block(turn["role"], turn["content"])
+    for name in ("input", "expected", "note"):
+        if name in case:
+            _block(name, case[name])
+    if tags := case.get("tags"):
+        _block("tags", ", ".join(tags))
+    _show_trace("source", source)
+
+
+def _show_answer(answer: Row) -> None:
+    for call in answer["tool_calls"] or []:
+        _block("tool", f"{call['name']}({jsontext.dumps(call['args']) if call['args'] else ''})", "cyan")
+        if call.get("result") is not None:
+            _block("  result", call["result"])
+    if answer["error"]:
+        _block("error", answer["error"], COLOURS["error"])
+    else:
+        if not answer["tool_calls"]:
+            _block("tools", "not reported" if answer["tool_calls"] is None else "none called")
+        _block("answer", words.answer_text(answer))
+    for check in answer["checks"]:
+        detail = f": {check['detail']}" * bool(check.get("detail"))
+        _block("check", f"{check['status']:<5} {check['name']}{detail}", COLOURS[check["status"]])
+    criterion = None
+    for said in answer["verdicts"]:
+        if criterion != (criterion := said["criterion"]):
+            _block("rubric", criterion)
+        sure = f", {said['confidence']} confidence" * bool(said["confidence"])
+        text = f"{said['verdict']:<5} ({said['model']}{sure}) {said['reason']}"
+        _block(f"  {said['rung']}", text, COLOURS[said["verdict"]])
+    if answer["seconds"] is not None:
+        _block("took", f"{answer['seconds']:.2f} s")
+    _show_trace("trace", answer)

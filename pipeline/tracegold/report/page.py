@@ -1,0 +1,138 @@
+"""The HTML report: one file that loads nothing, and reads without its script."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tracegold import clock, files, git, jsontext
+from tracegold.db import Database, value
+from tracegold.errors import Problem
+from tracegold.history import compare, evidence, past, rot, timeline
+from tracegold.history.timeline import Row
+from tracegold.report import charts, links, words
+from tracegold.report import diff as diffs
+from tracegold.terminal import count, plain
+from tracegold.trust import status
+
+TEMPLATES = Path(__file__).parent / "templates"
+TREND_RUNS = 400
+GRID_RUNS, GRID_CELLS = 60, 25_000
+MOST_BYTES = 2_800_000
+TEXT_LIMITS = (24_000, 6000, 1600, 400, 100)  # Characters of any one text, tried in turn until the page fits.
+MOST_MARKED = 2000  # Characters of a broken case's two answers that are set side by side.
+MOST_SIDE_BY_SIDE = 25
+NOT_HTML = re.compile("[\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]")
+ORDER = ("fail", "error", "pass")
+
+
+def write(db: Database, path: Path) -> None:
+    """Write the report, having first made git ignore it: it holds answers as the agent gave them."""
+    if path.exists() and path.samefile(value(db, "SELECT file FROM pragma_database_list")):
+        raise Problem(f"{path} is the history itself. Give the report a name that ends in .html.")
+    page = render(db)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    git.ignore(path)
+    files.write_atomically(path, page)
+
+
+def render(db: Database) -> bytes:
+    script, style = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("page.js", "page.css"))
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"clip": _clip, "sha": words.sha, "label": words.label, "interval": words.interval}
+    environment.filters |= {"count": count, "percent": "{:.1%}".format}
+    environment.globals |= {"words": words, "calls": diffs.calls, "script": script, "style": style}
+    environment.globals["script_hash"] = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    facts = _facts(db)
+    for limit in TEXT_LIMITS:
+        page = environment.get_template("page.html").render(facts, limit=limit)
+        if len(encoded := NOT_HTML.sub("\ufffd", plain(page)).encode()) <= MOST_BYTES:
+            break
+    return encoded
+
+
+def _clip(item: Any, limit: int) -> str:
+    text = jsontext.as_text(item)
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
+
+
+def _facts(db: Database) -> Row:
+    facts = {"project": files.find_root().name, "written": clock.stamp(), "judge": status.section(db)}
+    facts["open_runs"] = [run for run in timeline.listing(db, 1) if not run["closed"]]
+    if not (scope := timeline.main_scope(db)):
+        return facts
+    runs = [run | timeline.tally(db, run) for run in timeline.trend(db, scope, TREND_RUNS)]
+    latest = timeline.latest(db)
+    diff = compare.with_previous(db, latest["run_id"])
+    # A smoke run since the last full one must not hide what that one showed.
+    full = diff if latest["scope"] == scope else compare.with_previous(db, runs[-1]["run_id"])
+    cases = _cases(db, runs[-1])
+    columns = list(islice(timeline.standing(db), max(5, min(GRID_RUNS, GRID_CELLS // len(cases)))))[::-1]
+    grid = [timeline.results(db, run) for run in columns]
+    for case in cases:
+        case["marks"] = "".join(_mark(column.get(case["case_id"])) for column in grid)
+    return facts | {
+        "run": runs[-1],
+        "pass_rate": charts.pass_rate(runs),
+        "latency": charts.latency(db, runs),
+        "cost": charts.cost(db, runs),
+        "diff": diff,
+        "changes": {group: list(_changes(db, diff, group)) for group in compare.GROUPS} if diff else {},
+        "commits": compare.commits(diff) if diff else [],
+        "rot": list(dict.fromkeys([*rot.flags(db, runs[-1], full), *rot.flags(db, latest, diff)])),
+        "cases": cases,
+        "columns": columns,
+        "tags": sorted({tag for case in cases for tag in case["case"].get("tags", [])}),
+    }
+
+
+def _mark(result: Row | None) -> str:
+    return "n" if not result else "m" if past.is_mixed(result) else result["status"][0]
+
+
+def _cases(db: Database, run: Row) -> list[Row]:
+    """The latest result of each case that is in this run or a later one, with its evidence. Failures come first."""
+    latest: dict[str, Row] = {}
+    for later in timeline.standing(db, f"NOT {timeline.EARLIER}", run["run_id"]):
+        latest = timeline.results(db, later) | latest
+    site = links.langfuse_url()
+    for case_id, result in latest.items():
+        result["case"] = evidence.case(db, result)
+        result["source"] = links.linked(site, result["case"].get("source"))
+        answers = sorted(evidence.attempts(db, result), key=lambda answer: not answer["faulted"])
+        result["answers"] = [answer | links.linked(site, answer) for answer in answers]
+        result["flaky"] = past.is_flaky(past.results(db, case_id), result["case_hash"])
+        result["broke"] = past.standing_break(db, result) if result["status"] == "fail" else None
+    return sorted(latest.values(), key=lambda case: (ORDER.index(case["status"]), not case["flaky"], case["case_id"]))
+
+
+def _changes(db: Database, diff: compare.Diff, group: str) -> Iterator[Row]:
+    for number, change in enumerate(diff.groups[group]):
+        entry = change._asdict() | {"story": words.story(db, group, change).replace("->", "→")}
+        if group == "edited":
+            entry["story"] += f"; edited: {', '.join(diffs.edited_fields(db, change))}"
+        in_full = group == "broken" and number < MOST_SIDE_BY_SIDE
+        before, after = (evidence.telling(db, side) if in_full else None for side in change[1:])
+        if before and after:
+            old, new = _marked(words.answer_text(before), words.answer_text(after))
+            entry["sides"] = [(before, old), (after, new)]
+        yield entry
+
+
+def _marked(before: str, after: str) -> list[list[tuple[bool, str]]]:
+    """The start of each text in pieces, each with whether it is missing from the other."""
+    texts = [_clip(text, MOST_MARKED) for text in (before, after)]
+    old, new = (re.findall(r"\s+|\S+", text) for text in texts)
+    steps = SequenceMatcher(str.isspace, old, new).get_opcodes()
+    return [
+        [(step[0] != "equal", "".join(side[step[at] : step[at + 1]])) for step in steps if step[at] < step[at + 1]]
+        for side, at in ((old, 1), (new, 3))
+    ]
