@@ -20,13 +20,14 @@ def read_reply(value: Any) -> Answer | None:
     if fields.get("object") == "response" and fields.get("status") in ("failed", "cancelled", "queued", "in_progress"):
         detail = word(fields["error"], ("message",)) if isinstance(fields.get("error"), dict) else ""
         return Answer(error=storable(f"the response has status {fields['status']}" + (detail and f": {detail}")))
-    if isinstance(fields.get("output"), str) and "role" not in fields:
-        return None  # Our own shape, whatever else it carries.
+    if isinstance(value, str) or (isinstance(fields.get("output"), str) and "role" not in fields):
+        return None  # Plain text, or our own shape whatever else it carries.
     chat = read_chat(value)
     turn = last_turn(chat.messages)
     if not any(message.role == "assistant" for message in turn):
         return None
-    calls = as_records(calls_in(turn))
+    beside = fields.get("tool_calls")  # An application may list its calls next to a message that holds none.
+    calls = as_records(calls_in(turn) or [read_call(entry) for entry in (beside if isinstance(beside, list) else [])])
     return Answer(output=storable(final_text(turn)), tool_calls=calls, model=storable(chat.model) or None)
 
 

@@ -7,7 +7,8 @@ them differ in little but the names of the same few fields, and traces mix those
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegold.messages.values import decoded, first, parsed, revived, word
+from tracegold.jsontext import as_text
+from tracegold.messages.values import decoded, first, parsed, revived, storable, word
 
 ROLES = {
     **dict.fromkeys(["user", "human"], "user"),
@@ -28,7 +29,9 @@ HOLDERS = (
     "generations",
     "replies",
     "content",
+    "prompt",
 )
+IMPLIED_ROLES = {"choices": "assistant", "candidates": "assistant", "contents": "user"}
 
 NAME = ("name", "tool_name", "toolName", "tool")
 ARGS = ("args", "arguments", "input", "tool_input", "tool_kwargs", "tool_args", "parameters", "params", "action")
@@ -93,6 +96,8 @@ def read_call(entry: Any) -> Call:
     if not isinstance(entry, dict):
         return Call("")
     box = first(entry, CALL_BOXES)
+    if isinstance(box, dict) and isinstance(box.get("function"), dict):
+        entry, box = box, box["function"]  # OpenInference has a box around OpenAI's box.
     fields = box if isinstance(box, dict) else entry
     name = word(fields, NAME) or word(entry, ("name", "function"))
     args = decoded(first(fields, ARGS))
@@ -125,23 +130,23 @@ def _is_text_block(block: Any) -> bool:
     return len(block) == 1 or block.get("type") in ("text", "input_text")
 
 
-def _gather(value: Any, chat: Chat, depth: int) -> None:
+def _gather(value: Any, chat: Chat, depth: int, implied: str = "") -> None:
     if depth > DEEPEST:
         return
     if isinstance(value, str):
         value = revived(value)
     if isinstance(value, dict):
         role = value.get("role")
-        if role := (isinstance(role, str) and ROLES.get(role)) or _role(value := _unboxed(value)):
+        if role := (isinstance(role, str) and ROLES.get(role)) or _role(value := _unboxed(value), implied):
             _add(role, value, chat)
         else:
-            _open(value, chat, depth)
+            _open(value, chat, depth, implied)
     elif isinstance(value, list | tuple):
         if depth > 1 and len(value) == 2 and value[0] in ("user", "human", "assistant", "ai", "system"):
             _add(ROLES[value[0]], {"content": value[1]}, chat)
         else:
             for item in value:
-                _gather(item, chat, depth + 1)
+                _gather(item, chat, depth + 1, implied)
 
 
 def _unboxed(fields: dict[str, Any]) -> dict[str, Any]:
@@ -154,17 +159,20 @@ def _unboxed(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _role(fields: dict[str, Any]) -> str:
+def _role(fields: dict[str, Any], implied: str) -> str:
     if name := word(fields, ("role", "_role")):
         return ROLES.get(name.lower().rpartition(".")[2], "")
+    if "content" in fields and (fields.get("type") == "message" or "stop_reason" in fields):
+        return "assistant"
     if "content" in fields and (name := word(fields, ("type",))):
         return ROLES.get(name.lower().replace("_", "").removesuffix("chunk").removesuffix("message"), "")
     if "finish_reason" in fields and isinstance(fields.get("message"), str):
         return "assistant"  # OpenTelemetry's choice event.
-    return ""
+    has_body = "parts" in fields or "tool_calls" in fields or isinstance(fields.get("content"), str | list)
+    return implied if has_body else ""
 
 
-def _open(fields: dict[str, Any], chat: Chat, depth: int) -> None:
+def _open(fields: dict[str, Any], chat: Chat, depth: int, implied: str) -> None:
     """Read something that is not a message: an item that stands between messages, or a holder of messages."""
     if word(fields, ("type",)).endswith(ITEM_KINDS):
         _add("assistant", {"content": [fields]}, chat)
@@ -177,7 +185,8 @@ def _open(fields: dict[str, Any], chat: Chat, depth: int) -> None:
     for key in HOLDERS:
         if (held := fields.get(key)) and not isinstance(held, str):
             # Several choices are alternatives, of which an application shows the first.
-            _gather(held[:1] if key in ("choices", "candidates") and isinstance(held, list) else held, chat, depth + 1)
+            held = held[:1] if key in ("choices", "candidates") and isinstance(held, list) else held
+            _gather(held, chat, depth + 1, IMPLIED_ROLES.get(key, implied))
             if len(chat.messages) > before:
                 return
 
@@ -194,12 +203,19 @@ def _add(role: str, fields: dict[str, Any], chat: Chat) -> None:
         _fill(message, body)
     if role == "assistant":
         _add_calls(message, fields)
+        if body is None and not (message.calls or message.text) and fields.keys().isdisjoint(BODY):
+            return  # Its text is under a name that we do not know, which is not the same as an empty reply.
         about = fields.get("response_metadata")
         chat.model = word(about if isinstance(about, dict) else fields, ("model_name", "model")) or chat.model
     elif role == "tool" and not message.results:
         extra = fields.get("additional_kwargs")
         call_id = (isinstance(extra, dict) and word(extra, CALL_ID)) or word(fields, CALL_ID)
-        message = Message(role, results=[Call(word(fields, NAME), call_id, result=message.text or body)])
+        message = Message(
+            role,
+            results=[
+                Call(word(fields, NAME), call_id, result=body if isinstance(body, dict) else message.text or body)
+            ],
+        )
     chat.messages.append(message)
 
 
@@ -209,15 +225,21 @@ def _is_definition(fields: dict[str, Any]) -> bool:
 
 def _add_calls(message: Message, fields: dict[str, Any]) -> None:
     entries = fields.get("tool_calls") or fields.get("toolCalls") or fields.get("function_call")
-    if not entries and not message.calls and isinstance(extra := fields.get("additional_kwargs"), dict):
+    invalid = fields.get("invalid_tool_calls")
+    if not (entries or invalid or message.calls) and isinstance(extra := fields.get("additional_kwargs"), dict):
         entries = extra.get("tool_calls") or extra.get("function_call")
-    if entries := entries or fields.get("invalid_tool_calls"):
-        entries = decoded(entries)
-        listed = [read_call(entry) for entry in (entries if isinstance(entries, list) else [entries])]
+    if listed := _listed(entries) + _listed(invalid):
         # LangChain lists the calls that the content's blocks hold once more.
         ids = {call.id for call in listed}
         message.calls = [call for call in message.calls if call.id and call.id not in ids] + listed
     message.text = message.text or word(fields, ("refusal",))
+
+
+def _listed(entries: Any) -> list[Call]:
+    if not entries:
+        return []
+    entries = decoded(entries)
+    return [read_call(entry) for entry in (entries if isinstance(entries, list) else [entries])]
 
 
 def _fill(message: Message, body: Any) -> None:
@@ -227,11 +249,12 @@ def _fill(message: Message, body: Any) -> None:
         if isinstance(part, str):
             texts.append(part)
         elif isinstance(part, dict):
-            _add_part(message, part, texts)
+            inner = part.get("message_content")
+            _add_part(message, inner if isinstance(inner, dict) else part, texts)
     # A model's text comes in fragments, as around citations. A person's parts are separate paragraphs.
     message.text = ("" if message.role == "assistant" else "\n").join(texts)
-    if isinstance(body, str) and not (texts or message.calls or message.results):
-        message.text = body  # It only looked like encoded parts.
+    if not isinstance(body, list) and not (texts or message.calls or message.results):
+        message.text = as_text(storable(body))  # Structured content, or a text that only looked like encoded parts.
 
 
 def _add_part(message: Message, part: dict[str, Any], texts: list[str]) -> None:

@@ -26,6 +26,7 @@ ANSWER = (
     re.compile(r"response|output|(answer|response|reply|output)_text"),
 )
 MAYBE_ANSWER = (re.compile(r"result|raw|generation|completion|content|message|text|replies|\w+_(answer|reply)"),)
+VERBATIM = re.compile(r"question|answer|reply|user_(message|msg|input|query)")
 # What surrounds a conversation and is never the message or the answer.
 BACKGROUND = re.compile(
     r"system|instruction|history|context|document|source|metadata|config|header|tools|tool_calls|steps|trajectory"
@@ -55,9 +56,16 @@ def text_fields(value: Any, role: str) -> list[Field]:
             break
         path, name, item = queue.popleft()
         if isinstance(item, str):
-            item = revived(item)
+            inner = revived(item)
+            # People paste JSON and code, and models answer with them.
+            is_text = (
+                inner is item
+                or isinstance(inner, str)
+                or (VERBATIM.fullmatch(name) and not read_chat([inner]).messages)
+            )
+            item = item if is_text else inner
         if isinstance(item, str):
-            if item.strip() and not is_opaque(item):
+            if item.strip() and (VERBATIM.fullmatch(name) or not is_opaque(item)):
                 found.append(Field(path, name, item, []))
         elif _may_be_chat(item, path) and (chat := read_chat([item]).messages):
             if text := last_asked(chat) if role == "user" else _last_said(chat):

@@ -16,6 +16,7 @@ LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
 WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
 CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
+PRINTED_CALL = re.compile(r"\w+\(.{0,200}?\bmessages=")
 RESPONSE_KEYS = ("usage", "choices", "candidates", "object")
 TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
 METHOD = re.compile(r"\.(?:__call__|a?call|_?a?run|a?invoke|forward)$")
@@ -70,7 +71,8 @@ class Span:
             chat = read_chat(value)
             given = arguments(value)
             value = word(given[-1], ("prompt", "input", "contents")) or given[0]
-        chat.messages = prose.read_transcript(value) if value and isinstance(value, str) else []
+        if value and isinstance(value, str):
+            chat.messages = read_chat(value).messages if PRINTED_CALL.match(value) else prose.read_transcript(value)
         return chat
 
     @cached_property
@@ -201,8 +203,9 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
         if all(("toolName" in item or "function" in item or "arguments" in item) for item in value):
             return [Message("assistant", calls=[read_call(item) for item in value])]
     fields = value if isinstance(value, dict) else {"content": value}
+    fields = fields["message"] if isinstance(fields.get("message"), dict) else fields
     messages = read_chat({"content": fields.get("completion"), **fields, "role": "assistant"}).messages
-    if messages[0].calls or messages[0].text:
+    if messages and (messages[0].calls or messages[0].text):
         return messages
     if not isinstance(value, dict) or not value.keys().isdisjoint(RESPONSE_KEYS) or [*value.values()] == [""]:
         return []
