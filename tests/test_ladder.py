@@ -6,6 +6,8 @@ import pytest
 from fakes.claude import CHEAP, STRICT, error, sections, verdict
 from fakes.server import RESET, Response, dead_url
 from tracegold import net
+from tracegold.config import Model
+from tracegold.grading import prices
 
 RUBRIC = {"id": "a", "input": "hello", "rubric": "Greets."}
 ROW = "SELECT status, graded_by, reason FROM results"
@@ -241,3 +243,18 @@ def test_the_cap_holds_across_resumes(project, agent, claude, mode):
         assert 0.007 < project.sql("SELECT sum(cost) FROM judge_calls")[0][0] <= 0.015
     assert "30/30 pass" in project("grade", "--max-cost", 1, code=0).stdout
     assert (len(agent.requests), len(claude.asked)) == (30, 30)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "batch", "dollars"),
+    [
+        ((1000, 100), False, 0.00015),
+        ((1000, 100), True, 0.000075),
+        ((1000, 0, 1000, 0), False, 0.00001),
+        ((1000, 0, 0, 1000), False, 0.000125),
+        ((200_000, 0), False, 0.1),
+    ],
+)
+def test_prices_follow_the_list(tokens, batch, dollars):
+    assert prices.cost(Model(model=CHEAP), prices.Tokens(*tokens), batch=batch) == pytest.approx(dollars)
+    assert prices.cost(Model(model=CHEAP, base_url="http://127.0.0.1:1/v1"), prices.Tokens(*tokens)) is None

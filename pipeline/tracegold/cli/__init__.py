@@ -3,7 +3,9 @@
 Modules here import only click at the top and the rest inside the command, which keeps `--help` instant.
 """
 
+import atexit
 import errno
+import gc
 import io
 import sys
 from importlib import import_module
@@ -73,6 +75,9 @@ def main() -> None:
     """
     # Where rich is installed, httpx loads it for a command line of its own, which takes longer than all of httpx.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # A command is short-lived and makes few cycles, so collect garbage rarely, and not at all on the way out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # The locale may lack a customer's script.

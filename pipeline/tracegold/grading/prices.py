@@ -1,8 +1,11 @@
 """What tokens cost. An unknown price is None, never 0."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from tracegold.config import Model
+
+FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
 
 
 class Tokens(NamedTuple):
@@ -15,18 +18,24 @@ class Tokens(NamedTuple):
 def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
     if judge.input_price is not None and judge.output_price is not None:
         return (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6 / (1 + batch)
+    # A model's price depends on who serves it, so its name alone settles nothing.
+    tariff = (judge.model, judge.base_url or "https://api.anthropic.com", batch)
+    if tokens.input > FLAT_UP_TO or tokens.cache_read or tokens.cache_write:
+        return _look_up(*tariff, tokens)
+    # A look-up takes a third as long as a whole request, so the usual case scales two remembered ones.
+    rate_in, rate_out = _look_up(*tariff, Tokens(1, 0)), _look_up(*tariff, Tokens(0, 1))
+    return None if rate_in is None or rate_out is None else round(tokens.input * rate_in + tokens.output * rate_out, 12)
+
+
+@lru_cache
+def _look_up(model: str, seller: str, batch: bool, tokens: Tokens) -> float | None:
     from genai_prices import Usage, calc_price
 
-    usage = Usage(
-        input_tokens=tokens.input,
-        output_tokens=tokens.output,
-        cache_read_tokens=tokens.cache_read,
-        cache_write_tokens=tokens.cache_write,
-    )
-    # A model's price depends on who serves it, so its name alone settles nothing.
-    seller, context = judge.base_url or "https://api.anthropic.com", {"processing": "batch"} if batch else None
+    usage = Usage(**{f"{kind}_tokens": number for kind, number in tokens._asdict().items()})
     try:
-        price = calc_price(usage, judge.model, provider_api_url=seller, price_context=context)
+        price = calc_price(
+            usage, model, provider_api_url=seller, price_context={"processing": "batch"} if batch else {}
+        )
     except LookupError:
         return None
     return float(price.total_price)
