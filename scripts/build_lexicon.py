@@ -94,7 +94,11 @@ def main():
         # Written about far more often than its bearers explain: a brand, a place or a character.
         famous = capital[word] > FAMOUS + share * 4e-4
         everyday = plain or (capitals < 0.7 and lower[word] > 3e-6)
-        doubtful = capitals < 0.55 or (word in foreign and share < 0.03) or (word in places and capital[word] > 2e-7 + share * 5e-5)
+        doubtful = (
+            capitals < 0.55
+            or (word in foreign and share < 0.03)
+            or (word in places and capital[word] > 2e-7 + share * 5e-5)
+        )
         mostly_family = last.get(word, 0) > max(0.004, 5 * first[word])
         if word in given and not mostly_family and (not plain or first[word] >= 0.004 or seen < 2e-6):
             if everyday or doubtful or (famous and capital[word] > 4 * FAMOUS):

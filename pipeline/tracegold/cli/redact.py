@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,7 +66,7 @@ def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         if path != "-":
             yield files.read_text(Path(path)), files.shown(Path(path))
             continue
-        stdin = click.get_binary_stream("stdin")
+        stdin = sys.stdin.buffer
         if stdin.isatty():
             raise Problem("nothing to read. Name a JSON Lines file or pipe one in, or use --check for the golden set.")
         if len(data := stdin.read(files.MAX_FILE_BYTES + 1)) > files.MAX_FILE_BYTES:

@@ -1,5 +1,6 @@
-"""Street addresses, in the English order (12 Oak Street) and the continental ones (Hauptstraße 12, rue Victor Hugo 3)."""
+"""Street addresses, in the English order (12 Oak Street) and the continental ones (Hauptstraße 12, Via Roma 3)."""
 
+import re
 from collections.abc import Iterator
 
 import regex
@@ -15,8 +16,9 @@ RARER = (
     "|broadway|esplanade|expressway|freeway|turnpike|junction|landing|harbor|gateway|valley|village|spring|estate|marg"
 )
 LEADING = (
-    "rue|avenue|avenida|avda|av|boulevard|bd|chemin|allée|impasse|quai|calle|carrer|camino|paseo|plaza|praça|rua|travessa"
-    "|estrada|alameda|rodovia|via|viale|vicolo|piazza|piazzale|corso|strada|ul|ulica|al|aleja|ул|улица|проспект|jalan|jl"
+    "rue|avenue|avenida|avda|av|boulevard|bd|chemin|allée|impasse|quai|calle|carrer|camino|paseo|plaza|praça|rua"
+    "|travessa|estrada|alameda|rodovia|via|viale|vicolo|piazza|piazzale|corso|strada|ul|ulica|al|aleja"
+    "|ул|улица|проспект|jalan|jl"
 )
 ENDINGS = (
     "straße|strasse|str|weg|gasse|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dijk|baan|gatan|vägen|gata|gade"
@@ -33,19 +35,23 @@ FILLERS = "the|an?|to|of|on|in|for|and|or|per|miles?|minutes?|min|hours?|km|days
 STREETS = [
     rf"{FIRST},? (?:{WORD} ){{1,4}}(?:(?i:{COMMON})|(?=\p{{Lu}})(?i:{RARER})s?(?<!\b\d \D{{1,60}}))\b{NOT_A_DRIVE}"
     r"(?: (?:[NS][EW]?|[EW])\b)?",
-    rf"{FIRST} (?:(?!(?:{FILLERS}) )[a-z\d]{{1,20}}+ ){{1,3}}(?:{COMMON})\b{NOT_A_DRIVE}",
-    rf"{FIRST} (?:{WORD} ){{1,2}}(?:Dr|Court|Ct|Place|Way|Close|Square|Circle|Grove|Gardens|Mews|Row)\b",
+    rf"{FIRST} (?:(?!(?:{FILLERS}) )[a-z\d]{{1,20}}+ ){{1,3}}(?:{COMMON}|gardens|grove|mews|ct)\b{NOT_A_DRIVE}",
+    rf"{FIRST} (?:{WORD} ){{1,2}}(?:Dr|Court|Ct|Place|Way|Close|Square|Circle|Grove|Gardens|Mews|Row|Loop)\b",
     rf"(?:{FIRST},? )?\b(?i:{LEADING})\.? {WORDS},? (?:n[º°o]\.? ?)?{HOUSE}(?![:%]|[.,]\d)(?<!via .{{1,40}})",
     rf"{FIRST},? (?i:{LEADING})\.? {WORDS}(?<!via .{{1,40}})|\b(?:Rue|Rua|Calle|Avenida) {WORDS}",
     rf"(?<![\p{{L}}-])(?:\p{{Lu}}[\p{{L}}-]{{2,30}}(?:{ENDINGS})(?<!u|(?<!n)tie)|{WORD} (?i:{ENDINGS})"
     rf"|\p{{Ll}}{{3,30}}(?:stra(?:ß|ss)e|straat|gatan))\.? {HOUSE}",
-    rf"\b(?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{{1,5}},? box) \d{{1,6}}\b|\b(?i:[adf]po a[aep]) \d{{5}}\b",
+    r"\b(?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{1,5},? box) \d{1,6}\b|\b(?i:[adf]po a[aep]) \d{5}\b",
 ]
 # Any words with a number, where the text around them says that they are an address.
 LOOSE = rf"(?:{HOUSE},? ){{1,2}}{WORDS}(?: {HOUSE})?|{WORDS} {HOUSE}"
 CUE = (
     r"(?i:\b(?:address(?: is| to)?|li(?:ves?|ving) (?:at|on|in)|located (?:at|on)|resid\w{1,4} at|moved? to|corner of"
     r"|(?:sen[dt]|ship(?:ped)?|deliver(?:ed|y)?|mail(?:ed)?)(?: \w{1,12}){0,3}? to))[\s:*\"]{1,6}+"
+)
+REACH = 160
+BESIDE_A_WORD = re.compile(
+    r"\d(?:(?<=[^\W\d][ #]\d)|(?<=[^\W\d][.,] \d)|[^\W\d]{0,2},? [^\W\d]|[^\W\d]? \d[^\W\d])|Ru[ea] |Calle |Avenida "
 )
 SURE = [regex.compile(pattern) for pattern in STREETS]
 LIKELY = [
@@ -61,15 +67,27 @@ LABELLED = regex.compile(rf"{LOOSE}|{HOUSE}(?: \p{{L}}{{2,20}}){{1,4}}")
 UNITS = regex.compile(rf"\b{UNIT}(?<!(?i:unit) .{{1,6}})|(?<=, ){UNIT}")
 CODES = regex.compile(
     r"(?<=\p{Ll},? [A-Z]{2},? (?:USA,? )?)(?<!(?:ID|NO|PO) )\d{5}(?:-\d{4})?\b"
+    r"|\b[a-z]{1,2}\d[a-z\d]? \d(?![kmgt]b|[ap]m|st|nd|rd|th)[abd-hjlnp-uw-z]{2}\b"
     r"|\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b(?<![GTM]B)"
 )
 CODE_AFTER = regex.compile(
-    rf"\.?(?:,?\s{{1,3}}{UNIT})?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}"
+    rf"\.?(?:,?\s{{1,3}}(?:{UNIT}|\d[ºª°]\w?))?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}"
     rf"\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d\w\w)\b(?![-:/]|\.\d)"
 )
 
 
 def find(text: str) -> Iterator[Span]:
+    """The patterns are slow, so they see only the stretches around a number that stands beside a word."""
+    start = end = 0
+    for number in BESIDE_A_WORD.finditer(text):
+        if number.start() - REACH > end:
+            yield from (span.moved(start) for span in _find(text[start:end]))
+            start = number.start() - REACH
+        end = number.end() + REACH
+    yield from (span.moved(start) for span in _find(text[start:end]))
+
+
+def _find(text: str) -> Iterator[Span]:
     streets = [found for pattern in SURE for found in pattern.finditer(text)]
     streets += [found for pattern in LIKELY for found in pattern.finditer(text) if not _measure(found[0])]
     streets += [
@@ -91,8 +109,8 @@ def _measure(text: str) -> bool:
 
 
 NOT_STREETS = regex.compile(
-    r"(?i)\b(?:(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|ember|ober)?|may|gate|terminal"
-    r"|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"
+    r"(?i)\b(?:(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|ember|ober)?|may"
+    r"|gate|terminal|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"
 )
 
 

@@ -46,17 +46,18 @@ RULES = [
          needs="private key", accept=lambda value: len(value) > 15),
     Rule("secret", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{4,}+(?:\.[\w-]++)*+", needs="eyj"),
     Rule("secret", rf"(?<![\w-])(?:{PREFIX})(?=[\w.-]{{0,60}}[\dA-Z]|[a-z]{{20}})[\w-]{{10,}}+(?:\.[\w-]{{8,}}+)*+",
-         needs=r"[\w-]{12}", accept=_keylike),
+         needs="-|_|.|aiza|akia|asia|atatt|dapi", accept=_keylike),
     Rule("secret", r"://[^\s:/@]{0,100}+:(?P<v>[^\s/]{1,200})@(?=[\w\[])", needs="://", accept=_filled),
     Rule("secret", r"://(?P<v>[0-9a-f]{32})@", needs="://"),
     Rule("secret", r"(?:hooks\.slack\.com/\w{1,20}|/api/webhooks)/(?P<v>[\w/-]{16,}+)", needs="hooks"),
     Rule("secret", r"(?i)\b(?:bearer|basic|token|key|secret) (?:is |was )?[\"'`]?(?P<v>[\w.~+/-]{10,}(?<!\.)=*+)",
          needs="bearer|basic|token|key|secret",
          accept=lambda value: re.search(r"\d|=|[a-z][A-Z]\w?\w?[A-Z]", value[:200]) and _keylike(value)),
-    Rule("secret", r"[?&](?:key|code|auth)=(?P<v>[\w-]{12,}+)", needs="[?&][kca]"),
+    Rule("secret", r"[?&](?:key|code|auth)=(?P<v>[\w-]{12,}+)", needs="key=|code=|auth="),
     Rule("secret", r"(?<!\d)\d{8,10}:AA[\w-]{30,}+", needs=":aa"),
-    Rule("secret", r"\b(?:(?:AC|SK)[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?)\b", needs="[0-9a-f]{32}"),
-    Rule("secret", r" (?:-u|--user) [\"']?[^\s:]{1,100}+:(?P<v>[^\s\"']{3,200}+)", needs=" --?u", accept=_filled),
+    Rule("secret", r"\b(?:(?:AC|SK)[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?)\b", needs="0"),
+    Rule("secret", r" (?:-u|--user) [\"']?[^\s:]{1,100}+:(?P<v>[^\s\"']{3,200}+)",
+         needs=" -u | --user ", accept=_filled),
     Rule("secret", r"(?i)\b(?:set-)?cookie: ?(?P<v>[\w.-]{1,60}=[^\s;\"']++(?:; [\w.-]{1,60}=[^\s;\"']++)*+)",
          needs="cookie:"),
     Rule("secret",
@@ -65,12 +66,16 @@ RULES = [
          needs="pass|pw|contrase|senha", accept=lambda value: unusual(value) and not CODE.match(value)),
     Rule("secret", rf"{PASSWORD}(?: is| was|:) (?P<v>[a-z]{{4,40}})(?=[.,!\n]|$| and\b)",
          needs="pass|pw", accept=lambda value: not STATES.fullmatch(value) and _filled(value)),
+    Rule("secret",  # Further from its cue, a secret has to look like one.
+         r"(?i)\b(?:password|passcode|api[ -]?key|secret|token|credentials|log ?in with)\b[^\n.?{}]{0,40}?(?<=[ /:])"
+         r"(?P<v>(?=[^\s\d]{0,40}\d)(?=(?:[^\sa-z]{0,40}+[a-z]){2})[\w!@#$%^&*+]{8,100}+)(?![=(/:-]|\.\w)",
+         needs="pass|key|secret|token|credentials|in with", accept=lambda value: "_" not in value),
     Rule("secret", rf"{PASSWORD} (?:is|was|to) [\"'`“](?P<v>[^\"'`”\n]{{3,100}}+)[\"'`”]", needs="pass|pw"),
     Rule("secret",
          r"(?i)\b(?:pin|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access) code)(?: code| number)?"
          rf"{LINK}(?P<v>\d{{3,8}}){END}",
          needs="pin|cv|otp|code"),
-    Rule("secret", r"(?<![\w+/-])[\w+/-]{24,}+={0,2}", needs=r"\d", accept=_random),
+    Rule("secret", r"(?<![\w+/-])[\w+/-]{24,}+={0,2}", needs="0", accept=_random),
 ]  # fmt: skip
 QUOTED = re.compile(r"""[^"'`\n]{1,2000}+(?=["'`])""")
 # Straight after an equals sign, even an ordinary word is the password.

@@ -39,7 +39,7 @@ def readings(text: str) -> list[date]:
 
 
 def spellings(day: date) -> list[str]:
-    """The same list of forms for every date, so that two lists pair up."""
+    """The same list of forms for every date, so that two lists pair up. The last two are too short to search for."""
     year, month, number = day.year, day.month, day.day
     ending = "th" if number in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     forms = [day.isoformat(), f"{year}-{month}-{number}"]
@@ -49,4 +49,4 @@ def spellings(day: date) -> list[str]:
     for name in (MONTHS[month - 1].title(), MONTHS[month - 1][:3].title()):
         for nth in (number, f"{number:02}", f"{number}{ending}"):
             forms += [f"{name} {nth}, {year}", f"{nth} {name} {year}", f"{nth} of {name} {year}"]
-    return forms
+    return [*forms, f"{month}/{number}/{year % 100:02}", f"{number}/{month}/{year % 100:02}"]

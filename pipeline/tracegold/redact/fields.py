@@ -39,8 +39,8 @@ LABELS = {
     r"|direccion|endereco|indirizzo|apartment",
     "location": r"lat|latitude|lng|lon|longitude|coordinates",
     "username": r"user_?name|login|screen_name|handle|nick_?name",
-    "name": rf"(?:first|last|given|family|middle|full|sur|fore|maiden|legal|preferred|f|l|my|your|{PEOPLE})(?:_s)?_?names?"
-    r"|name_on_(?:card|account)|(?:vor|nach)name|apellidos?|prenom|cognome|sobrenome",
+    "name": rf"(?:first|last|given|family|middle|full|sur|fore|maiden|legal|preferred|f|l|my|your|{PEOPLE})"
+    r"(?:_s)?_?names?|name_on_(?:card|account)|(?:vor|nach)name|apellidos?|prenom|cognome|sobrenome",
     "person": rf"(?:{PEOPLE})s?|display_name|attn|signature|(?:signed|created|updated|approved|prepared|reviewed)_by"
     r"|assigned_to|nombre|nom|nome|naam",
     "id": rf"(?:{RECORDS})_?{NUMBER}|imei|imsi|iccid|mrn|pnr|vin|uid|sort_code"

@@ -8,11 +8,12 @@ import regex
 from tracegold.errors import Problem
 from tracegold.redact import addresses, credentials, labelled, names, patterns
 from tracegold.redact.lexicon import everyday
+from tracegold.redact.rules import outline
 from tracegold.redact.spelling import Span
 from tracegold.redact.walk import Place
 
 PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
-SAID = ("", "content", "input", "text", "message", "question", "query", "output")
+SAID = ("", "content", "input", "text", "message", "question", "query", "output", "to", "from", "note", "rubric")
 DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria is named after a real person.
 
 
@@ -32,9 +33,11 @@ class Finder:
 
     def find(self, text: str, place: Place) -> list[Span]:
         """Spans that may overlap, the most trusted first."""
-        lowered = text.lower()
-        secrets = [span for rule in credentials.RULES for span in rule.find(text, lowered)]
-        shaped = [span for rule in patterns.RULES for span in rule.find(text, lowered)]
+        if place.kind == "structure":
+            return []
+        outlined = outline(text)
+        secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
+        shaped = [span for rule in patterns.RULES for span in rule.find(text, outlined)]
         # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
         passwords = {span.end for span in secrets if text.startswith("@", span.end)}
         shaped = [
@@ -45,14 +48,15 @@ class Finder:
         spans = [*self.own(text), *labelled.whole(text, place.kind, place.field), *labelled.find(text)]
         spans += [*secrets, *shaped]
         spans += _listed_ids(text, spans)
-        if re.search(r"\d|Ru[ea]|Calle|Avenida", text):
-            spans += addresses.find(text)
+        spans += addresses.find(text)
         if place.kind != "tag":
             found = list(names.find(text))
             spans += found if place.kind != "product" or DEDICATION.search(text) else []
+        if place.field in SAID and not patterns.GOODS.search(outlined):
+            spans += patterns.BARE_PHONE.find(text, outlined)
         if place.field in SAID:
             spans += [
-                span for rule in patterns.ANSWERS if rule.kind in self.topics for span in rule.find(text, lowered)
+                span for rule in patterns.ANSWERS if rule.kind in self.topics for span in rule.find(text, outlined)
             ]
         return spans
 

@@ -12,6 +12,7 @@ from tracegold.redact.spelling import Span
 # In `label: value`, `label=value`, `'label' => 'value'` and `<label>value`.
 SEPARATOR = re.compile(r"""(?:[:=](?<!::)(?![:/=])>?|>(?<=\w>))[ \t*]{0,20}+\[?["'`]?""")
 LABEL_BACKWARDS = re.compile(r"""["'*\] ]{0,4}(?:\)[^()]{0,20}\( ?)?(?P<label>[\w #'’.-]{1,40})(?P<closing>/<)?""")
+LOGIN = re.compile(r"""(?<=[="'])[a-z]|[a-z]{1,20}[._][a-z]{3}""")  # user=jsmith, assignee: m.kowalczyk
 CELL = {sign: re.compile(rf"""(?:^|[{sign}]) *+(?:"(?P<v>[^"]*+)"|(?P<w>[^{sign}]*+))""") for sign in "|\t,;"}
 
 
@@ -41,8 +42,8 @@ def _value_at(text: str, start: int, kind: str, field: str) -> Iterator[Span]:
     if kind in ("name", "person"):
         if field != "name" and kind == "person":
             yield from VALUES["id"].at(text, start, f"{field}_id")
-            if text[start - 1] in "=\"'":  # user=jsmith
-                yield from VALUES["username"].at(text, start, field) if text[start : start + 1].islower() else ()
+            if LOGIN.match(text, start):
+                yield from VALUES["username"].at(text, start, field)
         yield from names.value_at(text, start, field, sure=kind == "name")
     elif kind == "address":
         yield from addresses.value_at(text, start, field)

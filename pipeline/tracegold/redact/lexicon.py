@@ -10,7 +10,8 @@ The file has one line for each class. C there is a G so well known that it is a 
 """
 
 import gzip
-from functools import cache
+import re
+from functools import cache, lru_cache
 from pathlib import Path
 
 from tracegold.redact.spelling import fold
@@ -23,11 +24,17 @@ him his how i if in into is it its just me my name no none not now null of oh ok
 sincerely so sorry support sure team than thank thanks that the their them then there these they this to today too true
 false unknown up us user very was we were what when where which who why with would yeah yes you your jr phd md
 monday tuesday wednesday thursday friday saturday sunday january february july september october november december
-hola bonjour hallo ciao ola merci gracias danke grazie ich und je et visa mastercard paypal"""
+hola bonjour hallo ciao ola merci gracias danke grazie ich und je et visa mastercard paypal im ive btw pls thx
+اسمي שמי नाम зовут"""
 NAMESAKES = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
 tesla hilton marriott hyatt hertz avis chanel dior gucci prada zara levi jenkins kafka cassandra ruby django pascal
 celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira charlotte virginia georgia carolina
 florence victoria dakota orlando sydney regina geneva washington"""
+
+FAMILY_ENDING = re.compile(
+    r"...(?:[oe]va?|sk[iya]|skaya|[cz]ki|[vs]ic|[oe]vich|wicz|czyk|enko|chuk|sson|sen|dottir|escu|oglu|poulos|akis"
+    r"|shvili|dze|nen|mann|berg|stein|strom|qvist|zadeh|swamy|murthy|appa|moto|mura|yama|kawa|ovna)$"
+)
 
 
 @cache
@@ -41,8 +48,9 @@ def _classes() -> dict[str, str]:
     return classes
 
 
+@lru_cache(maxsize=2**14)
 def word_class(word: str) -> str:
-    kind = _classes().get(fold(word), "U")
+    kind = _classes().get(folded := fold(word)) or ("F" if FAMILY_ENDING.search(folded[-12:]) else "U")
     if not word.isascii():  # Văn is no van.
         kind = {"m": "g", "n": "f"}.get(kind, kind)
     return "G" if kind == "C" else kind

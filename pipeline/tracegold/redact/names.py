@@ -29,6 +29,7 @@ PARTICLES = {
     "al",
     "el",
 }
+NO_NAME = re.compile(r"[A-Z]{3,20}+[a-z]{2}|[Dd]on['’]t|[Ww]on['’]t")
 GLUED = re.compile(rf"[^\W_{UNSPACED}]")
 JOINS = {" ", "  ", "-", "_", "+", "."}
 RELATIVES = (
@@ -53,32 +54,37 @@ CUE = re.compile(
 )
 # After these, a given name is one in lower case too.
 CHAT_CUE = re.compile(
-    rf"(?i)\b(?:i['’]?m|i am|this is|it['’]?s|hi|hey|hello|thanks|thx|dear|named?|call me|ask|tell|{RELATIVES})"
-    r"(?: is)?[ ,:]{1,2}$"
+    rf"(?i)\b(?:i['’]?m|i am|this is|it['’]?s|hi|hey|hello|thanks|thx|dear|named?|call me|ask|tell|{RELATIVES}"
+    r"|guest|passenger|under|customer)(?: is)?[ ,:]{1,2}$"
 )
 CUE_AFTER = re.compile(
     r"(?:['’]s (?:account|order|email|phone|address|card|birthday|wife|husband)|, (?:can|could|please|who|you)"
-    r"| (?:said|says|told|asked|wrote|called|here|speaking|lives|was born|and I|who|began|thinks|wants))\b| <\S{1,64}@"
+    r"| (?:said|says|told|asked|wrote|called|here|speaking|lives|was born|and I|who|began|thinks|wants|was (?:an?|my)"
+    r"|likes|loves|works (?:at|as|for)|grew up|died|married|replied|explained|agreed|ordered|paid|emailed|sent me"
+    r"|is my|is an? \d\d))\b| <\S{1,64}@"
 )
+SPEECH = re.compile(r": [^\n]{0,80}\b(?:I|you|[Mm]y|me|[Hh]i|[Hh]ello)\b")
 THING_BEFORE = re.compile(r"(?i)\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) $")
 PLACE_STARTS = {"san", "santa", "santo", "sao", "são", "los", "las", "fort", "lake", "port", "saint", "st", "mount"}
 INSTITUTION = re.compile(r" (?:International|Airport|University|College|Hospital|Memorial|County|School)\b")
 THING_AFTER = re.compile(
-    r" (?:Inc|Ltd|LLC|GmbH|Corp|Corporation|Company|Group|Bank|Hotel|Hospital|University|College|School|County|City|Airport"
-    r"|Airlines|Street|Avenue|Road|Pro|Max|Plus|Mini|Ultra|Edition|Series|Collection|Technologies|Systems|Center|Clinic)\b"
+    r" (?:Inc|Ltd|LLC|GmbH|Corp|Corporation|Company|Group|Bank|Hotel|Hospital|University|College|School|County|City"
+    r"|Airport|Airlines|Street|Avenue|Road|Pro|Max|Plus|Mini|Ultra|Edition|Series|Collection|Technologies|Systems"
+    r"|Center|Clinic)\b"
 )
 LISTED = re.compile(r"(?:,|,? (?:and|&|or|to)) ")
 # Over the classes of neighbouring words. I is an initial and p a particle.
 FULL_NAME = re.compile(
     r"[GFU][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GgFfU]|G[Ip]{0,3}[mnP]|[gm][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GFfU]"
-    r"|[gm][Ip]{0,2}[gn]|[fn]G|[GgmFfUPn]I{1,2}[GgmFfnUP]|I{1,2}[GFfU]|[fP]p?[FG]|fU"
+    r"|[gm][Ip]{0,2}[gn]|[fn]G|[GgmFfUPn]I{1,2}[GgmFfnUP]|I{1,2}[GFfU]|[fP]p?[FG]|fU|[UF]n(?![wmn])"
 )
 FULL_NAME_IN_CHAT = re.compile(
     r"G[Ip]{0,2}[GgFfU]{1,3}|[gU][Ip]{0,2}[GF]{1,2}|[gFU]I[GFfU]|mF|gf|F[GF]|G[Ip]?n(?![wmn])"
 )
 AFTER_CUE = re.compile(r"(?:[Ip]{0,3}[GgFfUmnP]){1,4}")
 UNSPACED_NAME = regex.compile(
-    r"(?:我叫|我的名字是|姓名[:：是] ?|名前は|氏名[:：] ?|이름은 )\K(?:\p{Han}{2,4}|\p{Katakana}{2,10}|\p{Hangul}{2,3})"
+    r"(?:我叫|我的名字是|姓名[:：是] ?|名前は|氏名[:：] ?|이름은 )"
+    r"\K(?:\p{Han}{2,4}|\p{Katakana}{2,10}|\p{Hangul}{2,3})"
     r"|(?<![\p{Han}お])(?!皆|客)\p{Han}{1,5}(?=さん|様|と申します)|\p{Han}{1,3}(?=先生|女士|小姐)"
     r"|(?<!\p{Hangul})(?!고객)\p{Hangul}{3}(?= ?[님씨]|입니다)"
 )
@@ -95,7 +101,9 @@ def _words(text: str) -> Iterator[Word]:
     for found in WORD.finditer(text):
         word, (start, end) = found[0], found.span()
         glued = GLUED.match(text, start - 1 if start else end) or (GLUED.match(text, end) and not text[end].isdigit())
-        if glued or word == "s":  # Part of className, x3abc or Maria's.
+        if (
+            glued or word == "s" or (len(word) > 2 and NO_NAME.match(text, start))
+        ):  # Part of className, x3abc or Maria's.
             kind = "s"
         else:
             kind = "I" if len(word) == 1 else "p" if word.lower() in PARTICLES else word_class(word)
@@ -125,10 +133,11 @@ def _introduced(text: str, run: list[Word], kinds: str) -> int:
     length = cued.end() if (cued := AFTER_CUE.match(kinds)) else 0
     if SURE_CUE.search(before):
         if not first.capital:
-            return length if first.kind not in "nP" else 0
+            return length if first.kind != "P" else 0
         return min(len(run), 3) if "name" in before.lower() else length or 1
     if not first.capital:
-        return int(first.kind in "Gg" and bool(CHAT_CUE.search(before)))
+        given = re.match("[Gg][GgFf]?", kinds)
+        return given.end() if given and CHAT_CUE.search(before) else 0
     if not length or first.kind == "P" or kinds[1:2] == "w" or THING_AFTER.match(text, run[length - 1].end):
         return 0
     weak_cue = re.search(r"(?i)\b(?:by|to|is|it['’]s) $", before)
@@ -180,6 +189,8 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
             (text[word.start - 1 : word.start] or " ") + text[word.start : word.end + 2],
         )
         return word.kind == "G" and bool(in_prose) and common_given_name(spelt)
+    if len(run) == 1 and word.kind in "gU" and before[-1:] in "\n" and SPEECH.match(text, word.end):
+        return True
     if len(run) == 1 and CUE_AFTER.match(text, word.end):
         return True
     titled = any(other.kind in "wnP" for other in run[place + 1 : place + 3])  # Luna Desk Lamp

@@ -62,53 +62,54 @@ def _locator(text: str) -> bool:
 
 CONTACTS = [
     Rule("email",
-         rf"(?<!{W})(?<![.+-]{W}){W}(?:{W}|[.+'-]{{1,2}}(?={W})){{0,63}}+@(?:(?:{W}|-){{1,63}}+\.){{1,6}}[a-zA-Z]{{2,24}}+",
+         rf"(?<!{W})(?<![.+-]{W}){W}(?:{W}|[.+'-]{{1,2}}(?={W})){{0,63}}+"
+         rf"@(?:(?:{W}|-){{1,63}}+\.){{1,6}}[a-zA-Z]{{2,24}}+",
          needs="@", accept=lambda value: not re.search(r"^git@|\.(?:png|jpg|svg|js|service)$", value)),
     Rule("email",
          r"(?i)(?<![\w.])[\w.]{1,64}+(?: dot \w{1,30}+){0,3}"
          r"(?: ?[\[(]at[\])] ?| @ | at (?=[\w-]{1,40}+ dot |(?:gmail|yahoo|hotmail|outlook|icloud)\.))"
          r"[\w-]{1,40}+(?:(?: ?[\[(]dot[\])] ?| dot |\.)[a-z]{2,20}+){1,3}",
-         needs=r"[\[(]at| dot | @ | at [gyhoi]\w{4,6}\."),
+         needs="[at]|(at)| dot | @ |mail.|yahoo.|outlook.|icloud."),
     Rule("phone",
          rf"{START}(?:(?:\+|00(?=[1-9]\d?\d?[ -]))(?=[1-9 (]){PHONE}"
          r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?:x\d{1,6})?|\(\d{2,5}\)[ -]?\d{3,5}[ -]?\d{3,4}"
          rf"|0[1-9]\d{{0,3}}(?:[ ./-]\d{{2,8}}){{1,4}}+(?<=[\d ./-]{{10}})|0[1-9]\d{{8,9}}){END}",
-         needs=r"\d\d", accept=lambda value: _phone(value) and len(digits(value)) > 7),
+         needs="00", accept=lambda value: _phone(value) and len(digits(value)) > 7),
     Rule("phone",
-         r"(?i)(?:\b(?:(?:tele)?phone|call(?:ed|ing|s)?|mobile|cell|tel|t[eé]l[eé](?:fon[oe]?|phone)|fax|text|sms|ring"
-         r"|reach(?:ed|able)?|contact|whatsapp|dial|answer(?:ing)?|messages?|телефон|handy|celular|móvil"
+         r"(?i)(?:\b(?:(?:tele)?phone|call(?:ed|ing|s)?|mobile|cell|landline|tel|t[eé]l[eé](?:fon[oe]?|phone)"
+         r"|fax|text|sms|ring|reach(?:ed|able)?|contact|whatsapp|dial|answer(?:ing)?|messages?|телефон|handy|celular|móvil"
          r"|(?:my|his|her|their|your|new|this|mi|meine) (?:number|número|nummer))\b|电话|電話|手机|전화)"
          rf"(?:(?!order|id\b|account|item|product)[^\d$€£#(+]){{0,30}}+{START}(?P<v>{PHONE}){END}",
-         needs=r"\d\d\D{0,2}\d\D{0,2}\d\D{0,2}\d\D{0,2}\d\D?\d", accept=_phone),
+         needs="00", accept=_phone),
     Rule("phone", rf"(?i){START}(?<!\d )(?P<v>{PHONE})[ (-]{{1,3}}(?:office|mobile|fax|home|cell|work)\b",
-         needs=r"\d[ (-]{1,3}(?:office|mobile|fax|home|cell|work)", accept=_phone),
+         needs="office|mobile|fax|home|cell|work", accept=_phone),
     Rule("postcode", rf"(?i)\b(?:zip|post(?:al)?(?= ?code))(?: ?code)?{LINK}(?P<v>{POSTCODE}){END}",
          needs="zip|post", accept=lambda value: len(value) > 2),
     Rule("ip", r"(?<![\w.])(?<![vV]ersion )(?<![a-z]/(?=\d{1,3}\.0\.))(?:\d{1,3}\.){3}\d{1,3}(?!\w|\.\d)",
-         needs=r"\.\d{1,3}\.\d", accept=_ip),
-    Rule("ip", r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)", needs=":[0-9a-f]{0,4}:", accept=_ip),
+         needs=".0.0|.00.0|.000.0", accept=_ip),
+    Rule("ip", r"(?i)(?<![\w:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{1,4}(?![\w:]|\.\d)", needs=":", accept=_ip),
     Rule("location", r"(?<![\d.])(?<!\d,)(?<!\d, )-?\d\d?\.\d{4,9}, ?-?\d{1,3}\.\d{4,9}(?!\d|, ?-?\d)",
-         needs=r"\.\d{4}", accept=lambda value: not re.search(r"(?<!\d)0\.", value)),
+         needs=".0000", accept=lambda value: not re.search(r"(?<!\d)0\.", value)),
 ]  # fmt: skip
 DOCUMENTS = [
     Rule("iban",
          r"\b(?:[A-Z]{2}\d\d(?:[ -]?[A-Z\d]{4}){2,7}(?:[ -]?\d{1,3}|[A-Z\d]{1,3})?"
          r"|[a-z]{2}\d\d(?: ?[a-z\d]{4})(?: ?\d{4}){1,6}(?: ?\d{1,3})?)\b",
-         needs=r"[a-z]\d\d", accept=_iban),
+         needs="000", accept=_iban),
     Rule("card",
          rf"{START}(?:\d{{13,19}}+|\d{{4}}([ .-])(?:\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{6}}\1\d{{4,5}}))(?!{W}|\.\d)",
-         needs=r"\d{4}", accept=_card),
+         needs="0000", accept=_card),
     Rule("card", r"(?i)\b(?:card|cc|visa|mastercard|amex)\b[^\d$\n]{0,30}+(?P<v>\d(?:[ -]?\d){11,18})(?!\d)",
          needs="card|cc|visa|amex", accept=lambda value: not re.match(r"\d{4}-\d\d-\d\d", value)),
     Rule("last_four",
          r"(?i)(?:\b(?:end(?:s|ing|ed)(?: in| with)?|last (?:4|four)(?: digits)?(?: of [a-z ]{1,30})?)"
          rf"{LINK}|[*x•]{{4}}[ -]?)(?P<v>(?!20[123]\d)\d{{4}}){END}",
-         needs=r"end|last|\*\*\*|xxx|•"),
+         needs="end|last|***|xxx|•"),
     Rule("national_id",  # US, UK, Brazil, Spain, Italy, India, Sweden, China.
          rf"{START}(?:\d{{3}}([- ])\d\d\1\d{{4}}|[A-Z]{{2}} ?\d\d ?\d\d ?\d\d ?[A-D]|\d{{3}}\.\d{{3}}\.\d{{3}}-\d\d"
          r"|(?:\d|[XYZ])\d{7}-?[A-HJ-NP-TV-Z]|[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]|[A-Z]{5}\d{4}[A-Z]"
          rf"|\d\d[01]\d[0-3]\d-\d{{4}}|\d{{6}}(?:19|20)\d\d[01]\d[0-3]\d{{4}}[\dX]){END}",
-         needs=r"\d\d"),
+         needs="00"),
     Rule("national_id",
          r"(?i)\b(?:ssn|sin|social(?: security| insurance)?|passport|licen[sc]e(?: plate)?|national (?:id|insurance)"
          rf"|tax id|steuer-?id|id card|nhs|dni|cpf|bsn|pesel|aadhaar)(?: (?:number|no\.?|id))?{LINK}"
@@ -118,43 +119,47 @@ DOCUMENTS = [
     Rule("birth_date",
          r"(?i)\b(?:birth ?(?:day|date)?s?|born|dob|d\.o\.b|bday|geboren|geburtsdatum|nacimiento|nací|née? le)\b"
          rf"[^\d\n]{{0,40}}?(?P<v>{DATE.pattern})",
-         needs=r"birth|born|dob|d\.o\.b|bday|geb|nac[ií]|né"),
+         needs="birth|born|dob|d.o.b|bday|geb|naci|nací|né"),
 ]  # fmt: skip
 IDS = [
     Rule("id",
          rf"(?i)(?<![a-z])(?P<field>{RECORDS})s?(?:,? (?:with |the )?"
          rf"(?:id|identifier|number|num|no|nr|ref|reference|code|nummer)s?\b\.?{LINK}(?:\d\. \**)?"
          r"|(?<!line)(?<!return)(?<!refund)(?<!payment)(?<!bill)(?<!purchase)(?<!card)(?:ung|nummer)?(?: is| was)?"
-         rf"[ #*\"'`(/]{{1,4}}+)(?P<v>{CODE}(?: \d{{4}}\b){{0,4}}){END}",
-         needs=r"\d", accept=an_id),
+         r"[ #*\"'`(/]{1,4}+(?:(?<=#)|(?<=order )|(?!\d{3}\b)))"
+         rf"(?P<v>{CODE}(?: \d{{4}}\b){{0,4}}){END}",
+         needs=re.sub("_[a-z]+", "", RECORDS), accept=an_id),
     Rule("id",
          r"(?i)\b(?P<field>order|account|booking|invoice|tracking|ticket)s?\b"
          r"(?:(?!item|product|sku|zip|total|amount|price|worth|balance|error|code|flight)[^\d$€£.\n{}]){1,32}?"
          rf"{START}(?P<v>[A-Z]{{0,3}}\d{{5,20}}+)(?<!000){END}",
-         needs=r"\d{5}"),
+         needs="00000"),
     Rule("id", rf"(?i:\b(?P<field>{BOOKING})s?(?: (?:id|number|code|reference|ref)s?)?{LINK})(?P<v>[A-Z]{{6}})\b",
          needs=BOOKING, accept=unusual),
+    Rule("id", rf"(?i)\bsort code{LINK}(?P<v>\d\d[ -]?\d\d[ -]?\d\d)\b", needs="sort code"),
     Rule("id", r"(?<![\w#-])(?=[A-Z]{0,5}\d)[A-Z\d]{6}(?![\w-])", needs=BOOKING, accept=_locator),
     Rule("id", r"(?<![\w&])#(?P<v>[A-Za-z]{0,4}-?\d{4,20}+)\b",
          needs="#", accept=lambda value: not re.fullmatch(r"0+|(?i:[a-f]\d{5}|[a-f]{2}\d{4})", value)),  # Colours.
     Rule("id",
          r"(?<![\w-])(?i:(?<!model )(?<!sku )(?<!item )(?<!product )(?<!flight )(?<!error )(?<!part ))"
-         rf"(?!(?:{NOT_ORDERS})-|(?!ORD|INV)[A-Z]{{2,5}}-\d\d00\b)[A-Z]{{1,5}}-\d{{4,20}}+(?:-\d{{1,10}}+){{0,3}}(?![\w-])",
-         needs=r"-\d{4}", accept=lambda value: not re.search(r"\d{4}-\d\d-\d\d$", value)),
+         rf"(?!(?:{NOT_ORDERS})-|(?!ORD|INV)[A-Z]{{2,5}}-\d\d00\b)"
+         r"[A-Z]{1,5}-\d{4,20}+(?:-\d{1,10}+){0,3}(?![\w-])",
+         needs="-0000", accept=lambda value: not re.search(r"\d{4}-\d\d-\d\d$", value)),
     Rule("id",
          r"\b(?:(?:cus|acct|pi|pm|ch|sub|usr|user|cust|ord|order|acc|txn|card|credit_card|gift_card|paypal|certificate)"
          r"[_-](?=[A-Za-z]{0,20}\d)[A-Za-z\d]{4,40}+(?!-)|1Z[A-Z\d]{16}|\d{3}-\d{7}-\d{7}|[A-Z]{2}\d{9}[A-Z]{2})\b",
-         needs=r"\d", accept=an_id),
+         needs="0", accept=an_id),
     Rule("id", r"(?i)(?<![\w:-])[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}(?![\w:-])",  # A MAC address.
-         needs=r"[:-]\w\w[:-]\w\w[:-]"),
-    Rule("username", rf"(?i)\b(?:user ?(?:name|id)|login|handle|logged in as|for user){LINK}{HANDLE}",
-         needs="user|log|handle", accept=lambda value: unusual(value) and word_class(value) != "P" and "_id" not in value),
-    Rule("username", r"(?<![\w.])[A-Za-z]{2,20}+[_.][A-Za-z]{2,20}+_?\d{2,8}+\b(?!@)", needs=r"[_.][a-z]{2,20}_?\d\d",
+         needs="0:|0-"),
+    Rule("username", rf"(?i)\b(?:user ?(?:name|id)|(?:login|handle) is|logged in as|for user){LINK}{HANDLE}",
+         needs="user|log|handle",
+         accept=lambda value: unusual(value) and word_class(value) != "P" and "_id" not in value),
+    Rule("username", r"(?<![\w.])[A-Za-z]{2,20}+[_.][A-Za-z]{2,20}+_?\d{2,8}+\b(?!@)", needs="00",
          accept=lambda value: re.match("[GgF][^ws]|U[GgFf]", "".join(map(word_class, re.split(r"[_.\d]", value)[:2])))),
     Rule("username",
          r"(?:(?<![\w/])/home/|[/\\]Users[/\\]{1,4}|linkedin\.com/in/|(?:facebook|instagram|twitter|/x)\.com/)"
          r"(?P<v>\w[\w.-]{1,62}+)",
-         needs=r"home/|users|\.com/",
+         needs="home/|users|.com/",
          accept=lambda value: unusual(value) and value not in ("ubuntu", "appuser", "jovyan", "ec2-user", "vscode")),
     Rule("username", r"(?<![^\s(])@(?P<v>[A-Za-z][\w.]{2,30}\w)(?![\w(/@])",
          needs="@", accept=lambda value: word_class(re.split(r"[_.\d]", value)[0]) in "GgF"),
@@ -183,6 +188,17 @@ VALUES = {
     ]
 }
 
+
+def _dialled(text: str) -> bool:
+    import phonenumbers
+
+    return phonenumbers.is_valid_number(phonenumbers.parse(text, "US"))
+
+
+# Catalogue numbers have ten digits too, so this one applies only where nothing speaks of goods.
+BARE_PHONE = Rule("phone", rf"{START}(?<![\w/=-])1?[2-9]\d\d[2-9]\d{{6}}{END}", needs="0" * 10, accept=_dialled)
+GOODS = re.compile(r"item|product|variant|sku|model|option|price|isbn|\bid\b")
+
 # A customer's answer has no cue of its own: the question had it. These apply once the conversation raises a topic.
 TOPICS = {
     "birth_date": re.compile(r"(?i)\bbirth|\bdob\b"),
@@ -190,8 +206,9 @@ TOPICS = {
     "id": re.compile(r"(?i)\b(?:order|account|booking|customer|member|tracking|phone|policy) (?:number|id)\b"),
 }
 ANSWERS = [
-    Rule("birth_date", DATE.pattern, needs=r"19\d\d|200\d", accept=lambda value: re.search(r"\b(?:19\d\d|200\d)\b", value)),
-    Rule("postcode", rf"{START}\d{{5}}(?<!000){END}", needs=r"\A(?=.{0,160}\Z)"),
-    Rule("id", rf"{START}[A-Za-z]{{0,3}}-?\d{{5,20}}+(?<!000){END}",
-         needs=r"\A(?!.{0,80}(?:item|product|sku|error))(?=.{0,80}\Z)"),
+    Rule("birth_date", DATE.pattern, needs="0000", accept=lambda value: re.search(r"\b(?:19\d\d|200\d)\b", value)),
+    Rule("postcode", rf"\A.{{0,150}}?{START}(?P<v>\d{{5}})(?<!000){END}(?!.{{150}})", needs="00000"),
+    Rule("id",
+         rf"\A(?!.{{80}})(?:(?!item|product|sku|error).)*?{START}(?P<v>[A-Za-z]{{0,3}}-?\d{{5,20}}+)(?<!000){END}",
+         needs="00000"),
 ]  # fmt: skip

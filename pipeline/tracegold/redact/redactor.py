@@ -8,7 +8,7 @@ from tracegold.config import Config
 from tracegold.redact.find import SAID, Finder, named_like_a_person
 from tracegold.redact.known import Hit, Known, Value, certain
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.spelling import TOKEN, Span, View
+from tracegold.redact.spelling import TOKEN, Span, View, flat
 from tracegold.redact.stand_ins import Inventor, load_key
 from tracegold.redact.substitutes import MASK, Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
@@ -74,7 +74,7 @@ class Redactor:
         ]
 
     def provenance(self, value: Any) -> dict[str, list[str]]:
-        """The stand-ins and kept values in `value`. Merged into its `source`, they let the check pass without the key."""
+        """The stand-ins and kept values in `value`. In its `source`, they let the check pass without the key."""
         present: dict[str, set[str]] = {"stand_ins": set(), "kept": set()}
 
         def note(item: Any, _place: Place) -> Any:
@@ -107,7 +107,8 @@ class Redactor:
         if len(real.split()) == len(fixture.split()) > 1 and real.replace(" ", "").isalpha():  # A full name.
             pairs += zip(real.split(), fixture.split(), strict=True)
         for old, new in pairs:
-            self._known.add(Value("mapped", old, stand_in=new))
+            if flat(old) != flat(new):
+                self._known.add(Value("mapped", old, stand_in=new))
             self._fixtures.add(new)
 
     def _add(self, value: Value) -> Value:
@@ -167,6 +168,8 @@ class Redactor:
             return []
         known = list(self._known.hits(text))
         hits = certain(text, [hit for hit in known if not hit.value.stays], product=place.kind == "product")
+        if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
+            hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]
         if isinstance(item, int | float):
             hits = [hit for hit in hits if hit.end - hit.start == len(text) > (2 if place.kind else 4)]
         hits += [hit for hit in self._found.get(_key(item, text, place), ()) if not hit.value.stays]

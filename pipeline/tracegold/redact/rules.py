@@ -18,9 +18,15 @@ LINK = (
     r"""(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which|es|ist|est"""
     r"|lautet)\b){0,12}+"
 )
+ZEROS = str.maketrans("123456789", "0" * 9)
 PLACEHOLDER = re.compile(
     r"(?i)\W*+(?:x+|redacted|scrubbed|none|null|nil|true|false|undefined|n/a)?\W*+|\$[A-Z_]+|(?:<|\$?\{|\[).*[>}\]]"
 )
+
+
+def outline(text: str) -> str:
+    """The text in lower case, with 0 for each digit."""
+    return text.lower().translate(ZEROS) if text.isascii() else re.sub(r"\d", "0", text.lower())
 
 
 def digits(text: str) -> str:
@@ -39,11 +45,11 @@ class Rule:
     def __init__(self, kind: str, pattern: str, *, needs: str = "", accept: Callable[[str], object] = bool) -> None:
         self.kind = kind
         self.pattern = pattern
-        self.needs = needs  # A quick test of the lower-cased text, which spares most texts most rules.
+        self.needs = needs.split("|")  # One of these is in the text's outline, or the rule need not run.
         self.accept = accept
 
-    def find(self, text: str, lowered: str) -> Iterator[Span]:
-        if re.search(self.needs, lowered):
+    def find(self, text: str, outlined: str) -> Iterator[Span]:
+        if any(map(outlined.__contains__, self.needs)):
             for found in re.finditer(self.pattern, text):
                 yield from self._span(found, None)
 

@@ -21,17 +21,19 @@ from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
 KEY_BYTES = 32
 # Made-up names, so that a stand-in is hardly ever the name of somebody else in the same trace.
 GIVEN = (
-    "Al Bel Cal Cor Dal Del El Fen Gal Hal Il Jor Kel Lor Mar Nel Or Per Ros Sel Tal Tor Val Wil".split(),  # noqa: SIM905
-    "anor aric avin enna erin essa ian ienne ira ivan olin orin ova wen wyn".split(),  # noqa: SIM905
+    "Al Bel Cal Cor Dal Del El Fen Gal Hal Il Jor Kel Lor Mar Nel Or Per Ros Sel Tal Tor Val Wil",
+    "anor aric avin enna erin essa ian ienne ira ivan olin orin ova wen wyn",
 )
 FAMILY = (
-    "Alder Ash Birch Brack Clay Dun Elm Fair Fern Glen Hart Haw Kings Lark Marl Nor Pen Rook Stan Thorn Whit".split(),  # noqa: SIM905
-    "bourne brook combe cott croft dale fold gate holt hurst leigh mere ridge shaw stead wick worth".split(),  # noqa: SIM905
+    "Alder Ash Birch Brack Clay Dun Elm Fair Fern Glen Hart Haw Kings Lark Marl Nor Pen Rook Stan Thorn Whit",
+    "bourne brook combe cott croft dale fold gate holt hurst leigh mere ridge shaw stead wick worth",
 )
 TEST_CARDS = {"3": "378282", "5": "555555", "6": "601111"}  # Prefixes of the networks' test numbers.
 TEST_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]  # RFC 5737
-STREET_WORDS = re.compile(r"(?i)(?:street|st|avenue|ave|road|rd|drive|dr|lane|ln|boulevard|blvd|way|court|place|apt|apartment"
-    r"|suite|ste|unit|flat|floor|box|p|o|po|rue|calle|via|rua|avenida|[a-z]{1,2})")  # fmt: skip
+STREET_WORDS = re.compile(
+    r"(?i)street|avenue|ave|road|drive|lane|boulevard|blvd|way|court|place|terrace|gardens|close|loop|apt|apartment"
+    r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|[a-z]{1,2}"
+)
 
 
 def load_key(root: Path) -> bytes:
@@ -72,12 +74,12 @@ class Inventor:
 
     def name(self, word: str, attempt: int = 0) -> str:
         random = self._random(word, attempt)
-        starts, endings = GIVEN if word_class(word) in "Ggm" else FAMILY
+        starts, endings = map(str.split, GIVEN if word_class(word) in "Ggm" else FAMILY)
         middle = "".join(random.choice("aeio") + random.choice("lmnrst") for _ in range(attempt // 3))
         return random.choice(starts) + middle + random.choice(endings)
 
     def birthday(self, day: date, attempt: int) -> date:
-        """A little earlier, so that an adult stays an adult; and after the 12th, so that no order of parts misreads it."""
+        """A little earlier, so that an adult stays one; and after the 12th, so that it has one reading."""
         made = day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
         return made - timedelta(15 if made.day <= 12 else 0)
 

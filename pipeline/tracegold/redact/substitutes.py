@@ -22,7 +22,7 @@ def other_forms(value: Value) -> list[str]:
 
 def _forms(kind: str, text: str, original: str) -> list[str]:
     if kind == "birth_date":
-        return dates.spellings(found[0]) if (found := dates.readings(text)) else []
+        return dates.spellings(found[0])[:-2] if (found := dates.readings(text)) else []
     if kind == "phone":
         number = digits(text)
         return [number[-size:] for size in (10, 9) if len(digits(original)) > size]
@@ -133,7 +133,7 @@ class Substitutes:
                 )
         # Letters and digits in turn are a random code, in which no part means anything.
         if re.search(r"\d[\W_]*+[^\W\d]", text) or (text.isalpha() and text.isupper()):
-            prefix = found[0] if (found := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)) else ""
+            prefix = start[0] if (start := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)) else ""
             prefix = prefix if flat(prefix) not in self._known.values and word_class(flat(prefix)) not in "GgF" else ""
             return prefix + inventor.scramble(text[len(prefix) :], attempt)
         return self._handle(text, inventor, attempt, words=True)
@@ -153,7 +153,7 @@ class Substitutes:
             if (
                 words
                 and numbered
-                and (word_class(part) in "wsnP" or (len(part) < 4 and word_class(part) != "G") or part.isupper())
+                and (word_class(part) in "wsnP" or (len(part) < 5 and word_class(part) not in "GF") or part.isupper())
             ):
                 return part
             return recase(inventor.name(part, attempt), part) if len(part) > 1 else inventor.scramble(part, attempt)

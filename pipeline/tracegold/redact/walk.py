@@ -60,8 +60,8 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
         return [walk(item, visit, place, depth + 1) for item in value]
     if isinstance(value, str) and (inner := _embedded(value)) is not None:
         return _rewritten(value, inner, walk(inner, visit, place, depth + 1))
-    if place.kind == "structure" and isinstance(value, str) and IDENTIFIER.fullmatch(value):
-        return value
+    if place.kind == "structure" and not (isinstance(value, str) and IDENTIFIER.fullmatch(value)):
+        place = Place(place.path)
     return value if value is None or isinstance(value, bool) else visit(value, place)
 
 
