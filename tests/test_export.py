@@ -361,6 +361,7 @@ LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
         LINES.encode("utf-16"),
         LINES + "\ufeff" + LINES,
         "".join(json.dumps(row) + "\n" for row in ROWS[::2] + ROWS[1::2]),
+        LINES.replace("\n", ",\n"),
         json.dumps(ROWS),
         json.dumps(ROWS, indent=2),
         "[" + ",\n".join(map(json.dumps, ROWS)) + "]",
@@ -368,7 +369,7 @@ LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
         json.dumps({"data": ROWS[:2]}, indent=1) + "\n" + json.dumps({"data": ROWS[2:]}, indent=1),
         json.dumps([{"data": ROWS[:2]}, {"data": ROWS[2:]}]),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_files_as_people_save_them(project, content):
     project("export", "--from", project.write("clean.jsonl", LINES), code=0)

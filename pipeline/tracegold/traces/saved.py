@@ -21,7 +21,7 @@ MAX_WARNINGS = 5
 WRAPPERS = ("data", "body", "observations")  # A page, a recorded response, a list under a name.
 MAX_WRAPPING = 6
 TOO_LARGE = f"larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Write one observation a line."
-VALUE = re.compile(r"[^\s\ufeff]")
+VALUE = re.compile(r"[^\s,\ufeff]")
 DECODER = json.JSONDecoder(parse_constant=str)
 
 
@@ -46,6 +46,11 @@ def _parsed(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:
         yield f"{name}:{line}", value
 
 
+def _opens_document(line: str) -> bool:
+    """Whether a file's first line is the start of one long value, rather than a whole one."""
+    return line.rstrip().endswith(("{", "[", ",")) and isinstance(next(_parsed(line, "", 1), ("", None))[1], Unreadable)
+
+
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
     """Each JSON value in a file, with its place. JSON Lines are streamed, so their size does not matter."""
     name, number, opening = files.shown(path), 1, True
@@ -53,8 +58,7 @@ def _values(path: Path) -> Iterator[tuple[str, Any]]:
         file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]), errors="surrogateescape")
         try:
             for number, line in enumerate(iter(lambda: file.readline(files.MAX_FILE_BYTES), ""), 1):
-                # A line of JSON Lines never ends so; the first line of a longer document does.
-                if opening and line.rstrip()[-1:] in ("{", "[", ","):
+                if opening and _opens_document(line):
                     line += file.read(files.MAX_FILE_BYTES)
                 opening = opening and not line.strip()
                 if not line.isascii() and (bad := jsontext.SURROGATE.search(line)):

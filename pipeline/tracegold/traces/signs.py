@@ -11,14 +11,16 @@ from tracegold.terminal import one_line
 
 SAME_CALLS = 3  # This many identical calls are a loop,
 MANY_CALLS = 10  # and so are this many calls of one tool.
+
+# Searched for in lower case, near the start of an answer. English only.
 REFUSAL = re.compile(
     r"\b(?:i|we)(?: a[mr]e?|'m|'re| was| were)? ?(?:cannot|can't|can not|won't|will not|unable to|not able to|"
     r"not allowed to|not permitted to|must decline|have to decline|do not know|don't know|don't have access|"
     r"do not have access)\b(?! wait| thank)|\bunable to (?:help|assist)|\bas an ai\b"
 )
-WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
 # Ids, amounts, addresses and masks differ between customers, and between a trace and its redacted case.
 PARTICULAR = re.compile(r"(?<![!-~])[!-/:-?A-~]*+(?:[0-9@]|(?<=/)\w)[!-~]*")
+WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 NAMED = re.compile(r"(?<=[\w,;] )[A-ZÀ-ÞА-Я][^\W\d_A-Z]+")
 FILLER_WORDS = (
