@@ -1,0 +1,62 @@
+# Copy this to .github/workflows/evals.yml, then set in the repository's settings:
+#   the variable TRACEGOLD_SOURCE  where tracegold is: git+https://HOST/OWNER/tracegold@COMMIT, or a path like ./vendor/tracegold
+#   the secret ANTHROPIC_API_KEY   for cases with a rubric
+# tracegold.toml needs `[agent] start` or `python`, so that the agent under test is this commit's.
+name: evals
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+concurrency:
+  group: evals-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  smoke:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+
+      - name: Install tracegold, apart from the agent's packages
+        env:
+          SOURCE: ${{ vars.TRACEGOLD_SOURCE }}
+        run: |
+          python -m venv "$RUNNER_TEMP/tracegold"
+          "$RUNNER_TEMP/tracegold/bin/pip" install "${SOURCE:?set the repository variable TRACEGOLD_SOURCE}"
+          mkdir "$RUNNER_TEMP/bin"
+          ln -s "$RUNNER_TEMP/tracegold/bin/tracegold" "$RUNNER_TEMP/bin/"
+          echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
+
+      - name: Install the agent
+        run: pip install -r requirements.txt # Change this to suit your project.
+
+      - name: Check the golden set
+        run: |
+          tracegold lint
+          tracegold redact --check
+
+      - name: Run the smoke set
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        # A fork's pull request gets no secrets. Its rubric cases then exit 2; add --no-judge for the free checks alone.
+        run: tracegold run --set smoke --max-cost 1 --junit "$RUNNER_TEMP/smoke.xml"
+
+      # Never upload evals/results.db or the HTML report: they hold the answers as they came.
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: smoke-junit
+          path: ${{ runner.temp }}/smoke.xml
+          if-no-files-found: ignore

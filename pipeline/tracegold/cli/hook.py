@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+from tracegold.cli import options
+from tracegold.errors import Problem
+from tracegold.terminal import note
+
+
+@click.command("hook")
+@click.argument("remote", required=False)
+@click.option("--project", type=Path, metavar="DIR", help="The project's folder, from the top of the repository.")
+@options.no_judge
+def command(remote: str | None, project: Path | None, judge: bool | None) -> None:
+    """Check a push: what the pre-push hook runs.
+
+    Looks for personal data in every outgoing commit, then runs the smoke set. With REMOTE it reads git's list of refs
+    from standard input; without, it checks the commits of HEAD that no remote has.
+
+    \b
+    Example:
+      tracegold hook
+    """
+    import os
+    import sys
+
+    from tracegold import config, files
+    from tracegold.ops import hook
+
+    lines = [] if remote is None or sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()).split("\n")
+    try:
+        push = hook.read_push(remote, lines)
+        root = (push.top / project if project else files.find_root()).resolve()
+        if not root.is_relative_to(push.top):
+            raise Problem(f"the project {root} is outside this repository. Pass --project.")
+        code = hook.check(push, config.load(root), judge=judge is None) if push.refs else 0
+    except Problem as problem:
+        note(f"tracegold: {problem}", "red")
+        code = problem.code
+    if code:
+        note("The push is blocked. To push without these checks: git push --no-verify")
+    raise click.exceptions.Exit(code)

@@ -1,0 +1,88 @@
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tracegold.cli import options
+from tracegold.errors import Problem
+from tracegold.terminal import note, say
+
+
+@click.group("install")
+def command() -> None:
+    """Set up the nightly timer or the pre-push hook.
+
+    \b
+    Example:
+      tracegold install systemd --user
+    """
+
+
+@command.command("systemd")
+@click.option("--run-as", metavar="USER", help="Write system units, run by this user.  [default: the checkout's owner]")
+@click.option("--user", "own", is_flag=True, help="Write units for your own service manager; needs no root.")
+@click.option(
+    "--output", type=click.Path(file_okay=False, path_type=Path), help="Write here.  [default: systemd's own folder]"
+)
+@click.option("--at", type=click.DateTime(["%H:%M"]), metavar="HH:MM", default="03:00", help="Local time of the run.")
+@click.option("--name", default="tracegold-nightly", help="The units' name, for a second project on one machine.")
+@click.option("--env-file", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="Holds the keys.")
+def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, **more: Any) -> None:
+    """Write the nightly service and timer for this checkout.
+
+    Prints the commands that enable them, and runs none. Run it again after moving the checkout or tracegold, or
+    changing [nightly] wait.
+
+    \b
+    Example:
+      sudo tracegold install systemd --run-as tracegold
+    """
+    from tracegold import config
+    from tracegold.ops.units import Units, service_user
+
+    if own and run_as:
+        raise Problem("--user units run as you. Pass either --user or --run-as.")
+    settings = config.load()
+    units = Units(settings, None if own else service_user(settings.root, run_as), at=f"{at:%H:%M}", **more)
+    folder = output or units.home
+    for path in units.write(folder):
+        say(f"wrote {path}")
+    for obstacle in units.obstacles():
+        note(f"warning: {obstacle}", "yellow")
+    say(f"\nPut the keys in {units.secrets} (mode 600, one NAME=value a line). Then enable the timer:")
+    for step in units.next_steps(folder):
+        say(f"  {step}")
+    scope, name = " --user" * own, units.name
+    say(f"\nRun a night now with `systemctl{scope} start {name}`; read it with `journalctl{scope} -u {name}`.")
+
+
+@command.command("hook")
+@options.no_judge
+@click.option("--remove", is_flag=True, help="Take the checks out, and leave any other hook as it was.")
+def hook(judge: bool | None, remove: bool) -> None:
+    """Check each push for leaks, and run the smoke set.
+
+    Adds to git's pre-push hook. One that is already there goes on running, after these checks.
+
+    \b
+    Example:
+      tracegold install hook
+    """
+    from tracegold import config, files
+    from tracegold.ops.hookfile import HookFile
+    from tracegold.running import plan
+
+    file = HookFile(files.find_root())
+    if remove:
+        say(f"removed from {files.shown(file.path)}" if file.remove() else "the hook is not installed")
+        return
+    settings = config.load()
+    shared = file.install(*["--no-judge"] * (judge is False))
+    say(f"installed in {files.shown(file.path)}" + "; the hook that was there runs after it" * shared)
+    if settings.agent.url and not settings.agent.start:
+        note("warning: without [agent] start, the smoke set tests whatever is running, not your push.", "yellow")
+    try:
+        plan.select(settings, [settings.hook.set])
+    except Problem as problem:
+        note(f"warning: pushes are blocked until the smoke set can run: {problem}", "yellow")
