@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import click
+
+from tracegold import clock
+from tracegold.cli import options
+
+
+@click.command("nightly")
+@click.option(
+    "--wait", type=clock.duration, metavar="DURATION", help="Stop polling for batches.  [default: [nightly] wait, 2h]"
+)
+@options.max_cost
+@options.db
+def command(wait: float | None, max_cost: float | None, db_path: Path | None) -> None:
+    """What the timer runs: update, export, run and report.
+
+    First settles what earlier nights left open, and last tells the webhook and pings the heartbeat. A step that fails
+    does not stop the others, and shows in the exit code.
+
+    \b
+    Example:
+      tracegold nightly
+    """
+    from tracegold import files, tasks
+    from tracegold.ops.nightly import Night
+
+    raise click.exceptions.Exit(tasks.run(Night(files.find_root(), db_path, wait, max_cost).go()))

@@ -1,0 +1,260 @@
+"""Trying everything that a night needs. It spends nothing, and goes on after each fault."""
+
+import asyncio
+import os
+import re
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from tracegold import agents, clock, config, db, files, git
+from tracegold.cases import files as case_files
+from tracegold.cases.model import Case
+from tracegold.config import Model, env
+from tracegold.errors import INCOMPLETE, OK, CallFailed, Problem, Refused, Unavailable
+from tracegold.grading import judges, prices
+from tracegold.ops import notify
+from tracegold.ops.salvage import salvage
+from tracegold.ops.update import unattended
+from tracegold.running import plan
+from tracegold.terminal import count, one_line
+
+SECONDS = 30  # For each service to answer.
+LEAST_FREE_BYTES = 200 * 2**20
+State = Literal["ok", "skip", "warn", "fail"]
+Found = tuple[State, str]
+
+
+class Finding(NamedTuple):
+    check: str
+    status: State
+    detail: str
+    code: int = OK
+
+
+class Doctor:
+    def __init__(self, root: Path, db_path: Path | None, ask: str | None, send: bool) -> None:
+        """`ask` is the id of a case to send the agent, or "" for the first. With `send`, notices really go out."""
+        self.root, self.db_path, self.ask, self.send = root, db_path or root / files.RESULTS, ask, send
+        self.config, self.sound = config.Config(), False
+        self.cases: list[Case] | None = None
+
+    async def examine(self) -> AsyncIterator[Finding]:
+        yield await self._try("config", self.read_config)
+        models = self.config.judge.rungs | {"second_opinion": self.config.judge.second_opinion}
+        checks: dict[str, Callable[[], Awaitable[Found]]] = {
+            "cases": self.read_cases,
+            "leaks": self.leaks,
+            "checks": self.own_checks,
+            "git": self.repository,
+            "update": self.update,
+            "history": self.history,
+            "langfuse": self.langfuse,
+            "agent": self.agent,
+            **{f"judge {name}": partial(self.judge, name, model) for name, model in models.items() if model},
+            **({} if self.config.judge.rungs else {"judge": self.no_judge}),
+            **{name: partial(self.notice, name) for name in ("webhook", "heartbeat")},
+        }
+        for name, check in checks.items():
+            yield await self._try(name, check)
+
+    async def _try(self, name: str, check: Callable[[], Awaitable[Found]]) -> Finding:
+        try:
+            status, detail = await check()
+            return Finding(name, status, self.config.scrub(detail))
+        except Problem as problem:
+            detail, code = str(problem), problem.code
+        except TimeoutError:
+            detail, code = "no reply in time. Check the address and the network.", INCOMPLETE
+        except OSError as error:
+            detail, code = f"{error.filename}: {error.strerror}. Check its owner and permissions.", Problem.code
+        except CallFailed as error:
+            detail, code = f"{error}. Check the address, and the service's own log.", INCOMPLETE
+        return Finding(name, "fail", self.config.scrub(detail), code)
+
+    async def read_config(self) -> Found:
+        try:
+            self.config, self.sound = config.load(self.root), True
+        finally:
+            self.config = self.config if self.sound else salvage(self.root)
+        if not (path := self.root / files.CONFIG).exists():
+            return "ok", f"no {files.CONFIG}, so the environment alone counts. `tracegold init` writes one."
+        return "ok", str(path)
+
+    async def read_cases(self) -> Found:
+        self.cases = case_files.load(self.config)
+        judged = sum(bool(case.criteria) for case in self.cases)
+        smoke = sum(self.config.hook.set in case.tags for case in self.cases)
+        return "ok", f"{len(self.cases):,} valid, {judged:,} with a rubric, {smoke:,} in the smoke set"
+
+    async def leaks(self) -> Found:
+        from tracegold.redact import leaks
+
+        if self.cases is None:
+            return "skip", "needs valid cases"
+        paths = filter(Path.exists, [*case_files.case_files(self.config), self.root / files.LABELS])
+        entries = [entry for path in paths for entry in case_files.entries(files.read_text(path), files.shown(path))]
+        if places := [place for place, record in entries if leaks(record, self.config)]:
+            raise Refused(
+                f"personal data or secrets in {count(len(places), 'record')}, first at {places[0]}. "
+                "`tracegold redact --check` lists them."
+            )
+        return "ok", f"none in {count(len(entries), 'record')}"
+
+    async def own_checks(self) -> Found:
+        from tracegold.cases.custom import open_checks
+
+        if not self.config.checks:
+            return "skip", "none under [checks]"
+        async with open_checks(self.config, self.config.checks):
+            return "ok", f"{count(len(self.config.checks), 'function')} loaded"
+
+    async def repository(self) -> Found:
+        root, unknown = self.root, "so a run's commit is unknown unless the agent reports git_sha"
+        if not shutil.which("git"):
+            return "warn", f"git is not installed, {unknown}. Install it."
+        if not (head := git.head(root)):
+            top = git.git(root, "-c", "safe.directory=*", "rev-parse", "--show-toplevel")
+            if top and not git.git(root, "rev-parse", "--git-dir"):
+                remedy = f"git config --global --add safe.directory {shlex.quote(top)}"
+                return (
+                    "warn",
+                    f"another user owns the repository, {unknown}. The systemd unit allows it; here: {remedy}",
+                )
+            return "warn", f"no {'commit' if top else 'repository'} here, {unknown}. Make one with git."
+        if tracked := git.git(root, "ls-files", "--", ".env", ".tracegold", f"{files.RESULTS}*", files.REPORT):
+            name = tracked.split("\n")[0]
+            raise Refused(f"git tracks {name}, which holds keys or customers' text. Run: git rm --cached {name}")
+        if git.is_dirty(root):
+            return "warn", f"at {head:.7} with uncommitted changes, so runs are marked dirty. Commit or ignore them."
+        return "ok", f"at {head:.7}, clean"
+
+    async def update(self) -> Found:
+        """The command itself would change the checkout, so a plain pull is tried by asking the remote."""
+        if not (command := self.config.nightly.update):
+            return "skip", "no [nightly] update, so new cases do not arrive by themselves"
+        if not re.match(r"\s*git pull( +--?[\w-]+)* *($|&&|;)", command):
+            return "skip", "not run, since it would change the checkout"
+        if not git.git(self.root, "rev-parse", "--abbrev-ref", "@{upstream}"):
+            raise Problem("git has no upstream branch to pull from here. Set one with `git branch -u origin/BRANCH`.")
+        try:
+            await unattended(self.config, "git ls-remote --quiet >/dev/null", SECONDS)
+        except Unavailable as error:
+            raise Unavailable(f"git cannot read the remote without a prompt. With `git ls-remote`, {error}") from None
+        return "ok", "git can read the remote without a prompt"
+
+    async def history(self) -> Found:
+        for path in (self.db_path, self.db_path.parent, self.root / ".tracegold"):
+            nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+            if not os.access(nearest, os.R_OK | os.W_OK):
+                raise Problem(f"this user cannot write to {nearest}. Make it theirs with chown.")
+        detail = "none yet"
+        if self.db_path.exists():
+            with db.connect(self.db_path) as history:
+                if (verdict := db.value(history, "PRAGMA quick_check")) != "ok":
+                    raise Problem(f"{files.shown(self.db_path)} is damaged ({one_line(verdict)}). Restore a backup.")
+                total, closed, last = history.execute(
+                    "SELECT count(*), count(closed_at), max(ran_at) FROM runs"
+                ).fetchone()
+            detail = f"{count(total, 'run')}, {total - closed} open" + (f", the last on {last:.10}" if last else "")
+        if (free := shutil.disk_usage(self.root).free) < LEAST_FREE_BYTES:
+            return "warn", f"{detail}; only {free >> 20} MiB of disk are free. Free some space."
+        return "ok", f"{files.shown(self.db_path)}: {detail}"
+
+    async def langfuse(self) -> Found:
+        from tracegold.traces import api
+
+        settings = self.config
+        needed = settings.nightly.export or settings.agent.tool_calls == "langfuse"
+        if not (needed or settings.langfuse.base_url or env("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY")):
+            return "skip", "not set up. `export` needs LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."
+        async with asyncio.timeout(SECONDS):
+            return "ok", await api.check(settings)
+
+    async def agent(self) -> Found:
+        name = agents.describe(self.config)
+        if self.ask is None:
+            await agents.probe(self.config)
+            return "ok", f"{name} is there; no case was sent (--ask sends one)"
+        if not (self.sound and self.cases):
+            raise Problem("no case was sent: --ask needs a valid config and cases. Mend those first.")
+        case = plan.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
+        async with agents.open_agent(self.config, "doctor") as agent:
+            await agent.reset()
+            answer = await agent.ask(case)
+        if answer.error:
+            raise Unavailable(f"{name} on {case.id}: {answer.error}. Check [agent], and the agent's own log.")
+        detail = f"{name} answered {case.id} in {answer.seconds:.1f} s, as model {one_line(answer.model or 'unknown')}"
+        if answer.tool_calls is None:
+            return (
+                "warn",
+                f"{detail}, without tool_calls, so `must_call` fails. Report them, or set [agent] tool_calls.",
+            )
+        return "ok", f"{detail}, with {count(len(answer.tool_calls), 'tool call')}"
+
+    async def no_judge(self) -> Found:
+        if any(case.criteria for case in self.cases or []):
+            judges.require(self.config)
+        return "skip", "none, and no case needs one"
+
+    async def judge(self, rung: str, model: Model) -> Found:
+        if variable := judges.missing_key(model):
+            if rung == "second_opinion":
+                return "warn", f"{model.model} needs {variable} before `judge audit` can ask it."
+            if not any(case.criteria for case in self.cases or []):
+                return "skip", f"{variable} is not set, and no valid case has a rubric"
+        async with asyncio.timeout(SECONDS), AsyncExitStack() as stack:
+            judge = await judges.open_judge(model, self.config, stack)
+            if isinstance(judge, judges.HostedJudge):
+                found = await _lifecycle(judge, rung)
+            else:
+                found = "ok", " ".join(f"{value:.40}" for value in judge.identity.values() if value) + " is served"
+        if self.config.judge.max_cost is not None and prices.cost(judge.settings, prices.Tokens(1, 1)) is None:
+            raise Problem(
+                f"{model.model} has no known price, so max_cost cannot hold. Give input_price and output_price."
+            )
+        return found
+
+    async def notice(self, name: str) -> Found:
+        settings = self.config.notify
+        if not getattr(settings, name):
+            return "skip", f"no [notify] {name}"
+        notify.address(settings, name)
+        if not self.send:
+            return "ok", "set; nothing was sent (--notify tries it)"
+        if name == "webhook":
+            await notify.post(settings, f"tracegold, {notify.inert(self.root.name)}: a test from `tracegold doctor`")
+        else:
+            await notify.ping(settings)
+        return "ok", "delivered"
+
+
+async def _lifecycle(judge: judges.HostedJudge, rung: str) -> Found:
+    """Asking the Models API is free, and tries the key too."""
+    api, name = await judge.api(), judge.settings.model
+    from tracegold.grading.claude import Rejected
+
+    remedy = f"Name another under [judge] {rung}, then run `tracegold judge calibrate`."
+    try:
+        info = await api.call(lambda: api.client.models.retrieve(name))
+    except Rejected as error:
+        if error.status == 404:
+            raise Problem(f"the API knows no model {name}. {remedy}") from None
+        raise
+    if not getattr(info, "id", None):
+        raise Unavailable("the reply is not from the Models API. Check ANTHROPIC_BASE_URL.")
+    lifecycle, retires = getattr(info, "lifecycle", None), getattr(info, "retires_at", None)
+    if lifecycle == "retired":
+        raise Problem(f"{name} is retired, and answers no request. {remedy}")
+    if isinstance(retires, datetime):
+        days = (clock.parse(retires.isoformat()) - datetime.now(UTC)).days
+        when = f"in {count(days, 'day')}" if days >= 0 else "which is past"
+        return "warn", f"{name} is due to retire on {retires:%Y-%m-%d}, {when}. {remedy}"
+    if lifecycle == "deprecated":
+        return "warn", f"{name} is deprecated, and will retire on a date not yet set. {remedy}"
+    return "ok", f"{name}: key accepted, {'no retirement is planned' if lifecycle else 'lifecycle not stated'}"
