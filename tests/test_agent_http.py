@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from fakes.agent import FakeAgent, ask, ask_all, calls, case
 from fakes.server import RESET, Response, dead_url
-from tracegold import agents, net
-from tracegold.agents import endpoint, template
+from tracegold import agents, endpoint, net
+from tracegold.agents import template
 from tracegold.config import Config
 from tracegold.errors import Postponed, Problem, Unavailable
 from tracegold.records import EVAL_TRACE_PREFIX

@@ -281,3 +281,16 @@ def test_a_terminal_gets_a_progress_bar(project, agent):
             drawn += os.read(ours, 4096)
     os.close(ours)
     assert process.returncode == 0
+
+
+def test_a_short_lived_token_is_renewed_and_scrubbed(project, agent):
+    project.write("token.sh", "echo noise >&2; echo >> calls; echo secret-$(wc -l < calls | tr -d ' ')")
+    headers = 'headers = { Authorization = "Bearer {token}" }'
+    project.config(f'[agent]\ntoken = "sh token.sh"\ntoken_lifetime = 0.000001\n{headers}')
+    project.cases({"id": "a", "input": "x", "must_include": "secret"})
+    agent.reply = lambda _: {"output": agent.requests[-1].headers["authorization"]}
+    project("run", "--repeat", 2, code=0)
+    assert [request.headers["authorization"] for request in agent.requests] == ["Bearer secret-2", "Bearer secret-3"]
+    assert project.sql("SELECT DISTINCT output FROM answers") == [('"Bearer [scrubbed]"',)]
+    project.config(f"[agent]\n{headers}")
+    assert "go together" in project("run", code=2).stderr

@@ -81,6 +81,8 @@ class Agent(Authored):
     start_timeout: Seconds = Field(60, description="Seconds for `start` to begin listening, and for `reset` to end.")
     reset: str | None = Field(None, description="Shell command run before each round of attempts.")
     headers: dict[str, str] = Field({}, description="Request headers. `${NAME}` reads the environment.")
+    token: str | None = Field(None, description="Shell command that prints a short-lived `{token}` for the headers.")
+    token_lifetime: Seconds = Field(240, description="Seconds after which `token` is run again.")
     body: dict[str, Any] | None = Field(None, description="Request template: `{input}`, `{messages}`, `{session}`.")
     output: JmesPath | None = Field(None, description="JMESPath to the answer in the reply.")
     tool_calls: JmesPath | None = Field(
@@ -228,6 +230,11 @@ class Config(Authored):
         for url in (self.agent.url, self.agent.base_url, self.langfuse.base_url):
             found.add(unquote(urlsplit(url or "").password or ""))
         return sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
+
+    def hide(self, secret: str) -> None:
+        """Scrub this too from now on."""
+        if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
+            self._secrets.insert(0, secret)
 
     def scrub(self, value: Any) -> Any:
         """A JSON value without any of our keys or header values."""

@@ -1,6 +1,7 @@
 """HTTP as every stage needs it: bounded in size, in time and in patience."""
 
 import asyncio
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -11,10 +12,12 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from tracegold import jsontext, terminal
 from tracegold.errors import CallFailed, Postponed
 
 MAX_REPLY_BYTES = 8 * 2**20
 LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
+HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
@@ -52,6 +55,20 @@ async def bounded(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) ->
 
 async def read(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> bytes:
     return b"".join([chunk async for chunk in bounded(chunks, limit)])
+
+
+def complaint(value: Any) -> str:
+    """What an error body says, in any of the usual spellings, on one short line.
+
+    Scrub the value first: a key that was cut short would no longer be found.
+    """
+    while isinstance(value, dict):
+        said = [value[key] for key in ("error", "message", "detail") if isinstance(value.get(key), str | dict | list)]
+        if not any(said):
+            break
+        value = next(filter(None, said))
+    text = jsontext.as_text(value)
+    return "an HTML page" if HTML.match(text) else terminal.one_line(text)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

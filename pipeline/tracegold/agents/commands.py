@@ -1,6 +1,7 @@
-"""The `start` and `reset` commands."""
+"""The `start`, `reset` and `token` commands."""
 
 import asyncio
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
@@ -46,15 +47,30 @@ async def started(config: Config, command: str, url: str) -> AsyncIterator[None]
 
 
 async def reset(config: Config, command: str) -> None:
-    job = Job(["/bin/sh", "-c", command], config.root)
+    await _complete(config, "agent.reset", command)
+
+
+async def token(config: Config, command: str) -> str:
+    with tempfile.TemporaryFile() as printed:
+        await _complete(config, "agent.token", command, stdout=printed.fileno())
+        printed.seek(0)
+        words = printed.read(2**16).decode(errors="replace").split()
+    if len(words) != 1 or not (words[0].isascii() and words[0].isprintable()):
+        raise Unavailable("agent.token printed something other than one token. Try the command by hand.")
+    config.hide(words[0])
+    return words[0]
+
+
+async def _complete(config: Config, key: str, command: str, stdout: int | None = None) -> None:
+    job = Job(["/bin/sh", "-c", command], config.root, stdout=stdout)
     try:
         async with asyncio.timeout(config.agent.start_timeout):
             code = await job.wait()
         if code:
-            raise await _failed(job, config, f"agent.reset ended with code {code}, so the backend's state is unknown")
+            raise await _failed(job, config, f"{key} ended with code {code}")
         job.release()
     except TimeoutError:
-        late = f"agent.reset did not end within {config.agent.start_timeout:g} s. Raise agent.start_timeout"
+        late = f"{key} did not end within {config.agent.start_timeout:g} s. Raise agent.start_timeout"
         raise await _failed(job, config, late) from None
     finally:
         job.kill()

@@ -1,6 +1,8 @@
 """An agent behind a URL."""
 
+import asyncio
 import re
+import time
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -9,9 +11,9 @@ import httpx
 from tracegold import files, jsontext, net
 from tracegold.agents import reply
 from tracegold.agents.base import Agent, new_session, new_trace_id, traceparent
-from tracegold.agents.endpoint import Endpoint, Reply, read_whole
 from tracegold.cases.model import Case
 from tracegold.config import Config, expand
+from tracegold.endpoint import Endpoint, Reply, read_whole
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
 
@@ -60,6 +62,11 @@ class HttpAgent(Agent):
             self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
         self.endpoint = Endpoint(self.url, f"the agent at {shown(stated)}", REMEDY, config.scrub)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
+        self._token, self._token_expires, self._renewing = "", 0.0, asyncio.Lock()
+        if bool(self.settings.token) != any("{token}" in value for value in self.headers.values()):
+            raise Problem(
+                f'{files.CONFIG}: agent.token and a header like Authorization = "Bearer {{token}}" go together.'
+            )
         self._sends_history = True
         if self.settings.body is not None:
             from tracegold.agents import template
@@ -68,6 +75,16 @@ class HttpAgent(Agent):
 
     async def open(self, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.endpoint.aclose)
+        await self._renew_token()
+
+    async def _renew_token(self) -> None:
+        """Ahead of time, since a request that was refused is not sent again."""
+        async with self._renewing:
+            if self.settings.token and time.monotonic() >= self._token_expires:
+                from tracegold.agents import commands
+
+                self._token = await commands.token(self.config, self.settings.token)
+                self._token_expires = time.monotonic() + self.settings.token_lifetime
 
     async def probe(self) -> None:
         async with self.endpoint.session() as client:
@@ -90,6 +107,7 @@ class HttpAgent(Agent):
         async with self.endpoint.session() as client:
             for number, messages in enumerate(turns, 1):
                 trace = trace_id if number == len(turns) else new_trace_id()
+                await self._renew_token()
                 try:
                     request = self._request(client, "POST", session, trace, self._body(messages, session))
                     answer = await self._exchange(client, request)
@@ -113,7 +131,10 @@ class HttpAgent(Agent):
     def _request(
         self, client: httpx.AsyncClient, method: str, session: str, trace_id: str, body: bytes | None = None
     ) -> httpx.Request:
-        headers = {name: value.replace("{session}", session) for name, value in self.headers.items()}
+        headers = {
+            name: value.replace("{session}", session).replace("{token}", self._token)
+            for name, value in self.headers.items()
+        }
         headers |= {"traceparent": traceparent(trace_id), "x-tracegold-session": session}
         url = self._fixed_url or self.url.replace("{session}", session)
         return client.build_request(method, url, content=body, headers=headers)

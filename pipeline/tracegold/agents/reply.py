@@ -1,15 +1,13 @@
 """From what an agent returned to an Answer. Whatever cannot be read raises CallFailed, never an empty answer."""
 
-import re
 from typing import Any
 
-from tracegold import jsontext, terminal
+from tracegold import jsontext, net, terminal
 from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.records import Answer, ToolCall
 
 LANGFUSE = "langfuse"
-HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
 HOLDERS = {"messages", "choices", "intermediate_steps", "lc"}
 MESSAGE_KINDS = ("assistant", "ai", "AIMessage", "AIMessageChunk", "message")
 
@@ -43,22 +41,8 @@ def read(value: Any, config: Config, *, paths: bool = True) -> Answer:
     return answer
 
 
-def complaint(value: Any) -> str:
-    """What an error body says, in any of the usual spellings, on one short line.
-
-    Scrub the value first: a key that was cut short would no longer be found.
-    """
-    while isinstance(value, dict):
-        said = [value[key] for key in ("error", "message", "detail") if isinstance(value.get(key), str | dict | list)]
-        if not any(said):
-            break
-        value = next(filter(None, said))
-    text = jsontext.as_text(value)
-    return "an HTML page" if HTML.match(text) else terminal.one_line(text)
-
-
 def quote(value: Any, config: Config) -> str:
-    return complaint(config.scrub(value))
+    return net.complaint(config.scrub(value))
 
 
 def search(path: str, value: Any) -> Any:

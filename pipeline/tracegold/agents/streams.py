@@ -10,9 +10,9 @@ import httpx
 
 from tracegold import jsontext
 from tracegold.agents import folds, reply
-from tracegold.agents.endpoint import chunks
 from tracegold.agents.folds import Event
 from tracegold.config import Config
+from tracegold.endpoint import chunks
 from tracegold.errors import CallFailed
 from tracegold.records import Answer
 

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from tracegold import jsontext, net
-from tracegold.agents.endpoint import Endpoint, Reply
 from tracegold.chat import identity, wire
 from tracegold.chat.identity import Served
 from tracegold.chat.wire import Completion, Message, ToolRequest
+from tracegold.endpoint import Endpoint, Reply
 from tracegold.errors import CallFailed, Problem
 
 __all__ = ["ChatServer", "Completion", "Message", "Served", "ToolRequest", "connect"]

@@ -189,7 +189,7 @@ class Courier:
             lines = [
                 jsontext.loads(item.to_json(warnings=False)) async for item in await self.batches.results(batch_id)
             ]
-            return {str(line.get("custom_id")): batch_item(line.get("result")) for line in lines}
+            return {str(line.get("custom_id")): batch_item(line.get("result"), self.api.scrub) for line in lines}
 
         return await self.api.call(download)
 

@@ -30,8 +30,8 @@ STOPS = {
 
 
 class Claude:
-    def __init__(self, endpoint: str, settings: Model, timeout: float) -> None:
-        self.endpoint, self.settings, self.timeout = endpoint, settings, timeout
+    def __init__(self, endpoint: str, settings: Model, timeout: float, scrub: Callable[[Any], Any]) -> None:
+        self.endpoint, self.settings, self.timeout, self.scrub = endpoint, settings, timeout, scrub
         url = urlsplit(endpoint)
         http = anthropic.DefaultAsyncHttpxClient(
             verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -86,7 +86,7 @@ class Claude:
     async def _rejected(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
         """Wait if another try may help; else raise."""
         status, headers = error.status_code, error.response.headers
-        said = f"HTTP {status}: {_message(error.body)}".rstrip(": ")
+        said = f"HTTP {status}: {net.complaint(self.scrub(error.body or ''))}".rstrip(": ")
         if status == 402 or (status in (400, 429) and OUT_OF_MONEY.search(str(error.body))):
             raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Mend it at Anthropic.")
         if status in (401, 403):
@@ -125,13 +125,6 @@ async def _limit_size(response: httpx2.Response) -> None:
         response.stream = _Bounded(response.stream)
 
 
-def _message(body: Any) -> str:
-    """The text of an API error, however many envelopes it came in."""
-    while isinstance(body, dict):
-        body = body.get("error") or body.get("message")
-    return body if isinstance(body, str) and not body.lstrip().startswith("<") else ""
-
-
 def delivery(message: Any) -> Delivery:
     """A Messages API reply, live or from a batch. Raises ValueError if it is none."""
     try:
@@ -148,10 +141,11 @@ def delivery(message: Any) -> Delivery:
     return Delivery(text, str(message.get("model") or "") or None, tokens, fault)
 
 
-def batch_item(result: Any) -> Delivery:
+def batch_item(result: Any, scrub: Callable[[Any], Any]) -> Delivery:
     try:
         if result["type"] == "succeeded":
             return delivery(result["message"])
-        return Delivery(tokens=Tokens(0, 0), fault=f"batch item {result['type']}: {_message(result)}".rstrip(": "))
+        why = net.complaint(scrub(result.get("error") or ""))
+        return Delivery(tokens=Tokens(0, 0), fault=f"batch item {result['type']}: {why}".rstrip(": "))
     except (LookupError, TypeError, ValueError):
         return Delivery(fault="unreadable batch item")

@@ -65,7 +65,7 @@ class HostedJudge(Judge):
         max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else 1024)  # Thinking spends the same budget.
         endpoint = env("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, endpoint)
-        self._stack, self._loading = stack, asyncio.Lock()
+        self._stack, self._scrub, self._loading = stack, config.scrub, asyncio.Lock()
         self._api: Claude | None = None
 
     def body(self, prompt: Prompt) -> dict[str, Any]:
@@ -91,7 +91,7 @@ class HostedJudge(Judge):
                 await tasks.load("tracegold.grading.claude", "genai_prices.data")
                 from tracegold.grading.claude import Claude
 
-                self._api = Claude(self.endpoint, self.settings, self.timeout)
+                self._api = Claude(self.endpoint, self.settings, self.timeout, self._scrub)
                 self._stack.push_async_callback(self._api.client.close)
         return self._api
 
@@ -104,7 +104,8 @@ class ChatJudge(Judge):
 
     def __init__(self, settings: Model, config: Config, server: "ChatServer") -> None:
         limits, served = config.judge, server.served
-        if served.digest or served.kind == "llama-server":  # Weights on the user's own hardware send no bill.
+        # Weights on the user's own hardware send no bill. Ollama relays a model tagged `cloud` to a paid service.
+        if served.digest and not served.model.endswith("cloud"):
             prices = {"input_price": settings.input_price or 0.0, "output_price": settings.output_price or 0.0}
             settings = settings.model_copy(update=prices)
         super().__init__(

@@ -13,7 +13,6 @@ from typing import Any
 import httpx
 
 from tracegold import jsontext, net
-from tracegold.agents.reply import complaint
 from tracegold.errors import CallFailed, Unavailable
 
 REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
@@ -103,7 +102,7 @@ class Endpoint:
         return net.client(self.url, limits=LIMITS, headers={"accept-encoding": "identity", "user-agent": "tracegold"})
 
     def quote(self, value: Any) -> str:
-        return complaint(self.scrub(value))
+        return net.complaint(self.scrub(value))
 
     def failure(self, reply: Reply) -> str:
         if 300 <= reply.status < 400:
