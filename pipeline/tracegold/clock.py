@@ -19,6 +19,8 @@ def parse(text: str) -> datetime:
 
 def duration(text: str | float) -> float:
     """Seconds from `90`, `90s`, `15m`, `2h`, `7d` or `1w`."""
+    if type(text) in (int, float):
+        return float(text)
     if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw]?)", str(text).strip().lower()):
         return float(found[1]) * UNITS[found[2]]
     raise ValueError(f"{text!r} is not a duration. Write it like 90s, 15m, 2h or 7d")

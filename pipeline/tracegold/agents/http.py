@@ -64,9 +64,7 @@ class HttpAgent(Agent):
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
         self._token, self._token_expires, self._renewing = "", 0.0, asyncio.Lock()
         if bool(self.settings.token) != any("{token}" in value for value in self.headers.values()):
-            raise Problem(
-                f'{files.CONFIG}: agent.token and a header like Authorization = "Bearer {{token}}" go together.'
-            )
+            raise Problem(f'{files.CONFIG}: agent.token and a header like "Bearer {{token}}" go together.')
         self._sends_history = True
         if self.settings.body is not None:
             from tracegold.agents import template

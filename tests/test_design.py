@@ -1,0 +1,61 @@
+"""Rules about the package as a whole."""
+
+import ast
+import os
+from pathlib import Path
+
+import click
+import pytest
+
+import tracegold
+from tracegold.cli import main
+
+PACKAGE = Path(tracegold.__file__).parent
+# Each may import only from those before it, and from itself.
+LAYERS = """errors clock jsontext files git terminal tasks records config net endpoint db messages chat usercode traces redact cases
+    agents grading history trust running report promote importing push scaffold demo ops cli __main__""".split()  # noqa: SIM905
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module == "tracegold":
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("tracegold."):
+            yield node.module.split(".")[1]
+
+
+def test_imports_run_one_way():
+    backward = []
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        if part not in ("bundled", "__init__"):
+            backward += [f"{path} -> {name}" for name in imported(path) if LAYERS.index(name) > LAYERS.index(part)]
+    assert backward == []
+
+
+def commands(group=main, words=()):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield (*words, name)
+        if isinstance(command, click.Group):
+            yield from commands(command, (*words, name))
+
+
+@pytest.mark.parametrize("words", list(commands()), ids=" ".join)
+def test_every_command_has_an_example(project, words):
+    example = project(*words, "--help", code=0).stdout.partition("Example")[2]
+    assert f"tracegold {' '.join(words)}" in example
+
+
+def test_help_loads_nothing_heavy(project):
+    out, imports = project.spawn("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()
+    assert "promote" in out
+    assert not [name for name in ("pydantic", "httpx", "rich", "asyncio", "sqlite3") if f" {name}\n" in imports]
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("pro", "promote"), ("run --max", "--max-cost"), ("judge a", "audit")])
+def test_the_shell_completes_commands_and_options(project, typed, offered):
+    words = {"COMP_WORDS": f"tracegold {typed}", "COMP_CWORD": str(len(typed.split()))}
+    out, _ = project.spawn(env=os.environ | words | {"_TRACEGOLD_COMPLETE": "bash_complete"}).communicate()
+    assert out.split() == [f"plain,{offered}"]
