@@ -1,9 +1,10 @@
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 
-def repeated(*names: str, metavar: str, help: str) -> Any:
+def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
 
 

@@ -1,6 +1,7 @@
 """Promoting one trace with a person at the terminal."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import click
@@ -31,7 +32,7 @@ class Dropped(Exception):
 
 class Dialogue:
     def __init__(self, config: Config, trace: Trace, wishes: Wishes, cases: list[Case]) -> None:
-        self._begin = lambda wished: Promotion(config, trace, wished, cases)
+        self._begin = partial(Promotion, config, trace, cases=cases)
         self.promotion = self._begin(wishes)
         self.objection: Problem | None = None
         self.consent: bool | None = None  # To send the input as it now is. None: not asked yet.

@@ -61,7 +61,7 @@ def tools(answer: Answer) -> list[str]:
 
 def data(answer: Answer) -> dict[str, set[str]]:
     """The short values that an answer's tools returned, by key."""
-    found = defaultdict(set)
+    found: dict[str, set[str]] = defaultdict(set)
     for key, value in leaves([call.result for call in answer.tool_calls or ()]):
         if not isinstance(value, bool) and 0 < len(str(value)) <= 40:
             found[key] |= spellings(value)
@@ -156,7 +156,7 @@ class Drafter:
             yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
 
     def likeness(self, good: Answer, live: Answer | None) -> Checks:
-        """What a good answer did. Its tools read production, so a fact of theirs counts only if the agent repeats it."""
+        """What a good answer did. Its tools read production, so their facts count only if the agent repeats them."""
         checks: Checks = {}
         if tools(good):
             checks["must_call"] = self._calls(good)

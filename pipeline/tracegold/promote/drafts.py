@@ -23,7 +23,7 @@ def write(file: Path, value: Any) -> None:
 
 def read(file: Path) -> dict[str, Any]:
     try:
-        value = jsontext.loads(files.read_text(file), unique_keys=True)
+        value = jsontext.loads(files.read_text(file), strict=True)
     except ValueError as error:
         why = f":{error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else ": a key is repeated"
         raise Problem(f"{files.shown(file)}{why}. Mend the JSON.") from None
@@ -43,7 +43,7 @@ def resumed(file: Path, wishes: Wishes) -> Wishes:
     fields = read(file)
     match fields.pop("source", None):
         case {"good": bool(good), "replace": dict(mapped), "keep": list(kept)}:
-            mapped, kept = {real: str(fixture) for real, fixture in mapped.items()}, map(str, kept)
+            mapped, kept = {real: str(fixture) for real, fixture in mapped.items()}, list(map(str, kept))
             wishes = replace(
                 wishes, good=good or wishes.good, replace=mapped | wishes.replace, keep=(*kept, *wishes.keep)
             )

@@ -149,7 +149,7 @@ class Promotion:
 
     def draft(self) -> None:
         """Fill in the checks. Raises when there is nothing sound to draft."""
-        recorded, live = self.clean.recorded, self.reply and self.reply.redacted
+        recorded, live = self.clean.recorded, self.reply.redacted if self.reply else None
         drafter = self.drafter
         if self.wishes.good:
             self._draft_like(drafter, recorded, live)

@@ -60,6 +60,11 @@ class Screen:
         self.answer("recorded", clean.recorded)
         for doubt in clean.doubts:
             self.row("doubt", doubt, colour="yellow")
+        if clean.idle_fixtures:
+            idle = ", ".join(clean.idle_fixtures)
+            self.row(
+                "note", f"--replace found nothing to point at {idle}. Check the value before its =.", colour="yellow"
+            )
         kinds = Counter(kind for kind, _ in clean.replaced)
         counts = ", ".join(f"{kind} x{number}" if number > 1 else kind for kind, number in kinds.items())
         self.row("replaced", counts or "nothing", 2)

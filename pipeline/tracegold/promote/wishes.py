@@ -39,7 +39,7 @@ def wanted_call(text: str) -> Any:
     if not text.lstrip().startswith("{"):
         return text.strip()
     try:
-        return jsontext.loads(text, unique_keys=True)
+        return jsontext.loads(text, strict=True)
     except ValueError:
         example = """'{"name": "create_refund", "args": {"amount": 18}}'"""
         raise Problem(f"--must-call: not valid JSON. Give a tool's name, or write it like {example}") from None

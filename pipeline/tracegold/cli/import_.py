@@ -1,0 +1,33 @@
+import click
+
+
+@click.command("import")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="Tag every case. May be repeated.")
+@click.option("--rubric", metavar="TEXT", help="The criterion for rows that have no check.")
+@click.option("--keep", multiple=True, metavar="VALUE", help="Spare this value. May be repeated.")
+@click.option("--replace", multiple=True, metavar="REAL=FIXTURE", help="Use this stand-in. May be repeated.")
+@click.option("--dry-run", is_flag=True, help="Show the cases and what is replaced; write nothing.")
+def command(
+    sources: tuple[str, ...],
+    tags: tuple[str, ...],
+    rubric: str | None,
+    keep: tuple[str, ...],
+    replace: tuple[str, ...],
+    dry_run: bool,
+) -> None:
+    """Bring cases from CSV, JSON, YAML or Langfuse.
+
+    SOURCE is a file, a folder of files, or langfuse:NAME for a dataset. Rows are redacted as by promote. If any row
+    cannot be converted, it is named and nothing is imported. Importing again adds only what is new.
+
+    \b
+    Example:
+      tracegold import questions.csv --dry-run
+      tracegold import tasks/ langfuse:support --tag imported
+    """
+    from tracegold import config
+    from tracegold.importing.flow import Terms, import_cases
+    from tracegold.promote.wishes import pairs
+
+    import_cases(config.load(), list(sources), Terms(tags, rubric, keep, pairs(replace), dry_run))

@@ -1,0 +1,164 @@
+"""A row in any of the formats, as the fields of a case. A Problem from here lacks only the row's place."""
+
+import re
+from typing import Any
+
+from tracegold import jsontext
+from tracegold.config import listed
+from tracegold.errors import Problem
+from tracegold.importing.columns import FIELDS, field_of, refuse_misspelt
+from tracegold.importing.spreadsheet import Cell
+from tracegold.messages.shapes import read_chat
+from tracegold.redact.fields import snake
+
+Fields = dict[str, Any]
+NAMES = ("tags", "must_call", "must_not_call", "expected_tool", "tools", "checks")
+PHRASES = ("must_include", "must_not_include")
+TEXTS = ("id", "input", "expected", "equals", "note", "known_failing")
+TOOL_CALL_MATCH = ("expected_tool", "expected_expression_regex", "expected_final_answer_regex")
+SCORER_KEYS = ("type", "expected", "criteria", *TOOL_CALL_MATCH)
+WEIGHTS = {"must_call": 0.4, "must_call.args": 0.3, "must_match": 0.3}
+
+
+def convert(row: Any) -> tuple[Fields, list[str]]:
+    """The fields, and the keys that mean nothing to us, whose values are kept under `meta`."""
+    if isinstance(row, Problem):
+        raise row
+    if not isinstance(row, dict):
+        raise Problem('expected an object, like {"input": "...", "expected_substring": "..."}')
+    fields: Fields = {}
+    others: Fields = {}
+    for key, value in row.items():
+        if not (name := field_of(key)):
+            refuse_misspelt(key, FIELDS)
+            others[key] = value
+        elif name in fields:
+            raise Problem(f"two keys are the case's {name}, one of them {key!r}. Remove one.")
+        else:
+            fields[name] = _from_cell(name, str(value)) if isinstance(value, Cell) else value
+    if "expected_tool" in fields:
+        _merge(fields, _expected_tool(fields.pop("expected_tool")))
+    if (scorer := fields.pop("scorer", None)) is not None:
+        _merge(fields, _scorer(scorer, others))
+    fields = {name: value for name, value in fields.items() if not _is_blank(value)}
+    if "input" not in fields:
+        raise Problem("has no input. Write what the user says, or remove the row.")
+    fields |= _conversation(fields["input"]) if "history" not in fields else {}
+    if "tools" in fields:
+        fields["tools"] = [
+            tool.get("function", tool) if isinstance(tool, dict) else tool for tool in listed(fields["tools"])
+        ]
+    if others:
+        own = fields.get("meta", {})
+        fields["meta"] = (own if isinstance(own, dict) else {"meta": own}) | others
+    return fields, list(others)
+
+
+def _is_blank(value: Any) -> bool:
+    return value in (None, [], {}) or (isinstance(value, str) and not value.strip())
+
+
+def _merge(fields: Fields, more: Fields) -> None:
+    for name, value in more.items():
+        if _is_blank(fields.get(name)):
+            fields[name] = value
+        elif isinstance(value, list):
+            fields[name] = [*listed(fields[name]), *value]
+        elif fields[name] != value:
+            raise Problem(f"{name} is given twice, once through the scorer or expected_tool. Remove one.")
+
+
+def _from_cell(name: str, text: str) -> Any:
+    """A cell may hold JSON for a field that is not text. Else names are split at commas, and phrases at lines."""
+    if name in TEXTS:
+        return text
+    is_list = name in (*NAMES, *PHRASES, "rubric", "must_match")
+    try:
+        value = jsontext.loads(text.lower() if text.isalpha() else text, strict=True)
+    except ValueError:
+        if re.match(r'\[\s*["{]|\{\s*"', text) and name in NAMES:
+            raise Problem(f"{name}: starts like JSON but is not. Mend the cell.") from None
+    else:
+        if not is_list:
+            return int(value) if isinstance(value, float) and value.is_integer() else value
+        # [1] is a citation and [0-9] a regex: only a list of texts or calls is a list.
+        if (isinstance(value, dict) and name in NAMES) or (
+            isinstance(value, list) and all(isinstance(item, str | dict) for item in value)
+        ):
+            return value
+    if name == "expected_tool" and text.lower() in ("null", "none"):
+        return None
+    if name in NAMES or name in PHRASES:
+        return [part.strip() for part in re.split(r"[,;|\n]" if name in NAMES else "\n", text) if part.strip()]
+    return text
+
+
+def _expected_tool(tool: Any) -> Fields:
+    if tool is None or tool == []:
+        return {"max_tool_calls": 0}
+    return {} if _is_blank(tool) else {"must_call": listed(tool)}
+
+
+def _scorer(scorer: Any, others: Fields) -> Fields:
+    if not isinstance(scorer, dict):
+        raise Problem("scorer: expected keys under it, such as `type: exact_match` and `expected`.")
+    scorer = {snake(key): value for key, value in scorer.items()}
+    kind, used = scorer.get("type"), {"type", "criteria"}
+    fields: Fields = {}
+    if kind == "tool_call_match":
+        fields, used = _tool_call_match(scorer), used | set(TOOL_CALL_MATCH)
+    elif kind == "exact_match":
+        if _is_blank(scorer.get("expected")):
+            raise Problem("scorer: exact_match has no `expected`. Add the text that the reply must hold.")
+        fields, used = {"must_include": list(map(jsontext.as_text, listed(scorer["expected"])))}, used | {"expected"}
+    elif _is_blank(scorer.get("criteria")):
+        raise Problem("scorer: its type must be tool_call_match or exact_match, or it must have criteria for a judge.")
+    elif "expected" in scorer:
+        fields, used = {"expected": scorer["expected"]}, used | {"expected"}
+    for key in scorer.keys() - used:
+        if key in SCORER_KEYS:
+            raise Problem(f"scorer: {key} does not go with its type, so it would check nothing. Remove it.")
+        refuse_misspelt(key, SCORER_KEYS)
+        others[f"scorer.{key}"] = scorer[key]
+    return fields if _is_blank(scorer.get("criteria")) else fields | {"rubric": _criteria(scorer["criteria"])}
+
+
+def _tool_call_match(scorer: Fields) -> Fields:
+    tool, arguments, answer = (scorer.get(key) for key in TOOL_CALL_MATCH)
+    if not (isinstance(tool, str) and tool.strip()):
+        raise Problem("scorer: tool_call_match has no `expected_tool`. Add the tool's name.")
+    call = {"name": tool} | ({} if _is_blank(arguments) else {"args_match": jsontext.as_text(arguments)})
+    fields: Fields = {"must_call": [call], "must_match": [] if _is_blank(answer) else [jsontext.as_text(answer)]}
+    present = [True, "args_match" in call, bool(fields["must_match"])]
+    return fields | {"weights": dict(pair for pair, there in zip(WEIGHTS.items(), present, strict=True) if there)}
+
+
+def _criteria(criteria: Any) -> list[Any]:
+    """One text, a list of them, or texts by name."""
+    found = []
+    for item in listed(criteria):
+        if not isinstance(item, dict):
+            found.append(item)
+        elif text := item.get("description") or item.get("criterion"):
+            found.append(text)
+        else:  # Also what YAML makes of a sentence with a colon in it.
+            found += [f"{name}: {jsontext.as_text(text)}" for name, text in item.items()]
+    return found
+
+
+def _conversation(value: Any) -> Fields:
+    """Chat messages are an input and its history, and {"question": text} is that text. Other JSON stays as it is."""
+    if isinstance(value, str):
+        return {}
+    if isinstance(value, dict) and len(value) == 1:
+        ((key, text),) = value.items()
+        if isinstance(text, str) and (field_of(key) == "input" or key in ("text", "message")):
+            return {"input": text}
+    messages = value.get("messages") if isinstance(value, dict) and value.keys() <= {"messages", "input"} else value
+    chat = read_chat(messages).messages if isinstance(messages, list) else []
+    if not chat:
+        return {}
+    if not (chat[-1].asks and chat[-1].text):
+        raise Problem("input: the messages do not end with the user's. Move the last answer to the expected output.")
+    turns = [turn for turn in chat[:-1] if turn.text and (turn.asks or turn.role == "assistant")]
+    return {"input": chat[-1].text, "history": [{"role": turn.role, "content": turn.text} for turn in turns]}

@@ -1,0 +1,175 @@
+"""`import` from start to end."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tracegold import files, jsontext, terminal
+from tracegold.cases import files as case_files
+from tracegold.cases.model import Case
+from tracegold.config import Config, listed
+from tracegold.errors import Problem
+from tracegold.importing import sources
+from tracegold.importing.convert import convert
+from tracegold.promote import phrases, seal
+from tracegold.promote.wishes import checks_in
+from tracegold.redact import Redactor, Replacement
+from tracegold.redact.check import PROVENANCE
+
+LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
+
+
+class Terms(NamedTuple):
+    tags: tuple[str, ...] = ()
+    rubric: str | None = None  # For the rows that have no check.
+    keep: tuple[str, ...] = ()
+    replace: dict[str, str] = {}
+    dry_run: bool = False
+
+
+@dataclass
+class Row:
+    place: str
+    case: Case
+    named: bool  # Its id is the source's own.
+    replaced: list[Replacement]
+
+
+@dataclass
+class Plan:
+    new: list[Row] = field(default_factory=list)
+    same: list[Row] = field(default_factory=list)
+    changed: list[Row] = field(default_factory=list)
+    unknown_keys: set[str] = field(default_factory=set)
+    faults: list[str] = field(default_factory=list)
+
+
+def import_cases(config: Config, named: list[str], terms: Terms) -> None:
+    path, existing, plan = case_files.target(config), case_files.existing(config), Plan()
+    rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, terms, plan)]
+    _sort(rows, existing, plan)
+    if plan.faults:
+        shown, more = plan.faults[: case_files.MOST_FAULTS_SHOWN], plan.faults[case_files.MOST_FAULTS_SHOWN :]
+        last = f"... and {len(more):,} more. " if more else ""
+        raise Problem("\n".join([*shown, f"{last}Nothing was imported."]))
+    if not rows:
+        raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
+    if plan.new and not terms.dry_run:
+        case_files.append(config, [row.case for row in plan.new])
+    _report(plan, path, terms)
+
+
+def _rows(config: Config, source: str, terms: Terms, plan: Plan) -> list[Row]:
+    rows = []
+    name = source if source.startswith(sources.DATASET) else Path(source).name
+    try:
+        entries = list(sources.read(config, source))
+    except Problem as fault:
+        if fault.code != Problem.code:
+            raise
+        plan.faults.append(str(fault))
+        return []
+    with terminal.progress("rows", len(entries)) as advance:
+        for place, entry in entries:
+            try:
+                fields, unknown = convert(entry)
+                plan.unknown_keys.update(unknown)
+                rows.append(_redacted(config, fields, place, name, terms))
+            except Problem as fault:
+                plan.faults.append(f"{place}: {str(fault).removeprefix(f'{place}: ')}")
+            advance(1)
+    return rows
+
+
+def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: str, terms: Terms) -> Row:
+    if not checks_in(fields):
+        if not terms.rubric:
+            raise Problem("has nothing to check. Fill in what is expected, or give such rows one --rubric.")
+        fields["rubric"] = terms.rubric
+    if terms.tags:
+        fields["tags"] = [*(tag for tag in listed(fields.get("tags", [])) if tag not in terms.tags), *terms.tags]
+    if undeclared := [name for name in listed(fields.get("checks", [])) if str(name) not in config.checks]:
+        raise Problem(f"checks: {undeclared[0]!r} is not declared. Add it under [checks] in the config.")
+    source = fields.pop("source", {})
+    source = source if isinstance(source, dict) else {"from": source}
+    # A case of our own has been redacted before, and vouches for its stand-ins as it does to `redact --check`.
+    vouched = [str(text) for name in PROVENANCE for text in listed(source.pop(name, []))]
+    if named := "id" in fields:
+        fields["id"] = str(fields["id"]) if isinstance(fields["id"], int | float) else fields["id"]
+    else:
+        fields = {"id": _made_up_id(config, fields)} | fields
+    data = {name: value for name, value in fields.items() if name not in seal.LABELS}
+    keep = [*terms.keep, *vouched, *seal.own_labels(config, fields, data)]
+    redactor = Redactor(config, keep=keep, replace=terms.replace)
+    redactor.learn(fields)
+    case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    return Row(place, case, named, redactor.replacements)
+
+
+def _made_up_id(config: Config, fields: dict[str, Any]) -> str:
+    """From the masked input: the same on every machine and wherever the row moves, and no clue to a real value."""
+    masked = Redactor(config, mask=True).apply(config.scrub([fields["input"], fields.get("history", [])]))
+    text = jsontext.as_text(masked[0])[:300]
+    words = [word for word in phrases.words(text) if word.isascii() and word.islower() and len(word) < 15]
+    return "-".join([*(words[:3] or ["row"]), jsontext.digest(masked, 6).translate(LETTERS)])
+
+
+def _origin(case: Case) -> Any:
+    return case.source.get("import") if isinstance(case.source, dict) else None
+
+
+def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
+    """Which rows are new. A case that is there is never rewritten: it may have been edited since."""
+    by_id, by_content = {case.id: case for case in existing}, {case.hash: case.id for case in existing}
+    # Rows that differ only in personal values share a made-up id. Those that are there already hold on to theirs.
+    claimed = {by_content[row.case.hash]: "" for row in rows if not row.named and row.case.hash in by_content}
+    numbers: Counter[str] = Counter()
+    for row in rows:
+        case = row.case
+        if not row.named and case.hash in by_content:
+            plan.same.append(row)
+            continue
+        if not row.named:
+            for number in count(numbers[case.id] + 1):
+                name = case.id if number == 1 else f"{case.id}-{number}"
+                if name not in claimed and _origin(by_id.get(name, case)) == _origin(case):
+                    numbers[case.id], case.id = number, name
+                    break
+        there = by_id.get(case.id)
+        if claimed.get(case.id):
+            plan.faults.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
+        elif there and there.hash != case.hash and _origin(there) != _origin(case):
+            plan.faults.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
+        else:
+            (plan.new if not there else plan.same if there.hash == case.hash else plan.changed).append(row)
+        claimed[case.id], by_content[case.hash] = row.place, case.id
+
+
+def _report(plan: Plan, path: Path, terms: Terms) -> None:
+    replaced = [(row.case.id, found) for row in plan.new for found in row.replaced]
+    if replaced:
+        table = [(name, seal.label(found), _real(found), found.stand_in) for name, found in replaced]
+        terminal.table([("case", "replaced", "was", "now"), *table])
+        terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
+    if plan.unknown_keys and plan.new:
+        keys = terminal.one_line(", ".join(sorted(plan.unknown_keys)))
+        terminal.note(f"Not checked, but kept under meta: {keys}.", "yellow")
+    for row in plan.changed:
+        why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
+        terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
+    if terms.dry_run:
+        for row in plan.new:
+            terminal.say(jsontext.dumps(row.case.to_json()))
+    there = f"; {len(plan.same) + len(plan.changed):,} already there" if plan.same or plan.changed else ""
+    done = "would import" if terms.dry_run else "imported"
+    terminal.say(f"{done} {terminal.count(len(plan.new), 'case')} into {files.shown(path)}{there}")
+
+
+def _real(found: Replacement) -> str:
+    """Whole for a person at a terminal, and only its shape for what may be a log."""
+    if terminal.interactive() and found.kind != "secret":
+        return found.original
+    return re.sub(r"[^\W_]", "*", found.original[:24])

@@ -1,0 +1,69 @@
+"""CSV as spreadsheets save it."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from tracegold import files
+from tracegold.errors import Problem
+from tracegold.importing.columns import FIELDS, field_of, refuse_misspelt
+
+DELIMITERS = ",;\t|"
+HEADER_WITHIN = 50  # Rows.
+
+
+class Cell(str):
+    """Text from a spreadsheet, which has no other way to write a number or a list."""
+
+
+def _header(text: str, name: str) -> tuple[str, int]:
+    """The delimiter and the header's row: the pair under which most cells are known headings, the input among them."""
+    found = []
+    for delimiter in DELIMITERS:
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        for number, cells in enumerate(islice(reader, HEADER_WITHIN), 1):
+            if "input" in (fields := {field_of(cell) for cell in cells if len(cell) < 40} - {None}):
+                found.append((len(fields), delimiter, number))
+    if not found:
+        raise Problem(f"{name}: no header with a column named input, question or prompt. Add one above the rows.")
+    return max(found, key=lambda header: header[0])[1:]
+
+
+def _headings(cells: list[str], place: str) -> list[str]:
+    fields = [field_of(cell) or cell for cell in cells]
+    try:
+        for cell, field in zip(cells, fields, strict=True):
+            if cell and fields.count(field) > 1:
+                raise Problem(f"two columns are the case's {field}, one of them {cell!r}. Rename or remove one.")
+            if not field_of(cell):
+                refuse_misspelt(cell, FIELDS)
+    except Problem as fault:
+        raise Problem(f"{place}: {fault}") from None
+    return cells
+
+
+def rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
+    """Each row that holds something, by the number that the spreadsheet shows. A fault stands in place of its row."""
+    csv.field_size_limit(files.MAX_FILE_BYTES)
+    delimiter, first = _header(text, name)
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number, headings = 0, list[str]()
+    try:
+        for number, raw in enumerate(reader, 1):
+            cells, place = [cell.strip().replace("\r\n", "\n") for cell in raw], f"{name}: row {number}"
+            if number == first:
+                headings = _headings(cells, place)
+            elif number < first or cells == headings or not any(cells):
+                continue
+            elif any(cell for column, cell in enumerate(cells) if column >= len(headings) or not headings[column]):
+                remedy = f"Name its column, or put quotes around a cell that holds {delimiter!r}."
+                yield place, Problem(f"a cell has no heading. {remedy}")
+            else:
+                yield place, {heading: Cell(cell) for heading, cell in zip(headings, cells, strict=False) if cell}
+    except csv.Error:
+        raise Problem(
+            f"{name}: row {number + 1}: a quote is not closed, or text follows it. Double each quote inside a cell."
+        ) from None
