@@ -9,6 +9,7 @@ from typing import TypeVar
 from tracegold import clock, files, terminal
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
+from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.terminal import count
 from tracegold.traces.api import DAY, MAX_STRAIN, Api, Window, last_week, probe, require_right_api
 from tracegold.traces.client import RATE, Absent, Down, Rejected, TooLarge, TooMuch, connect
@@ -107,7 +108,7 @@ class Exporter:
         try:
             async for page in self.by_window(span, WIDEST, lambda part: self.api.scores((), **part.query("Timestamp"))):
                 if not isinstance(page, datetime):
-                    self.store.save_scores(page)
+                    self.store.save_scores(s for s in page if not (s.trace_id or "").startswith(EVAL_TRACE_PREFIX))
                     self.store.db.commit()
         except (Absent, Down, Rejected, TooMuch) as error:
             if self.job.wanted.scores or not (isinstance(error, Absent) or self.api.client.answered):
