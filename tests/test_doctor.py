@@ -133,3 +133,9 @@ def test_notices_go_out_only_when_asked(project, doctor, claude, serve):
     project.config(f'[notify]\nwebhook = "{slack.url}/T0KEN"\nheartbeat = "{slack.url}/T0KEN/ping"')
     assert "T0KEN" not in str(doctor(code=0)) and not slack.requests
     assert doctor("--notify", code=0)["webhook"] == "ok: delivered" and methods(slack) == {"POST", "GET"}
+
+
+def test_a_check_that_crashes_does_not_stop_the_rest(doctor, claude, monkeypatch):
+    monkeypatch.setattr("tracegold.redact.leaks", lambda record, config: 1 / 0)
+    found = doctor(code=3)
+    assert "unexpected ZeroDivisionError" in found["leaks"] and found["agent"].startswith("ok")

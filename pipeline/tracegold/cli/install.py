@@ -45,12 +45,12 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, **
         raise Problem("--user units run as you. Pass either --user or --run-as.")
     settings = config.load()
     units = Units(settings, None if own else service_user(settings.root, run_as), at=f"{at:%H:%M}", **more)
-    folder = output or units.home
+    folder = output.resolve() if output else units.home
     for path in units.write(folder):
         say(f"wrote {path}")
     for obstacle in units.obstacles():
         note(f"warning: {obstacle}", "yellow")
-    say(f"\nPut the keys in {units.secrets} (mode 600, one NAME=value a line). Then enable the timer:")
+    say(f"\nPut the keys in {units.secrets} (one NAME=value a line; keep it private). Then enable the timer:")
     for step in units.next_steps(folder):
         say(f"  {step}")
     scope, name = " --user" * own, units.name

@@ -16,9 +16,10 @@ from tracegold import agents, clock, config, db, files, git
 from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Model, env
-from tracegold.errors import INCOMPLETE, OK, CallFailed, Problem, Refused, Unavailable
+from tracegold.errors import OK, Problem, Refused, Unavailable
 from tracegold.grading import judges, prices
 from tracegold.ops import notify
+from tracegold.ops.faults import explain
 from tracegold.ops.salvage import salvage
 from tracegold.ops.update import unattended
 from tracegold.running import plan
@@ -67,15 +68,9 @@ class Doctor:
         try:
             status, detail = await check()
             return Finding(name, status, self.config.scrub(detail))
-        except Problem as problem:
-            detail, code = str(problem), problem.code
-        except TimeoutError:
-            detail, code = "no reply in time. Check the address and the network.", INCOMPLETE
-        except OSError as error:
-            detail, code = f"{error.filename}: {error.strerror}. Check its owner and permissions.", Problem.code
-        except CallFailed as error:
-            detail, code = f"{error}. Check the address, and the service's own log.", INCOMPLETE
-        return Finding(name, "fail", self.config.scrub(detail), code)
+        except Exception as error:
+            detail, code = explain(error)
+            return Finding(name, "fail", self.config.scrub(detail), code)
 
     async def read_config(self) -> Found:
         try:

@@ -1,7 +1,6 @@
 """One night, step by step. A step that fails is logged and counted, and the rest go on."""
 
 import asyncio
-import errno
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -10,12 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from tracegold import agents, config, db, files, git
-from tracegold.errors import INCOMPLETE, MISUSED, OK, Postponed, Problem, worst
+from tracegold.errors import INCOMPLETE, OK, Postponed, Problem, worst
 from tracegold.grading.desk import Terms
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import runs
 from tracegold.history.runs import Options, Run
 from tracegold.ops import notify
+from tracegold.ops.faults import explain
 from tracegold.ops.salvage import salvage
 from tracegold.ops.update import unattended
 from tracegold.report import outcome as report
@@ -97,11 +97,7 @@ class Night:
             self.failed(name, error)
 
     def failed(self, step: str, error: Exception) -> None:
-        said = str(error) if isinstance(error, Problem) else f"{type(error).__name__}: {error}"
-        code = error.code if isinstance(error, Problem) else INCOMPLETE
-        if isinstance(error, OSError) and error.filename:
-            said = f"{error.filename}: {error.strerror}. Try `tracegold doctor`, as this user."
-            code = INCOMPLETE if error.errno == errno.ENOSPC else MISUSED
+        said, code = explain(error)
         note(f"{step}: failed: {self.config.scrub(said)}", "red")
         self.trouble(f"the {step} step failed", code)
 
