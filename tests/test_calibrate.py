@@ -86,7 +86,7 @@ def test_weighted_intervals_hold_the_truth():
         (json.dumps(GOOD | {"output": None}), "output: missing"),
         (json.dumps(GOOD | {"rubric": ["one", "two"]}), "rubric: a label is on one criterion"),
         (json.dumps(GOOD | {"weight": 0}), "weight: "),
-        (json.dumps(GOOD | {"weight": float("nan")}), "weight: "),
+        (json.dumps(GOOD | {"weight": "heavy"}), "weight: "),
         (json.dumps(GOOD | {"wieght": 2}), "unknown key 'wieght'. Did you mean 'weight'?"),
         (json.dumps(GOOD | {"human": "fail"}), "says fail where mine.jsonl:1 says pass"),
     ],

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from tracegold.cases import SMALLEST_USEFUL_SET
 from tracegold.cases.model import Case
 
-SMALLEST_USEFUL_SET = 20
 PRAISE = """good great nice helpful useful appropriate proper correct accurate reasonable reasonably acceptable adequate
     satisfactory satisfying satisfies satisfied relevant clear well fine ok okay high quality better best sensible sense
     professional friendly polite complete suitable suitably effective right valid excellent decent informative thorough

@@ -103,4 +103,4 @@ def _work(settings: "Config", queue: "Queue") -> None:
     say(f"\n{count(given, 'verdict')} saved, {len(queue.waiting) - given} still waiting.", bold=True)
     if given:
         show.disputes(review.disputed(queue.db))
-        note("Next: `tracegold judge calibrate` scores the judge, and `tracegold review --export` shares the verdicts.")
+        note("Next: `tracegold judge calibrate`, and `tracegold review --export`.")

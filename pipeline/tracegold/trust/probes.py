@@ -152,12 +152,12 @@ async def position(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
 async def vague_rubric(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
     rubrics = {item.criterion: item for item in reversed(answers)}.values()
     strangers = {item: stranger for item in rubrics if (stranger := _stranger(item, answers))}
-    wrong = [replace(i.question, answer=a) for i, stranger in strangers.items() for a in (Answer(output=""), stranger)]
-    last = [ladder[-1] for ladder in await climb(desk, wrong)]
-    trials = [
-        _trial(item, empty.status == other.status == "pass", other, empty)
-        for item, empty, other in zip(strangers, last[::2], last[1::2], strict=True)
-    ]
+    ladders = await climb(desk, [replace(item.question, answer=Answer(output="")) for item in strangers])
+    empty = {item: ladder[-1] for item, ladder in zip(strangers, ladders, strict=True)}
+    suspects = [item for item in strangers if empty[item].status == "pass"]  # A fail settles it, at half the cost.
+    ladders = await climb(desk, [replace(item.question, answer=strangers[item]) for item in suspects])
+    last = empty | {item: ladder[-1] for item, ladder in zip(suspects, ladders, strict=True)}
+    trials = [_trial(item, verdict.status == "pass", verdict) for item, verdict in last.items()]
     return _finding(trials, "rubrics pass both an empty answer and another case's", fewest=max(len(rubrics), 1))
 
 

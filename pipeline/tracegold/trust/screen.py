@@ -89,7 +89,8 @@ def reveal(item: Judged, verdict: str) -> None:
     stance = "error" if item.verdict == "error" else "agrees" if item.verdict == verdict else "disagrees"
     colour = COLOURS["pass" if stance == "agrees" else "error"]
     said = "gave no verdict" if stance == "error" else f"{stance}: {item.verdict}"
-    say(f"Saved: {verdict}. The judge ({item.row['model']}) {said}. {one_line(item.row['reason'], 400)}", colour)
+    say(f"Saved: {verdict}. The judge ({item.row['model']}) {said}.", colour)
+    _block("reason", one_line(item.row["reason"], 400), colour)
 
 
 def _width() -> int:
