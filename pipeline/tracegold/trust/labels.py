@@ -121,10 +121,9 @@ def _read(path: Path) -> list[tuple[str, Any, Line]]:
                 faults.append(str(fault))
     except Problem as fault:
         faults.append(str(fault))
-    if more := faults[MOST_FAULTS_SHOWN:]:
-        faults[MOST_FAULTS_SHOWN:] = [f"... and {len(more)} more"]
     if faults:
-        raise Problem("\n".join(faults))
+        total = [f"{len(faults):,} broken lines in all"] * (len(faults) > MOST_FAULTS_SHOWN)
+        raise Problem("\n".join(faults[:MOST_FAULTS_SHOWN] + total))
     return found
 
 
