@@ -5,7 +5,7 @@
   language: python
   # The config says which files are cases, so the command finds them itself.
   pass_filenames: false
-  files: (?i)\.(jsonl?|ndjson|ya?ml)$|(^|/)tracegold\.toml$
+  always_run: true
   stages: [pre-commit, pre-merge-commit, manual]
   minimum_pre_commit_version: 3.2.0
 

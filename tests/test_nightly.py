@@ -1,8 +1,10 @@
+import json
 import signal
 import threading
 
 import pytest
 
+from fakes.chat import FakeLlama
 from fakes.claude import CHEAP, STRICT, verdict
 from fakes.langfuse import Langfuse, turn
 from fakes.server import Response, dead_url
@@ -179,6 +181,23 @@ def test_a_pending_batch_stays_pending_until_a_night_collects_it(project, agent,
     project("nightly", code=1)
     assert statuses(project)[1:] == [("judged", "fail"), ("free", "pass")]
     assert [params["model"] for params in claude.asked] == [CHEAP, STRICT] and len(agent.requests) == 3
+
+
+def test_a_night_stopped_at_the_spend_cap_is_closed_by_the_next_without_a_request(project, agent, claude, slack):
+    project.cases(JUDGED)
+    project("nightly", "--max-cost", "0", code=3)
+    assert "stopped early" in slack.texts()[0] and not statuses(project)
+    project.cases(FREE)
+    project("nightly", code=0)
+    assert statuses(project) == [("judged", "error"), ("free", "pass")] and not claude.asked
+
+
+def test_a_local_judge_grades_live(project, agent, slack, serve):
+    llama = serve(FakeLlama(json.dumps(verdict())))
+    project.config(f'[judge]\ncheap = {{ model = "smollm2", base_url = "{llama.url}/v1" }}')
+    project.cases(JUDGED)
+    project("nightly", code=0)
+    assert statuses(project) == [("judged", "pass")] and len(llama.asked) == 1
 
 
 def stopped_night(project, agent, number):

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem
+from tracegold.errors import Problem, Refused
 from tracegold.terminal import note
 
 
@@ -34,6 +34,8 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
         if not root.is_relative_to(push.top):
             raise Problem(f"the project {root} is outside this repository. Pass --project.")
         code = hook.check(push, config.load(root), judge=judge is None) if push.refs else 0
+    except Refused:
+        raise  # A leak, where the hint below would be bad advice.
     except Problem as problem:
         note(f"tracegold: {problem}", "red")
         code = problem.code

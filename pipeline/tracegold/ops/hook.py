@@ -87,7 +87,7 @@ def check_commits(push: Push, config: Config) -> int:
             found += [f"{place}: {leak}" for leak in leaks(record, config)]
     if found:
         vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
-        head = f"redact --check found {count(len(found), 'leak')} in the outgoing commits:"
+        head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
         raise Refused("\n".join([head, *found, REWRITE, vouch]))
     return len({version.commit for version in versions})
 
