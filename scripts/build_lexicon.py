@@ -107,7 +107,8 @@ def main():
         if word in family and (not plain or share >= 0.002 or (word in listed and seen < 1e-5)):
             return "n" if everyday else "f" if doubtful or famous else "F"
         if plain or (word in foreign and seen < FAMOUS and word not in places):
-            return "w"
+            too_rare_to_tell = len(word) < 8 and seen < 5e-8 and word.isascii() and word not in foreign
+            return "n" if too_rare_to_tell else "w"
         return "P" if word in places or seen > 1.5e-7 else None
 
     classes = defaultdict(list)

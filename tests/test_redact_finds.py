@@ -35,8 +35,11 @@ PROSE = [
     "| Name | DOB | Seat |\n|---|---|---|\n| ⟦Zyx Qorbel⟧ | ⟦1984-03-12⟧ | 14C |",
     '{"customer": {"name": "⟦Zyx Qorbel⟧", "phone": ⟦4158675309⟧, "note": "cut off',
     "Mail\\n⟦ana\\u0040shop.pt⟧ or ⟦ana&#64;shop.pt⟧ or ⟦ana\u200b＠shop.pt⟧",
+    "\x1b[1m⟦Maria⟧\x1b[0m wrote",
+    "⟦Maria Garcia⟧ uploaded ⟦maria_garcia⟧_cv.pdf as ⟦MariaGarcia⟧, ⟦mariagarcia⟧ and ⟦GARCIA/MARIA⟧",
     "My user id is ⟦omar_rossi_1241⟧. The booking is ⟦H8Q05L⟧.",
     "The Sony WH-1000XM5, iPhone 15 Pro Max, Dyson V11, Aurora Desk Lamp and 1 TB Hard Drive cost 1,234.56 USD.",
+    "Langfuse Cloud wants Authorization: 'Bearer ${AGENT_TOKEN}'. Mi paquete llegó roto y quiero una devolución.",
     "Flight HAT069 leaves Dallas at 10:30 on 2027-01-02. Order 3 items. SKU-12345, ISO-8601, version 1.2.3.4, HTTP 500",
     "I forgot my password and need a password reset. My password is wrong. Don't worry. Best Regards, Support Team",
 ]

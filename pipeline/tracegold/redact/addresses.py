@@ -65,6 +65,7 @@ FOREIGN = regex.compile(
 )
 LABELLED = regex.compile(rf"{LOOSE}|{HOUSE}(?: \p{{L}}{{2,20}}){{1,4}}")
 UNITS = regex.compile(rf"\b{UNIT}(?<!(?i:unit) .{{1,6}})|(?<=, ){UNIT}")
+BARE_UNIT = regex.compile(r"\.?,? #\K\d{1,5}[A-Za-z]?\b")
 CODES = regex.compile(
     r"(?<=\p{Ll},? [A-Z]{2},? (?:USA,? )?)(?<!(?:ID|NO|PO) )\d{5}(?:-\d{4})?\b"
     r"|\b[a-z]{1,2}\d[a-z\d]? \d(?![kmgt]b|[ap]m|st|nd|rd|th)[abd-hjlnp-uw-z]{2}\b"
@@ -97,7 +98,11 @@ def _find(text: str) -> Iterator[Span]:
     ]
     for found in streets:
         yield Span(found.start(), found.start() + len(found[0].rstrip(".")), "address")
-        if (code := CODE_AFTER.match(text, found.end())) and not regex.fullmatch(r"20[123]\d|\d{1,3}", code[0]):
+        if unit := BARE_UNIT.match(text, found.end()):
+            yield Span(*unit.span(), "address")
+        if (code := CODE_AFTER.match(text, (unit or found).end())) and not regex.fullmatch(
+            r"20[123]\d|\d{1,3}", code[0]
+        ):
             yield Span(*code.span(), "postcode")
     yield from (Span(*found.span(), "address") for found in UNITS.finditer(text))
     yield from (Span(*found.span(), "postcode") for found in CODES.finditer(text))

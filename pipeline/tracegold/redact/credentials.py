@@ -99,5 +99,6 @@ def value_at(text: str, start: int, field: str) -> Iterator[Span]:
 def whole(text: str, field: str) -> Iterator[Span]:
     """The value of a field that holds a secret."""
     phrase = re.search("pass|pw|cookie|answer|secret", field)
-    if len(text) > 2 and _filled(text) and (phrase or (text.count(" ") < 2 and unusual(text))):
-        yield Span(len(text) - len(re.sub(f"^{SCHEME}", "", text)), len(text), "secret", field)
+    value = re.sub(f"^{SCHEME}", "", text)
+    if len(value) > 2 and _filled(value) and (phrase or (" " not in value and unusual(value))):
+        yield Span(len(text) - len(value), len(text), "secret", field)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from tracegold.redact.lexicon import everyday
+from tracegold.redact.lexicon import everyday, word_class
 from tracegold.redact.spelling import TOKEN, flat, fold
 
 SHORT, LONG = 4, 32  # Values are looked up by this many of their first characters.
@@ -67,6 +67,9 @@ class Known:
         joined = "".join(folded)
         ends = list(accumulate(map(len, folded)))
         token_ending_at = {end: number for number, end in enumerate(ends)}
+        for token, word in zip(tokens, folded, strict=True):
+            if 5 < len(word) == len(token[0]) < 30 and word not in self.values:
+                yield from self._run_together(word, token.start())
         inside_long = 0
         for first, start in enumerate([0, *ends][:-1]):
             if start < inside_long or joined[start : start + 1] not in self._initials:
@@ -78,6 +81,15 @@ class Known:
                         inside_long = start + length if length > 3 * LONG else inside_long
                         if _spells(text, tokens[first : last + 1], value):
                             yield Hit(tokens[first].start(), tokens[last].end(), value)
+
+    def _run_together(self, word: str, start: int) -> Iterator[Hit]:
+        """The names in mariagarcia and mgarcia."""
+        for cut in range(1, len(word)) if word.isalpha() and word_class(word) == "U" else ():
+            parts = [(0, cut), (cut, len(word))]
+            named = [(a, b, self.values.get(word[a:b])) for a, b in parts if b - a > 1]
+            if all(value and value.kind in ("name", "stand_in") for _, _, value in named):
+                yield from (Hit(start + a, start + b, value) for a, b, value in named if value)
+                return
 
 
 def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
@@ -92,8 +104,8 @@ def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
         joined = spelt.isalnum() and value.kind != "birth_date"
         if regrouped and not joined and (size < 8 or value.kind == "name"):
             return False
-    short_number = spelt[0].isdigit() and (size < 8 or re.fullmatch(r"\d+\.\d\d?", spelt))
-    return value.stays or value.kind == "address" or not short_number or _stands_alone(text, start, end, value)
+    short_number = spelt[0].isdecimal() and (size < 8 or re.fullmatch(r"\d+\.\d\d?", spelt))
+    return value.stays or not short_number or _stands_alone(text, start, end, value)
 
 
 def _stands_alone(text: str, start: int, end: int, value: Value) -> bool:
@@ -101,7 +113,7 @@ def _stands_alone(text: str, start: int, end: int, value: Value) -> bool:
     spelt, before = text[start:end], text[max(0, start - 4) : start]
     if AMOUNT_BEFORE.search(before) or AMOUNT_AFTER.match(text, end):
         return False
-    if spelt.isdigit() and value.kind != "mapped" and (len(spelt) < 4 or 1990 < int(spelt) < 2040):
+    if spelt.isdecimal() and value.kind != "mapped" and (len(spelt) < 4 or 1990 < int(spelt) < 2040):
         return spelt == text or before.endswith("#")
     in_code = re.search("[A-Za-z]$|[A-Z]-$" if value.whole else "[A-Za-z]$", before) or text[end : end + 1].isalpha()
     return not (in_code and len(spelt) < 6)

@@ -66,6 +66,7 @@ CUE_AFTER = re.compile(
 SPEECH = re.compile(r": [^\n]{0,80}\b(?:I|you|[Mm]y|me|[Hh]i|[Hh]ello)\b")
 THING_BEFORE = re.compile(r"(?i)\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) $")
 PLACE_STARTS = {"san", "santa", "santo", "sao", "são", "los", "las", "fort", "lake", "port", "saint", "st", "mount"}
+COMMON_SURNAME = re.compile(r" (?:Park|Brown|White|Green|Young|King|Hall|Hill|Long|Wood|Cook|Song|Sun|Tan|Hunt)$")
 INSTITUTION = re.compile(r" (?:International|Airport|University|College|Hospital|Memorial|County|School)\b")
 THING_AFTER = re.compile(
     r" (?:Inc|Ltd|LLC|GmbH|Corp|Corporation|Company|Group|Bank|Hotel|Hospital|University|College|School|County|City"
@@ -76,7 +77,7 @@ LISTED = re.compile(r"(?:,|,? (?:and|&|or|to)) ")
 # Over the classes of neighbouring words. I is an initial and p a particle.
 FULL_NAME = re.compile(
     r"[GFU][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GgFfU]|G[Ip]{0,3}[mnP]|[gm][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GFfU]"
-    r"|[gm][Ip]{0,2}[gn]|[fn]G|[GgmFfUPn]I{1,2}[GgmFfnUP]|I{1,2}[GFfU]|[fP]p?[FG]|fU|[UF]n(?![wmn])"
+    r"|[gm][Ip]{0,2}[gn]|[fn]G|nF|[GgmFfUPn]I{1,2}[GgmFfnUP]|I{1,2}[GFfU]|[fP]p?[FG]|fU|[UF]n(?![wmn])"
 )
 FULL_NAME_IN_CHAT = re.compile(
     r"G[Ip]{0,2}[GgFfU]{1,3}|[gU][Ip]{0,2}[GF]{1,2}|[gFU]I[GFfU]|mF|gf|F[GF]|G[Ip]?n(?![wmn])"
@@ -100,7 +101,7 @@ class Word(NamedTuple):
 def _words(text: str) -> Iterator[Word]:
     for found in WORD.finditer(text):
         word, (start, end) = found[0], found.span()
-        glued = GLUED.match(text, start - 1 if start else end) or (GLUED.match(text, end) and not text[end].isdigit())
+        glued = GLUED.match(text, start - 1 if start else end) or (GLUED.match(text, end) and not text[end].isdecimal())
         if (
             glued or word == "s" or (len(word) > 2 and NO_NAME.match(text, start))
         ):  # Part of className, x3abc or Maria's.
@@ -164,6 +165,8 @@ def _person(text: str, words: list[Word], kinds: str) -> bool:
     spelt = text[start:end]
     if "G" in kinds and "F" in kinds:
         return True
+    if kinds == "Un" and not COMMON_SURNAME.search(spelt):  # Jisoo Park, but not Langfuse Cloud.
+        return False
     if THING_AFTER.match(text, end) or THING_BEFORE.search(text[max(0, start - 8) : start]):
         return kinds[0] == "G" and kinds[-1] in "Gf"
     if not words[0].capital or spelt.isupper():

@@ -131,7 +131,7 @@ IDS = [
          needs=re.sub("_[a-z]+", "", RECORDS), accept=an_id),
     Rule("id",
          r"(?i)\b(?P<field>order|account|booking|invoice|tracking|ticket)s?\b"
-         r"(?:(?!item|product|sku|zip|total|amount|price|worth|balance|error|code|flight)[^\d$€£.\n{}]){1,32}?"
+         r"(?:(?!item|product|sku|zip|total|amount|price|worth|balance|error|code|flight|status|date|placed)[^\d$€£.\n{}]){1,32}?"
          rf"{START}(?P<v>[A-Z]{{0,3}}\d{{5,20}}+)(?<!000){END}",
          needs="00000"),
     Rule("id", rf"(?i:\b(?P<field>{BOOKING})s?(?: (?:id|number|code|reference|ref)s?)?{LINK})(?P<v>[A-Z]{{6}})\b",

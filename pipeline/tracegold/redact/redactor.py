@@ -15,6 +15,7 @@ from tracegold.redact.walk import Place, walk
 
 BACKEND_KINDS = ("id", "username")
 ROUNDS = 4
+NUMBER = re.compile(r"\d+")
 Stretch = TypeVar("Stretch", Span, Hit)
 
 
@@ -132,12 +133,14 @@ class Redactor:
         if (key := _key(item, text, place)) in self._found:
             return item
         spans = self._finder.find(text, place)
+        if isinstance(item, float) and "e" in text:
+            spans = []
         if isinstance(item, int | float) and place.kind in (None, "amount", "product"):
             # A bare number has no shape to go by, unless it is a card's.
             spans = [span for span in spans if span.kind in {"card", *self._own_kinds} and not place.kind]
         spared = self._spared(text, self._known.hits(text)) if spans else bytearray()
         hits = self._found[key] = []
-        for span in _disjoint((span for span in spans if _exposed(text, span, spared)), len(text)):
+        for span in _disjoint((part for span in spans for part in _exposed(text, span, spared)), len(text)):
             start, end = _trimmed(text, span)
             hits.append(Hit(start, end, self._add(Value(span.kind, text[start:end], span.field))))
             if span.kind in ("email", "username", "id"):
@@ -176,7 +179,7 @@ class Redactor:
         if not hits:
             return []
         spared = self._spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
-        hits = [hit for hit in hits if _exposed(text, Span(hit.start, hit.end, hit.value.kind), spared)]
+        hits = [hit for hit in hits if _uncovered(text, hit, spared)]
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
@@ -212,15 +215,17 @@ def _trimmed(text: str, span: Span) -> tuple[int, int]:
     return start + len(spelt) - len(spelt.lstrip()), end - len(spelt) + len(spelt.rstrip())
 
 
-def _exposed(text: str, span: Span, spared: bytearray) -> bool:
-    """Whether a span holds anything besides stand-ins and kept values."""
-    marks = spared[span.start : span.end]
-    rest = "".join(
-        " " if mark else character for character, mark in zip(text[span.start : span.end], marks, strict=True)
-    )
-    if span.kind == "address" and any(marks):
-        return bool(re.search(r"\d", rest))
-    return bool(TOKEN.search(rest))
+def _uncovered(text: str, stretch: Span | Hit, spared: bytearray) -> bool:
+    """Whether it holds anything besides stand-ins and kept values."""
+    return any(0 in spared[token.start() : token.end()] for token in TOKEN.finditer(text, stretch.start, stretch.end))
+
+
+def _exposed(text: str, span: Span, spared: bytearray) -> list[Span]:
+    """What is left to replace of a span. An address has no sharp edges, so around a stand-in that is its numbers."""
+    if span.kind == "address" and 1 in spared[span.start : span.end]:
+        numbers = (Span(*found.span(), span.kind) for found in NUMBER.finditer(text, span.start, span.end))
+        return [number for number in numbers if not spared[number.start]]
+    return [span] if _uncovered(text, span, spared) else []
 
 
 def _disjoint(spans: Iterable[Stretch], size: int) -> Iterator[Stretch]:

@@ -17,10 +17,11 @@ ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"
     r"|\\{1,16}+(?:u(?P<code>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
     r"|(?P<percent>%(?:25){0,2}[2-7][0-9A-Fa-f]|%0[9AaDd]|%[C-Fc-f][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){1,3})"
+    r"|(?P<colour>\x1b\[[\d;]{0,20}m)"
     r"|(?P<entity>&#?\w{2,8};)"
     r"|(?P<odd>[\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e])"
 )
-MAY_ESCAPE = re.compile(r"[\\%&\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e]")
+MAY_ESCAPE = re.compile(r"[\\%&\x1b\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e]")
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "þ": "th"})
 
 
@@ -70,6 +71,8 @@ def _unescape(found: re.Match[str]) -> str:
             return re.sub("[\ud800-\udfff]", "\ufffd", chr(int(found[found.lastgroup], 16)))
         case "space":
             return "\n" if text[-1] in "nr" else " "
+        case "colour":
+            return " "
         case "sign":
             return text[-1]
         case "percent":
@@ -84,7 +87,7 @@ def _unescape(found: re.Match[str]) -> str:
 
 
 class View:
-    """A text as a person would read it, with its backslash, URL and HTML escapes undone."""
+    """A text as a person would read it, with its backslash, URL, HTML and terminal escapes undone."""
 
     def __init__(self, raw: str) -> None:
         self.raw = self.text = raw

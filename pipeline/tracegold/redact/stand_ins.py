@@ -32,7 +32,7 @@ TEST_CARDS = {"3": "378282", "5": "555555", "6": "601111"}  # Prefixes of the ne
 TEST_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]  # RFC 5737
 STREET_WORDS = re.compile(
     r"(?i)street|avenue|ave|road|drive|lane|boulevard|blvd|way|court|place|terrace|gardens|close|loop|apt|apartment"
-    r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|[a-z]{1,2}"
+    r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|de[sl]|[a-z]{1,2}"
 )
 
 
@@ -63,7 +63,7 @@ class Inventor:
         random = self._random(text, attempt)
         letters = "abcdef" if re.fullmatch(r"(?i)[\da-f:-]{12,}", text) else string.ascii_lowercase
         made = [
-            random.choice(string.digits if old.isdigit() else letters.upper() if old.isupper() else letters)
+            random.choice(string.digits if old.isdecimal() else letters.upper() if old.isupper() else letters)
             if old.isalnum()
             else old
             for old in text
@@ -129,11 +129,11 @@ class Inventor:
         """The provider's prefix stays, and EXAMPLE tells readers and secret scanners that the key is not real."""
         prefix = found[0] if (found := re.match(PREFIX, text)) and len(text) > found.end() + 11 else ""
         made = self.scramble(text[len(prefix) :], attempt)
-        return prefix + (made[:-7] + "EXAMPLE" if len(made) > 15 else made)
+        return prefix + (made[:-7] + "EXAMPLE" if len(made) > 15 and re.search("[A-Za-z]", made) else made)
 
     def address(self, text: str, attempt: int) -> str:
         def other(token: re.Match[str]) -> str:
-            if token[0].isdigit():
+            if token[0].isdecimal():
                 return self.scramble(token[0] + flat(text), attempt)[: len(token[0])]
             return (
                 token[0]

@@ -141,14 +141,14 @@ class Substitutes:
     def _handle(self, text: str, inventor: Inventor, attempt: int, *, words: bool) -> str:
         """An id, token by token: names in it get their own stand-ins, and with `words` a prefix such as ORD- stays."""
         tokens = TOKEN.findall(text)
-        numbered = any(token.isdigit() and len(token) > 2 for token in tokens)
+        numbered = any(token.isdecimal() and len(token) > 2 for token in tokens)
 
         def other(token: re.Match[str]) -> str:
             part = token[0]
             known = self._known.values.get(fold(part))
             if known and not known.stays and not known.whole and flat(text) != fold(part) and attempt < 10:
                 return recase(self.of(known), part)
-            if part.isdigit():
+            if part.isdecimal():
                 return inventor.scramble(part, attempt)
             if (
                 words
