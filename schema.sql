@@ -181,15 +181,19 @@ GROUP BY runs.run_id;
 -- The passes and fails of the cases that are still in the set, each case's newest first (`age` 1).
 -- Errors are left out, since they say nothing about the answer, and so are runs that a regrade has replaced.
 CREATE VIEW IF NOT EXISTS case_history AS
+WITH since_last_full_run AS (
+    SELECT run_id FROM runs
+    WHERE superseded_by IS NULL AND ran_at >= (
+        SELECT coalesce(max(ran_at), '') FROM runs
+        WHERE (scope = 'all' OR scope LIKE 'all,%') AND closed_at IS NOT NULL AND superseded_by IS NULL
+    )
+)
 SELECT results.*, runs.versions, runs.judge_hash, runs.dirty AND runs.sha_source = 'head' AS uncommitted,
        row_number() OVER (PARTITION BY case_id ORDER BY results.ran_at DESC, results.rowid DESC) AS age
 FROM results JOIN runs USING (run_id)
 WHERE superseded_by IS NULL AND status != 'error' AND case_id IN (
-    SELECT case_id FROM runs JOIN results USING (run_id)
-    WHERE superseded_by IS NULL AND runs.ran_at >= (
-        SELECT coalesce(max(ran_at), '') FROM runs
-        WHERE scope = 'all' AND closed_at IS NOT NULL AND superseded_by IS NULL
-    )
+    SELECT case_id FROM results WHERE run_id IN since_last_full_run
+    UNION SELECT case_id FROM run_cases WHERE run_id IN since_last_full_run
 );
 
 -- Cases that once passed and fail now, with the run and commit where each broke. It stays here until it passes.

@@ -61,7 +61,7 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
     pairs, left_out = [], 0
     for case_id in new | old:
         was, now = old.get(case_id, {}), new.get(case_id, {})
-        if was and was["status"] == "error":  # A bad night must not hide a break, nor pass for one.
+        if was.get("status") == "error" != now.get("status"):  # A bad night must not hide a break, nor pass for one.
             was = next(past.decided(past.results(db, case_id, before)), was)
         if was and now:
             group = _group(db, was, now)
@@ -73,7 +73,11 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
             group, left_out = None, left_out + 1
         if group:
             groups[group].append(Change(case_id, was, now))
-    return Diff(before, after, groups, dict(_moves(db, before, after)), Paired.of(pairs), left_out)
+    moves = dict(_moves(db, before, after))
+    # For a case that erred in `before`, the cause may lie further back.
+    for run_id in sorted({change.before["run_id"] for change in groups["broken"]} - {before["run_id"]}):
+        moves = dict(_moves(db, timeline.by_id(db, run_id), after)) | moves
+    return Diff(before, after, groups, moves, Paired.of(pairs), left_out)
 
 
 def _group(db: Database, was: Row, now: Row) -> str | None:

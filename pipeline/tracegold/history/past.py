@@ -4,20 +4,22 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from tracegold.db import Database, value
+from tracegold.db import Database
 from tracegold.history.timeline import EARLIER, STANDING, Row, rows
 
 FLAKY_WINDOW = 20  # How many of a case's results its flakiness is remembered for.
 FLAKY_FLIPS = 2  # One flip with nothing changed may be a real break outside the repository. Two are noise.
 CONDITIONS = ("git_sha", "agent_model", "versions", "judge_hash", "case_hash")
+RESULTS = f"""SELECT results.*, versions, judge_hash, dirty AND sha_source = 'head' AS uncommitted
+    FROM results JOIN runs USING (run_id) WHERE case_id = ? AND {STANDING}"""
+NEWEST_FIRST = "ORDER BY results.ran_at DESC, results.rowid DESC"
 
 
 def results(db: Database, case_id: str, before: Row | None = None) -> Iterator[Row]:
     """A case's results, newest first, without those that a regrade has replaced."""
-    sql = f"""SELECT results.*, scope, versions, judge_hash, dirty AND sha_source = 'head' AS uncommitted
-        FROM results JOIN runs USING (run_id) WHERE case_id = ? AND {STANDING} AND {EARLIER if before else "1"}
-        ORDER BY results.ran_at DESC, results.rowid DESC"""
-    return rows(db, sql, case_id, *([before["run_id"]] if before else []))
+    if before:
+        return rows(db, f"{RESULTS} AND {EARLIER} {NEWEST_FIRST}", case_id, before["run_id"])
+    return rows(db, f"{RESULTS} {NEWEST_FIRST}", case_id)
 
 
 def decided(history: Iterable[Row]) -> Iterator[Row]:
@@ -59,10 +61,10 @@ def breaks(history: Iterable[Row]) -> Iterator[Break]:
 
 def standing_break(db: Database, failing: Row) -> Break | None:
     """Where the failing streak began that this result belongs to. None if the case never passed."""
-    if not value(db, "SELECT 1 FROM results WHERE case_id = ? AND status = 'pass'", failing["case_id"]):
-        return None  # Without reading its whole history.
-    for row in decided(results(db, failing["case_id"], failing)):
-        if row["status"] == "pass":
-            return Break(row, failing)
-        failing = row
-    return None
+    # Two seeks in an index, however long the streak.
+    key = failing["case_id"], failing["run_id"]
+    if not (good := next(rows(db, f"{RESULTS} AND status = 'pass' AND {EARLIER} {NEWEST_FIRST}", *key), None)):
+        return None
+    since = "results.ran_at >= ?" if good["ran_at"] is not None else "? IS NULL"
+    sql = f"{RESULTS} AND status = 'fail' AND {since} AND NOT {EARLIER} ORDER BY results.ran_at, results.rowid"
+    return Break(good, next(rows(db, sql, good["case_id"], good["ran_at"], good["run_id"]), failing))

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tracegold import jsontext
+from tracegold.cases import SMALLEST_USEFUL_SET
 from tracegold.db import Database, value
 from tracegold.history import evidence, timeline
 from tracegold.history.compare import Change, Diff
 from tracegold.history.timeline import Row
 from tracegold.terminal import count, one_line
 
-SMALLEST_USEFUL_SET = 20
 SATURATED_DAYS = 30
 
 

@@ -67,10 +67,14 @@ def _case_ids(db: Database, run: Row) -> set[str]:
 
 
 def resolve(db: Database, reference: str, scope: str = "all") -> Row:
-    """The closed run that an id means, or a commit's newest, of this scope if it has one. Git may name the commit."""
+    """The run that an id means, or a commit's newest, of this scope if it has one. Git may name the commit."""
     if not value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference) and (found := _at_commit(db, reference)):
         return min(found, key=lambda run: (run["scope"] != scope, not is_whole(run["scope"])))
-    run = dict(find_run(db, reference))
+    return dict(find_run(db, reference))
+
+
+def _closed(db: Database, reference: str, scope: str = "all") -> Row:
+    run = resolve(db, reference, scope)
     if run["closed_at"] is None:
         raise Problem(f"run {run['run_id']} is still open. Finish it with `tracegold run --resume` or `grade`.")
     return run
@@ -122,12 +126,12 @@ def _past_unmarked_selections(db: Database, own: set[str], previous: Row, earlie
 def pair(db: Database, first: str | None = None, second: str | None = None) -> tuple[Row, Row]:
     """The two runs that `diff` compares. A lone reference is held against the latest run like it."""
     if first and second:
-        before = resolve(db, first)
-        after = resolve(db, second, before["scope"])
-        return resolve(db, first, after["scope"]), after
+        before = _closed(db, first)
+        after = _closed(db, second, before["scope"])
+        return _closed(db, first, after["scope"]), after
     after = latest(db)
     if first:
-        before = resolve(db, first)
+        before = _closed(db, first)
         alike = next(standing(db, "scope = ?", before["scope"]), after)
         if later := next((run for run in (alike, after) if run["run_id"] != before["run_id"]), None):
             return before, later

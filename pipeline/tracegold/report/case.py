@@ -3,7 +3,7 @@
 from difflib import get_close_matches
 
 from tracegold import jsontext
-from tracegold.db import EIGHT, Database, find_run
+from tracegold.db import EIGHT, Database
 from tracegold.errors import Problem
 from tracegold.history import evidence, past, timeline
 from tracegold.history.timeline import Row
@@ -45,7 +45,7 @@ def _chosen(db: Database, case_id: str, reference: str | None, history: list[Row
     """The result whose evidence to show. An open run has answers, but no results yet."""
     if history and not reference:
         return history[0]
-    run_id = reference and find_run(db, reference)["run_id"]
+    run_id = reference and timeline.resolve(db, reference)["run_id"]
     for sql in (
         "SELECT * FROM results WHERE case_id = ?1 AND run_id = ?2",
         f"""SELECT run_id, ran_at, runs.git_sha, agent_model, case_id FROM runs CROSS JOIN answers USING (run_id)

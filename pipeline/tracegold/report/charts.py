@@ -41,7 +41,7 @@ def pass_rate(runs: Sequence[Row]) -> Chart:
     points: list[Point] = []
     model = judged = None
     for _, group in groupby(runs, lambda run: (run["git_sha"], run["agent_model"], run["judge_hash"])):
-        alike, markers = list(group), []
+        alike, markers = list(group), list[tuple[str, str]]()
         first, name = alike[0], words.sha(alike[0]["git_sha"])
         if first["agent_model"] not in (None, "unknown", model):
             markers += [("model", f"{one_line(model)} → {one_line(first['agent_model'])}")] if model else []
@@ -92,4 +92,4 @@ def _from_zero(points: list[Point], worded: Callable[[float], str]) -> Chart | N
     highest = max(point.high for point in points) or 1
     unit = 10 ** math.floor(math.log10(highest))
     top = next(unit * step for step in (1, 2, 3, 4, 6, 8, 10) if unit * step >= highest * 0.999)
-    return Chart(points, {amount: worded(amount) for amount in (top, top / 2, 0)})
+    return Chart(points, {top: worded(top), top / 2: worded(top / 2), 0: "0"})

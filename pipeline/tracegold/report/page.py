@@ -34,8 +34,13 @@ ORDER = ("fail", "error", "pass")
 
 def write(db: Database, path: Path) -> None:
     """Write the report, having first made git ignore it: it holds answers as the agent gave them."""
-    if path.exists() and path.samefile(value(db, "SELECT file FROM pragma_database_list")):
-        raise Problem(f"{path} is the history itself. Give the report a name that ends in .html.")
+    if path.exists():
+        real = path.resolve()
+        if not path.is_file() or path.samefile(value(db, "SELECT file FROM pragma_database_list")):
+            raise Problem(f"{path}: is not a page that can be replaced. Give the report a name that ends in .html.")
+        if git.git(real.parent, "--literal-pathspecs", "ls-files", "--", real.name):
+            remedy = "Pass another --output, or untrack it with `git rm --cached`."
+            raise Problem(f"{path}: is tracked by git, and a report holds answers that are not redacted. {remedy}")
     page = render(db)
     path.parent.mkdir(parents=True, exist_ok=True)
     git.ignore(path)
@@ -65,7 +70,7 @@ def _clip(item: Any, limit: int) -> str:
 
 
 def _facts(db: Database) -> Row:
-    facts = {"project": files.find_root().name, "written": clock.stamp(), "judge": status.section(db)}
+    facts: Row = {"project": files.find_root().name, "written": clock.stamp(), "judge": status.section(db)}
     facts["open_runs"] = [run for run in timeline.listing(db, 1) if not run["closed"]]
     if not (scope := timeline.main_scope(db)):
         return facts
@@ -79,6 +84,7 @@ def _facts(db: Database) -> Row:
     grid = [timeline.results(db, run) for run in columns]
     for case in cases:
         case["marks"] = "".join(_mark(column.get(case["case_id"])) for column in grid)
+    cases.sort(key=_urgency)
     return facts | {
         "run": runs[-1],
         "pass_rate": charts.pass_rate(runs),
@@ -98,8 +104,14 @@ def _mark(result: Row | None) -> str:
     return "n" if not result else "m" if past.is_mixed(result) else result["status"][0]
 
 
+def _urgency(case: Row) -> tuple[int, bool, int, str]:
+    """Failures first, the sure ones before the flaky; then whatever last had trouble."""
+    trouble = len(case["marks"].rstrip("pn"))
+    return ORDER.index(case["status"]), case["flaky"] and case["status"] == "fail", -trouble, case["case_id"]
+
+
 def _cases(db: Database, run: Row) -> list[Row]:
-    """The latest result of each case that is in this run or a later one, with its evidence. Failures come first."""
+    """The latest result of each case that is in this run or a later one, with its evidence."""
     latest: dict[str, Row] = {}
     for later in timeline.standing(db, f"NOT {timeline.EARLIER}", run["run_id"]):
         latest = timeline.results(db, later) | latest
@@ -111,7 +123,7 @@ def _cases(db: Database, run: Row) -> list[Row]:
         result["answers"] = [answer | links.linked(site, answer) for answer in answers]
         result["flaky"] = past.is_flaky(past.results(db, case_id), result["case_hash"])
         result["broke"] = past.standing_break(db, result) if result["status"] == "fail" else None
-    return sorted(latest.values(), key=lambda case: (ORDER.index(case["status"]), not case["flaky"], case["case_id"]))
+    return list(latest.values())
 
 
 def _changes(db: Database, diff: compare.Diff, group: str) -> Iterator[Row]:
@@ -133,6 +145,6 @@ def _marked(before: str, after: str) -> list[list[tuple[bool, str]]]:
     old, new = (re.findall(r"\s+|\S+", text) for text in texts)
     steps = SequenceMatcher(str.isspace, old, new).get_opcodes()
     return [
-        [(step[0] != "equal", "".join(side[step[at] : step[at + 1]])) for step in steps if step[at] < step[at + 1]]
-        for side, at in ((old, 1), (new, 3))
+        [(step != "equal", "".join(old[start:end])) for step, start, end, _, _ in steps if start < end],
+        [(step != "equal", "".join(new[start:end])) for step, _, _, start, end in steps if start < end],
     ]

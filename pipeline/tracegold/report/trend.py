@@ -49,4 +49,4 @@ def _cells(run: Row) -> list[str]:
     figures = ["none" if run["closed"] else "open", "", ""]
     if run["cases"]:
         figures = [f"{run['passed']}/{run['cases']}", f"{run['pass_rate']:.1%}", words.interval(run["interval"])]
-    return [*start, one_line(run["scope"], 30), *figures, "; ".join(filter(None, notes))]
+    return [*start, one_line(run["scope"], 30), *figures, "; ".join(note for note in notes if note)]
