@@ -96,7 +96,8 @@ def _from_cell(name: str, text: str) -> Any:
 def _expected_tool(tool: Any) -> Fields:
     if tool is None or tool == []:
         return {"max_tool_calls": 0}
-    return {} if _is_blank(tool) else {"must_call": listed(tool)}
+    names = [name.strip() if isinstance(name, str) else name for name in listed(tool)]
+    return {} if _is_blank(tool) else {"must_call": names}
 
 
 def _scorer(scorer: Any, others: Fields) -> Fields:
@@ -127,7 +128,7 @@ def _tool_call_match(scorer: Fields) -> Fields:
     tool, arguments, answer = (scorer.get(key) for key in TOOL_CALL_MATCH)
     if not (isinstance(tool, str) and tool.strip()):
         raise Problem("scorer: tool_call_match has no `expected_tool`. Add the tool's name.")
-    call = {"name": tool} | ({} if _is_blank(arguments) else {"args_match": jsontext.as_text(arguments)})
+    call = {"name": tool.strip()} | ({} if _is_blank(arguments) else {"args_match": jsontext.as_text(arguments)})
     fields: Fields = {"must_call": [call], "must_match": [] if _is_blank(answer) else [jsontext.as_text(answer)]}
     present = [True, "args_match" in call, bool(fields["must_match"])]
     return fields | {"weights": dict(pair for pair, there in zip(WEIGHTS.items(), present, strict=True) if there)}

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from tracegold import files, jsontext, terminal
 from tracegold.cases import files as case_files
+from tracegold.cases.checks import fold
 from tracegold.cases.model import Case
 from tracegold.config import Config, listed
 from tracegold.errors import Problem
@@ -36,6 +38,7 @@ class Row:
     case: Case
     named: bool  # Its id is the source's own.
     replaced: list[Replacement]
+    hashes: set[str]  # Redacted, and as it came: a case that comes back from `push` is one of ours already.
 
 
 @dataclass
@@ -53,8 +56,7 @@ def import_cases(config: Config, named: list[str], terms: Terms) -> None:
     _sort(rows, existing, plan)
     if plan.faults:
         shown, more = plan.faults[: case_files.MOST_FAULTS_SHOWN], plan.faults[case_files.MOST_FAULTS_SHOWN :]
-        last = f"... and {len(more):,} more. " if more else ""
-        raise Problem("\n".join([*shown, f"{last}Nothing was imported."]))
+        raise Problem("\n".join(["nothing was imported.", *shown, *[f"... and {len(more):,} more"][: len(more)]]))
     if not rows:
         raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
     if plan.new and not terms.dry_run:
@@ -106,14 +108,14 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
     redactor = Redactor(config, keep=keep, replace=terms.replace)
     redactor.learn(fields)
     case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
-    return Row(place, case, named, redactor.replacements)
+    return Row(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
 
 def _made_up_id(config: Config, fields: dict[str, Any]) -> str:
     """From the masked input: the same on every machine and wherever the row moves, and no clue to a real value."""
-    masked = Redactor(config, mask=True).apply(config.scrub([fields["input"], fields.get("history", [])]))
-    text = jsontext.as_text(masked[0])[:300]
-    words = [word for word in phrases.words(text) if word.isascii() and word.islower() and len(word) < 15]
+    asked = jsontext.map_text([fields["input"], fields.get("history", [])], lambda text: normalize("NFKC", text))
+    masked = jsontext.map_text(Redactor(config, mask=True).apply(config.scrub(asked)), lambda text: fold(text).strip())
+    words = phrases.topic(re.sub(r"<\w+>", "", jsontext.as_text(masked[0])[:300]))
     return "-".join([*(words[:3] or ["row"]), jsontext.digest(masked, 6).translate(LETTERS)])
 
 
@@ -141,10 +143,10 @@ def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
         there = by_id.get(case.id)
         if claimed.get(case.id):
             plan.faults.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
-        elif there and there.hash != case.hash and _origin(there) != _origin(case):
+        elif there and there.hash not in row.hashes and _origin(there) != _origin(case):
             plan.faults.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
         else:
-            (plan.new if not there else plan.same if there.hash == case.hash else plan.changed).append(row)
+            (plan.new if not there else plan.same if there.hash in row.hashes else plan.changed).append(row)
         claimed[case.id], by_content[case.hash] = row.place, case.id
 
 
@@ -172,4 +174,4 @@ def _real(found: Replacement) -> str:
     """Whole for a person at a terminal, and only its shape for what may be a log."""
     if terminal.interactive() and found.kind != "secret":
         return found.original
-    return re.sub(r"[^\W_]", "*", found.original[:24])
+    return re.sub(r"[^ @.+/()-]", "*", found.original[:24])

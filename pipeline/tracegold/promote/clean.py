@@ -1,6 +1,7 @@
 """The one module that holds a raw trace. Everything else in this package gets only what has been through it."""
 
 import re
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from tracegold import clock, jsontext
@@ -11,6 +12,7 @@ from tracegold.promote.wishes import Wishes
 from tracegold.records import Answer, Trace
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.fields import snake
+from tracegold.redact.spelling import flat
 from tracegold.traces import find
 
 OPAQUE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -33,6 +35,7 @@ class Cleaned:
 
     def __init__(self, config: Config, trace: Trace, wishes: Wishes) -> None:
         self.config = config
+        self._present: dict[str, list[str]] = {}
         fixtures = {name: str(value) for named in config.redact.fixtures.values() for name, value in named.items()}
         replace = {real: fixtures.get(fixture, fixture) for real, fixture in wishes.replace.items()}
         about = [find.own_fields(config, trace.trace_id), trace.model_dump(include={"user_id"}), trace.errors]
@@ -43,7 +46,10 @@ class Cleaned:
             # Screens and messages name a value by its stand-in alone, so the flags take that in place of the real one.
             real = {found.stand_in: found.original for found in self._redactor.replacements}
             replace |= {real[typed]: fixture for typed, fixture in replace.items() if typed in real}
-            self._start(about, parts, replace, [*labels, *(real.get(typed, typed) for typed in wishes.keep)])
+            keep = [real.get(typed, typed) for typed in wishes.keep]
+            # A draft that is picked up again still has the stand-in of what is now to be kept.
+            undo = {stand_in: original for stand_in, original in real.items() if original in keep}
+            self._start(about, parts, undo | replace, [*labels, *keep])
         used = {stand_in.lstrip("#+") for _, stand_in in self.replaced}
         self.idle_fixtures = sorted({fixture for fixture in replace.values() if fixture.lstrip("#+") not in used})
         self.id_changed = self.typed.get("id") != wishes.fields.get("id")
@@ -54,7 +60,8 @@ class Cleaned:
     def _start(self, about: Any, parts: list[dict[str, Any]], replace: dict[str, str], keep: list[str]) -> None:
         self._redactor = Redactor(self.config, keep=keep, replace=replace)
         self._redactor.learn(about)
-        self._settle(*parts)
+        # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
+        self._settle(*self.redact(parts[:2]), parts[2])
 
     def _settle(self, *parts: dict[str, Any]) -> None:
         self.asked, said, self.typed = self.redact(list(parts))
@@ -78,20 +85,22 @@ class Cleaned:
         return [(label(found), found.stand_in) for found in self._redactor.replacements]
 
     def stand_ins(self, value: Any) -> list[str]:
-        """Every stand-in so far, and the other spellings that `value` has of them."""
-        return [*(stand_in for _, stand_in in self.replaced), *self._redactor.provenance(value).get("stand_ins", [])]
+        """The stand-ins in a redacted value, as it spells them."""
+        if (key := jsontext.digest(value)) not in self._present:
+            self._present[key] = self._redactor.provenance(value).get("stand_ins", [])
+        return self._present[key]
 
     def original(self, stand_in: str) -> str:
         """Only for a person at a terminal who asks to see it."""
         found = next(found for found in self._redactor.replacements if found.stand_in == stand_in)
         return "(a secret)" if found.kind == "secret" else found.original
 
-    def unmapped(self, fields: dict[str, Any]) -> list[Unmapped]:
-        sent = jsontext.dumps([fields.get("input"), fields.get("history")]).casefold()
+    def unmapped(self, question: dict[str, Any]) -> list[Unmapped]:
+        sent = set(map(flat, self.stand_ins([question["input"], question.get("history")])))
         return [
             Unmapped(label(found), found.stand_in, self._fixtures_for(found))
             for found in self._redactor.replacements
-            if found.is_id and found.stand_in.casefold() in sent
+            if found.is_id and sent & {spelt := flat(found.stand_in), spelt.lstrip(ascii_lowercase)}
         ]
 
     def _fixtures_for(self, found: Replacement) -> dict[str, str]:

@@ -223,7 +223,7 @@ def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:
 
 
 def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
-    """The topic and the behaviour, in ordinary words. One that is only written with a capital may be a name."""
+    """The topic and the behaviour, in ordinary words."""
     asked = [turn.content for turn in case.history if turn.role == "user"]
     topics = [_topic(message, stand_ins) for message in [case.input, *asked[:3]]]
     topic = next((found for found in topics if len(found) > 1), max(topics, key=len))
@@ -237,6 +237,4 @@ def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
 
 
 def _topic(message: Any, stand_ins: list[str]) -> list[str]:
-    text = " ".join(str(value) for _, value in leaves(message))[:1000]
-    lower = set(re.findall(r"\b[a-z]+\b", text))
-    return [word for word in phrases.words(phrases.lasting(text, stand_ins)) if word in lower and len(word) < 15]
+    return phrases.topic(phrases.lasting(" ".join(str(value) for _, value in leaves(message))[:1000], stand_ins))

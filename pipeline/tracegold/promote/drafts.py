@@ -44,9 +44,10 @@ def resumed(file: Path, wishes: Wishes) -> Wishes:
     match fields.pop("source", None):
         case {"good": bool(good), "replace": dict(mapped), "keep": list(kept)}:
             mapped, kept = {real: str(fixture) for real, fixture in mapped.items()}, list(map(str, kept))
-            wishes = replace(
-                wishes, good=good or wishes.good, replace=mapped | wishes.replace, keep=(*kept, *wishes.keep)
-            )
+            # The draft's text has the old fixtures in it, so whatever is mapped anew takes them along.
+            anew = wishes.replace | {mapped[real]: wishes.replace[real] for real in mapped.keys() & wishes.replace}
+            mapped = {real: anew.get(fixture, fixture) for real, fixture in mapped.items()}
+            wishes = replace(wishes, good=good or wishes.good, replace=mapped | anew, keep=(*kept, *wishes.keep))
     if checks_in(wishes.fields):
         fields = {name: value for name, value in fields.items() if name not in CHECKS}
     return replace(wishes, fields=fields | wishes.fields)

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from tracegold import db
+from tracegold import db, terminal
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import Case
 from tracegold.config import Config
@@ -24,7 +24,7 @@ INSTRUCTIONS = (
 
 @asynccontextmanager
 async def _desk(config: Config) -> AsyncIterator[Desk]:
-    with db.connect(create=True) as history:
+    with db.connect(create=True) as history, terminal.progress("asking the judge", None):
         async with open_desk(config, history, job_name(history, "promote"), Terms()) as desk:
             yield desk
 

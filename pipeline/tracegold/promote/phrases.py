@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from tracegold.cases.checks import fold
+from tracegold.redact.lexicon import word_class
 
 LONGEST = 20_000  # Characters of a reply that are searched for a phrase.
 MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -63,6 +64,11 @@ def words(text: str) -> list[str]:
     """The words that carry meaning, in their order."""
     found = re.findall(r"(?<![\w'])[^\W\d_]{4,30}(?![\w'])", text)
     return [word for word in dict.fromkeys(found) if word not in EMPTY]
+
+
+def topic(text: str) -> list[str]:
+    """Words for an id: only those that the lexicon knows as everyday ones, in case the redactor missed one."""
+    return [word for word in words(text) if word.isascii() and len(word) < 15 and word_class(word) in "wn"]
 
 
 def added(shorter: str, longer: str) -> list[str]:

@@ -1,6 +1,5 @@
 """One trace on its way to being a case. It prints nothing and asks nobody."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
@@ -11,7 +10,7 @@ from tracegold import agents, files, jsontext, tasks
 from tracegold.cases import files as case_files
 from tracegold.cases.checks import fold, run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
-from tracegold.config import Config, listed
+from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
@@ -20,8 +19,8 @@ from tracegold.promote.clean import Cleaned, Unmapped
 from tracegold.promote.draft import Checks, Drafter
 from tracegold.promote.wishes import CHECKS, Wishes, checks_in, given
 from tracegold.records import Answer, Trace
+from tracegold.terminal import one_line
 
-ALIKE = 0.75  # The share of their words that near-duplicates have in common.
 MOST_CANDIDATES = 200
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # For a case that has none yet.
 GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
@@ -63,6 +62,7 @@ class Promotion:
         self._trial(clean.typed if checks_in(clean.typed) else clean.typed | ANY_CHECK)  # Before anything is sent.
         self.draft_file = drafts.path(config, trace.trace_id)
         self.may_judge = judges.configured(config)
+        self.notes: list[str] = []
         self.alternatives: list[Checks] = []
         self.recorded_grade: Grade | None = None
         self.live_grade: Grade | None = None
@@ -85,9 +85,11 @@ class Promotion:
 
     @property
     def stand_ins(self) -> list[str]:
-        return self.clean.stand_ins(
-            [self.fields, self.clean.recorded.output, self.reply and self.reply.redacted.output]
-        )
+        """Each value's stand-in or fixture, and their other spellings in the conversation and the replies."""
+        asked, replies = [self.fields["input"], self.fields.get("history")], [self.clean.recorded.output]
+        replies += [self.reply.redacted.output] if self.reply else []
+        spellings = [text for value in [asked, *replies] for text in self.clean.stand_ins(value)]
+        return [*(stand_in for _, stand_in in self.clean.replaced), *spellings]
 
     @property
     def drafter(self) -> Drafter:
@@ -139,7 +141,7 @@ class Promotion:
 
         sent = self.question
         try:
-            answer = tasks.run(ask(self._trial(ANY_CHECK)))
+            answer = tasks.run(ask(self.clean.case({"id": "draft", **sent, **ANY_CHECK})))
         except Unavailable as down:
             raise Unavailable(f"{down}\nTo prove the case on the recorded answer alone, add --no-verify.") from None
         redacted = self.clean.reply(answer)
@@ -170,7 +172,12 @@ class Promotion:
         checks = drafter.likeness(good, live)
         # That no tool is called would be true of an empty reply as well.
         if self.may_judge and good.text and not {"must_call", "must_include"} & checks.keys():
-            checks |= given({"rubric": tasks.run(judging.draft_rubric(self.config, self.fields, good, None))})
+            try:
+                checks |= given({"rubric": tasks.run(judging.draft_rubric(self.config, self.fields, good, None))})
+            except Unavailable as error:
+                if not checks:
+                    raise
+                self.notes.append(str(error))
         if not checks:
             raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
         self.use(checks)
@@ -268,22 +275,9 @@ class Promotion:
         if not (ids := self.unmapped):
             return ""
         return (
-            f"\nYour backend does not know the stand-in {', '.join(map(str, ids))}. "
-            f"Point it at a test record with --replace {ids[0].stand_in}=FIXTURE."
+            f"\nNo backend knows these stand-ins: {one_line(', '.join(map(str, ids)), 400)}. "
+            f"Point each at a test record with --replace {ids[0].stand_in}=FIXTURE."
         )
-
-    def twin(self, case: Case) -> Case | None:
-        """The existing case that is most like this one, if any is near."""
-        mine = _wording(case)
-
-        def likeness(other: Case) -> float:
-            if isinstance(other.source, dict) and other.source.get("trace_id") == self.clean.trace_id:
-                return 2
-            theirs = _wording(other)
-            return len(mine & theirs) / (len(mine | theirs) or 1)
-
-        nearest = max(self.cases, key=likeness, default=None)
-        return nearest if nearest and likeness(nearest) >= ALIKE else None
 
     def add(self) -> tuple[Case, Path]:
         case = self.case()
@@ -299,14 +293,3 @@ class Promotion:
             f"The draft is kept in {files.shown(self.draft_file)}. "
             f"Go on with: tracegold promote {self.clean.trace_id} --resume"
         )
-
-
-def _wording(case: Case) -> set[str]:
-    """The words that the user says, without those that differ from one customer to the next."""
-    said = [message["content"] for message in case.messages if message["role"] == "user"]
-    source = case.source if isinstance(case.source, dict) else {}
-    asked, personal = (
-        set(re.findall(r"\w+", fold(" ".join(str(value) for _, value in draft.leaves(part))[:20_000])))
-        for part in (said, listed(source.get("stand_ins", [])))
-    )
-    return {word for word in asked - personal if not re.search(r"\d", word)} or asked

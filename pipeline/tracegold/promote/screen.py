@@ -12,6 +12,7 @@ from tracegold import agents, jsontext, terminal
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import ASKED, Case
 from tracegold.grading.ladder import Grade
+from tracegold.promote import twins
 from tracegold.promote.promotion import Promotion
 from tracegold.records import Answer
 
@@ -19,6 +20,7 @@ MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
 TURNS_SHOWN = 2
 CALLS_SHOWN = 4
+IDS_SHOWN = 20
 
 
 class Screen:
@@ -29,16 +31,17 @@ class Screen:
         self.whole = whole or not terminal.interactive()
         self.most = None if whole else 60  # Lines of one text.
         self.width = max(shutil.get_terminal_size((120, 24)).columns - MARGIN - 1, 30)
-        stand_ins = sorted(set(promotion.stand_ins), key=len, reverse=True)
-        self._stand_in = re.compile(rf"(?<![^\W_])(?:{'|'.join(map(re.escape, stand_ins)) or '(?!)'})(?![^\W_])")
+        self._stand_ins = sorted(set(promotion.stand_ins), key=len, reverse=True)
+
+    def _marked(self, text: str) -> str:
+        present = "|".join(re.escape(stand_in) for stand_in in self._stand_ins if stand_in in text)
+        return re.sub(rf"(?<![^\W_])(?:{present})(?![^\W_])", r"«\g<0>»", text) if present else text
 
     def row(self, label: str, value: Any, lines: int = 3, colour: str | None = None, *, mark: bool = True) -> None:
         most = self.most if self.whole else lines
         text = jsontext.as_text(value)[: most and most * self.width * 2]
         text = terminal.plain(" ".join(text.split()))
-        wrapped = textwrap.wrap(
-            self._stand_in.sub(r"«\g<0>»", text) if mark else text, self.width, break_on_hyphens=False
-        )
+        wrapped = textwrap.wrap(self._marked(text) if mark else text, self.width, break_on_hyphens=False)
         if most and len(wrapped) > most:
             wrapped[most - 1 :] = [wrapped[most - 1][: self.width - 3] + "..."]
         for number, line in enumerate(wrapped or [""]):
@@ -93,7 +96,7 @@ class Screen:
 
     def ids(self, *, flags: bool = True) -> None:
         """The ids that no backend knows, and with `flags` how to map them."""
-        for found in self.promotion.unmapped:
+        for found in self.promotion.unmapped[:IDS_SHOWN]:
             offers = [f"--replace {found.stand_in}={value} ({name})" for name, value in found.fixtures.items()]
             self.row(
                 "unmapped", f"{found}" + (f". Fixtures: {', '.join(offers)}" if offers and flags else ""), mark=False
@@ -142,7 +145,7 @@ class Screen:
     def _warnings(self, case: Case) -> list[str]:
         promotion = self.promotion
         found = [f"the rubric {advice}." for rubric in case.rubric if (advice := rubric_advice(rubric))]
-        if twin := promotion.twin(case):
+        if twin := twins.nearest(case, promotion.cases):
             found.append(f"a {'' if twin.hash == case.hash else 'near-'}duplicate of the case {twin.id}.")
         if case.known_failing and promotion.live_grade and promotion.live_grade.status == "pass":
             found.append("the agent passes, and known_failing would hide a regression. Leave it out.")
@@ -150,4 +153,4 @@ class Screen:
             found.append("the id held a personal value, which was replaced. --keep spares it.")
         if promotion.wishes.with_tool_results and not case.tool_results:
             found.append("the trace holds no tool results to keep.")
-        return found
+        return [*found, *promotion.notes]

@@ -10,7 +10,6 @@ from tracegold.errors import Refused
 from tracegold.redact import Redactor, Replacement, leaks
 
 LABELS = ("id", "tags")
-DISTINCTIVE = 7  # A shorter value can be an amount or a word as well, so only the redactor can tell.
 
 
 def label(found: Replacement) -> str:
@@ -36,16 +35,7 @@ def own_labels(config: Config, fields: dict[str, Any], data: Any) -> list[str]:
 def sealed(config: Config, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str) -> Case:
     """The case as it may be committed: redacted once more, and then checked by a redactor that knows nothing of it."""
     record = Case.read(redactor.apply(config.scrub(fields)), place).to_json() | {"source": source}
-    line = jsontext.dumps(record)
     record["source"] = source | redactor.provenance(record)
-    left = [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, config)]
-    # The redactor spares a program's own identifiers, such as a `type`, and a value that it knows can hide in one.
-    left += [
-        f"the {label(found)} that {found.stand_in} stands for"
-        for found in redactor.replacements
-        if found.kind != "name" and len(found.original) >= DISTINCTIVE and found.original not in found.stand_in
-        if found.original in line and re.search(rf"(?<![^\W_]){re.escape(found.original)}(?![^\W_])", line)
-    ]
-    if left:
-        raise Refused(f"{place}: still holds {', '.join(left)}. Edit that out, or spare it with --keep.")
+    if left := [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, config)]:
+        raise Refused(f"{place}: still holds {', '.join(dict.fromkeys(left))}. Edit that out, or spare it with --keep.")
     return Case.read(record, place)

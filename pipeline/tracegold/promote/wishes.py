@@ -48,5 +48,5 @@ def wanted_call(text: str) -> Any:
 def pairs(texts: Iterable[str]) -> dict[str, str]:
     found = {real.strip(): fixture.strip() for real, _, fixture in (text.partition("=") for text in texts)}
     if not all([*found, *found.values()]):
-        raise Problem("--replace needs two values. Write it like --replace 88213=50317")
+        raise Problem("--replace needs two values. Write it like --replace REAL=FIXTURE")
     return found

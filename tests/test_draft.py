@@ -1,0 +1,123 @@
+"""Which check is drafted from a bug and its fix."""
+
+import json
+
+import pytest
+
+from fakes.langfuse import turn
+
+ASKED = "Please refund the kettle of order 88213, or send it by express."
+LOOKUP = ("lookup_order", {"order_id": "88213"}, {"total": 39.9})
+
+
+def refund(**args):
+    return "create_refund", args, None
+
+
+@pytest.fixture
+def drafted(project, agent):
+    """The checks for two answers, each `(reply, *calls)`; None if none is drafted. Any case drafted must pass a run."""
+
+    def draft(recorded, live, *flags):
+        rows = turn("a" * 32, ASKED, recorded[0], calls=[call[:2] for call in recorded[1:]])
+        for row, call in zip(rows[1:], recorded[1:], strict=False):
+            row["output"] = json.dumps(call[2] or {"ok": True})
+        project("export", "--from", project.write("../rows.jsonl", "\n".join(map(json.dumps, rows))))
+        calls = [dict(zip(("name", "args", "result"), call, strict=True)) for call in live[1:]]
+        agent.reply = lambda body: json.loads(
+            json.dumps({"output": live[0], "tool_calls": calls}).replace("88213", body["input"].split()[6][:-1])
+        )
+        shown = project("promote", "aaaa", *flags, "--yes")
+        if shown.exit_code:
+            assert shown.exit_code == 1, shown.output
+            return None
+        project("run", code=0)
+        case = json.loads((project.root / "evals/cases.jsonl").read_text())
+        return {name: value for name, value in case.items() if name not in ("id", "input", "source")}
+
+    return draft
+
+
+def with_args(**args):
+    return {"must_call": [{"name": "create_refund", "args": args}]}
+
+
+CONTRASTS = {
+    "the tool that acts": (["No."], ["$39.90 sent.", LOOKUP, refund()], {"must_call": ["create_refund"]}),
+    "a tool no longer called": (["Ok.", LOOKUP, refund()], ["No.", LOOKUP], {"must_not_call": ["create_refund"]}),
+    "an amount": (["Ok.", refund(amount=399)], ["Ok.", refund(amount=39.9)], with_args(amount=39.9)),
+    "what the user said, before the rest": (
+        ["Ok.", refund(notify=False, speed="standard")],
+        ["Ok.", refund(notify=True, speed="express")],
+        with_args(speed="express"),
+    ),
+    "a nested argument": (
+        ["Ok.", refund(to={"kind": "voucher", "memo": "a b"})],
+        ["Ok.", refund(to={"memo": "c d", "kind": "card"})],
+        with_args(to={"kind": "card"}),
+    ),
+    "no prose, time or fresh id": (
+        ["Ok.", refund(reason="broken", at=1767225600, idempotency_key="abc", on="2027-01-01", trace="9f2c41")],
+        ["Ok.", refund(reason="kettle", at=1767229999, idempotency_key="xyz", on="2027-02-03", trace="77ab01")],
+        None,
+    ),
+    "no amount that only the test backend changed": (
+        ["I refunded $39.90.", LOOKUP, refund(amount=39.9)],
+        ["I refunded $18.00.", (*LOOKUP[:2], {"total": 18}), refund(amount=18)],
+        None,
+    ),
+    "a second call": (["Ok.", refund()], ["Ok.", refund(), refund()], {"must_call": ["create_refund"] * 2}),
+    "a budget with room": (["Ok.", *[LOOKUP] * 6], ["Ok.", LOOKUP], {"max_tool_calls": 2}),
+    "a budget under the bug": (["Ok.", refund(), refund()], ["Ok.", refund()], {"max_tool_calls": 1}),
+    "money": (["It is refunded."], ["Great news! I refunded $39.90 today."], {"must_include": ["39.90"]}),
+    "a measure": (["Returns take 14 days."], ["You have 30 days to return it."], {"must_include": ["30 day"]}),
+    "a word from a tool": (
+        ["It is on its way.", (*LOOKUP[:2], {"status": "cancelled"})],
+        ["Alas, that was cancelled.", (*LOOKUP[:2], {"status": "cancelled"})],
+        {"must_include": ["cancelled"]},
+    ),
+    "a breakdown": (["I'm unable to help."], ["Which item was it?"], {"must_not_include": ["unable to help"]}),
+    "a wrong figure": (["The fee is $25.00."], ["That costs nothing."], {"must_not_include": ["25.00"]}),
+    "an addition": (["Refund sent."], ["Thanks! Refund sent, with a voucher."], {"must_include": ["voucher"]}),
+    "no pleasantry": (["Refund sent."], ["Certainly! Refund sent. Anything else?"], None),
+    "no paraphrase": (["Your parcel has shipped."], ["The package was dispatched."], None),
+    "no time or fresh id": (
+        ["Logged as ticket 4471 (T-91A) on 2027-01-01 at 10:15, Friday, March 3."],
+        ["Logged as ticket 5582 (T-07C) on 2027-02-09 at 11:42, Monday, April 9."],
+        None,
+    ),
+    "no stand-in": (["Refund sent."], ["Refund sent for 88213, Helen Baker (helen.baker@gmail.com)."], None),
+    "nothing from a look-up that the stand-in made fail": (
+        ["Refunded.", LOOKUP, refund()],
+        ["Sorry.", (*LOOKUP[:2], {"error": "order not found"}), ("escalate", {}, None)],
+        None,
+    ),
+    "but the look-up itself": (["It shipped."], ["I could not find it.", LOOKUP], {"must_call": ["lookup_order"]}),
+}
+
+
+@pytest.mark.parametrize(("recorded", "live", "checks"), CONTRASTS.values(), ids=CONTRASTS)
+def test_the_least_that_tells_a_fix_from_its_bug(drafted, recorded, live, checks):
+    assert drafted(recorded, live) == checks
+
+
+def test_an_argument_from_the_input_follows_its_fixture(drafted):
+    checks = drafted(["Ok.", refund(order_id="8821")], ["Ok.", refund(order_id="88213")], "--replace", "88213=50317")
+    assert checks == with_args(order_id="50317")
+
+
+def test_a_good_answer_is_held_to_its_calls_and_a_fact_that_the_agent_repeats(drafted):
+    answer = ["I refunded $39.90 at 10:15.", ("think", {}, None), LOOKUP, refund(reason="kettle", amount=39.9)]
+    assert drafted(answer, answer, "--good", "--replace", "88213=50317") == {
+        "must_call": [{"name": "lookup_order", "args": {"order_id": "50317"}}, "create_refund"],
+        "must_include": ["39.90"],
+    }
+
+
+def test_a_good_answer_that_calls_nothing_has_a_budget_of_none(drafted):
+    assert drafted(["Is it broken?"], ["What is wrong with it?"], "--good") == {"max_tool_calls": 0}
+
+
+def test_a_good_answer_over_the_default_budget_gets_its_own(drafted):
+    answer = ["Ok.", *[refund()] * 14]
+    assert drafted(answer, answer, "--good") == {"must_call": ["create_refund"], "max_tool_calls": 21}

@@ -1,0 +1,349 @@
+"""`promote` without a terminal: the proof, and where a trace's raw text must never get to."""
+
+import errno
+import json
+import os
+
+import pytest
+
+from fakes.claude import sections, verdict
+from fakes.langfuse import RECORDED, Langfuse, turn
+from fakes.server import Response
+
+TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
+ASKED = "I'm Maria Okonkwo (maria.okonkwo@gmail.com, +1 415 555 2671). Order 88213 never came."
+RAW = ["maria", "okonkwo", "gmail", "555 2671", "88213"]
+LOOKUP = ("lookup_order", {"order_id": "88213"})
+REFUND = ("--must-call", "create_refund")
+
+
+def store(project, *rows):
+    path = project.root.parent / "observations.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    project("export", "--from", path)
+
+
+def bug(trace_id=TRACE, asked=ASKED, said="Sorry Maria, I am unable to help with 88213.", calls=(LOOKUP,), **fields):
+    return turn(trace_id, asked, said, calls=calls, **fields)
+
+
+def cases(project):
+    path = project.root / "evals/cases.jsonl"
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+def replying(agent, output, *calls):
+    made = [{"name": call} if isinstance(call, str) else call for call in calls]
+    agent.reply = lambda body: {"output": output, "tool_calls": made}
+
+
+def assert_clean(*texts):
+    assert [value for value in RAW for text in texts if value in str(text).lower()] == []
+
+
+@pytest.fixture
+def stored(project):
+    store(project, *bug())
+    return project
+
+
+@pytest.fixture
+def fixed(agent):
+    replying(agent, "I refunded $18.00.", "lookup_order", "create_refund")
+    return agent
+
+
+def test_a_pasted_url_becomes_a_proven_case_that_runs(project, serve, fixed):
+    langfuse = serve(Langfuse(bug())).use()
+    shown = project("promote", f"{langfuse.url}/project/p/traces/{TRACE}?observation=1", "--yes", code=0)
+    (case,) = cases(project)
+    assert (case["id"], case["must_call"]) == ("order-never-create-refund", ["create_refund"])
+    assert case["source"]["trace_id"] == TRACE
+    assert [request.json["input"] for request in fixed.requests] == [case["input"]]
+    assert "the recorded answer fails: tool not called: create_refund" in shown.stdout
+    assert "the agent now passes" in shown.stdout
+    assert all(f"«{stand_in}»" in shown.stdout for stand_in in case["source"]["stand_ins"] if "@" in stand_in)
+    assert_clean(case, shown.output)
+    project("run", code=0)
+
+
+def test_every_flag_is_redacted_and_the_check_is_quiet_without_the_key(stored, claude, agent):
+    agent.reply = lambda body: {"output": body["input"], "tool_calls": [{"name": "create_refund"}]}
+    flags = ["--id", "okonkwo-88213", "--tag", "order-88213", "--note", "Call Maria on +1 415 555 2671", *REFUND]
+    flags += ["--rubric", "The reply names 88213 to Maria Okonkwo.", "--expected", "Sent to maria.okonkwo@gmail.com"]
+    flags += ["--must-include", "88213", "--must-not-include", "Sorry Maria"]
+    shown = stored("promote", TRACE, *flags, "--yes", code=0)
+    (case,) = cases(stored)
+    assert case["must_include"][0] in case["input"]
+    assert claude.asked
+    assert_clean(case, shown.output, claude.asked, [request.json for request in agent.requests])
+    stored.commit()
+    stored.git("clone", "-q", ".", "../clone")
+    os.chdir("../clone")
+    stored("redact", "--check", code=0)
+    stored("lint", code=0)
+
+
+def test_a_label_that_only_looks_like_an_id_stays(stored):
+    stored("promote", TRACE, "--id", "BUG-4410", "--tag", "OPS-7731", *REFUND, "--yes", code=0)
+    assert [(case["id"], case["tags"]) for case in cases(stored)] == [("BUG-4410", ["OPS-7731"])]
+    stored("redact", "--check", code=0)
+
+
+def test_the_traces_own_fields_are_learnt(project):
+    store(project, *bug(asked="this is zorblat, any news?", said="no", calls=(), metadata={"customer_name": "Zorblat"}))
+    project("promote", TRACE, *REFUND, "--yes", code=0)
+    assert "zorblat" not in json.dumps(cases(project)).lower()
+
+
+def test_a_known_value_cannot_hide_in_a_field_that_the_redactor_spares(project):
+    store(
+        project,
+        *bug(asked="My order is ORD-882130.", calls=[("get", {"order_id": "ORD-882130", "type": "ORD-882130"})]),
+    )
+    shown = project("promote", TRACE, *REFUND, "--with-tool-results", "--yes", code=0)
+    assert "882130" not in json.dumps(cases(project)) + shown.output
+
+
+def test_a_case_that_the_bug_passes_is_refused_before_the_agent_is_asked(stored, fixed):
+    shown = stored("promote", TRACE, "--must-call", "lookup_order", "--yes", code=1)
+    assert "would not have caught the bug" in shown.stderr
+    assert (cases(stored), fixed.requests) == ([], [])
+
+
+def test_an_agent_that_still_fails_is_refused_and_the_draft_can_be_picked_up(stored, agent):
+    replying(agent, "No such order.", "lookup_order")
+    call = '{"name": "create_refund", "args": {"order_id": "88213"}}'
+    shown = stored("promote", TRACE, "--id", "late", "--must-call", call, "--yes", code=1)
+    draft = (stored.root / f".tracegold/drafts/{TRACE}.json").read_text()
+    stand_in = json.loads(draft)["must_call"][0]["args"]["order_id"]
+    assert "No such order." in shown.stdout
+    assert f"--replace {stand_in}=FIXTURE" in shown.stderr
+    assert cases(stored) == []
+    assert_clean(draft, shown.output)
+
+    replying(agent, "Done.", {"name": "create_refund", "args": {"order_id": "50317"}})
+    stored("promote", TRACE, "--resume", "--replace", f"{stand_in}=50317", "--yes", code=0)
+    (case,) = cases(stored)
+    assert (case["id"], case["must_call"]) == ("late", [{"name": "create_refund", "args": {"order_id": "50317"}}])
+    assert "Order 50317" in case["input"]
+    assert "no kept draft" in stored("promote", TRACE, "--resume", "--yes", code=2).stderr
+
+
+def test_a_stand_in_in_a_flag_means_the_same_value(stored):
+    stand_in = json.loads(stored("promote", TRACE, "--good", "--dry-run").stdout.splitlines()[-1])["input"].split()[-3]
+    assert "would not have" in stored("promote", TRACE, "--must-include", stand_in, "--yes", code=1).stderr
+    assert "would not have" in stored("promote", TRACE, "--resume", "--yes", code=1).stderr
+
+
+def test_a_draft_follows_new_flags(stored, agent):
+    call = '{"name": "create_refund", "args": {"order_id": "88213"}}'
+    stored("promote", TRACE, "--must-call", call, "--replace", "88213=50317", "--yes", code=1)
+    flags = ("--replace", "88213=41822", "--keep", "maria.okonkwo@gmail.com", "--no-verify")
+    stored("promote", TRACE, "--resume", *flags, "--yes", code=0)
+    (case,) = cases(stored)
+    assert case["must_call"][0]["args"] == {"order_id": "41822"}
+    assert ("Order 41822" in case["input"], "(maria.okonkwo@gmail.com," in case["input"]) == (True, True)
+
+
+def test_known_failing_adds_the_case_but_never_excuses_an_error(stored, agent):
+    flags = ("promote", TRACE, "--known-failing", "no refund tool yet", "--yes")
+    stored(*flags, code=2)
+    assert agent.requests == []
+    agent.reply = lambda body: Response(500, "oops")
+    assert "proves nothing" in stored(*flags, *REFUND, code=3).stderr
+    replying(agent, "No.")
+    stored(*flags, *REFUND, code=0)
+    assert [case["known_failing"] for case in cases(stored)] == ["no refund tool yet"]
+
+
+def test_an_agent_that_is_down_is_not_taken_for_no_agent(stored, monkeypatch):
+    from fakes.server import Server
+
+    with Server(lambda request: {}) as gone:
+        monkeypatch.setenv("AGENT_URL", gone.url)
+    assert "--no-verify" in stored("promote", TRACE, *REFUND, "--yes", code=3).stderr
+    assert cases(stored) == []
+    assert "not verified" in stored("promote", TRACE, "--resume", "--no-verify", "--yes", code=0).stdout
+
+
+def test_without_an_agent_there_is_nothing_to_draft_from(stored):
+    assert "--must-call" in stored("promote", TRACE, "--yes", code=2).stderr
+
+
+@pytest.mark.parametrize(("flags", "code"), [(["--dry-run", "--yes"], 0), (["--dry-run"], 0), ([], 2)])
+def test_nothing_is_sent_or_written_without_consent(stored, fixed, claude, flags, code):
+    shown = stored("promote", TRACE, "--rubric", "The reply states the refunded amount.", *flags, code=code)
+    assert "nothing was sent" in shown.stderr
+    assert (fixed.requests, claude.requests, (stored.root / "evals").exists()) == ([], [], False)
+
+
+def test_a_used_id_and_a_bad_flag_are_found_before_the_agent_is_asked(stored, fixed):
+    stored.cases({"id": "late", "input": "x", "must_call": "y"})
+    assert "already used at evals/cases.jsonl:1" in stored("promote", TRACE, "--id", "late", "--yes", code=2).stderr
+    for flags in [
+        ("--must-call", '{"name": "88213"'),
+        ("--replace", "Okonkwo"),
+        ("--tag", " "),
+        ("other", "--id", "x"),
+    ]:
+        assert_clean(stored("promote", TRACE, *flags, "--yes", code=2).output)
+    assert fixed.requests == []
+
+
+def test_a_crash_proves_nothing_unless_the_user_says_to_go_on(project, fixed):
+    root, *_ = bug()
+    store(project, root | {"output": None, "level": "ERROR", "statusMessage": "KeyError: maria.okonkwo@gmail.com"})
+    shown = project("promote", TRACE, "--must-include", "refunded", "--yes", code=1)
+    assert "--unproven" in shown.stderr
+    assert_clean(shown.output)
+    assert cases(project) == []
+    assert "unproven" in project("promote", TRACE, "--unproven", "--yes", code=0).stdout
+    assert cases(project)[0]["must_call"] == ["lookup_order", "create_refund"]
+
+
+def test_what_a_trace_does_not_hold_is_not_a_failure(project):
+    root, tool, _ = bug()
+    store(project, root | {"output": None}, tool, bug("b" * 32)[0])
+    shown = project("promote", TRACE, "--must-include", "refunded", "--yes", code=1)
+    assert "does not hold the reply" in shown.stderr
+    assert "does not show which tools" in project("promote", "b" * 32, *REFUND, "--yes", code=1).stderr
+    project("promote", TRACE, *REFUND, "--yes", code=0)
+
+
+def test_a_trace_without_input_is_refused(project):
+    store(project, bug()[0] | {"input": None})
+    assert "holds no input" in project("promote", TRACE, *REFUND, "--yes", code=1).stderr
+
+
+def test_an_ambiguous_prefix_shows_no_raw_text(project):
+    store(project, *bug(), *bug(TRACE[:8] + "0" * 24))
+    shown = project("promote", TRACE[:8], *REFUND, "--yes", code=2)
+    assert TRACE in shown.stderr
+    assert_clean(shown.output)
+
+
+def test_an_unjudged_rubric_proves_nothing(stored, fixed):
+    rubric = ("--rubric", "The reply states the refunded amount.")
+    assert "not judged" in stored("promote", TRACE, *rubric, "--yes", code=1).stderr
+    assert "not judged" in stored("promote", TRACE, *rubric, "--must-call", "lookup_order", "--yes", code=1).stderr
+    assert (cases(stored), fixed.requests) == ([], [])
+    assert "the rubric was not judged" in stored("promote", TRACE, *rubric, *REFUND, "--yes", code=0).stdout
+
+
+def test_a_judge_that_answers_in_prose_proves_nothing(stored, claude):
+    claude.decide = lambda params: "It fails."
+    stored("promote", TRACE, "--rubric", "The reply states the refunded amount.", "--yes", code=3)
+    assert cases(stored) == []
+
+
+def test_a_rubric_is_drafted_from_redacted_text_and_then_proven(project, agent, claude):
+    store(project, *bug(said="Maria, parcels do go missing now and then.", calls=()))
+    replying(agent, "Maria Okonkwo, we will send a new one.")  # As a backend that knows the customer might.
+
+    def decide(params):
+        read = sections(params)
+        if "right_answer" in read:
+            return {"rubric": "The reply offers Maria Okonkwo a replacement."}
+        return verdict("pass" if "new one" in read["answer"] else "fail")
+
+    claude.decide = decide
+    shown = project("promote", TRACE, "--yes", code=0)
+    (case,) = cases(project)
+    assert case["rubric"].endswith("a replacement.")
+    assert len(agent.requests) == 1
+    assert_clean(case, claude.asked, shown.output)
+
+
+def test_a_drafted_rubric_that_the_bug_meets_is_refused(project, agent, claude):
+    store(project, *bug(said="Parcels do go missing.", calls=()))
+    replying(agent, "Deliveries get lost.")
+    drafted = {"rubric": "The reply mentions the lost parcel."}
+    claude.decide = lambda params: drafted if "right_answer" in sections(params) else verdict()
+    project("promote", TRACE, "--yes", code=1)
+    assert cases(project) == []
+
+
+def test_a_reply_that_equals_the_bug_drafts_nothing(project, agent, claude):
+    store(project, *bug(said="Please wait.", calls=()))
+    replying(agent, "Please wait.")
+    assert "answers as it did" in project("promote", TRACE, "--yes", code=1).stderr
+    assert claude.requests == []
+
+
+def test_a_check_on_a_value_of_the_test_backend_says_why_it_fails(stored, agent):
+    replying(agent, "Write to tom.baker@gmail.com.")
+    flags = ("promote", TRACE, "--must-include", "tom.baker@gmail.com", "--yes")
+    assert "--keep" in stored(*flags, code=1).stderr
+    stored(*flags, "--keep", "tom.baker@gmail.com", code=0)
+    stored("run", code=0)
+    stored("redact", "--check", code=0)
+
+
+def test_fixtures_are_offered_and_taken_by_name(stored):
+    stored.config('[redact.fixtures]\norder_id = { lost = "50317" }\nuser_id = { vip = "u-1" }')
+    shown = stored("promote", TRACE, "--dry-run", code=0).stdout
+    assert ("=50317 (lost)" in shown, "vip" in shown) == (True, False)
+    shown = stored("promote", TRACE, *REFUND, "--replace", "88213=lost", "--replace", "1234567=9", "--yes", code=0)
+    assert "Order 50317 never" in cases(stored)[0]["input"]
+    assert ("unmapped" in shown.stdout, "found nothing to point at 9" in shown.stdout) == (False, True)
+
+
+def test_good_keeps_history_and_tool_results(project):
+    store(
+        project,
+        *bug("a" * 32, ASKED, "Shall I look?", calls=(), sessionId="s", at="2027-01-01T10:00:00Z"),
+        *bug(TRACE, "Yes please.", "It has shipped.", sessionId="s", at="2027-01-01T10:01:00Z"),
+    )
+    project("promote", TRACE, "--good", *REFUND, "--yes", code=1)
+    project("promote", TRACE, "--good", "--with-tool-results", "--yes", code=0)
+    (case,) = cases(project)
+    args = case["must_call"][0]["args"]
+    assert [turn["role"] for turn in case["history"]] == ["user", "assistant"]
+    assert args["order_id"] in case["history"][0]["content"]
+    assert case["tool_results"] == [{"name": "lookup_order", "args": args, "result": {"ok": True}}]
+    assert case["source"]["date"] == "2027-01-01"
+    assert_clean(case)
+
+
+def test_several_traces_and_a_near_duplicate(project):
+    store(project, *bug(), *bug("b" * 32, ASKED.replace("88213", "70144").replace("Maria", "Helen")))
+    shown = project("promote", TRACE, "missing", "b" * 32, *REFUND, "--yes", code=2)
+    assert [case["id"] for case in cases(project)] == ["order-never-create-refund", "order-never-create-refund-2"]
+    assert "duplicate of the case order-never-create-refund." in shown.stdout
+
+
+def test_every_recorded_trace_that_went_well_can_be_promoted(project):
+    project("export", "--from", RECORDED / "observations.jsonl")
+    traces = [json.loads(line) for line in project("traces", "--all", "--json").stdout.splitlines()]
+    whole = [t["trace_id"] for t in traces if t["input"] and t["output"] and t["tool_calls"] is not None]
+    project("promote", *whole, "--good", "--with-tool-results", "--yes", code=0)
+    assert len(cases(project)) == len(whole) >= 40
+    assert "A-1002" not in json.dumps(cases(project))
+    project("redact", "--check", code=0)
+
+
+def test_promotes_at_once_leave_other_lines_as_they_were(stored):
+    before = b'\xef\xbb\xbf{"id":"a",  "input":"x","must_call":"y"}\r\n\r\n{"id":"b","input":"z","must_call":"y"}'
+    path = stored.write("evals/cases.jsonl", before)
+    jobs = [stored.spawn("promote", TRACE, "--id", name, *REFUND, "--yes") for name in ("one", "two", "two")]
+    for job in jobs:
+        job.communicate()
+    assert sorted(job.returncode for job in jobs) == [0, 0, 2]
+    assert path.read_bytes().startswith(before)
+    assert sorted(json.loads(line)["id"] for line in path.read_bytes()[len(before) :].split(b"\r\n") if line) == [
+        "one",
+        "two",
+    ]
+
+
+def test_a_full_disk_leaves_the_file_whole(stored, monkeypatch):
+    stored("promote", TRACE, "--id", "first", *REFUND, "--yes", code=0)
+
+    def full(_handle):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    stored("promote", TRACE, "--id", "second", *REFUND, "--yes", code=3)
+    assert [case["id"] for case in cases(stored)] == ["first"]
+    assert [path.name for path in (stored.root / "evals").iterdir()] == ["cases.jsonl"]
