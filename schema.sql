@@ -164,7 +164,7 @@ CREATE TABLE IF NOT EXISTS judge_checks (
 -- The answers that review queues were drawn from, each once. The weights of human verdicts come from here.
 CREATE TABLE IF NOT EXISTS review_pool (
     subject TEXT PRIMARY KEY,                   -- as in verdicts
-    week TEXT NOT NULL,                         -- of the first queue that could have drawn it, like 2027-W01
+    week TEXT NOT NULL,                         -- the ISO week and newest run of the first queue that could draw it
     verdict TEXT NOT NULL,                      -- the ladder's, then
     drawn INTEGER NOT NULL DEFAULT 0            -- 1 if it was reviewed because a queue drew it
 ) WITHOUT ROWID;

@@ -22,6 +22,7 @@ from itertools import combinations, product
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from fakes.claude import KEY, FakeClaude
 from fakes.server import Server
 from tracegold import clock, db, files
 from tracegold.cases.model import Case
@@ -106,12 +107,14 @@ def tracegold(root, *args):
 def speed(root, nights, rounds):
     if nights:
         generate(root, nights)
-    cases = [{"id": case.id, "input": "hello", "must_include": "hello", "tags": ["smoke"]} for case in CASES[:10]]
+    cases = [{"id": case.id, "input": case.input, "rubric": "Says hello.", "tags": ["smoke"]} for case in CASES[:10]]
     (root / "evals").mkdir(exist_ok=True)
     (root / files.CASES).write_text("".join(json.dumps(case) + "\n" for case in cases))
     readers = [["history"], ["history", "--json"], ["show", CASES[0].id], ["diff"], ["report"]] if nights else []
     print(f"{nights * len(CASES):,} rows; the best of {rounds}")
-    with Server(lambda request: {"output": "hello"}) as agent:
+    with Server(lambda request: {"output": "hello"}) as agent, FakeClaude() as judge:
+        # The first round fills the verdict cache, so the best is a cached run.
+        os.environ.update(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=judge.url)
         (root / files.CONFIG).write_text(f'[agent]\nurl = "{agent.url}"\n')
         for args in [*readers, ["run", "--set", "smoke"]]:
             _, clocks, cpus = zip(*(tracegold(root, *args) for _ in range(rounds)), strict=True)

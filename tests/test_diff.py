@@ -77,7 +77,7 @@ def test_it_names_what_moved_and_nothing_else(project, agent, claude, cause):
     project("run", code=1)
     assert read(project, "diff")["changed"] == ([cause] if cause else [])
     printed = project("diff").stdout
-    assert ("look outside the repository" in printed) == (cause in (None, "cases"))
+    assert ("outside the repository" in printed) == (cause in (None, "cases"))
     assert ("Shorten the prompt" in printed) == (cause == "commit")
 
 

@@ -73,10 +73,11 @@ def latency(db: Database, runs: Sequence[Row]) -> Chart | None:
 
 
 def cost(db: Database, runs: Sequence[Row]) -> Chart | None:
-    """What the judges were paid for each run. A run with a call of unknown price has no point: it was not free."""
+    """What the judges were paid for each run and those it replaced. One unpriced call, and it has no point."""
+    sql = """WITH RECURSIVE jobs (job) AS (SELECT ? UNION SELECT regrade_of FROM runs JOIN jobs ON run_id = job)
+        SELECT iif(count(cost) >= count(input_tokens), total(cost), NULL) FROM judge_calls WHERE job IN jobs"""
     points = []
     for run in runs:
-        sql = "SELECT iif(count(cost) >= count(input_tokens), total(cost), NULL) FROM judge_calls WHERE job = ?"
         if run["judge_hash"] and (paid := value(db, sql, run["run_id"])) is not None:
             points.append(Point(f"{run['ran_at']:.10}", paid, paid, paid, dollars(paid)))
     return _from_zero(points, lambda amount: f"${amount:f}".rstrip("0").rstrip("."))

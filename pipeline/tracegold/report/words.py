@@ -60,13 +60,12 @@ def causes(diff: Diff, quote: Quote = one_line) -> list[str]:
     if "cases" in diff.changed:
         edits = [f"{len(diff.groups[name]):,} {name}" for name in ("edited", "new", "removed") if diff.groups[name]]
         lines.append(f"cases: {', '.join(edits)}")
-    if not diff.moves and (diff.groups["broken"] or diff.groups["fixed"] or not lines):
-        nothing = f"nothing {'else ' * bool(lines)}that we record"
-        hint = ", so look outside the repository: the provider's model, a tool's backend, its data, or chance"
-        lines.append(nothing + hint * bool(diff.groups["broken"] or diff.groups["fixed"]))
-    if any(run["dirty"] and run["sha_source"] == "head" for run in (diff.before, diff.after)):
-        lines.append("the checkout held uncommitted changes, which are not recorded")
-    return lines
+    dirty = any(run["dirty"] and run["sha_source"] == "head" for run in (diff.before, diff.after))
+    if not diff.moves and (diff.groups["broken"] or diff.groups["fixed"]):
+        first = "at the checkout's uncommitted changes, then " * dirty
+        outside = "outside the repository: the provider's model, a tool's backend, its data, or chance"
+        return [*lines, f"nothing {'else ' * bool(lines)}that we record, so look {first}{outside}"]
+    return (lines or ["nothing that we record"]) + ["the checkout held uncommitted changes"] * dirty
 
 
 def noise(test: Paired) -> str:
