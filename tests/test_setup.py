@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -87,3 +88,13 @@ def test_the_demo_shows_a_regression_and_touches_nothing_of_the_users(project, c
     assert project.git("status", "--porcelain") == ""
     assert "recorded.jsonl" not in project.git("ls-files")
     assert "not empty" in project("demo", shop, code=2).stderr
+
+
+def test_history_stays_out_of_a_repository_that_we_cannot_write_to(project, agent, monkeypatch):
+    project.cases({"id": "a", "input": "x", "equals": "x"})
+    project.commit()
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).endswith(".git") and access(path, mode))
+    project("run", code=0)
+    assert "results.db" in (project.root / "evals/.gitignore").read_text()
+    assert project.git("status", "--porcelain") == ""

@@ -229,7 +229,8 @@ class Config(Authored):
                 found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
         for url in (self.agent.url, self.agent.base_url, self.langfuse.base_url):
             found.add(unquote(urlsplit(url or "").password or ""))
-        return sorted((secret for secret in found if len(secret) >= SHORTEST_SECRET), key=len, reverse=True)
+        literal = [text for text in found if len(text) >= SHORTEST_SECRET and not re.fullmatch(r"\$?\{\w+\}", text)]
+        return sorted(literal, key=len, reverse=True)
 
     def hide(self, secret: str) -> None:
         """Scrub this too from now on."""

@@ -1,5 +1,6 @@
 """What we ask of git. Without git, or outside a repository, every answer is None."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -33,11 +34,17 @@ def ignore(path: Path, *suffixes: str) -> None:
     names = [path.resolve().name + suffix for suffix in ("", *suffixes)]
     if len((git(folder, "check-ignore", "--no-index", "--", *names) or "").splitlines()) == len(names):
         return
-    # Outside a repository the rule goes beside the file, ready for a later `git init`.
-    found = git(folder, "rev-parse", "--show-prefix", "--git-path", "info/exclude") or "\n.gitignore"
-    prefix, rules_file = found.split("\n")
-    rules = folder / rules_file
+    prefix, exclude = (git(folder, "rev-parse", "--show-prefix", "--git-path", "info/exclude") or "\n").split("\n")
+    if not exclude:  # No repository yet: the rule waits beside the file for a later `git init`.
+        _add_rules(folder / ".gitignore", names)
+    elif os.access((folder / exclude).parents[1], os.W_OK):
+        _add_rules(folder / exclude, [prefix + name for name in names])
+    else:  # Another user's repository, as under a service account.
+        _add_rules(folder / ".gitignore", names + [".gitignore"] * (not (folder / ".gitignore").exists()))
+
+
+def _add_rules(rules: Path, names: list[str]) -> None:
     present = rules.read_bytes() if rules.exists() else b""
-    wanted = [("/" + re.sub(r"([*?\[\\])", r"\\\1", prefix + name)).encode() for name in names]
+    wanted = [("/" + re.sub(r"([*?\[\\])", r"\\\1", name)).encode() for name in names]
     if missing := [rule for rule in wanted if rule not in present.splitlines()]:
         files.write_atomically(rules, files.with_lines(present, missing))
