@@ -14,7 +14,8 @@ from tracegold.jsontext import MAX_DEPTH, encodable
 PRINTED = re.compile(r"\[?[A-Z]\w*\(\s*\w+=|[a-z_]+=[\['\"<]")
 # A string, to be passed over; an enum or an object in angle brackets; the gap between two of pydantic's `name=value`.
 NOT_PYTHON = re.compile(
-    r"""'(?>(?:[^'\\]|\\.)*)'?|"(?>(?:[^"\\]|\\.)*)"?|<[\w.]+: ('\w*')>|(<(?>(?:[^<>]|<[^<>]*+>)*)>)|(?<![,(\s])( )(?=\w+=)"""
+    r"""'(?>(?:[^'\\]|\\.)*)'?|"(?>(?:[^"\\]|\\.)*)"?"""
+    r"|<[\w.]+: ('\w*')>|(<(?>(?:[^<>]|<[^<>]*+>)*)>)|(?<![,(\s])( )(?=\w+=)"
 )
 WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 LONGEST_PRINTED = 200_000  # Python's parser needs up to some hundred bytes of memory for each character.

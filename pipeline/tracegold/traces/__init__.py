@@ -1,0 +1,1 @@
+"""Traces: fetched from Langfuse, kept in private, read and ranked."""
