@@ -42,10 +42,12 @@ def _keylike(text: str) -> bool:
 
 
 RULES = [
-    Rule("secret", r"PRIVATE KEY(?: BLOCK)?-----\s*+(?P<v>(?:[\w+/=:,]|-(?!-)|\s++(?=[\w+/=:,-]{12}|\S++\s++-----))++)",
+    Rule("secret",
+         r"PRIVATE KEY(?: BLOCK)?-----\s*+"
+         r"(?P<v>(?:[\w+/=:,]++|-(?!-)|\s++(?=[\w+/=:,-]{12}|\S++\s++-----))+)",
          needs="private key", accept=lambda value: len(value) > 15),
-    Rule("secret", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{4,}+(?:\.[\w-]++)*+", needs="eyj"),
-    Rule("secret", rf"(?<![\w-])(?:{PREFIX})(?=[\w.-]{{0,60}}[\dA-Z]|[a-z]{{20}})[\w-]{{10,}}+(?:\.[\w-]{{8,}}+)*+",
+    Rule("secret", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{4,}+(?:\.[\w-]++)*", needs="eyj"),
+    Rule("secret", rf"(?<![\w-])(?:{PREFIX})(?=[\w.-]{{0,60}}[\dA-Z]|[a-z]{{20}})[\w-]{{10,}}+(?:\.[\w-]{{8,}}+)*",
          needs="-|_|.|aiza|akia|asia|atatt|dapi", accept=_keylike),
     Rule("secret", r"://[^\s:/@]{0,100}+:(?P<v>[^\s/]{1,200})@(?=[\w\[])", needs="://", accept=_filled),
     Rule("secret", r"://(?P<v>[0-9a-f]{32})@", needs="://"),
@@ -58,7 +60,7 @@ RULES = [
     Rule("secret", r"\b(?:(?:AC|SK)[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?)\b", needs="0"),
     Rule("secret", r" (?:-u|--user) [\"']?[^\s:]{1,100}+:(?P<v>[^\s\"']{3,200}+)",
          needs=" -u | --user ", accept=_filled),
-    Rule("secret", r"(?i)\b(?:set-)?cookie: ?(?P<v>[\w.-]{1,60}=[^\s;\"']++(?:; [\w.-]{1,60}=[^\s;\"']++)*+)",
+    Rule("secret", r"(?i)\b(?:set-)?cookie: ?(?P<v>[\w.-]{1,60}=[^\s;\"']++(?:; [\w.-]{1,60}=[^\s;\"']++)*)",
          needs="cookie:"),
     Rule("secret",
          rf"{PASSWORD}(?: (?:for|to|on)(?: [\w'@.-]{{1,40}}){{1,3}}?(?= is))?{LINK}(?<=[\s:=\"'`])"

@@ -230,6 +230,8 @@ def _listable(run: list[Word]) -> bool:
 
 def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[Span]:
     """The name after a label such as `Last name:` (sure) or `Customer:`, where a remark may follow instead."""
+    if not (first := WORD.match(text, start, start + 80)) or word_class(first[0]) == "s":
+        return
     window = text[start : start + 80]
     run = next(_runs(window), None)
     if not run or run[0].start or window[run[-1].end :].startswith((":", "@", "(")):

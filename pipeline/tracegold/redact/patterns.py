@@ -11,7 +11,7 @@ from tracegold.redact.fields import RECORDS
 from tracegold.redact.lexicon import everyday, word_class
 from tracegold.redact.rules import END, LINK, START, Rule, W, digits, unusual
 
-PHONE = r"(?:\+ ?)?\(?\d(?:\d|[ .-]?\(\d{1,4}\)|\)|[ ./-](?=\d)){5,20}+(?<=\d)(?: ?(?:x|ext\.? ?)\d{1,6})?"
+PHONE = r"(?:\+ ?)?\(?\d(?>(?:\d|[ .-]?\(\d{1,4}\)|\)|[ ./-](?=\d)){5,20})(?<=\d)(?: ?(?:x|ext\.? ?)\d{1,6})?"
 CODE = r"(?=[\w-]{0,60}\d)[^\W_](?:[\w-]{0,78}[^\W_])?"
 POSTCODE = r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?(?-i:[A-Z]{2})\b|\d{2,6}(?:-\d{3,4})?)"
 HANDLE = r"@?(?P<v>\w[\w.-]{1,62}\w)(?![\w@])"
@@ -62,8 +62,8 @@ def _locator(text: str) -> bool:
 
 CONTACTS = [
     Rule("email",
-         rf"(?<!{W})(?<![.+-]{W}){W}(?:{W}|[.+'-]{{1,2}}(?={W})){{0,63}}+"
-         rf"@(?:(?:{W}|-){{1,63}}+\.){{1,6}}[a-zA-Z]{{2,24}}+",
+         rf"(?<!{W})(?<![.+-]{W}){W}(?>(?:{W}|[.+'-]{{1,2}}(?={W})){{0,63}})"
+         rf"@(?:(?>(?:{W}|-){{1,63}})\.){{1,6}}[a-zA-Z]{{2,24}}+",
          needs="@", accept=lambda value: not re.search(r"^git@|\.(?:png|jpg|svg|js|service)$", value)),
     Rule("email",
          r"(?i)(?<![\w.])[\w.]{1,64}+(?: dot \w{1,30}+){0,3}"
@@ -73,13 +73,13 @@ CONTACTS = [
     Rule("phone",
          rf"{START}(?:(?:\+|00(?=[1-9]\d?\d?[ -]))(?=[1-9 (]){PHONE}"
          r"|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?:x\d{1,6})?|\(\d{2,5}\)[ -]?\d{3,5}[ -]?\d{3,4}"
-         rf"|0[1-9]\d{{0,3}}(?:[ ./-]\d{{2,8}}){{1,4}}+(?<=[\d ./-]{{10}})|0[1-9]\d{{8,9}}){END}",
+         rf"|0[1-9]\d{{0,3}}(?>(?:[ ./-]\d{{2,8}}){{1,4}})(?<=[\d ./-]{{10}})|0[1-9]\d{{8,9}}){END}",
          needs="00", accept=lambda value: _phone(value) and len(digits(value)) > 7),
     Rule("phone",
          r"(?i)(?:\b(?:(?:tele)?phone|call(?:ed|ing|s)?|mobile|cell|landline|tel|t[eé]l[eé](?:fon[oe]?|phone)"
          r"|fax|text|sms|ring|reach(?:ed|able)?|contact|whatsapp|dial|answer(?:ing)?|messages?|телефон|handy|celular|móvil"
          r"|(?:my|his|her|their|your|new|this|mi|meine) (?:number|número|nummer))\b|电话|電話|手机|전화)"
-         rf"(?:(?!order|id\b|account|item|product)[^\d$€£#(+]){{0,30}}+{START}(?P<v>{PHONE}){END}",
+         rf"(?>(?:(?!order|id\b|account|item|product)[^\d$€£#(+]){{0,30}}){START}(?P<v>{PHONE}){END}",
          needs="00", accept=_phone),
     Rule("phone", rf"(?i){START}(?<!\d )(?P<v>{PHONE})[ (-]{{1,3}}(?:office|mobile|fax|home|cell|work)\b",
          needs="office|mobile|fax|home|cell|work", accept=_phone),

@@ -140,7 +140,8 @@ class Redactor:
             spans = [span for span in spans if span.kind in {"card", *self._own_kinds} and not place.kind]
         spared = self._spared(text, self._known.hits(text)) if spans else bytearray()
         hits = self._found[key] = []
-        for span in _disjoint((part for span in spans for part in _exposed(text, span, spared)), len(text)):
+        spans = [part for span in spans for part in _exposed(text, span, spared)]
+        for span in _disjoint(spans, len(text)):
             start, end = _trimmed(text, span)
             hits.append(Hit(start, end, self._add(Value(span.kind, text[start:end], span.field))))
             if span.kind in ("email", "username", "id"):

@@ -1,6 +1,7 @@
 """The parts that patterns are built from.
 
 Every repeat in a pattern is bounded, or possessive behind a look-behind. That keeps the time linear in the text.
+A group is made possessive as (?>(?:...)*), because Python 3.11.2 mismatches the short form.
 """
 
 import re
@@ -15,8 +16,8 @@ START = rf"(?<!{W})(?<![$€£¥])(?<!\d[.,-])"  # Not in the middle of a word, 
 END = rf"(?!{W}|[.,-]\d|%| ?(?:USD|EUR|GBP|€|dollars|euros|ms|bytes|tokens|miles|points|items|units)\b)"
 # What stands between a cue and its value: "zip code is actually 98187".
 LINK = (
-    r"""(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which|es|ist|est"""
-    r"|lautet)\b){0,12}+"
+    r"""(?>(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which"""
+    r"|es|ist|est|lautet)\b){0,12})"
 )
 ZEROS = str.maketrans("123456789", "0" * 9)
 PLACEHOLDER = re.compile(

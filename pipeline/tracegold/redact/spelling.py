@@ -11,7 +11,10 @@ UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Scripts in which a word 
 MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff\u0e31-\u0e4e"
 LETTER = rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])"
 # A capital inside a word starts a new run, so that MiaLi holds Mia.
-LETTERS = rf"(?={LETTER})[A-Z]*+(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*+"
+LETTERS = (
+    r"(?:(?>[A-Z]*[a-z]+|[A-Z]+)(?![^\x00-\x7f])"  # The same as the next line, but quicker.
+    rf"|(?={LETTER})[A-Z]*+(?>(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*))"
+)
 TOKEN = re.compile(rf"\d++|{LETTERS}|[{UNSPACED}]")
 ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"

@@ -18,7 +18,7 @@ STRUCTURE = re.compile(
 CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "tool_call_id", "function"}
 CALL_LISTS = {"must_call", "tool_calls", "tool_results", "tools", "roles", "function", "scores"}
 IDENTIFIER = re.compile(rf"(?!{PREFIX}|[\d.-]++$)[\w.:/#-]{{1,100}}")
-JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s"\[\]{}:,]++')
+JSON_TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"|[^\s"\[\]{}:,]++')
 TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
 
 
