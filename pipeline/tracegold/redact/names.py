@@ -9,7 +9,7 @@ import regex
 from tracegold.redact.lexicon import common_given_name, word_class
 from tracegold.redact.spelling import LETTERS, UNSPACED, Span
 
-WORD = re.compile(rf"(?:[OD]['’](?=[A-Z]))?(?:Ma?c(?=[A-Z]))?{LETTERS}")
+WORD = re.compile(rf"(?=[^\W\d_])(?:[OD]['’](?=[A-Z]))?(?:Ma?c(?=[A-Z]))?{LETTERS}")
 PARTICLES = {
     "van",
     "von",
@@ -131,6 +131,8 @@ def _introduced(text: str, run: list[Word], kinds: str) -> int:
     """How many words at the start of a run are a name because of what stands before them."""
     first = run[0]
     before = text[max(0, first.start - 32) : first.start]
+    if before[-2:-1].isdecimal():  # No cue ends in a number, and looking for them is slow.
+        return 0
     length = cued.end() if (cued := AFTER_CUE.match(kinds)) else 0
     if SURE_CUE.search(before):
         if not first.capital:

@@ -19,6 +19,7 @@ LINK = (
     r"""(?>(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which"""
     r"|es|ist|est|lautet)\b){0,12})"
 )
+REACH = 10_000  # How far from what it needs a rule still looks.
 ZEROS = str.maketrans("123456789", "0" * 9)
 PLACEHOLDER = re.compile(
     r"(?i)\W*+(?:x+|redacted|scrubbed|none|null|nil|true|false|undefined|n/a)?\W*+|\$[A-Z_]+|(?:<|\$?\{|\[).*[>}\]]"
@@ -50,9 +51,14 @@ class Rule:
         self.accept = accept
 
     def find(self, text: str, outlined: str) -> Iterator[Span]:
-        if any(map(outlined.__contains__, self.needs)):
-            for found in re.finditer(self.pattern, text):
-                yield from self._span(found, None)
+        if not (present := [need for need in self.needs if need in outlined]):
+            return
+        start, end = 0, len(text)
+        if len(outlined) == len(text) > REACH:
+            start = min(map(outlined.find, present)) - REACH
+            end = end if self.kind == "secret" else max(map(outlined.rfind, present)) + REACH  # Keys have no limit.
+        for found in re.compile(self.pattern).finditer(text, start, end):
+            yield from self._span(found, None)
 
     def at(self, text: str, start: int, field: str) -> Iterator[Span]:
         if found := re.compile(self.pattern).match(text, start, start + 4000):

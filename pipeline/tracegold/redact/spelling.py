@@ -15,7 +15,7 @@ LETTERS = (
     r"(?:(?>[A-Z]*[a-z]+|[A-Z]+)(?![^\x00-\x7f])"  # The same as the next line, but quicker.
     rf"|(?={LETTER})[A-Z]*+(?>(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*))"
 )
-TOKEN = re.compile(rf"\d++|{LETTERS}|[{UNSPACED}]")
+TOKEN = re.compile(rf"(?![\x00-/:-@])(?:\d++|{LETTERS}|[{UNSPACED}])")
 ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"
     r"|\\{1,16}+(?:u(?P<code>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
