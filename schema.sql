@@ -116,6 +116,15 @@ CREATE TABLE IF NOT EXISTS verdicts (
 );
 CREATE INDEX IF NOT EXISTS human_verdicts ON verdicts (subject) WHERE rung = 'human';
 
+-- Where an edited case turned green: whether the criteria and checks that the edit dropped pass the run's new answers.
+CREATE TABLE IF NOT EXISTS old_forms (
+    run_id TEXT NOT NULL REFERENCES runs,
+    case_id TEXT NOT NULL,
+    case_hash TEXT NOT NULL REFERENCES case_versions,  -- the old form
+    passed INTEGER NOT NULL,
+    PRIMARY KEY (run_id, case_id, case_hash)
+) WITHOUT ROWID;
+
 -- Every request to a judge: the bill, and the verdict cache. A row is written before its request leaves.
 CREATE TABLE IF NOT EXISTS judge_calls (
     call_id INTEGER PRIMARY KEY,

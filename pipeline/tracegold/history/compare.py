@@ -43,6 +43,11 @@ class Diff:
         return [change.case_id for change in self.groups[group]]
 
     @property
+    def turned_green(self) -> list[Change]:
+        """The edited cases that failed and now pass."""
+        return [each for each in self.groups["edited"] if (each.before["status"], each.after["passed"]) == ("fail", 1)]
+
+    @property
     def changed(self) -> list[str]:
         """The causes, by name."""
         return [*self.moves, *["cases"] * any(self.groups[name] for name in ("edited", "new", "removed"))]

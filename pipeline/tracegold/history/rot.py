@@ -7,7 +7,7 @@ from tracegold import jsontext
 from tracegold.cases import SMALLEST_USEFUL_SET
 from tracegold.db import Database, value
 from tracegold.history import evidence, timeline
-from tracegold.history.compare import Change, Diff
+from tracegold.history.compare import Diff
 from tracegold.history.timeline import Row
 from tracegold.terminal import count, one_line
 
@@ -29,10 +29,7 @@ class Flag(NamedTuple):
 
 def flags(db: Database, run: Row, diff: Diff | None) -> list[Flag]:
     """What a run shows by itself, and against the run before it."""
-    found: list[Flag] = []
-    if diff:
-        found += filter(None, (_green_by_edit(db, change) for change in diff.groups["edited"]))
-        found += _gone(db, diff)
+    found = [*_green_by_edit(db, diff), *_gone(db, diff)] if diff else []
     if timeline.is_whole(run["scope"]):
         if _saturated(db, run):
             message = f"the suite has been at 100% for {SATURATED_DAYS} days or more. Promote some recent failures"
@@ -44,40 +41,13 @@ def flags(db: Database, run: Row, diff: Diff | None) -> list[Flag]:
     return found
 
 
-def _green_by_edit(db: Database, change: Change) -> Flag | None:
-    if (change.before["status"], change.after["status"]) != ("fail", "pass"):
-        return None
-    old, new = (evidence.body(db, side["case_hash"]) for side in (change.before, change.after))
-    failed, answers = evidence.telling(db, change.before), evidence.attempts(db, change.after)
-    if not (old and failed and answers):
-        return None
-    # What failed it last time and is gone now, among the checks that only a judge or the user's code can try.
-    dropped = [fault for fault in evidence.faults(failed) if _is_dropped(fault, old, new)]
-    same_answer = any(all(answer[name] == failed[name] for name in ("output", "tool_calls")) for answer in answers)
-    if (dropped and same_answer) or _fails_free_checks(old, answers):
-        message = "turned green because it was edited: its old form would still fail the new answer"
-        return Flag("green_by_edit", change.case_id, message)
-    if dropped:
-        message = "passes since the criterion that it failed was changed; the old one was not tried on the new answer"
-        return Flag("criterion_changed", change.case_id, message)
-    return None
+def _green_by_edit(db: Database, diff: Diff) -> Iterator[Flag]:
+    for change in diff.turned_green:
+        from tracegold.history import edits  # It loads pydantic, which most diffs can do without.
 
-
-def _is_dropped(fault: Row, old: Row, new: Row) -> bool:
-    if fault["name"] == "rubric":
-        kept = fault["detail"] in new.get("rubric", []) or old.get("rubric") == new.get("rubric")
-        return not kept or old.get("expected") != new.get("expected")
-    return bool(fault["name"].startswith("checks.") and fault["name"][7:] not in new.get("checks", []))
-
-
-def _fails_free_checks(body: Row, answers: list[Row]) -> bool:
-    from tracegold.cases.checks import run_checks
-    from tracegold.cases.model import Case
-    from tracegold.records import Answer
-
-    case = Case(id="old", **body)
-    made = (Answer(**{name: answer[name] for name in Answer.model_fields}) for answer in answers)
-    return any(check.status == "fail" for answer in made for check in run_checks(case, answer))
+        if edits.still_fails(db, change):
+            message = "turned green because it was edited: its old form would still fail the new answer"
+            yield Flag("green_by_edit", change.case_id, message)
 
 
 def _gone(db: Database, diff: Diff) -> Iterator[Flag]:
