@@ -53,7 +53,7 @@ def import_csv(folder: Path, rows: int) -> float:
 WORK = [
     ("promote, earlier turns", promote, "turns", 20),
     ("promote, cases in the set", promote, "cases", 1000),
-    ("promote, bytes in one line", promote, "filler", 50_000),
+    ("promote, bytes in one line", promote, "filler", 500_000),
     ("import, rows", import_csv, "rows", 200),
 ]
 

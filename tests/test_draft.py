@@ -66,6 +66,17 @@ CONTRASTS = {
         ["I refunded $18.00.", (*LOOKUP[:2], {"total": 18}), refund(amount=18)],
         None,
     ),
+    "a query that now has the user's words": (
+        ["Ok.", ("search", {"query": "opening hours"}, None)],
+        ["Ok.", ("search", {"query": "kettle refund policy"}, None)],
+        {"must_call": [{"name": "search", "args_match": {"query": "(?i)kettle|refund"}}]},
+    ),
+    "no query that is only reworded": (
+        ["Ok.", ("search", {"query": "refund rules"}, None)],
+        ["Ok.", ("search", {"query": "kettle refund policy"}, None)],
+        None,
+    ),
+    "nothing from an agent that is broken": (["Ok.", refund()], ["Something went wrong."], None),
     "a second call": (["Ok.", refund()], ["Ok.", refund(), refund()], {"must_call": ["create_refund"] * 2}),
     "a budget with room": (["Ok.", *[LOOKUP] * 6], ["Ok.", LOOKUP], {"max_tool_calls": 2}),
     "a budget under the bug": (["Ok.", refund(), refund()], ["Ok.", refund()], {"max_tool_calls": 1}),

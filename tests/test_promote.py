@@ -280,6 +280,13 @@ def test_a_check_on_a_value_of_the_test_backend_says_why_it_fails(stored, agent)
     stored("redact", "--check", code=0)
 
 
+def test_a_value_that_only_the_live_reply_gives_away_is_replaced_too(project, agent):
+    store(project, *bug(asked="any news for zorblat?", said="No.", calls=()))
+    replying(agent, "Sent.", {"name": "notify", "args": {"username": "zorblat"}})
+    assert "one more personal value" in project("promote", TRACE, "--yes", code=0).stdout
+    assert ("zorblat" in json.dumps(cases(project)), len(agent.requests)) == (False, 1)
+
+
 def test_fixtures_are_offered_and_taken_by_name(stored):
     stored.config('[redact.fixtures]\norder_id = { lost = "50317" }\nuser_id = { vip = "u-1" }')
     shown = stored("promote", TRACE, "--dry-run", code=0).stdout

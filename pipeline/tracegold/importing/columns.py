@@ -23,13 +23,15 @@ SYNONYMS = {
 FIELDS = {name: name for name in Case.model_fields} | {
     synonym: name for name, synonyms in SYNONYMS.items() for synonym in [name, *synonyms.split()]
 }
+# A `score` or a `role` column is somebody's own, however near it is to a key of ours.
+CHECKED = [heading for heading, name in FIELDS.items() if name.startswith(("must_", "max_", "expected", "rubric"))]
 
 
 def field_of(heading: str) -> str | None:
     return FIELDS.get(snake(heading))
 
 
-def refuse_misspelt(heading: str, known: Iterable[str]) -> None:
+def refuse_misspelt(heading: str, known: Iterable[str] = CHECKED) -> None:
     """An unknown column is kept as the user's own data, unless it is a slip for a check, which would never run."""
     if close := get_close_matches(snake(heading), list(known), 1, cutoff=0.85):
         raise Problem(f"unknown key {heading!r}. Did you mean {close[0]!r}? If not, give it a more distinct name.")

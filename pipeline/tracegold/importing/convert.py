@@ -6,7 +6,7 @@ from typing import Any
 from tracegold import jsontext
 from tracegold.config import listed
 from tracegold.errors import Problem
-from tracegold.importing.columns import FIELDS, field_of, refuse_misspelt
+from tracegold.importing.columns import field_of, refuse_misspelt
 from tracegold.importing.spreadsheet import Cell
 from tracegold.messages.shapes import read_chat
 from tracegold.redact.fields import snake
@@ -30,7 +30,7 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
     others: Fields = {}
     for key, value in row.items():
         if not (name := field_of(key)):
-            refuse_misspelt(key, FIELDS)
+            refuse_misspelt(key)
             others[key] = value
         elif name in fields:
             raise Problem(f"two keys are the case's {name}, one of them {key!r}. Remove one.")
@@ -42,7 +42,7 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
         _merge(fields, _scorer(scorer, others))
     fields = {name: value for name, value in fields.items() if not _is_blank(value)}
     if "input" not in fields:
-        raise Problem("has no input. Write what the user says, or remove the row.")
+        raise Problem("has no input. Write what the user says, or remove the row if it is a total or a remark.")
     fields |= _conversation(fields["input"]) if "history" not in fields else {}
     if "tools" in fields:
         fields["tools"] = [

@@ -1,5 +1,6 @@
 """The rows of a source, each with its place."""
 
+import glob
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,8 @@ def expand(source: str) -> list[str]:
         return [DATASET + source.removeprefix(DATASET)]
     if not path.is_dir():
         return [source]
-    inside = [file for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in SUFFIXES and file.is_file()]
+    found = (path / name for name in glob.glob("**", root_dir=path, recursive=True))  # noqa: PTH207 (skips hidden ones)
+    inside = sorted(file for file in found if file.suffix.lower() in SUFFIXES and file.is_file())
     if not inside:
         raise Problem(f"{source}: holds no CSV, JSON or YAML file. Check the path.")
     return list(map(str, inside))
@@ -52,7 +54,8 @@ def _json(text: str, name: str) -> Rows:
         if not isinstance(error, json.JSONDecodeError):
             raise Problem(f"{name}: bad JSON ({error}). Mend it.") from None
         if error.msg != "Extra data":
-            raise Problem(f"{name}:{error.lineno}: bad JSON ({error.msg} at column {error.colno}). Mend it.") from None
+            remedy = "Mend it: JSON has no comments, code fences or trailing commas."
+            raise Problem(f"{name}:{error.lineno}: bad JSON ({error.msg} at column {error.colno}). {remedy}") from None
         yield from files.json_lines(text, name)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tracegold import files
 from tracegold.errors import Problem
-from tracegold.importing.columns import FIELDS, field_of, refuse_misspelt
+from tracegold.importing.columns import field_of, refuse_misspelt
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # Rows.
@@ -38,7 +38,7 @@ def _headings(cells: list[str], place: str) -> list[str]:
             if cell and fields.count(field) > 1:
                 raise Problem(f"two columns are the case's {field}, one of them {cell!r}. Rename or remove one.")
             if not field_of(cell):
-                refuse_misspelt(cell, FIELDS)
+                refuse_misspelt(cell)
     except Problem as fault:
         raise Problem(f"{place}: {fault}") from None
     return cells

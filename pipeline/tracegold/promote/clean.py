@@ -61,20 +61,26 @@ class Cleaned:
         self._redactor = Redactor(self.config, keep=keep, replace=replace)
         self._redactor.learn(about)
         # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
-        self._settle(*self.redact(parts[:2]), parts[2])
+        self._settle(*parts[:2])
+        self.typed: dict[str, Any] = self.absorb(parts[2])
 
     def _settle(self, *parts: dict[str, Any]) -> None:
-        self.asked, said, self.typed = self.redact(list(parts))
+        self.asked, said = self.redact(list(parts))
         self.recorded = Answer(**said)
 
     def redact(self, value: Any) -> Any:
         return self._redactor.apply(self.config.scrub(value))
 
+    def absorb(self, value: Any) -> Any:
+        """Redact a later text. It may show that something in the trace is personal, which then goes there too."""
+        known = len(self.replaced)
+        value = self.redact(value)
+        if len(self.replaced) > known:
+            self._settle(self.asked, self.recorded.model_dump(include=SAID))
+        return value
+
     def reply(self, live: Answer) -> Answer:
-        """A live reply, redacted. It may show that something in the trace is personal, which then goes there too."""
-        said = self.redact(live.model_dump(include=SAID))
-        self._settle(self.asked, self.recorded.model_dump(include=SAID), self.typed)
-        return Answer(**said, seconds=live.seconds)
+        return Answer(**self.absorb(live.model_dump(include=SAID)), seconds=live.seconds)
 
     def case(self, fields: dict[str, Any]) -> Case:
         return sealed(self.config, self._redactor, fields, {"trace_id": self.trace_id, "date": self.date}, "the case")

@@ -99,7 +99,7 @@ class Dialogue:
             self.objection = problem
         steps.show_case(self.promotion)
         if self.objection and not isinstance(self.objection, NoChecks):
-            terminal.note(f"\n{self.objection}", "red")
+            Screen(self.promotion).row("not yet", str(self.objection), 12, "red", mark=False)
 
     def _may_send(self) -> bool:
         while self.consent is None:
@@ -121,12 +121,12 @@ class Dialogue:
         if isinstance(self.objection, StillFails):
             options["k"] = "known failing"
         if isinstance(self.objection, Unproven):
-            options["u"] = "go on unproven"
+            options["u"] = "unproven"
         if self.objection and steps.can_ask(self.promotion):
             options["r"] = "ask again"
         if self._drafted and len(self.promotion.alternatives) > 1:
-            options["o"] = "other draft"
-        return options | {"e": "edit", "c": "add check", "m": "map/keep", "v": "view all", "d": "drop"}
+            options["o"] = "other"
+        return options | {"e": "edit", "c": "+check", "m": "map/keep", "v": "view", "d": "drop"}
 
     def _act(self, key: str) -> bool:
         """Whether that added the case."""
@@ -188,7 +188,7 @@ class Dialogue:
             while True:
                 try:
                     click.edit(filename=str(file))
-                    edited = promotion.clean.redact(drafts.read(file))
+                    edited = promotion.clean.absorb(drafts.read(file))
                     Case.read(edited, "the case")
                     break
                 except (Problem, click.ClickException) as slip:
@@ -214,8 +214,9 @@ class Dialogue:
         if not picked:
             return
         key = keys.choose("", {"f": "point it at a fixture", "k": "keep the real value, in git too", "b": "back"})
+        names = ", ".join(name for named in self.promotion.config.redact.fixtures.values() for name in named)
         if key == "k":
             self._begin_again(keep=(*wishes.keep, picked))
-        elif key == "f" and (fixture := keys.line("The fixture's value or name")):
+        elif key == "f" and (fixture := keys.line("The fixture's value" + f", or one of {names}" * bool(names))):
             self._begin_again(replace=wishes.replace | {picked: fixture})
         Screen(self.promotion).trace()

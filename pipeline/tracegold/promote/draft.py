@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, product
 from typing import Any
 
 from tracegold import jsontext
@@ -22,6 +22,7 @@ PROSE_KEY = re.compile(
     r"(?:^|_)(?:q|query|question|reason|summary|message|text|notes?|comment|description|thought|content|body|subject"
     r"|title|prompt|expression|sql|input|keywords?)$"
 )
+SEARCH_KEYS = ("q", "query", "search_query", "keywords")
 FRESH_KEY = re.compile(r"(?:^|_)(?:at|ts|time|timestamp|now|nonce|seed|token|key|cursor|uuid|id|ref|reference)$")
 NOT_FOUND = re.compile(
     r"not[ _]found|no such|unknown (?:\w+ )?(?:id|order|user|account|customer)|does(?: not|n't) exist|no record"
@@ -98,6 +99,7 @@ class Drafter:
             yield from ({"must_call": [name]} for name in _weightiest(after) if name not in before)
             yield from ({"must_not_call": [name]} for name in _weightiest(before) if name not in after)
             yield from self._arguments(bug.tool_calls, fixed.tool_calls, backend)
+            yield from self._searches(bug.tool_calls, fixed.tool_calls)
             yield from ({"must_call": [name] * after.count(name)} for name in Counter(after) - Counter(before))
             if len(after) < len(before):
                 made = len(fixed.tool_calls)
@@ -128,6 +130,20 @@ class Drafter:
                     found.append((1, call.name, args))
         for _, name, args in sorted(found, key=lambda entry: entry[0]):
             yield {"must_call": [{"name": name, "args": args}]}
+
+    def _searches(self, before: list[ToolCall], after: list[ToolCall]) -> Iterator[Checks]:
+        """A query is worded anew each time. It counts when it now has the user's words, and had none of them before."""
+
+        def asked_for(call: ToolCall, key: str) -> list[str]:
+            query = call.args.get(key) if isinstance(call.args, dict) else None
+            words = phrases.words(phrases.lasting(query, self.stand_ins)) if isinstance(query, str) else []
+            return [word for word in words if mentions(self._said, word)]
+
+        for call, key in product(after, SEARCH_KEYS):
+            if (words := asked_for(call, key)) and not any(
+                asked_for(old, key) for old in before if old.name == call.name
+            ):
+                yield {"must_call": [{"name": call.name, "args_match": {key: f"(?i){'|'.join(words[:3])}"}}]}
 
     def _from_the_user(self, key: str, value: Any) -> bool:
         """Whether an argument is copied from the conversation, and is not free text that happens to be."""
@@ -165,7 +181,7 @@ class Drafter:
         facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
         if live:
             facts = [fact for fact in facts if fact in fold(live.text)]
-        if facts and (live or not good.tool_calls):
+        if facts and (live or not tools(good)):
             checks["must_include"] = facts[:1]
         return with_room(checks, good)
 
@@ -226,7 +242,7 @@ def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
     """The topic and the behaviour, in ordinary words."""
     asked = [turn.content for turn in case.history if turn.role == "user"]
     topics = [_topic(message, stand_ins) for message in [case.input, *asked[:3]]]
-    topic = next((found for found in topics if len(found) > 1), max(topics, key=len))
+    topic = next((found for found in topics if len(found) > 2), max(topics, key=len))
     calls = _weightiest([call.name for call in case.must_call])
     behaviour = [*calls, *(f"no_{name}" for name in case.must_not_call), ""][0]
     act = snake(behaviour).split("_")[:4]

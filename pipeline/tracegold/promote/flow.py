@@ -6,7 +6,7 @@ from tracegold import jsontext, tasks, terminal
 from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.errors import OK, Problem, worst
+from tracegold.errors import MISUSED, OK, Problem, worst
 from tracegold.promote import drafts, steps
 from tracegold.promote.dialogue import Dialogue
 from tracegold.promote.promotion import Promotion, Unproven
@@ -43,11 +43,14 @@ def _promote(config: Config, reference: str, wishes: Wishes, cases: list[Case]) 
     if wishes.yes and not wishes.dry_run:
         _unattended(promotion)
         return OK
-    _preview(promotion)
-    if not wishes.dry_run:
-        raise Problem("there is no terminal to ask at, so nothing was sent or written. Add --yes to go ahead.")
-    terminal.note("Dry run: nothing was sent to the agent or a judge, and no case was written.")
-    return OK
+    try:
+        _preview(promotion)
+    finally:
+        if wishes.dry_run:
+            terminal.note("Dry run: nothing was sent to the agent or a judge, and no case was written.")
+        else:
+            terminal.note("There is no terminal to ask at, so nothing was sent or written. Add --yes.", "red")
+    return OK if wishes.dry_run else MISUSED
 
 
 def _unattended(promotion: Promotion) -> None:

@@ -23,10 +23,12 @@ FIGURES = re.compile(
     rf"(?P<money>[$€£¥] ?{NUMBER}|{NUMBER} ?(?:usd|eur|gbp|[€£]))"
     rf"|(?P<measure>{NUMBER} ?%|(?:{NUMBER}|{COUNT})[ -]{UNIT}(?=s?\b))|(?P<bare>{NUMBER})(?![a-z])"
 )
+OUTAGE = re.compile(
+    r"\b(?:something went wrong|an error (?:has )?occurred|internal (?:server )?error|traceback|try again later)\b"
+)
 # How programs and models fail. Other words than these will not bring the same fault back.
 BREAKDOWN = re.compile(
-    r"\b(?:unable to|not able to|cannot|can't|can not) (?:help|assist)\b|\bas an ai\b|\bsomething went wrong\b"
-    r"|\b(?:an error (?:has )?occurred|internal (?:server )?error|traceback|stack trace|try again later)\b"
+    rf"{OUTAGE.pattern}|\b(?:unable to|not able to|cannot|can't|can not) (?:help|assist)\b|\bas an ai\b"
     r"|\b(?:don't|do not) (?:know|understand|have access)\b|\b(?:undefined|null|nan|lorem ipsum)\b|\[object object\]"
     r"|\{\{|</?(?:think|thinking|tool_call|function_call)\b|\b(?:key|type|value|attribute|runtime|index)error\b"
 )
@@ -36,7 +38,8 @@ FILLER = """about above after again also already always anything apologies apolo
     kind kindly know like many more most much need nice only other other patience please problem question questions
     reaching really regards right should since some sorry still such sure than thank thanks that their them then there
     these they this those through understand unfortunately very want welcome well were what when where which while will
-    with within wonderful would your yours"""
+    with within wonderful would your yours actually maybe perhaps rather might must shall okay yeah going trying
+    wondering make take tell think once"""
 EMPTY = frozenset(FILLER.split())
 
 

@@ -14,7 +14,7 @@ from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
-from tracegold.promote import draft, drafts, judging, proof
+from tracegold.promote import draft, drafts, judging, phrases, proof
 from tracegold.promote.clean import Cleaned, Unmapped
 from tracegold.promote.draft import Checks, Drafter
 from tracegold.promote.wishes import CHECKS, Wishes, checks_in, given
@@ -103,7 +103,7 @@ class Promotion:
 
     def change(self, fields: dict[str, Any]) -> None:
         """Take fields that a person, a judge or a live reply has had a hand in."""
-        self.fields = self.clean.redact(given(fields))
+        self.fields = self.clean.absorb(given(fields))
         self.recorded_grade = self.live_grade = None
 
     def use(self, checks: Checks) -> None:
@@ -141,7 +141,7 @@ class Promotion:
 
         sent = self.question
         try:
-            answer = tasks.run(ask(self.clean.case({"id": "draft", **sent, **ANY_CHECK})))
+            answer = tasks.run(ask(self._trial(ANY_CHECK)))
         except Unavailable as down:
             raise Unavailable(f"{down}\nTo prove the case on the recorded answer alone, add --no-verify.") from None
         redacted = self.clean.reply(answer)
@@ -161,6 +161,8 @@ class Promotion:
             raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
         elif live.error:
             raise self._agent_error(live.error)
+        elif phrases.OUTAGE.search(fold(live.text)):
+            raise Refused(f"the agent's answer reports a fault of its own, so it shows no fix. Mend that.{self._ids()}")
         elif recorded.error and not drafter.lost(recorded, live):
             self._draft_like(drafter, live, live)
         else:
