@@ -84,6 +84,11 @@ def test_every_flag_is_redacted_and_the_check_is_quiet_without_the_key(stored, c
     stored("lint", code=0)
 
 
+def test_only_a_replacement_is_shown_as_one(project):
+    store(project, *bug(asked="My «kettle» broke.\x1b[2J", said="No.", calls=()))
+    assert 'My "kettle" broke.\\x1b[2J' in project("promote", TRACE, "--dry-run", code=0).stdout
+
+
 def test_a_label_that_only_looks_like_an_id_stays(stored):
     stored("promote", TRACE, "--id", "BUG-4410", "--tag", "OPS-7731", *REFUND, "--yes", code=0)
     assert [(case["id"], case["tags"]) for case in cases(stored)] == [("BUG-4410", ["OPS-7731"])]

@@ -40,7 +40,8 @@ class Screen:
     def row(self, label: str, value: Any, lines: int = 3, colour: str | None = None, *, mark: bool = True) -> None:
         most = self.most if self.whole else lines
         text = jsontext.as_text(value)[: most and most * self.width * 2]
-        text = terminal.plain(" ".join(text.split()))
+        # A customer's own guillemets would pass a real value off as replaced.
+        text = terminal.plain(re.sub("[«»]", '"', " ".join(text.split())))
         wrapped = textwrap.wrap(self._marked(text) if mark else text, self.width, break_on_hyphens=False)
         if most and len(wrapped) > most:
             wrapped[most - 1 :] = [wrapped[most - 1][: self.width - 3] + "..."]
