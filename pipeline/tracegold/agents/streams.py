@@ -9,11 +9,12 @@ from typing import Any
 import httpx
 
 from tracegold import jsontext
-from tracegold.agents import folds, reply
-from tracegold.agents.folds import Event
+from tracegold.agents import reply
 from tracegold.config import Config
 from tracegold.endpoint import chunks
 from tracegold.errors import CallFailed
+from tracegold.messages import folds
+from tracegold.messages.folds import Event
 from tracegold.records import Answer
 
 MAX_EVENTS = 100_000
