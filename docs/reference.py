@@ -1,4 +1,4 @@
-"""Builds the generated parts of the docs. Refresh them with: cog -r -I docs docs/*.md"""
+"""Builds the generated parts of the docs. Refresh them with: cog -rP -I docs docs/*.md"""
 
 import click
 

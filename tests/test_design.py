@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 from pathlib import Path
 
 import click
@@ -59,3 +60,9 @@ def test_the_shell_completes_commands_and_options(project, typed, offered):
     words = {"COMP_WORDS": f"tracegold {typed}", "COMP_CWORD": str(len(typed.split()))}
     out, _ = project.spawn(env=os.environ | words | {"_TRACEGOLD_COMPLETE": "bash_complete"}).communicate()
     assert out.split() == [f"plain,{offered}"]
+
+
+def test_no_regex_repeats_a_group_possessively():
+    """Python's `re` gets that wrong before 3.11.5, and Debian 12 has 3.11.2. An atomic group is right on both."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
+    assert [path.name for path in PACKAGE.rglob("*.py") if possessive.search(path.read_text(encoding="utf-8"))] == []
