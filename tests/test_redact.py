@@ -73,6 +73,13 @@ def test_stand_ins_are_valid_and_reserved(redactor):
     assert made["lat"] != -37.7749
 
 
+@pytest.mark.parametrize("code", ["KQZTW6", "QXLB49", "4RT7ZP", "ZXKQWB"])
+def test_a_booking_code_keeps_its_shape(redactor, code):
+    made = redactor().apply({"reservation_id": code})["reservation_id"]
+    assert made != code
+    assert re.fullmatch(re.sub(r"\d", r"\\d", re.sub("[A-Z]", "[A-Z]", code)), made)
+
+
 def test_many_values_get_different_stand_ins(redactor):
     real = {"order_ids": [str(number) for number in range(100, 800)], "ips": [f"9.9.{n}.{n % 7}" for n in range(250)]}
     for kind, made in redactor().apply(real).items():

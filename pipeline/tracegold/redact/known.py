@@ -46,6 +46,7 @@ class Known:
         self.values: dict[str, Value] = {}
         self._lengths: dict[str, set[int]] = defaultdict(set)
         self._initials: set[str] = set()
+        self._scanned: dict[str, tuple[int, list[Hit]]] = {}  # With how many values were known at the time.
 
     def add(self, value: Value) -> Value:
         """The value as first met."""
@@ -58,8 +59,13 @@ class Known:
                 self._initials.add(key[0])
         return self.values[key]
 
-    def hits(self, text: str) -> Iterator[Hit]:
+    def hits(self, text: str) -> list[Hit]:
         """Every place where a run of whole tokens spells a known value. They may overlap."""
+        if text not in self._scanned or self._scanned[text][0] != len(self.values):
+            self._scanned[text] = len(self.values), list(self._scan(text))
+        return self._scanned[text][1]
+
+    def _scan(self, text: str) -> Iterator[Hit]:
         if not self.values:
             return
         tokens = list(TOKEN.finditer(text))

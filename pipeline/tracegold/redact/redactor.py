@@ -170,7 +170,7 @@ class Redactor:
         """What to replace in a text, from left to right."""
         if place.kind == "amount" and re.fullmatch(r"[\d.,-]{1,12}", text):
             return []
-        known = list(self._known.hits(text))
+        known = self._known.hits(text)
         hits = certain(text, [hit for hit in known if not hit.value.stays], product=place.kind == "product")
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
             hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]

@@ -132,7 +132,7 @@ class Substitutes:
                     r"\d+", lambda found: str(int(found[0]) - 1 - attempt if len(found[0]) == 4 else 15), text
                 )
         # Letters and digits in turn are a random code, in which no part means anything.
-        if re.search(r"\d[\W_]*+[^\W\d]", text) or (text.isalpha() and text.isupper()):
+        if re.search(r"\d[\W_]*+[^\W\d]", text) or re.fullmatch(r"[A-Z]{2,}\d{0,2}", text):
             prefix = start[0] if (start := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)) else ""
             prefix = prefix if flat(prefix) not in self._known.values and word_class(flat(prefix)) not in "GgF" else ""
             return prefix + inventor.scramble(text[len(prefix) :], attempt)
