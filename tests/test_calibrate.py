@@ -56,7 +56,10 @@ def test_each_judge_and_the_ladder_are_scored(project, claude):
         ([(15, "pass", "pass pass", 9), (14, "fail", "fail fail", 1)], 3, "at least 30 labels"),
         ([(30, "pass", "pass pass", 1)], 3, "both kinds"),
         ([(10, "pass", "pass pass", 18), (10, "fail", "fail fail", 1), (10, "pass", "fail fail", 1)], 0, "95.0% by"),
-        ([(28, "pass", "pass pass", 1), (2, "fail", "pass pass", 1)], 0, "the ladder failed only 0%"),
+        ([(28, "pass", "pass pass", 1), (2, "fail", "pass pass", 1)], 3, "the ladder failed only 0%. Mend"),
+        ([(28, "fail", "fail fail", 1), (2, "pass", "fail fail", 1)], 3, "the ladder passed only 0%. Mend"),
+        ([(26, "pass", "pass pass", 1), (2, "fail", "pass pass", 1), (2, "fail", "fail fail", 1)], 0, "only 50%"),
+        ([(1, "pass", "pass pass", 200), (29, "fail", "fail fail", 1)], 3, "one label outweighs"),
     ],
 )
 def test_the_gate(project, groups, code, said):
@@ -85,7 +88,8 @@ def test_weighted_intervals_hold_the_truth():
         (json.dumps(GOOD | {"human": "maybe"}), 'human: write "pass" or "fail"'),
         (json.dumps(GOOD | {"output": None}), "output: missing"),
         (json.dumps(GOOD | {"rubric": ["one", "two"]}), "rubric: a label is on one criterion"),
-        (json.dumps(GOOD | {"weight": 0}), "weight: "),
+        (json.dumps(GOOD | {"weight": 0}), "weight: write how many answers"),
+        (json.dumps(GOOD | {"weight": True}), "weight: "),
         (json.dumps(GOOD | {"weight": "heavy"}), "weight: "),
         (json.dumps(GOOD | {"wieght": 2}), "unknown key 'wieght'. Did you mean 'weight'?"),
         (json.dumps(GOOD | {"human": "fail"}), "says fail where mine.jsonl:1 says pass"),
@@ -97,12 +101,19 @@ def test_a_broken_line_is_named_before_any_call(project, claude, line, said):
     assert not claude.requests
 
 
+def test_every_broken_line_is_named_at_once(project):
+    project.write("evals/labels.jsonl", '{nope\n{"input": 1}\n{nope\n')
+    said = project("judge", "calibrate", code=2).stderr
+    assert all(f"labels.jsonl:{number}: " in said for number in (1, 2, 3))
+
+
 def test_labels_from_elsewhere(project, claude):
     line = GOOD | {
         "output": "pass pass",
         "human": " PASS",
         "reference": ["x"],
         "id": 7,
+        "expected_by": "us",
         "annotators": [],
         "source": "s",
     }

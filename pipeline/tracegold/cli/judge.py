@@ -39,7 +39,8 @@ def command() -> None:
 def calibrate(labels: Path | None, sample: int | None, **flags: Any) -> None:
     """Score each judge and the ladder against human verdicts.
 
-    Exits 1 if the ladder disagrees on more than one in ten, and 3 if there are under 30 labels or only one kind.
+    Exits 1 if the ladder disagrees on more than one in ten. Exits 3, not certified, with under 30 labels, with only
+    one kind, or if it misses most of either kind.
 
     \b
     Example:

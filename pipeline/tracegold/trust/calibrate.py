@@ -15,8 +15,9 @@ from tracegold.trust import agreement, status, stored
 from tracegold.trust.labels import Label
 
 GATE = 0.9
+SLACK = 1e-9  # For the rounding in a sum of weights.
 FEWEST_LABELS = 30
-WEAK_RATE = 0.8
+WEAK_RATE, USELESS_RATE = 0.8, 0.5  # For the true-pass and the true-fail rate: a warning, and no certificate.
 AT_A_TIME = 8  # Labels for each judge call in flight, between steps of the progress bar.
 
 
@@ -39,15 +40,16 @@ async def calibrate(config: Config, db: Database, labels: Sequence[Label], terms
     models = {rung: judge["model"] for rung, judge in desk.identity.items()}
     models["ladder"] = " > ".join(models.values())
     judges = [{"name": name, "model": models[name], **_score(db, labels, columns[name])} for name in columns]
+    ruling = _ruling(labels, judges[-1])
     detail = {
-        **_ruling(labels, judges[-1]),
+        **ruling,
         "labels": len(labels),
         "human_passes": sum(label.human == "pass" for label in labels),
         "weighted": len({label.weight for label in labels}) > 1,
         "effective_labels": agreement.effective_size([label.weight for label in labels]),
         "judges": judges,
         "disagreements": _disagreements(labels, columns),
-        "warnings": _warnings(judges[-1]),
+        "warnings": [line for line in _weaknesses(judges[-1], WEAK_RATE) if line not in ruling["summary"]],
         "paid": stored.paid(db, job),
     }
     status.record(db, "calibration", job, desk.judge_hash, detail)
@@ -63,27 +65,32 @@ def _score(db: Database, labels: Sequence[Label], ladders: list[list[Verdict]]) 
 
 
 def _ruling(labels: Sequence[Label], ladder: dict[str, Any]) -> dict[str, str]:
-    rate, weighted = ladder["agreement"]["rate"], len({label.weight for label in labels}) > 1
+    rate, weights = ladder["agreement"]["rate"], [label.weight for label in labels]
     found = f"the ladder agrees on {ladder['agreed']} of {count(len(labels), 'label')}"
-    found += f" ({rate:.1%}{' by weight' * weighted})"
+    found += f" ({rate:.1%}{' by weight' * (len(set(weights)) > 1)})"
     found += f", with {count(ladder['errors'], 'error')}" * bool(ladder["errors"])
-    if rate < GATE - 1e-9:
+    if rate < GATE - SLACK:
         return {"status": "fail", "summary": f"failed: {found}, and it takes {GATE:.0%}."}
+    remedy = "Review more"
     if len(labels) < FEWEST_LABELS:
         lack = f"it takes at least {FEWEST_LABELS} labels"
     elif len({label.human for label in labels}) < 2:
         lack = f"every label is a {labels[0].human}, and it takes both kinds"
+    elif 2 * max(weights) > sum(weights):
+        lack = "one label outweighs all the others"
+    elif blind := _weaknesses(ladder, USELESS_RATE):
+        lack, remedy = blind[0], "Mend the rubrics or change the judge"
     else:
         return {"status": "pass", "summary": f"certified: {found}."}
-    return {"status": "inconclusive", "summary": f"not certified: {found}, but {lack}. Review more."}
+    return {"status": "inconclusive", "summary": f"not certified: {found}, but {lack}. {remedy}."}
 
 
-def _warnings(ladder: dict[str, Any]) -> list[str]:
+def _weaknesses(ladder: dict[str, Any], least: float) -> list[str]:
     """Where most answers pass, a judge that passes everything agrees nine times in ten."""
     return [
-        f"of the answers that people {word}, the ladder {word} only {ladder[name]['rate']:.0%}."
+        f"of the answers that people {word}, the ladder {word} only {ladder[name]['rate']:.0%}"
         for name, word in (("true_pass", "passed"), ("true_fail", "failed"))
-        if ladder[name] and ladder[name]["rate"] < WEAK_RATE
+        if ladder[name] and ladder[name]["rate"] < least - SLACK
     ]
 
 

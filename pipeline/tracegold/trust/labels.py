@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from tracegold import files, jsontext
 from tracegold.cases.model import Text
@@ -32,6 +32,12 @@ def _criterion(rubric: Any) -> Any:
     return rubric[0] if isinstance(rubric, list) else rubric
 
 
+def _weight(number: Any) -> Any:
+    if isinstance(number, bool) or not (isinstance(number, int | float) and 1e-9 <= number <= 1e9):
+        raise ValueError("write how many answers the label stands for, as a number above 0, like 20")
+    return number
+
+
 class Line(Authored):
     """A line of a labels file. Files from elsewhere hold other keys too, so only a near miss of ours is a fault."""
 
@@ -42,7 +48,7 @@ class Line(Authored):
     rubric: Annotated[Text, BeforeValidator(_criterion)]
     expected: Any = None
     human: Annotated[Literal["pass", "fail"], BeforeValidator(_verdict)]
-    weight: float = Field(1.0, ge=1e-9, le=1e9)
+    weight: Annotated[float, BeforeValidator(_weight)] = 1.0
 
     @model_validator(mode="before")
     @classmethod
@@ -50,11 +56,11 @@ class Line(Authored):
         given = {key.strip().lower(): item for key, item in data.items()}
         if given.get("expected") is None:
             given["expected"] = given.pop("reference", None)
-        unset = [name for name in [*cls.model_fields, "reference"] if given.get(name) is None]
-        for key in sorted(given.keys() - {*cls.model_fields, "reference"}):
-            if not key.startswith(tuple(f"{name}_" for name in unset)) and (
-                close := get_close_matches(key, unset, 1, 0.8)
-            ):
+        ours = [*cls.model_fields, "reference"]
+        unset = [name for name in ours if given.get(name) is None]
+        for key in sorted(given.keys() - set(ours)):
+            close = get_close_matches(key, unset, 1, 0.8)
+            if close and not key.startswith(f"{close[0]}_"):  # Such as `reference_id`.
                 raise ValueError(f"unknown key {key!r}. Did you mean {close[0]!r}?")
         return {name: given[name] for name in cls.model_fields if given.get(name) is not None}
 
@@ -91,9 +97,7 @@ def gather(db: Database, path: Path | None) -> list[Label]:
     """Each labelled answer once. What was reviewed here beats its copy in the file, being unredacted and up to date."""
     reviews = _reviews(db)
     here = {
-        item.subject: Label(
-            f"{item.case_id} in run {item.run_id}", item.question, item.verdict, item.row["weight"] or 1
-        )
+        item.subject: Label(f"{item.case_id} in run {item.run_id}", item.question, item.verdict, item.weight)
         for item, *_ in reviews
     }
     marks = {_mark(item) for same in reviews for item in same}
@@ -112,15 +116,12 @@ def gather(db: Database, path: Path | None) -> list[Label]:
 
 
 def _read(path: Path) -> list[tuple[str, Any, Line]]:
-    found, faults = [], []
-    try:
-        for place, entry in files.json_lines(files.read_text(path), files.shown(path)):
-            try:
-                found.append((place, entry, Line.read(entry, place)))
-            except Problem as fault:
-                faults.append(str(fault))
-    except Problem as fault:
-        faults.append(str(fault))
+    found, faults = [], list[str]()
+    for place, entry in files.json_lines(files.read_text(path), files.shown(path), faults):
+        try:
+            found.append((place, entry, Line.read(entry, place)))
+        except Problem as fault:
+            faults.append(str(fault))
     if faults:
         total = [f"{len(faults):,} broken lines in all"] * (len(faults) > MOST_FAULTS_SHOWN)
         raise Problem("\n".join(faults[:MOST_FAULTS_SHOWN] + total))
@@ -143,12 +144,11 @@ def export(config: Config, db: Database) -> dict[str, int]:
         for place, entry, line in _read(path) if before else []:
             if item := latest.get(_mark_of(entry) or ""):
                 missing.pop(item.subject, None)
-                weight = item.row["weight"] or 1
-                if (line.human, line.weight) != (item.verdict, weight):
+                if (line.human, line.weight) != (item.verdict, item.weight):
                     # The rest stays as it is: somebody may have redacted it further by hand.
                     if line.human != item.verdict:
                         entry.pop("note", None)  # It argued for the other verdict.
-                    entry |= {"human": item.verdict, "weight": weight}
+                    entry |= {"human": item.verdict, "weight": item.weight}
                     number = int(place.rpartition(":")[2]) - 1
                     lines[number] = jsontext.dumps(entry).encode() + b"\r" * lines[number].endswith(b"\r")
                     updated += 1
@@ -167,4 +167,4 @@ def _entry(config: Config, item: Judged) -> dict[str, Any]:
         config.scrub({"case": item.case_id, **item.evidence, "rubric": item.criterion, **reason})
     )
     source = {"review": _mark(item), "date": item.row["given_at"][:10], **redactor.provenance(entry)}
-    return entry | {"human": item.verdict, "weight": item.row["weight"] or 1, "source": source}
+    return entry | {"human": item.verdict, "weight": item.weight, "source": source}

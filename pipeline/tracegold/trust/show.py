@@ -46,7 +46,7 @@ def calibration(detail: dict[str, Any]) -> None:
     table(rows)
     _ruling(detail)
     for line in detail["warnings"]:
-        note(f"warning: {line}", "yellow")
+        note(f"warning: {line}.", "yellow")
 
 
 def audit(detail: dict[str, Any]) -> None:

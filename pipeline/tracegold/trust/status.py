@@ -1,6 +1,7 @@
 """How far the judge has been checked, and what is due. Plain SQL, so that any command can afford to ask."""
 
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -69,8 +70,7 @@ def remarks(db: Database, run_id: str) -> list[str]:
 
 def _bare(model: str) -> str:
     """A model's name without its provider, snapshot date or default tag."""
-    name = model.lower().rpartition("/")[2].removesuffix(":latest")
-    return name[:-9] if name[-9:-8] in ("-", "@") and name[-8:].isdigit() else name
+    return re.sub(r"^.*/|[-@]\d{8}$|:latest$", "", model.lower())
 
 
 def _age(moment: str | None) -> timedelta:

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.cases.model import Case
 from tracegold.db import Database, value
 from tracegold.grading.prompt import Question
+from tracegold.history import evidence
 from tracegold.history.runs import Run
 
 # Where the ladder ended on a pass or a fail, newest first, in runs that no regrade has replaced.
@@ -28,6 +28,7 @@ class Judged:
         self.criterion: str = row["criterion"]
         self.subject: str = row["subject"]
         self.verdict: str = row["verdict"]
+        self.weight: float = row["weight"] or 1
 
     @property
     def place(self) -> dict[str, str | int]:
@@ -35,10 +36,7 @@ class Judged:
 
     @cached_property
     def question(self) -> Question:
-        sql = "SELECT body FROM run_cases JOIN case_versions USING (case_hash) WHERE run_id = ? AND case_id = ?"
-        case = Case.model_validate(
-            jsontext.loads(value(self.db, sql, self.run_id, self.case_id)) | {"id": self.case_id}
-        )
+        case = Case(id=self.case_id, **evidence.case(self.db, self.place))
         answer, _ = Run(self.db, self.run_id).answer(self.case_id, self.attempt)
         return Question(self.criterion, case.messages, answer, case.expected)
 
