@@ -129,6 +129,20 @@ def test_weights_follow_what_was_reviewed(project, judged):
     assert (weights(project, "ok"), weights(project, "bad")) == ([1] + [4] * 10, [1] * 6)
 
 
+def test_a_scripts_corrections_stand_for_themselves_and_its_own_draw_for_all(project, judged):
+    judged(60, 6)
+    queue = waiting(project)
+    own = [name for n in range(60) if (name := f"ok-{n}") not in queue][:5]
+    for name in ("bad-0", *own[:4]):
+        project("review", name, "--verdict", "pass", code=0)
+    assert (weights(project, "ok"), weights(project, "bad")) == ([1] * 4, [1])
+    for name in (own[4], next(name for name in queue if "ok" in name)):
+        project("review", name, "--verdict", "pass", code=0)
+    assert (weights(project, "ok"), weights(project, "bad")) == ([10] * 6, [6])
+    review(lambda item: item.verdict)
+    assert (weights(project, "ok"), weights(project, "bad")) == ([1] * 5 + [5.5] * 10, [1] * 6)
+
+
 def test_an_answer_that_recurs_for_weeks_counts_once(project, judged):
     judged(40, 3)
     review(lambda item: item.verdict)
@@ -224,7 +238,7 @@ def test_in_a_terminal(project, agent, judged):
         "tool_calls": [{"name": "look", "result": "x" * 600}],
     }
     judged(0, 3)
-    first, second, _ = waiting(project)
+    first, second, last = waiting(project)
     ours, theirs = pty.openpty()
     process = project.spawn("review", stdin=theirs, stdout=theirs, stderr=theirs)
 
@@ -248,6 +262,10 @@ def test_in_a_terminal(project, agent, judged):
         press("fine by me\n")
         press("p")
         assert "3 of 3" in press("s")
+        assert "That was the last" in press("P")
+        assert result(project, last) == [(1, "human")]
+        assert "3 of 3" in press("u")
+        assert result(project, last) == [(0, STRICT)]
         ending = press("q", until="--export")
         assert process.wait(60) == 0
         assert termios.tcgetattr(theirs)[3] & termios.ECHO

@@ -4,10 +4,12 @@ A queue holds every fail but only a sample of the passes, so a verdict must stan
 saw. Each distinct answer enters `review_pool` once, with the first queue that could have drawn it. Those that entered
 together with the same verdict form a stratum, whose size is shared among the ones reviewed. So the weights add up to
 the number of answers however a review is cut short, and an answer that recurs for weeks still counts once.
+An answer that a person picked is likely to be one that the judge got wrong, so as a rule it stands for itself alone.
 """
 
 import heapq
-from collections import Counter
+import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -22,6 +24,7 @@ from tracegold.trust.status import WEEK
 from tracegold.trust.stored import STANDING, Judged, by_subject
 
 PASSES = 10
+SMALLEST_SAMPLE = 5  # Fewer passes that a person picked are corrections, not a sample of their own.
 
 
 class Queue:
@@ -50,8 +53,9 @@ class Queue:
         db, subject = self.db, same[0].subject
         row = {"rung": "human", "model": "human", "verdict": verdict, "reason": note, "subject": subject}
         with transaction(db):
-            if subject in self.drawn:
+            if subject in self.pool:
                 self._enter_pool()
+            if subject in self.drawn:
                 update(db, "review_pool", {"subject": subject}, drawn=1)
             for item in same:
                 insert(db, "verdicts", item.place | row | {"given_at": clock.stamp()}, on_conflict="REPLACE")
@@ -79,23 +83,32 @@ class Queue:
 
 
 def _reweigh(db: Database) -> None:
-    """An answer that was picked by hand stands for itself alone."""
-    db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
-    strata = db.execute(
-        """SELECT week, verdict, count(*) AS size, sum(drawn) AS seen FROM review_pool
-        WHERE drawn OR subject NOT IN (SELECT subject FROM verdicts WHERE rung = 'human') GROUP BY week, verdict"""
-    ).fetchall()
+    strata: dict[tuple[str, str], list[sqlite3.Row]] = defaultdict(list)
+    sql = "SELECT *, subject IN (SELECT subject FROM verdicts WHERE rung = 'human') AS reviewed FROM review_pool"
+    for row in db.execute(sql):
+        strata[row["week"], row["verdict"]].append(row)
+    samples = {key: _sample(rows) for key, rows in strata.items()}
+    for week, verdict in strata:
+        if verdict == "pass" and not samples[week, verdict]:
+            samples[week, "fail"] = []  # Fails alone are corrections too: every one of them is in the queue.
+    sizes = {key: len(samples[key]) + sum(not row["reviewed"] for row in rows) for key, rows in strata.items()}
     whole, covered = Counter[str](), Counter[str]()
-    for _, verdict, size, seen in strata:
-        whole[verdict] += size
-        covered[verdict] += size * bool(seen)
-    # A stratum of which none was reviewed is spread over the others with its verdict.
-    weights = {(w, v): round(size / seen * whole[v] / covered[v], 6) for w, v, size, seen in strata if seen}
-    drawn = db.execute("SELECT subject, week, verdict FROM review_pool WHERE drawn").fetchall()
-    db.executemany(
-        "UPDATE verdicts SET weight = ? WHERE rung = 'human' AND subject = ?",
-        [(weights[week, verdict], subject) for subject, week, verdict in drawn],
-    )
+    for key, size in sizes.items():
+        whole[key[1]] += size
+        covered[key[1]] += size * bool(samples[key])
+    db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
+    for (week, verdict), size in sizes.items():
+        for subject in (sample := samples[week, verdict]):
+            # A stratum without a sample is spread over the others with its verdict.
+            weight = round(size / len(sample) * whole[verdict] / covered[verdict], 6)
+            db.execute("UPDATE verdicts SET weight = ? WHERE rung = 'human' AND subject = ?", [weight, subject])
+
+
+def _sample(stratum: list[sqlite3.Row]) -> list[str]:
+    """The verdicts that speak for a stratum: those drawn, unless a person drew their own in place of the queue's."""
+    drawn, reviewed = ([row["subject"] for row in stratum if row[column]] for column in ("drawn", "reviewed"))
+    own_draw = len(reviewed) >= SMALLEST_SAMPLE and len(drawn) < min(len(reviewed) / 2, PASSES)
+    return reviewed if own_draw else drawn
 
 
 def pick(db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None) -> list[Judged]:

@@ -1,6 +1,7 @@
 """The review in a terminal. It only prints lines and reads keys, so it works over SSH and keeps the scrollback."""
 
 import os
+import select
 import shutil
 import sys
 import termios
@@ -21,6 +22,7 @@ KEYS = "pfsnumq"
 PROMPT = "[p]ass  [f]ail  [s]kip  [n]ote  [u]ndo  [m]ore  [q]uit > "
 SHORTENED = 500  # Characters of a tool's result or a system prompt, until the person asks for more.
 WIDEST = 110
+LAST_CALL_SECONDS = 5  # To undo the last verdict. Then the review ends by itself.
 
 
 class Keyboard:
@@ -37,11 +39,20 @@ class Keyboard:
 
     def key(self) -> str:
         while not self.typed:
-            burst = os.read(self.handle, 4096).decode(errors="replace")
-            keys = "q" if burst in ("", "\x04") else burst.strip()
-            if set(keys) <= set(KEYS):  # An arrow key or a stray paste must not cast verdicts.
-                self.typed += keys
+            self._listen()
         return self.typed.popleft()
+
+    def key_within(self, seconds: float) -> str:
+        """Empty if none came, or only Enter or a key that means nothing."""
+        if not self.typed and select.select([self.handle], [], [], seconds)[0]:
+            self._listen()
+        return self.typed.popleft() if self.typed else ""
+
+    def _listen(self) -> None:
+        burst = os.read(self.handle, 4096).decode(errors="replace")
+        keys = "q" if burst in ("", "\x04") else burst.strip().lower()
+        if set(keys) <= set(KEYS):  # An arrow key or a stray paste must not cast verdicts.
+            self.typed += keys
 
     def line(self, prompt: str) -> str:
         self.__exit__()
@@ -54,35 +65,40 @@ class Keyboard:
 def work_through(queue: Queue, scrub: Callable[[str], str]) -> int:
     """Returns how many verdicts were given. Each is saved before the next answer is shown."""
     given: list[str | None] = []  # For each answer so far; None is a skip.
-    notes: dict[int, str] = {}
     with Keyboard() as keyboard:
-        while (at := len(given)) < len(queue.waiting):
-            same = queue.waiting[at]
-            _show(same, f"{at + 1} of {len(queue.waiting)}")
-            while (key := _choice(keyboard)) in "nm" or (key == "u" and not given):
-                if key == "n":
-                    notes[at] = scrub(keyboard.line("note, saved with your verdict: "))
-                elif key == "m":
-                    _evidence(same[0].question, None)
-                else:
-                    say("Nothing to undo.")
+        while True:
+            at = len(given)
+            if at < len(queue.waiting):
+                _show(queue.waiting[at], f"{at + 1} of {len(queue.waiting)}")
+                key, note = _ask(keyboard, queue.waiting[at][0].question)
+            else:
+                say(f"\nThat was the last. [u]ndo it within {LAST_CALL_SECONDS} s, or [q]uit > ", bold=True, end="")
+                say(key := "u" if keyboard.key_within(LAST_CALL_SECONDS) == "u" else "q")
             if key == "q":
-                break
-            if key == "u":
-                if given.pop():
-                    queue.undo(queue.waiting[at - 1])
-                continue
-            if verdict := VERDICTS.get(key):
-                queue.save(same, verdict, notes.get(at, ""))
-                reveal(same[0], verdict)
-            given.append(verdict)
-    return sum(map(bool, given))
+                return sum(map(bool, given))
+            if key != "u":
+                given.append(verdict := VERDICTS.get(key))
+                if verdict:
+                    queue.save(queue.waiting[at], verdict, scrub(note))
+                    reveal(queue.waiting[at][0], verdict)
+            elif not given:
+                say("Nothing to undo.")
+            elif given.pop():
+                queue.undo(queue.waiting[at - 1])
 
 
-def _choice(keyboard: Keyboard) -> str:
-    say(PROMPT, bold=True, end="")
-    say(key := keyboard.key())
-    return key
+def _ask(keyboard: Keyboard, question: Question) -> tuple[str, str]:
+    """The key that ends this answer's turn, and any note that was typed before it."""
+    note = ""
+    while True:
+        say(PROMPT, bold=True, end="")
+        say(key := keyboard.key())
+        if key == "n":
+            note = keyboard.line("note, saved with your verdict: ")
+        elif key == "m":
+            _evidence(question, None)
+        else:
+            return key, note
 
 
 def reveal(item: Judged, verdict: str) -> None:
