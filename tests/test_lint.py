@@ -14,6 +14,8 @@ from tracegold.cases.lint import rubric_advice
         "The reply should be of high quality and meet the customer’s needs.",
         "Is the tone professional?",
         "The answer is correct.",
+        "The agent does the right thing.",
+        "Helpfulness",
     ],
 )
 def test_vague(rubric):
@@ -32,6 +34,9 @@ def test_vague(rubric):
         "The reply:\n- names the carrier\n- has a date",
         "Gives the price as well as the delivery date.",
         "Declines the request and politely explains why.",
+        "The agent verifies identity and then issues the refund.",
+        "States the amount and the tone is friendly.",
+        "States the amount while also giving a date.",
     ],
 )
 def test_two_criteria(rubric):
@@ -44,6 +49,7 @@ def test_two_criteria(rubric):
         "The reply states the refunded amount.",
         "The reply is in French.",
         "Politely declines.",
+        "Names the city and address the parcel went to.",
         "Links to the terms and conditions.",
         "Says that the parcel has shipped and is on its way.",
         'The reply says "thanks and call the shop".',

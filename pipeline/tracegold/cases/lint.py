@@ -9,13 +9,15 @@ from tracegold.cases.model import Case
 PRAISE = """good great nice helpful useful appropriate proper correct accurate reasonable reasonably acceptable adequate
     satisfactory satisfying satisfies satisfied relevant clear well fine ok okay high quality better best sensible sense
     professional friendly polite complete suitable suitably effective right valid excellent decent informative thorough
-    coherent natural concise solid perfect ideal happy expected bad poor wrong unhelpful"""
+    coherent natural concise solid perfect ideal happy expected bad poor wrong unhelpful engaging comprehensive positive
+    pleasant awesome amazing wonderful terrible awful helpfulness correctness usefulness relevance accuracy
+    satisfaction"""
 FILLER = """a an the is are was be been it its it's of to in on as at and or for with that this their them very overall
     generally should must not no reply replies response responses answer answers answered agent assistant bot model
     output user user's customer customer's question request query issue problem situation need needs expectations
     handles handle handled responds respond gives give provides provide makes make looks sounds seems feels does do
     works helps help addresses address meets meet deals behaves job way manner tone style written information service
-    experience enough check whether if pass ensure sure"""
+    experience enough check whether if pass ensure sure thing things all most respects what we want rate score"""
 NOT_CONCRETE = frozenset(f"{PRAISE} {FILLER}".split())
 AGREEING = {"correct", "accurate", "right", "expected"}  # Precise enough beside a reference answer.
 ACT = (
@@ -24,11 +26,17 @@ ACT = (
     r"|describe|contain|invite|remain|stay|link|refer|show|summari[sz]e|propose|express|request|advise|inform)"
 )
 # Many of these verbs are nouns too ("names and links"), so one counts only with something after it.
+SECOND_VERB = (
+    rf"also|should|must|never|(?:does|do)(?: not|n't)|apologi[sz]es?|{ACT}s(?! (?:of|are|is|were)\b) \w+|sounds \w+"
+    rf"|{ACT} (?:an?|the|that|to|for|why|how|what|when)|\w+[^\Wsua]s (?:an?|the|its|their)"
+    r"|the (?:tone|reply|answer|response) (?:is|must|should)"
+)
+SENTENCE_END = r"[;\n]|(?<!e\.g)(?<!i\.e)[.!?] "
+SENTENCE_START = rf"it|also|the (?:reply|answer|response|agent)|should|must|never|does|is|{ACT}s?"
+LIST_ITEM = r"\n\s*(?:[-*]|2[.)]) |\(?1[.)] .*\b2[.)] "
 SECOND_ACT = re.compile(
-    rf"\b(?:and|but)(?: it| then| \w+ly)? (?:also|should|must|never|(?:does|do)(?: not|n't)|apologi[sz]es?"
-    rf"|{ACT}s(?! (?:of|are|is|were)\b) \w+|{ACT} (?:an?|the|that|to|for|why|how|what|when))\b"
-    rf"|\bas well as\b|(?:[;\n]|(?<!e\.g)(?<!i\.e)[.!?] )\s*(?:it|also|the (?:reply|answer|response|agent)|should|must"
-    rf"|never|does|is|{ACT}s?)\b|\n\s*(?:[-*]|2[.)]) |\(?1[.)] .*\b2[.)] ",
+    rf"\b(?:and|but)(?: it| then| \w+ly)? (?:{SECOND_VERB})\b|\b(?:as well as|while also)\b"
+    rf"|(?:{SENTENCE_END})\s*(?:{SENTENCE_START})\b|{LIST_ITEM}",
     re.I,
 )
 # In "says that it has shipped and is on its way", the second verb belongs to what is said.

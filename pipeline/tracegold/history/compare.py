@@ -66,14 +66,17 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
     pairs, left_out = [], 0
     for case_id in new | old:
         was, now = old.get(case_id, {}), new.get(case_id, {})
-        if was.get("status") == "error" != now.get("status"):  # A bad night must not hide a break, nor pass for one.
+        if was.get("status") == "error" and now.get("status") != "error":
+            # A bad night must not hide a break, nor pass for one.
             was = next(past.decided(past.results(db, case_id, before)), was)
         if was and now:
             group = _group(db, was, now)
             if "error" not in (was["status"], now["status"]) and group != "edited":
                 pairs.append((case_id, Tries.planned(was), Tries.planned(now)))
-        elif _would_have_asked(db, *((before, after) if now else (after, before)), case_id):
-            group = "new" if now else "removed"
+        elif now and _would_have_asked(db, before, after, case_id):
+            group = "new"
+        elif was and _would_have_asked(db, after, before, case_id):
+            group = "removed"
         else:
             group, left_out = None, left_out + 1
         if group:

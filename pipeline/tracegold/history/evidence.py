@@ -6,7 +6,6 @@ from tracegold.db import Database, value
 from tracegold.history.timeline import Row, rows
 
 JSON_COLUMNS = ("output", "tool_calls", "checks", "versions", "steps")
-RUNG_ORDER = "rung = 'human', rung = 'strict'"
 
 
 def case(db: Database, result: Row) -> Row:
@@ -25,8 +24,8 @@ def body(db: Database, case_hash: str) -> Row:
 def attempts(db: Database, result: Row) -> list[Row]:
     """Each answer with its checks, its verdicts, and whether any of those went against it."""
     key = result["run_id"], result["case_id"]
-    sql = f"""SELECT attempt, criterion, rung, model, verdict, confidence, reason, decides FROM verdicts
-        WHERE run_id = ? AND case_id = ? ORDER BY attempt, criterion, {RUNG_ORDER}"""
+    sql = """SELECT attempt, criterion, rung, model, verdict, confidence, reason, decides FROM verdicts
+        WHERE run_id = ? AND case_id = ? ORDER BY attempt, criterion, rung = 'human', rung = 'strict'"""
     verdicts = list(rows(db, sql, *key))
     found = []
     for answer in rows(db, "SELECT * FROM answers WHERE run_id = ? AND case_id = ? ORDER BY attempt", *key):

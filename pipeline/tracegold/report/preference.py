@@ -42,6 +42,8 @@ class Choices(NamedTuple):
 
     @property
     def summary(self) -> str:
+        if not (self.by_case or self.identical):
+            return "no case has a stored answer in both runs"
         tally = self.tally
         line = f"after is better in {tally['after']:,}, before in {tally['before']:,}; {count(tally['tie'], 'tie')}"
         line += f", {count(tally['error'], 'error')}" * bool(tally["error"])
