@@ -134,6 +134,15 @@ def test_a_flaky_case_stays_flaky_when_it_fails_all_three(project, agent):
     assert project.sql("SELECT case_id, mixed_runs, passes, attempts FROM flaky_cases") == [("shaky", 1, 2, 4)]
 
 
+def test_a_difference_that_a_person_made_is_said_to_be_theirs(project, agent, claude):
+    project.cases(case("a", rubric="Gives a date."))
+    says(agent)
+    run(project)
+    project("review", "a", "--verdict", "fail", code=0)
+    run(project)
+    assert "a  fail by a human verdict -> pass" in project("diff").stdout
+
+
 def test_a_regression_stays_one_until_it_is_fixed(project, agent):
     project.cases(case("a"))
     says(agent, a=["yes", "no", "no"])

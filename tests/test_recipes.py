@@ -12,6 +12,8 @@ from tracegold import db, files
 from tracegold.history import past
 
 PAGE = (Path(__file__).parents[1] / "docs/database.md").read_text()
+RECIPES = dict(re.findall(r"(?s)### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE))
+PASS_2 = "The score and pass^2 of each repeated run"
 SCHEMA = files.bundled("schema.sql").read_text()
 
 
@@ -29,14 +31,14 @@ def test_every_recipe_gives_the_right_rows(project, agent, claude):
         """INSERT INTO verdicts (run_id, case_id, attempt, criterion, rung, model, verdict, subject, given_at)
         SELECT run_id, case_id, attempt, criterion, 'human', 'human', 'pass', subject, given_at FROM verdicts"""
     )
-    recipes = re.findall(r"(?s)### ([^\n]+)\n.*?```sql\n(.*?)```", PAGE)
-    assert len(recipes) == PAGE.count("```sql")
-    assert {title: project.sql(query) for title, query in recipes} == {
+    assert len(RECIPES) == PAGE.count("```sql")
+    assert {title: project.sql(query) for title, query in RECIPES.items()} == {
         "The plainest count": [(ANY, 4, 3), (ANY, 4, 1)],
         "The last ten full runs": [(ANY, bad, 1, 4, 1, 25.0), (ANY, good, 3, 4, 0, 75.0)],
         "The pass rate by model": [("m1", 1, 75.0), ("m2", 1, 25.0)],
         "What is broken, and since which commit": [("breaks", good, bad, 1, 'missing phrase: "yes"')],
         "The flakiest cases": [("wobbles", 1, 2)],
+        PASS_2: [],
         "Cases that have never passed": [("stuck", 1)],
         "The commonest errors": [(ANY, 1)],
         "The latest run by tag": [("smoke", 1, 2)],
@@ -45,6 +47,13 @@ def test_every_recipe_gives_the_right_rows(project, agent, claude):
         "Spend by month": [(ANY, CHEAP, 1, ANY)],
         "The judges against your reviews": [("cheap", CHEAP, 1, 1, 100.0)],
     }
+
+
+def test_the_recipe_for_repeats(project, agent):
+    project.cases(case("a"))
+    says(agent, a=["yes", "no", "yes", "yes"])
+    project("run", "--repeat", 4, code=1)
+    assert project.sql(RECIPES[PASS_2]) == [(ANY, ANY, 0.5)]
 
 
 def test_the_page_names_every_table_and_view():

@@ -70,6 +70,20 @@ def test_it_has_evidence_cost_latency_and_the_judge(project, agent, claude, monk
     assert KEY not in text and "token-0123456789" not in text
 
 
+def test_an_audit_with_too_little_to_go_on_is_not_shown_as_a_pass(project):
+    write(project, a="P")
+    probes = [{"name": "steering", "status": "too little"}, {"name": "instability", "status": "clear"}]
+    with db.connect() as history:
+        status.record(history, "audit", "job", "judge", {"status": "pass", "summary": "Some.", "probes": probes})
+    assert "Bias audit partial Some." in words_of(project)
+
+
+def test_a_long_group_of_the_diff_is_folded(project):
+    write(project, **dict.fromkeys("abcdefghijkl", "PF"))
+    assert "4 more broken" in words_of(project)
+    assert (text := report(project)).count("<details") == text.count("</details>")
+
+
 def test_long_answers_are_cut_until_the_page_fits(project, agent, monkeypatch):
     monkeypatch.setattr(page, "MOST_BYTES", 60_000)
     project.cases(*map(case, "abcde"))

@@ -92,9 +92,10 @@ def story(db: Database, group: str, change: Change, quote: Quote = one_line) -> 
         return f"failing since {cause} {quote(sha(broke.first_fail['git_sha']))}"
     if group == "removed":
         return f"was: {before['status']}"
-    sides = [
-        row["status"] + f" ({row['passes']} of {row['attempts']} attempts pass)" * (row["attempts"] > 1)
-        for row in (before, after)
-        if row
-    ]
-    return " -> ".join(sides)
+    return " -> ".join(_standing(row) for row in (before, after) if row)
+
+
+def _standing(result: Row) -> str:
+    """A person's verdict holds for one run, so it can be the whole of a difference between two."""
+    tries = f" ({result['passes']} of {result['attempts']} attempts pass)" * (result["attempts"] > 1)
+    return f"{result['status']}{' by a human verdict' * (result['graded_by'] == 'human')}{tries}"
