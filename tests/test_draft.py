@@ -91,7 +91,8 @@ CONTRASTS = {
     "a wrong figure": (["The fee is $25.00."], ["That costs nothing."], {"must_not_include": ["25.00"]}),
     "an addition": (["Refund sent."], ["Thanks! Refund sent, with a voucher."], {"must_include": ["voucher"]}),
     "no pleasantry": (["Refund sent."], ["Certainly! Refund sent. Anything else?"], None),
-    "no paraphrase": (["Your parcel has shipped."], ["The package was dispatched."], None),
+    "a new word": (["Please write to us."], ["A replacement is on its way."], {"must_include": ["replacement"]}),
+    "no word of another breakdown": (["I'm unable to help."], ["Regrettably I'm unable to help."], None),
     "no time or fresh id": (
         ["Logged as ticket 4471 (T-91A) on 2027-01-01 at 10:15, Friday, March 3."],
         ["Logged as ticket 5582 (T-07C) on 2027-02-09 at 11:42, Monday, April 9."],

@@ -101,6 +101,41 @@ def test_the_traces_own_fields_are_learnt(project):
     assert "zorblat" not in json.dumps(cases(project)).lower()
 
 
+PROFILE = {"first_name": "Hope", "last_name": "Green", "loyalty_id": "KX77Q"}
+GREETING = "hope green, you are KX77Q."
+
+
+def in_an_argument():
+    return [bug()[0] | {"input": json.dumps({"kwargs": {"question": GREETING, **PROFILE}})}]
+
+
+def in_an_earlier_tool_message():
+    turns = [("user", "Who am I?"), ("tool", json.dumps(PROFILE)), ("assistant", GREETING), ("user", "Refund me.")]
+    return [bug()[0] | {"input": json.dumps({"messages": [{"role": role, "content": text} for role, text in turns]})}]
+
+
+def in_an_earlier_trace():
+    root, tool, _ = bug("a" * 32, "Who am I?", GREETING, sessionId="s", at="2027-01-01T10:00:00Z")
+    later = bug(TRACE, "Refund me.", "No.", sessionId="s", at="2027-01-01T10:01:00Z")
+    return [root, tool | {"output": json.dumps(PROFILE)}, *later]
+
+
+@pytest.mark.parametrize("rows", [in_an_argument, in_an_earlier_tool_message, in_an_earlier_trace])
+def test_a_value_that_is_plain_only_outside_the_case_is_replaced(project, rows):
+    store(project, *rows())
+    shown = project("promote", TRACE, *REFUND, "--yes", code=0)
+    written = (json.dumps(cases(project)) + shown.output).lower()
+    assert [word for word in ("you are", "hope", "green", "kx77q") if word in written] == ["you are"]
+
+
+def test_the_agent_is_started_once_for_several_traces(project):
+    store(project, *bug(), *bug("b" * 32))
+    project.write("agent.py", "open('starts', 'a').write('x')\ndef answer(text): return 'I refunded it.'")
+    project.config('[agent]\npython = "agent:answer"\nreset = "printf x >> resets"')
+    project("promote", TRACE, "b" * 32, "--must-include", "refunded", "--yes", code=0)
+    assert [(project.root / name).read_text() for name in ("starts", "resets")] == ["x", "xx"]
+
+
 def test_a_known_value_cannot_hide_in_a_field_that_the_redactor_spares(project):
     store(
         project,
@@ -212,8 +247,16 @@ def test_what_a_trace_does_not_hold_is_not_a_failure(project):
     store(project, root | {"output": None}, tool, bug("b" * 32)[0])
     shown = project("promote", TRACE, "--must-include", "refunded", "--yes", code=1)
     assert "does not hold the reply" in shown.stderr
-    assert "does not show which tools" in project("promote", "b" * 32, *REFUND, "--yes", code=1).stderr
+    for flags in [("--must-not-call", "create_refund"), ("--max-tool-calls", "0"), ("--good", *REFUND)]:
+        assert "does not show which tools" in project("promote", "b" * 32, *flags, "--yes", code=1).stderr
     project("promote", TRACE, *REFUND, "--yes", code=0)
+
+
+def test_a_bug_with_no_tool_activity_fails_must_call_as_in_a_run(project, fixed):
+    store(project, bug()[0])
+    assert "no tool activity" in project("promote", TRACE, *REFUND, "--yes", code=0).stdout
+    project("promote", TRACE, "--yes", code=0)
+    assert (cases(project)[1]["must_call"], cases(project)[1]["must_include"]) == (["create_refund"], ["18.00"])
 
 
 def test_a_trace_without_input_is_refused(project):
@@ -331,7 +374,7 @@ def test_every_recorded_trace_that_went_well_can_be_promoted(project):
     whole = [t["trace_id"] for t in traces if t["input"] and t["output"] and t["tool_calls"] is not None]
     project("promote", *whole, "--good", "--with-tool-results", "--yes", code=0)
     assert len(cases(project)) == len(whole) >= 40
-    assert "A-1002" not in json.dumps(cases(project))
+    assert [value for value in ("A-1002", "R-501", "Marta") if value in json.dumps(cases(project))] == []
     project("redact", "--check", code=0)
 
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from tracegold import clock, jsontext
 from tracegold.cases.model import Case
 from tracegold.config import Config
+from tracegold.promote.context import surroundings
 from tracegold.promote.seal import label, own_labels, sealed
 from tracegold.promote.wishes import Wishes
 from tracegold.records import Answer, Trace
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.fields import snake
 from tracegold.redact.spelling import flat
-from tracegold.traces import find
 
 OPAQUE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 SAID = {"output", "tool_calls", "error"}
@@ -38,8 +38,8 @@ class Cleaned:
         self._present: dict[str, list[str]] = {}
         fixtures = {name: str(value) for named in config.redact.fixtures.values() for name, value in named.items()}
         replace = {real: fixtures.get(fixture, fixture) for real, fixture in wishes.replace.items()}
-        about = [find.own_fields(config, trace.trace_id), trace.model_dump(include={"user_id"}), trace.errors]
         parts = [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=SAID), wishes.fields]
+        about = [surroundings(config, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
         labels = own_labels(config, wishes.fields, [about, parts[:2]])
         self._start(about, parts, {}, labels)
         if replace or wishes.keep:

@@ -8,11 +8,12 @@ import click
 
 from tracegold import agents, terminal
 from tracegold.cases.model import ASKED, Case
-from tracegold.config import Config, listed
+from tracegold.config import listed
 from tracegold.errors import OK, Problem
 from tracegold.promote import drafts, keys, steps
 from tracegold.promote.promotion import NoChecks, Promotion, StillFails, Unproven
 from tracegold.promote.screen import Screen
+from tracegold.promote.sitting import Sitting
 from tracegold.promote.wishes import Wishes, checks_in, wanted_call
 from tracegold.records import Trace
 
@@ -30,13 +31,16 @@ class Dropped(Exception):
     """The person wants no case from this trace."""
 
 
+class Remapped(Exception):
+    """The trace was redacted anew, so the steps begin again."""
+
+
 class Dialogue:
-    def __init__(self, config: Config, trace: Trace, wishes: Wishes, cases: list[Case]) -> None:
-        self._begin = partial(Promotion, config, trace, cases=cases)
+    def __init__(self, sitting: Sitting, trace: Trace, wishes: Wishes) -> None:
+        self._begin = partial(Promotion, sitting, trace)
         self.promotion = self._begin(wishes)
         self.objection: Problem | None = None
         self.consent: bool | None = None  # To send the input as it now is. None: not asked yet.
-        self._drafted = False  # The checks are ours, and nobody has touched them.
 
     def one(self) -> int:
         Screen(self.promotion).trace()
@@ -54,7 +58,7 @@ class Dialogue:
             while not self._act("y" if at_once and not self.objection else keys.choose("", self._options())):
                 at_once = False
         except (Dropped, KeyboardInterrupt) as end:
-            worth_keeping = checks_in(self.promotion.fields) and (self.objection or not self._drafted)
+            worth_keeping = self.promotion.checks and (self.objection or not self.promotion.alternatives)
             terminal.note(f"No case was added. {self.promotion.keep_draft() if worth_keeping else ''}".strip())
             if isinstance(end, KeyboardInterrupt):
                 raise
@@ -76,30 +80,22 @@ class Dialogue:
         """Redact the trace anew. What the person wrote is carried over, and an answer that still fits is too."""
         old = self.promotion
         fields = {name: value for name, value in old.fields.items() if old.clean.asked.get(name) != value}
-        if self._drafted:
-            fields = {name: value for name, value in fields.items() if name not in checks_in(fields)}
+        if old.alternatives:
+            fields = {name: value for name, value in fields.items() if name not in old.checks}
         self.promotion = self._begin(replace(old.wishes, fields=fields, **changes))
         self.promotion.in_hand = old.in_hand
 
     def _settle(self) -> None:
-        """Do whatever the case still lacks: an answer, checks, a proof."""
         self.objection = None
         try:
-            if checks_in(self.promotion.fields):
-                self.promotion.prove_recorded()
-            if not self.promotion.reply and steps.can_ask(self.promotion) and self._may_send():
-                self.consent = None
-                steps.ask(self.promotion)
-            if not checks_in(self.promotion.fields):
-                self.promotion.draft()
-                self._drafted = True
-            self.promotion.prove_recorded()
-            self.promotion.prove_live()
+            steps.settle(self.promotion, self._may_send)
+        except Remapped:
+            self._settle()
+        except NoChecks as problem:
+            self.objection = problem
         except Problem as problem:
             self.objection = problem
-        steps.show_case(self.promotion)
-        if self.objection and not isinstance(self.objection, NoChecks):
-            Screen(self.promotion).row("not yet", str(self.objection), 12, "red", mark=False)
+            Screen(self.promotion).row("not yet", str(problem), 12, "red", mark=False)
 
     def _may_send(self) -> bool:
         while self.consent is None:
@@ -111,10 +107,13 @@ class Dialogue:
                 case "y" | "n":
                     self.consent = key == "y"
                 case "m":
+                    self.promotion.recorded_grade = None  # So that the old case is not shown on the way out.
                     self.remap()
+                    raise Remapped
                 case _:
                     self._act(key)
-        return self.consent
+        granted, self.consent = self.consent, None if self.consent else False  # A yes is good for one request.
+        return granted
 
     def _options(self) -> dict[str, str]:
         options = {} if self.objection else {"y": "accept"}
@@ -122,9 +121,9 @@ class Dialogue:
             options["k"] = "known failing"
         if isinstance(self.objection, Unproven):
             options["u"] = "unproven"
-        if self.objection and steps.can_ask(self.promotion):
+        if self.objection and self.promotion.can_ask:
             options["r"] = "ask again"
-        if self._drafted and len(self.promotion.alternatives) > 1:
+        if len(self.promotion.alternatives) > 1:
             options["o"] = "other"
         return options | {"e": "edit", "c": "+check", "m": "map/keep", "v": "view", "d": "drop"}
 
@@ -162,9 +161,9 @@ class Dialogue:
                 promotion.wishes = replace(promotion.wishes, unproven=True)
             case "r":
                 promotion.in_hand, self.consent = None, None
+                promotion.sitting.stop_agent()
             case "o":
-                promotion.alternatives.append(promotion.alternatives.pop(0))
-                promotion.use(promotion.alternatives[0])
+                promotion.use(promotion.alternatives[1:] + promotion.alternatives[:1])
 
     def _add_check(self) -> None:
         promotion = self.promotion
@@ -175,7 +174,7 @@ class Dialogue:
         if text := keys.line(question):
             value = wanted_call(text) if field == "must_call" else text
             promotion.change(promotion.fields | {field: [*listed(promotion.fields.get(field, [])), value]})
-            self._drafted = False
+            promotion.alternatives = []
             self._settle()
 
     def _edit(self) -> None:
@@ -197,7 +196,8 @@ class Dialogue:
                         return
         finally:
             file.unlink(missing_ok=True)
-        self._drafted &= checks_in(edited) == checks_in(shown)
+        if checks_in(edited) != promotion.checks:
+            promotion.alternatives = []
         promotion.change(edited)
 
     def remap(self) -> None:

@@ -95,8 +95,13 @@ class Drafter:
             yield from ({"must_call": [name]} for name in after[:1] if name not in before and READS.match(snake(name)))
             return
         backend = _backend_differences(bug, fixed)
+        worded = [] if bug.output is None else list(self._phrases(bug, fixed, backend))
+        new_calls = [{"must_call": [name]} for name in _weightiest(after) if name not in before]
+        if bug.tool_calls is None:
+            # The bug may have made the same call untraced, so a phrase, which it surely fails, goes with it.
+            yield from (call | phrase for call in new_calls[:1] for phrase in worded)
+        yield from new_calls
         if bug.tool_calls is not None and fixed.tool_calls is not None:
-            yield from ({"must_call": [name]} for name in _weightiest(after) if name not in before)
             yield from ({"must_not_call": [name]} for name in _weightiest(before) if name not in after)
             yield from self._arguments(bug.tool_calls, fixed.tool_calls, backend)
             yield from self._searches(bug.tool_calls, fixed.tool_calls)
@@ -104,8 +109,7 @@ class Drafter:
             if len(after) < len(before):
                 made = len(fixed.tool_calls)
                 yield {"max_tool_calls": min(len(bug.tool_calls) - 1, made + (made + 1) // 2)}
-        if bug.output is not None:
-            yield from self._phrases(bug, fixed, backend)
+        yield from worded
 
     def lost(self, recorded: Answer, live: Answer) -> bool:
         """Whether the agent seems to have looked for an id that only the stand-in has made unknown."""
@@ -164,8 +168,8 @@ class Drafter:
         return [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
 
     def last_resorts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
-        """For want of a judge: a word of what one reply says over and above the other."""
-        if bug.output is not None and not self.lost(bug, fixed):
+        """For want of a judge: a word that only one of the replies has."""
+        if bug.output is not None and not (self.lost(bug, fixed) or phrases.BREAKDOWN.search(fold(fixed.text))):
             unfit = [*self.stand_ins, *_backend_differences(bug, fixed)]
             wrong, right = (phrases.lasting(answer.text, unfit) for answer in (bug, fixed))
             yield from ({"must_include": [word]} for word in phrases.added(wrong, right))

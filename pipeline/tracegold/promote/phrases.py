@@ -74,10 +74,7 @@ def topic(text: str) -> list[str]:
     return [word for word in words(text) if word.isascii() and len(word) < 15 and word_class(word) in "wn"]
 
 
-def added(shorter: str, longer: str) -> list[str]:
-    """The words of a reply that says all that another does and more, the longest first. A paraphrase has none."""
-    before, after = words(shorter), words(longer)
-    stems = {word[:5] for word in before}
-    if not stems or not stems <= {word[:5] for word in after}:
-        return []
-    return sorted((word for word in after if word[:5] not in stems), key=len, reverse=True)
+def added(old: str, new: str) -> list[str]:
+    """The words that only the new text has, the longest first."""
+    stems = {word[:5] for word in words(old)}
+    return sorted((word for word in words(new) if word[:5] not in stems), key=len, reverse=True)

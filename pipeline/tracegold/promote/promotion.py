@@ -10,13 +10,13 @@ from tracegold import agents, files, jsontext, tasks
 from tracegold.cases import files as case_files
 from tracegold.cases.checks import fold, run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
-from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
 from tracegold.promote import draft, drafts, judging, phrases, proof
 from tracegold.promote.clean import Cleaned, Unmapped
 from tracegold.promote.draft import Checks, Drafter
+from tracegold.promote.sitting import Sitting
 from tracegold.promote.wishes import CHECKS, Wishes, checks_in, given
 from tracegold.records import Answer, Trace
 from tracegold.terminal import one_line
@@ -24,11 +24,16 @@ from tracegold.terminal import one_line
 MOST_CANDIDATES = 200
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # For a case that has none yet.
 GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
+ONLY_WORDING = "only the wording differs. Make sure that this word is the fix; a judge could draft a rubric."
 ADD_ANYWAY = "or add the case without that proof, with --unproven"
 
 
 class Unproven(Refused):
     """The recorded answer can neither fail nor pass the case."""
+
+
+class NotJudged(Unproven):
+    """Only its rubric could, and no judge was asked."""
 
 
 class NoChecks(Problem):
@@ -50,20 +55,21 @@ class Reply:
 
 
 class Promotion:
-    def __init__(self, config: Config, trace: Trace, wishes: Wishes, cases: list[Case]) -> None:
-        self.config, self.wishes, self.cases = config, wishes, cases
+    def __init__(self, sitting: Sitting, trace: Trace, wishes: Wishes) -> None:
+        config = sitting.config
+        self.sitting, self.config, self.cases, self.wishes = sitting, config, sitting.cases, wishes
         self.clean = clean = Cleaned(config, trace, wishes)
         self.fields: dict[str, Any] = given(clean.asked) | clean.typed  # Always redacted.
         if self.fields.get("input") in (None, {}) or not jsontext.as_text(self.fields["input"]).strip():
-            why = "; ".join(clean.doubts) or "set [langfuse] input to the path of the user's message"
+            why = next(iter(clean.doubts), None) or "set [langfuse] input to the path of the user's message"
             raise Refused(f"trace {clean.trace_id} holds no input, so there is nothing to ask an agent: {why}")
         if wishes.with_tool_results and clean.recorded.tool_calls:
             self.fields.setdefault("tool_results", [call.model_dump() for call in clean.recorded.tool_calls])
         self._trial(clean.typed if checks_in(clean.typed) else clean.typed | ANY_CHECK)  # Before anything is sent.
         self.draft_file = drafts.path(config, trace.trace_id)
         self.may_judge = judges.configured(config)
-        self.notes: list[str] = []
-        self.alternatives: list[Checks] = []
+        self.notes: list[str] = []  # About the draft.
+        self.alternatives: list[Checks] = []  # Drafts, the one in use first. Empty once the user has had a say.
         self.recorded_grade: Grade | None = None
         self.live_grade: Grade | None = None
         self.in_hand: Reply | None = None
@@ -73,6 +79,14 @@ class Promotion:
     @property
     def question(self) -> dict[str, Any]:
         return {name: value for name, value in self.fields.items() if name in ASKED}
+
+    @property
+    def checks(self) -> Checks:
+        return checks_in(self.fields)
+
+    @property
+    def can_ask(self) -> bool:
+        return bool(self.wishes.verify and agents.describe(self.config))
 
     @property
     def reply(self) -> Reply | None:
@@ -106,8 +120,9 @@ class Promotion:
         self.fields = self.clean.absorb(given(fields))
         self.recorded_grade = self.live_grade = None
 
-    def use(self, checks: Checks) -> None:
-        self.change({name: value for name, value in self.fields.items() if name not in CHECKS} | checks)
+    def use(self, alternatives: list[Checks]) -> None:
+        self.alternatives = alternatives
+        self.change({name: value for name, value in self.fields.items() if name not in CHECKS} | alternatives[0])
 
     def _trial(self, checks: Checks) -> Case:
         return Case.read({"id": "draft", **self.question, **checks}, "the case")
@@ -115,7 +130,7 @@ class Promotion:
     def name(self) -> str:
         if "id" in self.fields:
             return str(self.fields["id"])
-        case = self._trial(checks_in(self.fields) or ANY_CHECK)
+        case = self._trial(self.checks or ANY_CHECK)
         return draft.suggest_id(case, self.stand_ins, (other.id for other in self.cases))
 
     def case(self) -> Case:
@@ -133,21 +148,19 @@ class Promotion:
 
     def ask(self) -> None:
         """Send the agent the redacted input, once."""
-
-        async def ask(case: Case) -> Answer:
-            async with agents.open_agent(self.config, "promote") as agent:
-                await agent.reset()
-                return await agent.ask(case)
-
         sent = self.question
         try:
-            answer = tasks.run(ask(self._trial(ANY_CHECK)))
+            answer = self.sitting.ask(self._trial(ANY_CHECK))
         except Unavailable as down:
             raise Unavailable(f"{down}\nTo prove the case on the recorded answer alone, add --no-verify.") from None
         redacted = self.clean.reply(answer)
         self.fields = self.clean.redact(self.fields)
         learnt = self.question != sent  # Then only the redacted copy names things as the case does.
         self.in_hand = Reply(self.question, redacted if learnt else answer, redacted, learnt)
+
+    def require_draftable(self) -> None:
+        if self.fields.get("known_failing") and not self.wishes.good:
+            raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
 
     def draft(self) -> None:
         """Fill in the checks. Raises when there is nothing sound to draft."""
@@ -157,8 +170,6 @@ class Promotion:
             self._draft_like(drafter, recorded, live)
         elif not live:
             raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
-        elif self.fields.get("known_failing"):
-            raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
         elif live.error:
             raise self._agent_error(live.error)
         elif phrases.OUTAGE.search(fold(live.text)):
@@ -182,7 +193,7 @@ class Promotion:
                 self.notes.append(str(error))
         if not checks:
             raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
-        self.use(checks)
+        self.use([checks])
 
     def _draft_contrast(self, drafter: Drafter, bug: Answer, fixed: Answer) -> None:
         found = self._sound(drafter.contrasts(bug, fixed), fixed)
@@ -195,14 +206,14 @@ class Promotion:
             )
         if not found and not self.may_judge:
             found = self._sound(drafter.last_resorts(bug, fixed), fixed)
+            self.notes += [ONLY_WORDING] if found else []
         elif not found and bug.output is not None:
             rubric = tasks.run(judging.draft_rubric(self.config, self.fields, fixed, bug))
             found = [draft.with_room({"rubric": rubric}, fixed)] if rubric else []
         if not found:
             judge = "" if self.may_judge else ", or configure a judge to draft a rubric"
             raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.{self._ids()}")
-        self.alternatives = found
-        self.use(found[0])
+        self.use(found)
 
     def _sound(self, candidates: Iterable[Checks], fixed: Answer) -> list[Checks]:
         """Those that the bug fails and the agent's very reply passes, and that redaction leaves as they are."""
@@ -214,7 +225,7 @@ class Promotion:
             on_the_bug = proof.recorded_checks(case, self.clean.recorded)
             if (
                 checks not in sound
-                and any(check.status == "fail" and check.name.partition(".")[0] in candidate for check in on_the_bug)
+                and candidate.keys() <= {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
                 and needs_judge(run_checks(case, self.reply.as_it_came))
                 and self.clean.redact(checks) == checks
             ):
@@ -224,14 +235,14 @@ class Promotion:
     def prove_recorded(self) -> None:
         """The first half: the bug must fail the case, and a good answer must pass it."""
         case, recorded = self.case(), self.clean.recorded
-        checks = proof.recorded_checks(case, recorded)
+        checks = proof.recorded_checks(case, recorded, good=self.wishes.good)
         grade = proof.grade(self.config, case, recorded, checks, judge=self.may_judge)
         if grade.status == "pass" and case.criteria and not (self.may_judge or self.wishes.good):
-            grade = Grade("error", "error", "it passes the free checks, and the rubric was not judged")
+            grade = proof.UNJUDGED
         self.recorded_grade = grade
         if grade.status == "error":
             if not self.wishes.unproven:
-                raise self._unproven(grade.reason)
+                raise self._unproven(grade)
         elif grade.status == "pass" and not self.wishes.good:
             raise Refused(
                 "the recorded answer passes this case, so it would not have caught the bug. "
@@ -240,16 +251,15 @@ class Promotion:
         elif grade.status == "fail" and self.wishes.good:
             raise Refused(f"the trace is meant to be good, but fails this case: {grade.reason}. Change the checks.")
 
-    def _unproven(self, reason: str) -> Problem:
-        if reason.startswith("judge") and not self.clean.recorded.error:
-            return Unavailable(f"the recorded answer was not judged, which proves nothing: {reason}. Try again.")
+    def _unproven(self, grade: Grade) -> Problem:
         if self.clean.recorded.error:
-            return Unproven(
-                "the trace ended in an error, so it has no answer to grade, and an error proves nothing. "
-                "To add the case without that proof, use --unproven."
-            )
-        remedy = "Configure a judge, add a free check" if "rubric" in reason else "Check what the trace does hold"
-        return Unproven(f"the recorded answer proves nothing: {reason}. {remedy}, {ADD_ANYWAY}.")
+            return Unproven(f"the trace ended in an error, which proves nothing. Use another trace, {ADD_ANYWAY}.")
+        nothing = f"the recorded answer proves nothing: {grade.reason}"
+        if grade is proof.UNJUDGED:
+            return NotJudged(f"{nothing}. Configure a judge, give a free check that decides it, {ADD_ANYWAY}.")
+        if grade.reason.startswith("judge"):
+            return Unavailable(f"{nothing}. Try again.")
+        return Unproven(f"{nothing}. Check what the trace does hold, {ADD_ANYWAY}.")
 
     def prove_live(self) -> None:
         """The second half, if there is an answer in hand: the agent must pass the case."""
@@ -260,7 +270,7 @@ class Promotion:
         self.live_grade = grade = proof.grade(self.config, case, reply.redacted, checks, judge=self.may_judge)
         if reply.redacted.error:
             raise self._agent_error(reply.redacted.error)
-        if grade.status == "error" and (self.may_judge or checks):
+        if grade.status == "error" and grade is not proof.UNJUDGED:
             raise Unavailable(f"the agent's answer could not be graded, which proves nothing: {grade.reason}.")
         if grade.status == "fail" and not case.known_failing:
             raise StillFails(

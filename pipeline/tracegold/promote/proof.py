@@ -1,4 +1,4 @@
-"""Grading an answer as `run` would, except that what a trace does not hold is never taken for a failure."""
+"""Grading an answer as `run` would, except that a reply which the trace does not hold is not taken for a wrong one."""
 
 from tracegold import tasks
 from tracegold.cases.checks import run_checks
@@ -9,16 +9,19 @@ from tracegold.promote import judging
 from tracegold.records import Answer, Check
 
 ON_CALLS = ("must_call", "must_not_call", "max_tool_calls")
+NO_REPLY = "the trace does not hold the reply"
+UNJUDGED = ladder.Grade("error", "error", "the rubric was not judged")
 
 
-def recorded_checks(case: Case, recorded: Answer) -> list[Check]:
+def recorded_checks(case: Case, recorded: Answer, *, good: bool = False) -> list[Check]:
+    """A bug that shows no tool calls fails `must_call`, as such a reply does in a run."""
     checks = run_checks(case, recorded)
     for check in checks:
-        if check.name.startswith(ON_CALLS):
-            if recorded.tool_calls is None:
-                check.status, check.detail = "error", "the trace does not show which tools were called"
-        elif recorded.output is None:
-            check.status, check.detail = "error", "the trace does not hold the reply"
+        if not check.name.startswith(ON_CALLS):
+            if recorded.output is None:
+                check.status, check.detail = "error", NO_REPLY
+        elif recorded.tool_calls is None and (good or check.status == "error"):
+            check.status, check.detail = "error", "the trace does not show which tools were called"
     return checks
 
 
@@ -44,11 +47,11 @@ def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, ju
     if answer.error:
         return ladder.Grade("error", "error", answer.error)
     if answer.output is None and (case.checks or case.criteria):
-        checks = [*checks, Check(name="rubric", status="error", detail="the trace does not hold the reply")]
+        checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:
         checks = [*checks, *tasks.run(_own_checks(config, case, answer))]
     if not (case.criteria and ladder.needs_judge(checks)) or (checks and not judge):
         return ladder.grade(case, checks, {})
     if not judge:
-        return ladder.Grade("error", "error", "the rubric was not judged")
+        return UNJUDGED
     return ladder.grade(case, checks, tasks.run(judging.verdicts(config, case, answer)))

@@ -1,17 +1,16 @@
 """Bare `promote`: stored traces, best first and varied, one key each."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from tracegold import agents, files, jsontext, tasks, terminal
-from tracegold.cases import files as case_files
-from tracegold.cases.model import Case
 from tracegold.config import Config, listed
 from tracegold.errors import Problem
 from tracegold.promote import keys
 from tracegold.promote.dialogue import Dialogue
 from tracegold.promote.screen import Screen
+from tracegold.promote.sitting import Sitting
 from tracegold.promote.wishes import Wishes, checks_in
-from tracegold.records import Trace
 from tracegold.traces import triage
 from tracegold.traces.find import find_trace
 
@@ -28,8 +27,13 @@ def walk(config: Config, wishes: Wishes) -> None:
         )
     if wishes.resume or wishes.good or wishes.fields.keys() - {"tags", "note"}:
         raise Problem("--id, --good, --known-failing, --resume and the checks are about one trace. Name it.")
-    case_files.target(config)
-    cases, skipped = case_files.existing(config), files.private_dir(config.root) / SKIPPED
+    with closing(Sitting(config)) as sitting:
+        _walk(sitting, wishes)
+
+
+def _walk(sitting: Sitting, wishes: Wishes) -> None:
+    config, cases = sitting.config, sitting.cases
+    skipped = files.private_dir(config.root) / SKIPPED
     seen = set(skipped.read_text(encoding="utf-8").split("\n")) if skipped.exists() else set()
     waiting = [row for row in triage.queue(config, cases, None) if seen.isdisjoint([row.trace_id, *row.similar])]
     if not waiting:
@@ -41,14 +45,15 @@ def walk(config: Config, wishes: Wishes) -> None:
         for number, row in enumerate(waiting, 1):
             heading = f"{number} of {len(waiting):,}, {terminal.count(len(cases), 'case')} so far: "
             try:
-                key = _offer(config, tasks.run(find_trace(config, row.trace_id)), wishes, cases, heading, row)
+                key = _offer(sitting, row, wishes, heading)
             except Problem as problem:
                 terminal.note(f"\n{problem}", "yellow")
                 continue
             if key == "q":
                 break
-            with skipped.open("a", encoding="utf-8") as file:
-                file.write(f"{row.trace_id}\n" * (key == "s"))
+            if key == "s":
+                with skipped.open("a", encoding="utf-8") as file:
+                    file.write(f"{row.trace_id}\n")
     finally:
         terminal.note(f"\nAdded {terminal.count(len(cases) - before, 'case')}. `tracegold promote` goes on from here.")
 
@@ -60,12 +65,13 @@ def _may_verify(config: Config) -> bool:
     return keys.choose(question, {"y": "send", "n": "don't send"}) == "y"
 
 
-def _offer(config: Config, trace: Trace, wishes: Wishes, cases: list[Case], heading: str, row: triage.Candidate) -> str:
+def _offer(sitting: Sitting, row: triage.Candidate, wishes: Wishes, heading: str) -> str:
     """Show one trace and act on the key, which is returned. A case that was dropped counts as a skip."""
-    dialogue = Dialogue(config, trace, wishes, cases)
+    dialogue = Dialogue(sitting, tasks.run(find_trace(sitting.config, row.trace_id)), wishes)
     promotion, screen = dialogue.promotion, Screen(dialogue.promotion)
     screen.trace(heading)
-    screen.row("why", ", ".join([*promotion.clean.redact(row.reasons), *[f"{row.count} alike"][: row.count - 1]]), 1)
+    alike = [f"{row.count} alike"] if row.count > 1 else []
+    screen.row("why", ", ".join(promotion.clean.redact(row.reasons) + alike), 1)
     if wishes.verify:
         screen.ids(flags=False)
     if likeness := checks_in(promotion.drafter.likeness(promotion.clean.recorded, None)):

@@ -148,10 +148,12 @@ class Screen:
         found = [f"the rubric {advice}." for rubric in case.rubric if (advice := rubric_advice(rubric))]
         if twin := twins.nearest(case, promotion.cases):
             found.append(f"a {'' if twin.hash == case.hash else 'near-'}duplicate of the case {twin.id}.")
+        if case.must_call and promotion.clean.recorded.tool_calls is None and not promotion.wishes.good:
+            found.append("the trace shows no tool activity, which counts as no call. Make sure that none was made.")
         if case.known_failing and promotion.live_grade and promotion.live_grade.status == "pass":
             found.append("the agent passes, and known_failing would hide a regression. Leave it out.")
         if promotion.clean.id_changed:
             found.append("the id held a personal value, which was replaced. --keep spares it.")
         if promotion.wishes.with_tool_results and not case.tool_results:
             found.append("the trace holds no tool results to keep.")
-        return [*found, *promotion.notes]
+        return found + promotion.notes if promotion.alternatives else found
