@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fakes.claude import CHEAP, STRICT, error, sections, verdict
-from fakes.server import RESET
+from fakes.server import RESET, Response
 from tracegold.grading import batch
 
 IDS = ["fine", "doubt/ü?", "wrong " + "x" * 100, "fine too"]
@@ -70,6 +70,43 @@ def test_an_item_missing_from_the_results_is_not_a_pass(project, claude):
     assert "missing from the batch" in project.sql(ROWS)[0][3]
 
 
+@pytest.mark.parametrize("body", ["", "5\n", "<html>", '{"custom_id": "x", "resu'])
+def test_a_broken_download_is_fetched_again_and_not_bought_again(project, claude, body):
+    handle, broken = claude.handle, [Response(200, body)]
+    claude.handle = lambda request: broken.pop() if broken and request.path.endswith("results") else handle(request)
+    project("run", "--batch", code=1)
+    assert not broken and sizes(claude) == [(CHEAP, 4), (STRICT, 2)]
+
+
+@pytest.mark.parametrize("page", [{}, [1], {"data": [{"id": "x"}]}, "<html>"])
+def test_a_list_that_cannot_be_read_is_not_an_empty_one(project, claude, page):
+    claude.on_create, claude.page = lambda _: RESET, lambda *_: Response(200, page)
+    assert "--give-up" in project("run", "--batch", code=3).stderr
+    assert sizes(claude) == [(CHEAP, 4)]
+
+
+def test_the_key_does_not_follow_a_results_url_to_another_server(project, claude, serve):
+    other, status = serve(lambda _: {}), claude.status
+    claude.status = lambda *args, **more: status(*args, **more) | {"results_url": other.url}
+    project("run", "--batch", code=1)
+    assert not other.requests
+
+
+@pytest.mark.parametrize("command", [["run", "--batch"], ["nightly"]])
+def test_a_server_without_batches_is_asked_live(project, claude, command):
+    claude.create = lambda _: error(404, "not_found_error")
+    assert "is asked live" in project(*command, code=1).stderr
+    assert (len(claude.live), [row[1] for row in project.sql(ROWS)]) == (6, ["pass", "pass", "fail", "pass"])
+
+
+def test_grade_waits_afresh_for_what_escalates(project, claude):
+    claude.hold = True
+    project("run", "--batch", "--wait", "0", code=3)
+    claude.hold, status, polls = False, claude.status, iter([True, False, False])
+    claude.status = lambda sent, ended=True: status(sent, next(polls, True))
+    project("grade", code=1)
+
+
 @pytest.mark.parametrize(("limit", "value"), [("MAX_REQUESTS", 3), ("MAX_BYTES", 3800)])
 def test_batches_are_split_at_the_size_limits(project, claude, monkeypatch, limit, value):
     monkeypatch.setattr(batch, limit, value)
@@ -92,7 +129,7 @@ def test_a_strangers_batch_is_waited_for_but_never_adopted(project, claude):
     claude.create = lambda _: RESET  # Ours never arrives.
     project("run", "--batch", "--wait", "0.1s", code=3)
     claude.create = create
-    project("grade", code=3)
+    project("grade", "--wait", "0.1s", code=3)
     assert len(claude.batches) == 1
     claude.hold = False
     project("grade", code=1)

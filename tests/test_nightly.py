@@ -233,8 +233,10 @@ def test_sigterm_during_the_update_starts_no_run(project, agent, slack):
 
 def test_runs_that_are_somebody_elses_are_left_alone(project, agent, slack):
     project("run", "--no-grade", code=0)
-    with db.connect() as history, runs.start(project.root, history, [], runs.Options(nightly=True)):
-        said = project("nightly", code=0).stdout
+    with db.connect() as history, runs.start(history, [], runs.Options(nightly=True)):
+        night = project.spawn("nightly")
+        said = night.communicate(timeout=60)[0]
+    assert night.returncode == 0
     assert "stays open" in said and "left alone" in said and not slack.texts()
     assert project.sql("SELECT count(*) FROM runs WHERE closed_at IS NULL") == [(2,)]
 

@@ -1,5 +1,6 @@
 """Settings: `tracegold.toml`, under the environment, which a `.env` beside it fills in."""
 
+import base64
 import os
 import re
 import tomllib
@@ -7,7 +8,7 @@ from functools import cached_property
 from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
@@ -17,6 +18,8 @@ from tracegold.records import Authored
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"]
+NOT_A_URL = "not a URL. Write it like http://127.0.0.1:8000/path"
+KEY_PARAMETER = re.compile(r"key|token|secret|passw|auth|^sig|^code$", re.IGNORECASE)
 SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
 
 
@@ -41,8 +44,28 @@ def _url(text: str) -> str:
     if not VARIABLE.search(text):
         parts = urlsplit(text)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError("not a URL. Write it like http://127.0.0.1:8000/path")
+            raise ValueError(NOT_A_URL)
     return text
+
+
+def url_from(*names: str) -> str | None:
+    """The URL in the first of these variables that is set."""
+    for name in filter(env, names):
+        try:
+            return _url(env(name) or "")
+        except ValueError:
+            raise Problem(f"{name}: {NOT_A_URL}") from None
+    return None
+
+
+def _keys_in(url: str) -> list[str]:
+    """A URL's password, also as it is sent in a header, and the parameters that are named like keys."""
+    parts = urlsplit(url)
+    found = [text for name, text in parse_qsl(parts.query) if KEY_PARAMETER.search(name)]
+    if parts.password:
+        login = unquote(f"{parts.username}:{parts.password}")
+        found += [parts.password, unquote(parts.password), base64.b64encode(login.encode()).decode()]
+    return found
 
 
 def _jmespath(text: str) -> str:
@@ -227,8 +250,8 @@ class Config(Authored):
         for header, value in self.agent.headers.items():
             if header.lower() not in ("accept", "content-type"):
                 found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
-        for url in (self.agent.url, self.agent.base_url, self.langfuse.base_url):
-            found.add(unquote(urlsplit(url or "").password or ""))
+        for url in (self.agent.url, self.langfuse.base_url, *(model and model.base_url for model in models)):
+            found.update(_keys_in(url or ""))
         literal = [text for text in found if len(text) >= SHORTEST_SECRET and not re.fullmatch(r"\$?\{\w+\}", text)]
         return sorted(literal, key=len, reverse=True)
 
@@ -254,7 +277,10 @@ def load(root: Path | None = None) -> Config:
     if (root / ".env").is_file():
         from dotenv import load_dotenv
 
-        load_dotenv(stream=StringIO(files.read_text(root / ".env")))
+        try:
+            load_dotenv(stream=StringIO(files.read_text(root / ".env")))
+        except ValueError:
+            raise Problem(".env: holds a character that this locale cannot. Remove it, or set LANG=C.UTF-8.") from None
     path = root / files.CONFIG
     text = files.read_text(path) if path.exists() else ""
     try:
@@ -268,10 +294,8 @@ def build(data: dict[str, Any], root: Path, toml: str = "") -> Config:
     """These settings, under the environment."""
     config = Config.read(data, files.shown(root / files.CONFIG), toml)
     config._root = root
-    if url := env("AGENT_URL"):
-        Agent.read({"url": url}, "AGENT_URL")
+    if url := url_from("AGENT_URL"):
         config.agent.url, config.agent.python, config.agent.base_url = url, None, None
-    if url := env("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST"):
-        config.langfuse.base_url = Langfuse.read({"base_url": url}, "LANGFUSE_BASE_URL").base_url
+    config.langfuse.base_url = url_from("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST") or config.langfuse.base_url
     config.agent.model = env("AGENT_MODEL") or config.agent.model
     return config

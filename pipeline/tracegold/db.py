@@ -38,7 +38,9 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
     path = locate(path)
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
-        git.ignore(path, "-wal", "-shm", "-journal")
+        if not os.access(path.parent, os.W_OK):
+            raise Problem(f"{files.shown(path)}: this user cannot write there. {REMEDIES[sqlite3.SQLITE_READONLY]}")
+        git.ignore(path, "-wal", "-shm", "-journal", "-lock")
     elif not path.exists():
         raise Problem(f"{files.shown(path)}: no history yet. Make some with `tracegold run`, or pass --db.")
     # In a folder that we cannot write to, SQLite reads a WAL database only if told that nobody else writes.
@@ -54,6 +56,8 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
             yield db
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if str(error).startswith("no such table"):
+            code = sqlite3.SQLITE_CORRUPT
         if code not in REMEDIES:
             raise
         raise (Unavailable if code in PASSING else Problem)(f"{files.shown(path)}: {error}. {REMEDIES[code]}") from None
@@ -95,6 +99,10 @@ def transaction(db: Database) -> Iterator[None]:
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
+
+
+def path_of(db: Database) -> Path:
+    return Path(os.fsdecode(value(db, "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'")))
 
 
 def value(db: Database, sql: str, *params: object) -> Any:

@@ -14,7 +14,7 @@ def git(folder: Path, *args: str) -> str | None:
         done = subprocess.run(
             ["git", "--no-optional-locks", *args], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True
         )
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return None
     return None if done.returncode else done.stdout.decode(errors="replace").rstrip("\n")
 

@@ -33,6 +33,12 @@ Next:
   3. tracegold export; tracegold promote; tracegold run"""
 
 
+def home() -> Path:
+    """Where to set up. A config above this repository is another project's."""
+    root = files.find_root()
+    return next(folder for folder in (Path.cwd(), *Path.cwd().parents) if folder == root or (folder / ".git").exists())
+
+
 def init(root: Path) -> dict[Path, str]:
     """Write what is missing, and say what became of each file."""
     trend = files.bundled("evals") / "passrate.sql"

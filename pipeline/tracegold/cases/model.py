@@ -21,6 +21,12 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _one_tool(name: str) -> str:
+    if "," in name:
+        raise ValueError('no tool is named so, and the check could not fail. Write several as a list, like ["a", "b"]')
+    return name
+
+
 def _reference(value: Any) -> Any:
     return _not_blank(value) if isinstance(value, str) else value
 
@@ -47,15 +53,20 @@ def _spelt(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_spelt), AfterValidator(_not_blank)]
+Name = Annotated[Text, AfterValidator(str.strip)]
 Pattern = Annotated[str, BeforeValidator(_spelt), AfterValidator(_pattern)]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+ToolNames = Annotated[
+    list[Annotated[Name, AfterValidator(_one_tool)]], BeforeValidator(listed, json_schema_input_type=str | list[str])
+]
 Patterns = Annotated[list[Pattern], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
 
 class Call(Authored):
     """A tool call that must happen."""
 
-    name: Text
+    name: Name
     args: dict[str, Any] = Field({}, description="A subset of the arguments.")
     args_match: dict[str, Pattern] | Pattern | None = Field(
         None, description="A regex for any argument or their JSON, or one for each named argument."
@@ -93,12 +104,12 @@ class Case(Authored):
     """One input for the agent, and what must be true of its answer."""
 
     id: Text = Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="Unique, and never changes.")
-    tags: Texts = Field([], description="`run --set TAG` picks by these.")
+    tags: Names = Field([], description="`run --set TAG` picks by these.")
     input: Any = Field(description="What the user says: text or any JSON.")
     history: list[Turn] = Field([], description="Earlier turns, as `{role, content}`.")
     must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
-    must_not_call: Texts = Field([], description="Tools that must not be called.")
+    must_not_call: ToolNames = Field([], description="Tools that must not be called.")
     max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
     must_include: Texts = Field([], description="Phrases, ignoring case, Unicode form, spacing and curly quotes.")
     must_not_include: Texts = Field([], description="Phrases that must not appear.")

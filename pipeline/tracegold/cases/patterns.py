@@ -25,8 +25,9 @@ def require_falsifiable(pattern: str) -> str:
         matches_nothing = search(pattern, "")
     except (regex.error, RecursionError) as error:
         raise ValueError(f"not a valid regex ({error}). Put a backslash before a literal bracket") from None
-    # What matches the empty text matches at the start of every text, unless it looks at what follows.
-    if matches_nothing and not regex.search(r"\$|\\[BZz]|\(\?<?[!=]", pattern):
+    # What matches the empty text matches at one end of every text, unless it is tied to both or looks around.
+    tied = regex.search(r"\^|\\A", pattern) and regex.search(r"\$|\\[Zz]", pattern)
+    if matches_nothing and not (tied or regex.search(r"\\B|\(\?<?[!=]", pattern)):
         raise ValueError("this regex matches every text, so it cannot fail. Make some part of it required")
     return pattern
 

@@ -15,6 +15,6 @@ def command() -> None:
     """
     from tracegold import files, scaffold
 
-    for name, what in scaffold.init(files.find_root()).items():
+    for name, what in scaffold.init(scaffold.home()).items():
         say(f"{what:8}{files.shown(name)}")
     say(scaffold.NEXT)

@@ -1,10 +1,18 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 
 import click
 
 from tracegold import clock
+
+
+def dollars(text: str) -> float:
+    if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)(e-\d+)?", text):
+        raise ValueError("write an amount in USD, like 2.50")
+    return float(text.removeprefix("$"))
+
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 db = click.option(
@@ -18,7 +26,7 @@ wait = click.option(
     "--wait", type=clock.duration, metavar="DURATION", help="Stop polling for batches after this long.  [default: 1h]"
 )
 max_cost = click.option(
-    "--max-cost", type=click.FloatRange(0), metavar="USD", help="Stop before the judge's spend could pass this."
+    "--max-cost", type=dollars, metavar="USD", help="Stop before the judge's spend could pass this."
 )
 no_judge = click.option(
     "--no-judge", "judge", flag_value=False, default=None, help="Only the free checks; rubric cases get no row."

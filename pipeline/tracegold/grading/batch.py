@@ -10,13 +10,13 @@ import os
 import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tracegold import clock, jsontext
+from tracegold import clock
 from tracegold.config import Model
 from tracegold.db import insert, transaction, update, value
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
-from tracegold.grading.judges import Delivery, HostedJudge
+from tracegold.grading.judges import Delivery, HostedJudge, Judge, Rejected
 from tracegold.grading.ledger import Ledger, Request, has_pending_batch
 from tracegold.terminal import count, note
 
@@ -31,10 +31,15 @@ CLOCK_SKEW = timedelta(minutes=30)
 RESULTS_KEPT = timedelta(days=29)
 MOST_LOST = 3
 MOST_FAILED_POLLS = 5
+DOWNLOADS = 3
+NO_SUCH_ROUTE = (404, 405, 501)
 
 
 async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) -> None:
-    """Return once the ledger knows every request. Raises Postponed when the loop's clock passes `deadline`."""
+    """Return once the ledger knows every request, or the API turns out to have no batches.
+
+    Raises Postponed when the loop's clock passes `deadline`.
+    """
     unknown = list({request.key: request for request in requests if not ledger.known(request)}.values())
     if not (unknown or (requests and has_pending_batch(ledger.db, ledger.job))):
         return
@@ -42,11 +47,10 @@ async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) 
     assert isinstance(judge, HostedJudge)
     courier = Courier(ledger, await judge.api())
     try:
-        while True:
-            await courier.collect(deadline)
-            if not (unknown := [request for request in unknown if not ledger.known(request)]):
-                return
+        await courier.collect(deadline)
+        while unknown := [request for request in unknown if request.judge.batches and not ledger.known(request)]:
             await courier.submit(unknown)
+            await courier.collect(deadline)
     except Postponed:
         raise
     except Unavailable as error:
@@ -56,7 +60,6 @@ async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) 
 class Courier:
     def __init__(self, ledger: Ledger, api: "Claude") -> None:
         self.ledger, self.db, self.api = ledger, ledger.db, api
-        self.batches = api.client.messages.batches
         self.strangers: set[str] = set()
         self.lost = 0
 
@@ -71,7 +74,7 @@ class Courier:
                 if submitted:
                     return  # What is out will cost less than its worst, which may leave room.
                 raise
-            await self._create(token, [{"custom_id": f"{token}-{n}", "params": r.body} for n, r in items.items()])
+            await self._create(token, waiting[0].judge, items)
             sent = {request.key for request in items.values()}
             waiting, submitted = [request for request in waiting if request.key not in sent], True
 
@@ -96,23 +99,29 @@ class Courier:
         self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # Puts the token on disk, in case the power fails.
         return items
 
-    async def _create(self, token: str, items: list[Any]) -> None:
-        from tracegold.grading.claude import Rejected
-
+    async def _create(self, token: str, judge: Judge, items: dict[int, Request]) -> None:
+        model = judge.settings.model
         try:
-            batch = await self.api.call(lambda: self.batches.create(requests=items), repeatable=False)
+            batch_id = await self.api.create_batch(
+                [{"custom_id": f"{token}-{call_id}", "params": request.body} for call_id, request in items.items()]
+            )
         except Unavailable:
             self._forget(token)
             raise
         except (CallFailed, TimeoutError) as error:
-            if isinstance(error, Rejected) and error.status < 500 and error.status != 408:
+            status = error.status if isinstance(error, Rejected) else 500
+            if status in NO_SUCH_ROUTE:
+                self._forget(token)
+                judge.batches = False
+                note(f"warning: the judge's server has no batches (HTTP {status}), so {model} is asked live.", "yellow")
+            elif status < 500 and status != 408:
                 self._forget(token)
                 raise Postponed(f"the judge refused the batch ({error}). Grade live, with --no-batch.") from None
-            await asyncio.sleep(SETTLING.total_seconds())
-            return  # It may have been accepted: `collect` finds out.
-        if isinstance(batch_id := getattr(batch, "id", None), str):
+            else:
+                await asyncio.sleep(SETTLING.total_seconds())  # It may have been accepted: `collect` finds out.
+        else:
             update(self.db, "batches", {"token": token}, batch_id=batch_id)
-            note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {items[0]['params']['model']}")
+            note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {model}")
 
     def _forget(self, token: str) -> None:
         with transaction(self.db):
@@ -129,9 +138,12 @@ class Courier:
                     await (self._poll(row) if row["batch_id"] else self._find(row))
                 failures = 0
             except (CallFailed, TimeoutError) as error:
-                if (failures := failures + 1) >= MOST_FAILED_POLLS:
+                if (failures := failures + 1) >= MOST_FAILED_POLLS or now() >= deadline:
                     said = self.ledger.config.scrub(str(error)) or "no reply"
-                    raise Postponed(f"cannot read the state of a pending batch ({said}).") from None
+                    raise Postponed(
+                        f"cannot read the state of a pending batch ({said}). "
+                        "If it is gone for good, close its run with `tracegold grade RUN --give-up`."
+                    ) from None
             if pending := self._pending():
                 if now() >= deadline:
                     raise Postponed(f"batch {pending[0]['batch_id'] or pending[0]['token']} is still pending.")
@@ -147,51 +159,36 @@ class Courier:
         submitted = clock.parse(row["submitted_at"])
         await asyncio.sleep(min(submitted + SETTLING - datetime.now(UTC), SETTLING).total_seconds())
         undecided = False
-        for batch_id, ended in await self.api.call(lambda: self._candidates(submitted - CLOCK_SKEW, row["requests"])):
-            if not ended:
-                undecided = True  # Its custom_ids cannot be read yet.
+        for batch in await self.api.batches(submitted - CLOCK_SKEW, row["requests"]):
+            if batch.id in self.strangers or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id):
                 continue
-            results = await self._results(batch_id)
-            if any(name.startswith(row["token"]) for name in results):
-                self._save(row, batch_id, results)
+            # A batch's custom_ids cannot be read until it has ended.
+            if not (results := batch.results_url and await self._results(batch.results_url, row["requests"])):
+                undecided = True
+            elif any(name.startswith(row["token"]) for name in results):
+                self._save(row, batch.id, results)
                 return
-            self.strangers.add(batch_id)
+            else:
+                self.strangers.add(batch.id)
         if not undecided:
             self._forget(row["token"])
             self.lost += 1
             if self.lost >= MOST_LOST:
                 raise Postponed(f"the judge failed to take a batch {MOST_LOST} times. Try later, or use --no-batch.")
 
-    async def _candidates(self, since: datetime, size: int) -> list[tuple[str, bool]]:
-        found = []
-        async for batch in self.batches.list(limit=100):
-            if clock.parse(str(batch.created_at)) < since:
-                break
-            claimed = batch.id in self.strangers or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id)
-            if not claimed and sum(batch.request_counts.model_dump().values()) == size:
-                found.append((batch.id, batch.processing_status == "ended"))
-        return found
-
     async def _poll(self, row: sqlite3.Row) -> None:
         if datetime.now(UTC) - clock.parse(row["submitted_at"]) > RESULTS_KEPT:
             self._save(row, row["batch_id"], {})
-            return
-        batch = await self.api.call(lambda: self.batches.retrieve(row["batch_id"]))
-        if not getattr(batch, "processing_status", None):
-            raise CallFailed("the reply is not from the Batches API")
-        if batch.processing_status == "ended":
-            self._save(row, row["batch_id"], await self._results(row["batch_id"]))
+        elif url := (await self.api.batch(row["batch_id"])).results_url:
+            self._save(row, row["batch_id"], await self._results(url, row["requests"]))
 
-    async def _results(self, batch_id: str) -> dict[str, Delivery]:
-        from tracegold.grading.claude import batch_item
-
-        async def download() -> dict[str, Delivery]:
-            lines = [
-                jsontext.loads(item.to_json(warnings=False)) async for item in await self.batches.results(batch_id)
-            ]
-            return {str(line.get("custom_id")): batch_item(line.get("result"), self.api.scrub) for line in lines}
-
-        return await self.api.call(download)
+    async def _results(self, url: str, size: int) -> dict[str, Delivery]:
+        """A download may break off between two lines, and what it lacks would be bought again."""
+        results: dict[str, Delivery] = {}
+        for _ in range(DOWNLOADS):
+            if len(results) < size:
+                results |= await self.api.results(url)
+        return results
 
     def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, Delivery]) -> None:
         token, judge, schema = row["token"], Model.model_validate_json(row["judge"]), json.loads(row["reply_schema"])

@@ -4,20 +4,22 @@ import asyncio
 import re
 import ssl
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import anthropic
 import httpx2
 
-from tracegold import jsontext, net
+from tracegold import clock, jsontext, net
 from tracegold.config import Model
 from tracegold.errors import CallFailed, Postponed, Unavailable
-from tracegold.grading.judges import CUT_OFF, Delivery, api_key, key_variable
+from tracegold.grading.judges import CUT_OFF, Delivery, Rejected, api_key, key_variable
 from tracegold.grading.prices import Tokens
 
 T = TypeVar("T")
+BATCHES = "/v1/messages/batches"
 TRIES = 3
 TRIES_WHEN_THROTTLED = 6
 # A limit that the user set in the console comes back as a plain 400, known only by its wording.
@@ -27,6 +29,11 @@ STOPS = {
     "refusal": "the model refused",
     "model_context_window_exceeded": "the conversation does not fit the model's context",
 }
+
+
+class Batch(NamedTuple):
+    id: str
+    results_url: str | None  # None until the batch has ended.
 
 
 class Claude:
@@ -61,6 +68,56 @@ class Claude:
         except ValueError:
             return Delivery(response.text[:2000], fault="the reply is not from the Messages API")
 
+    async def create_batch(self, items: list[dict[str, Any]]) -> str:
+        """The new batch's id. The API takes no idempotency key, so a request that may have arrived is not repeated."""
+
+        async def create() -> str:
+            response = await self.client.post(BATCHES, body={"requests": items}, cast_to=httpx2.Response)
+            return str(jsontext.loads(response.content)["id"])
+
+        return await self.call(create, repeatable=False)
+
+    async def batch(self, batch_id: str) -> Batch:
+        async def retrieve() -> Batch:
+            return self._batch(jsontext.loads(await self._get(f"{BATCHES}/{batch_id}")))
+
+        return await self.call(retrieve)
+
+    async def batches(self, since: datetime, size: int) -> list[Batch]:
+        """The account's batches of this size. A page that cannot be read is a fault, never an empty one."""
+
+        async def walk() -> list[Batch]:
+            found, after = list[Batch](), ""
+            while True:
+                page = jsontext.loads(await self._get(f"{BATCHES}?limit=100{after}"))
+                recent = [batch for batch in page["data"] if clock.parse(batch["created_at"]) >= since]
+                found += [self._batch(batch) for batch in recent if sum(batch["request_counts"].values()) == size]
+                if len(recent) < len(page["data"]) or not page.get("has_more"):
+                    return found
+                after = f"&after_id={recent[-1]['id']}"
+
+        return await self.call(walk)
+
+    async def results(self, url: str) -> dict[str, Delivery]:
+        """By custom_id."""
+
+        async def download() -> dict[str, Delivery]:
+            lines = [jsontext.loads(line) for line in (await self._get(url)).split(b"\n") if line.strip()]
+            return {str(line["custom_id"]): batch_item(line.get("result"), self.scrub) for line in lines}
+
+        return await self.call(download)
+
+    async def _get(self, url: str) -> bytes:
+        return (await self.client.get(url, cast_to=httpx2.Response)).content
+
+    def _batch(self, batch: dict[str, Any]) -> Batch:
+        if batch["processing_status"] != "ended":
+            return Batch(batch["id"], None)
+        # The key goes along with the request, so an address on another server is not followed.
+        url = batch.get("results_url") or ""
+        ours = urlsplit(url)[:2] == urlsplit(self.endpoint)[:2]
+        return Batch(batch["id"], url if ours else f"{BATCHES}/{batch['id']}/results")
+
     async def call(self, request: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Make a request, and again while the API is busy. Unless `repeatable`, only a 429 is tried again.
 
@@ -74,7 +131,9 @@ class Claude:
                     return await request()
             except anthropic.APIStatusError as error:
                 await self._rejected(error, tries, repeatable)
-            except (anthropic.AnthropicError, httpx2.HTTPError, ValueError) as error:
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise CallFailed("the reply is not in the API's shape") from None
+            except (anthropic.AnthropicError, httpx2.HTTPError) as error:
                 if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
                     raise CallFailed(f"broken reply: {error.__cause__ or error}".rstrip(": ")) from None
                 if tries >= TRIES:
@@ -101,12 +160,6 @@ class Claude:
             await net.pause("the judge", tries - 1, headers)
         else:
             raise Rejected(said, status)
-
-
-class Rejected(CallFailed):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class _Bounded(httpx2.AsyncByteStream):

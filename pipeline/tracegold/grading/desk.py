@@ -12,11 +12,12 @@ from tracegold.config import Config, Model
 from tracegold.db import Database
 from tracegold.errors import CallFailed, OverBudget, Problem, Unavailable
 from tracegold.grading import prices
-from tracegold.grading.judges import Delivery, Judge, open_judge
+from tracegold.grading.judges import Delivery, Judge, Rejected, open_judge
 from tracegold.grading.ledger import Ledger, Reply, Request, has_pending_batch
 from tracegold.grading.prompt import VERDICT, instructions
 
 DEFAULT_WAIT = 3600
+MAY_BE_BILLED = (408, 502, 504)  # A gateway gave up on the model, which may have gone on.
 HOPELESS_AFTER = 24  # Calls that failed alike, without one reply.
 
 
@@ -95,10 +96,12 @@ class Desk:
             got = await judge.send(request.body)
             self._failures[judge] = -math.inf
         except (CallFailed, TimeoutError) as error:
-            got = Delivery(fault=str(error) or f"no reply within {judge.timeout:g} s")
+            free = isinstance(error, Rejected) and error.status not in MAY_BE_BILLED
+            fault = str(error) or f"no reply within {judge.timeout:g} s"
+            got = Delivery(tokens=prices.Tokens(0, 0) if free else None, fault=fault)
             self._failures[judge] += 1
             if self._failures[judge] >= HOPELESS_AFTER:
-                said = self.config.scrub(got.fault)
+                said = self.config.scrub(fault)
                 self._stop = Unavailable(f"the judge {judge.settings.model} fails every call ({said}). Check it.")
         except Unavailable as error:
             self.ledger.cancel(call_id)

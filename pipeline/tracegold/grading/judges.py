@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracegold import files, tasks
-from tracegold.config import Config, Model, env, expand
-from tracegold.errors import Problem
+from tracegold.config import Config, Model, env, expand, url_from
+from tracegold.errors import CallFailed, Problem
 from tracegold.grading.prices import Tokens
 from tracegold.grading.prompt import Prompt
 
@@ -39,6 +39,14 @@ class Delivery(NamedTuple):
     fault: str | None = None
 
 
+class Rejected(CallFailed):
+    """The API answered with an error status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class Judge(ABC):
     batches = False
 
@@ -63,7 +71,7 @@ class HostedJudge(Judge):
     def __init__(self, settings: Model, config: Config, stack: AsyncExitStack) -> None:
         limits = config.judge
         max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else 1024)  # Thinking spends the same budget.
-        endpoint = env("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        endpoint = url_from("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, endpoint)
         self._stack, self._scrub, self._loading = stack, config.scrub, asyncio.Lock()
         self._api: Claude | None = None
@@ -158,6 +166,9 @@ def require(config: Config, otherwise: str = "") -> None:
 async def open_judge(settings: Model, config: Config, stack: AsyncExitStack) -> Judge:
     if variable := missing_key(settings):
         raise Problem(f"the judge {settings.model} needs a key. Set {variable}.")
+    # The HTTP library would quote such a key in its error, in a spelling that the scrubber does not know.
+    if not re.fullmatch(r"[ -~]*", api_key(settings) or ""):
+        raise Problem(f"{key_variable(settings)} holds a line break or a character outside ASCII. Copy it again.")
     if not settings.base_url:
         return HostedJudge(settings, config, stack)
     from tracegold import chat

@@ -32,10 +32,11 @@ class Request:
     def key(self) -> str:
         return jsontext.digest([self.body, self.judge.endpoint, self.judge.identity, self.salt], 32)
 
-    def worst_cost(self, *, batch: bool) -> float | None:
-        """No token is shorter than a byte, and no reply longer than max_tokens."""
+    def worst_cost(self, largest: prices.Tokens, *, batch: bool) -> float | None:
+        """No token is shorter than a byte, and no reply longer than max_tokens, unless a call has shown otherwise."""
         size = len(jsontext.dumps(self.body).encode()) + HIDDEN_TOKENS
-        return prices.cost(self.judge.settings, prices.Tokens(size, self.judge.max_tokens), batch=batch)
+        tokens = prices.Tokens(max(size, largest.input), max(self.judge.max_tokens, largest.output))
+        return prices.cost(self.judge.settings, tokens, batch=batch)
 
 
 class Reply(NamedTuple):
@@ -55,9 +56,14 @@ class Ledger:
 
     def recount(self) -> None:
         """A call that was sent and never answered may have been billed, so it counts at its worst."""
-        self.spent: float = value(
-            self.db, "SELECT total(coalesce(cost, held)) FROM judge_calls WHERE job = ?", self.job
-        )
+        self.spent: float
+        self.spent, *largest = self.db.execute(
+            """SELECT total(coalesce(cost, held)), max(input_tokens), max(output_tokens)
+            FROM judge_calls WHERE job = ?""",
+            [self.job],
+        ).fetchone()
+        # A gateway may add a long prompt of its own to ours.
+        self.largest = prices.Tokens(*(number or 0 for number in largest))
 
     def known(self, request: Request) -> Reply | None:
         """Anybody's good reply, or this job's last error once its tries are used up. None: it must be sent."""
@@ -75,7 +81,7 @@ class Ledger:
         """Note a call that is about to leave. Raises OverBudget if it could pass the cap."""
         held = None
         if self.cap is not None:
-            held = request.worst_cost(batch=bool(batch_token))
+            held = request.worst_cost(self.largest, batch=bool(batch_token))
             if held is None or self.spent + held > self.cap:
                 cap, spent, next_call = map(prices.dollars, (self.cap, self.spent, held))
                 raise OverBudget(
@@ -101,6 +107,7 @@ class Ledger:
             error = str(unfit)
         bill: dict[str, Any] = {}
         if got.tokens:
+            self.largest = prices.Tokens(*map(max, self.largest, got.tokens))
             live = prices.cost(judge, got.tokens)
             bill = {"input_tokens": got.tokens.input, "output_tokens": got.tokens.output, "list_cost": live}
             bill["cost"] = prices.cost(judge, got.tokens, batch=True) if call["batch_token"] else live

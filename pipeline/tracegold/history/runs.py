@@ -1,5 +1,6 @@
 """A run as the database holds it. All progress is here, so any process can pick a run up where another stopped."""
 
+import fcntl
 import json
 import sqlite3
 from collections import Counter
@@ -8,15 +9,14 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 from pydantic import ConfigDict
 
-from tracegold import clock, files, jsontext
+from tracegold import clock, jsontext
 from tracegold.cases.model import Case
 from tracegold.config import Model
-from tracegold.db import Database, insert, transaction, update, value
+from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
 from tracegold.grading.ladder import Verdict
 from tracegold.grading.prompt import Question
@@ -128,36 +128,37 @@ class Taken(Postponed):
 
 
 @contextmanager
-def _claim(root: Path, db: Database, run_id: str) -> Iterator[None]:
-    path = files.private_dir(root) / f"run-{jsontext.digest(run_id)}.lock"
-    with ExitStack() as stack:
+def _claim(db: Database, run_id: str) -> Iterator[None]:
+    """Lock the run's own byte of a file beside the database, which several checkouts may share.
+
+    The kernel lets go when we are killed, or close any handle on that file: so hold one run at a time.
+    """
+    with open(f"{path_of(db)}-lock", "ab") as file:  # noqa: PTH123
         try:
-            stack.enter_context(files.locked(path, wait=False))
-        except BlockingIOError:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(jsontext.digest(run_id, 7), 16))
+        except (BlockingIOError, PermissionError):
             raise Taken(f"another process is working on run {run_id}. Wait for it, or stop it.") from None
         yield
-        if not value(db, "SELECT 1 FROM runs WHERE run_id = ? AND closed_at IS NULL", run_id):
-            path.unlink(missing_ok=True)
 
 
 @contextmanager
-def take(root: Path, db: Database, run_id: str) -> Iterator[Run]:
+def take(db: Database, run_id: str) -> Iterator[Run]:
     """An open run, for this process alone. Raises Taken if another has it, or has just finished it."""
-    with _claim(root, db, run_id):
+    with _claim(db, run_id):
         if not value(db, "SELECT 1 FROM runs WHERE run_id = ? AND closed_at IS NULL", run_id):
             raise Taken(f"another process has just finished run {run_id}. See `tracegold history`.")
         yield Run(db, run_id)
 
 
 @contextmanager
-def start(root: Path, db: Database, cases: Sequence[Case], options: Options, **columns: Any) -> Iterator[Run]:
+def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any) -> Iterator[Run]:
     """A new run, for this process alone."""
     with ExitStack() as stack:
         with transaction(db):
             now = clock.stamp()
             names = (now[:19] + "Z" + f"-{n}" * (n > 1) for n in count(1))
             run_id = next(name for name in names if not value(db, "SELECT 1 FROM runs WHERE run_id = ?", name))
-            stack.enter_context(_claim(root, db, run_id))
+            stack.enter_context(_claim(db, run_id))
             insert(db, "runs", {"run_id": run_id, "ran_at": now, "options": options.model_dump_json()} | columns)
             for position, case in enumerate(cases):
                 body = jsontext.dumps(case.body)

@@ -234,12 +234,10 @@ class Doctor:
 async def _lifecycle(judge: judges.HostedJudge, rung: str) -> Found:
     """Asking the Models API is free, and tries the key too."""
     api, name = await judge.api(), judge.settings.model
-    from tracegold.grading.claude import Rejected
-
     remedy = f"Name another under [judge] {rung}, then run `tracegold judge calibrate`."
     try:
         info = await api.call(lambda: api.client.models.retrieve(name))
-    except Rejected as error:
+    except judges.Rejected as error:
         if error.status == 404:
             raise Problem(f"the API knows no model {name}. {remedy}") from None
         raise

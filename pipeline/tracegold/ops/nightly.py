@@ -60,7 +60,8 @@ class Night:
                 self.failed("start", error)
             else:
                 await self.work()
-            await self.step("webhook", self.tell)
+            if self.config.notify.webhook:
+                await self.step("webhook", self.tell)
             if self.config.notify.heartbeat and self.run_id:
                 await self.step("heartbeat", self.ping)
         state = f"incomplete ({'; '.join(dict.fromkeys(self.troubles))})" if self.troubles else "complete"
@@ -162,7 +163,7 @@ class Night:
         report.show(outcome)
         report.warn(outcome)
         if isinstance(outcome.stop, Interrupted):
-            raise outcome.stop
+            raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.run
         self.code = worst(self.code, outcome.code)
         if run.row["scope"] == "all":
@@ -244,10 +245,9 @@ class Night:
     async def tell(self) -> None:
         troubles = [*self.cut_short, *self.troubles]
         text, told = notify.news(self.root.name, notify.Told.load(self.root), self.tallies, troubles)
-        if self.config.notify.webhook:
-            if text:
-                await notify.post(self.config.notify, text)
-            say("webhook: posted" if text else "webhook: nothing new to tell")
+        if text:
+            await notify.post(self.config.notify, text)
+        say("webhook: posted" if text else "webhook: nothing new to tell")
         told.save(self.root)
 
     async def ping(self) -> None:

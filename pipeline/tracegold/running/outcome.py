@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from tracegold.db import value
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
 from tracegold.history import results
 from tracegold.history.results import Result
@@ -40,7 +41,8 @@ class Outcome:
     @property
     def code(self) -> int:
         if not (self.closed or self.run.options.grade):  # Only answers were asked for.
-            return INCOMPLETE if self.stop or any(r.reason.startswith("agent:") for r in self.results) else OK
+            failed = value(self.run.db, "SELECT 1 FROM answers WHERE run_id = ? AND error IS NOT NULL", self.run.id)
+            return INCOMPLETE if self.stop or failed else OK
         if self.below_the_gate or any(r.status == "fail" and not r.known_failing for r in self.results):
             return FAILED
         return INCOMPLETE if self.stop or any(result.errors for result in self.results) else OK

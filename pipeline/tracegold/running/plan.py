@@ -67,7 +67,7 @@ async def new(config: Config, db: Database, selection: Selection, options: Optio
     scope, head = _scope(selection.scope, selection.cases, options), git.head(config.root)
     columns: dict[str, Any] = {"kind": _kind(scope), "scope": scope, "agent_model": config.agent.model or "unknown"}
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
-    with runs.start(config.root, db, selection.cases, options, dirty=git.is_dirty(config.root), **columns) as run:
+    with runs.start(db, selection.cases, options, dirty=git.is_dirty(config.root), **columns) as run:
         return await finish(config, run, ask=True)
 
 
@@ -78,7 +78,7 @@ async def resume(config: Config, db: Database, reference: str | None, changes: d
         raise Problem("nothing to resume: no run is open. Start one with `tracegold run`.")
     while True:
         try:
-            with runs.take(config.root, db, waiting.pop(0).id) as run:
+            with runs.take(db, waiting.pop(0).id) as run:
                 if fixed := [n for n in changes.keys() - CHANGEABLE if changes[n] != getattr(run.options, n)]:
                     raise Problem(f"a resumed run keeps its `{fixed[0]}` option. Leave that flag out.")
                 ask = _may_ask(config, run)
@@ -123,8 +123,9 @@ async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
     """Finish grading an open run, or grade a closed one's answers against today's cases, as a new run."""
     db, row = run.db, run.row
     if not row["closed_at"]:
-        with runs.take(config.root, db, run.id) as run:
-            options = run.options.model_copy(update={"grade": True} | changes)
+        with runs.take(db, run.id) as run:
+            # How long an earlier command waited says nothing of how long this one should.
+            options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
             require_judge(config, run.cases, options)
             run.choose(**dict(options))
             scope = _scope(row["scope"], run.cases, options)
@@ -137,11 +138,11 @@ async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
     require_judge(config, cases, options)
     columns = {name: row[name] for name in ("git_sha", "sha_source", "agent_model", "dirty")}
     columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row["scope"], cases, options)}
-    with runs.start(config.root, db, cases, options, cases_sha=git.head(config.root), **columns) as run:
+    with runs.start(db, cases, options, cases_sha=git.head(config.root), **columns) as run:
         return await finish(config, run, ask=False)
 
 
 def give_up(config: Config, run: Run, why: str) -> Outcome:
     """Close an open run with errors in its gaps, and send nothing."""
-    with runs.take(config.root, run.db, run.id) as run:
+    with runs.take(run.db, run.id) as run:
         return conclude(config, run, Unavailable(why), close=True)

@@ -85,14 +85,17 @@ class Work:
 
     async def _open_desk(self) -> None:
         run, judge = self.run, self.config.judge
+        # A base_url may hold a password.
+        stored = {name: r.model_copy(update=self.config.scrub(r.model_dump())) for name, r in judge.rungs.items()}
         if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
-            run.choose(rungs=judge.rungs, instructions=judge.instructions)  # From the first verdict on, they stay.
+            run.choose(rungs=stored, instructions=judge.instructions)  # From the first verdict on, they stay.
+        rungs = {name: judge.rungs[name] if r == stored.get(name) else r for name, r in run.options.rungs.items()}
         kept: dict[str, object] = {"instructions": run.options.instructions}
         if run.options.concurrency and not any(rung.base_url for rung in run.options.rungs.values()):
             kept["concurrency"] = run.options.concurrency
         config = self.config.model_copy(update={"judge": judge.model_copy(update=kept)})
         terms = Terms(run.options.batch, run.options.wait, run.options.max_cost)
-        self.desk = await self.stack.enter_async_context(open_desk(config, run.db, run.id, terms, run.options.rungs))
+        self.desk = await self.stack.enter_async_context(open_desk(config, run.db, run.id, terms, rungs))
         run.note(judge=json.dumps(self.desk.identity), judge_hash=self.desk.judge_hash)
 
     def _newly_failing(self) -> list[Case]:
