@@ -76,6 +76,19 @@ def test_a_promoted_trace_is_replayed_the_same_way_each_time(serve, project):
     assert server.asked[0]["tools"][0]["function"]["parameters"]["properties"] == {"id": {"type": "string"}}
 
 
+def test_a_replay_forgives_reworded_text_but_no_other_argument(looping):
+    canned = [
+        {"name": "refund", "args": {"id": "7", "reason": "damaged"}, "result": "refunded"},
+        {"name": "search", "args": {"query": "opening hours"}, "result": "9 to 5"},
+        {"name": "search", "args": {"query": "refund policy"}, "result": "30 days"},
+    ]
+    script = [calling("refund", {"id": order, "reason": "it broke"}) for order in "78"]
+    script += [calling("search", {"query": query}) for query in ("policy on refunds", "weather")]
+    answer, _ = looping(*script, "Done.", tool_results=canned)
+    missing = {"error": "no result for these arguments"}
+    assert [call.result for call in answer.tool_calls] == ["refunded", missing, "30 days", missing]
+
+
 def test_the_users_functions_describe_and_answer_tools(looping, project):
     project.write(
         "mine.py", 'def share(total: float, people: int = 2):\n    "Split a bill."\n    return total / people'

@@ -144,3 +144,11 @@ def test_langchain_graphs_and_chains(asking):
             assert (answer.output, answer.tool_calls) == ("hi", None)
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("target", ["agent:nope", "nothing:answer", "no.such:answer", "src/nothing.py:answer"])
+def test_a_misspelt_target_is_bad_config(project, target):
+    project.write("agent.py", "def answer(text): return text")
+    project.config(f'[agent]\npython = "{target}"')
+    project.cases({"id": "a", "input": "x", "must_include": "x"})
+    assert f"cannot load {target}" in project("run", code=2).stderr

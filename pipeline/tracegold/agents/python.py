@@ -9,7 +9,7 @@ from tracegold.agents import reply
 from tracegold.agents.base import Agent, new_session, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.errors import CallFailed, Problem, Unavailable
+from tracegold.errors import CallFailed
 from tracegold.records import Answer
 
 
@@ -21,10 +21,7 @@ class PythonAgent(Agent):
 
     async def open(self, stack: AsyncExitStack) -> None:
         self.workers = await stack.enter_async_context(usercode.open_workers(self.config))
-        try:
-            await self.workers.load(self.target, "agent")
-        except Problem as error:
-            raise Unavailable(str(error)) from None
+        await self.workers.load(self.target, "agent")
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
         turns, session = self.turns(case), new_session()

@@ -1,5 +1,6 @@
 """The tool loop's tools. Whatever goes wrong in one goes back to the model, which may do better next time."""
 
+import re
 from typing import Any
 
 from tracegold import jsontext
@@ -11,6 +12,7 @@ from tracegold.records import ToolCall
 from tracegold.usercode import Workers
 
 JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
 
 
 class UserTools:
@@ -41,7 +43,7 @@ class Toolbox:
         self.calls: list[ToolCall] = []
         self._functions = functions
         self._canned = list(case.tool_results)
-        # A promoted trace holds the results of its tools, but not their definitions.
+        self._replaying = not case.tools  # A promoted trace holds the results of its tools, but not their definitions.
         stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
         self._tools = {tool.name: self._completed(tool) for tool in stated}
         self.offered = [{"type": "function", "function": tool.model_dump()} for tool in self._tools.values()]
@@ -96,7 +98,10 @@ class Toolbox:
 
     async def _result(self, call: ToolCall) -> Any:
         canned = [each for each in self._canned if each.name == call.name]
-        if fitting := [each for each in canned if _fits(each.args, call.args)]:
+        fitting = [each for each in canned if _fits(each.args, call.args)]
+        if self._replaying and not fitting and call.name not in self._functions.described:
+            fitting = _reworded(canned, call.args)
+        if fitting:
             closest = max(fitting, key=lambda each: len(each.args or {}))
             # Results for the same arguments are given in order, and the last one stays.
             if sum(each.args == closest.args for each in fitting) > 1:
@@ -111,6 +116,21 @@ class Toolbox:
             texts = [value for value in call.args.values() if isinstance(value, str)]
             return calculator.calculate(str(call.args.get("expression", texts[0] if texts else "")))
         raise ValueError("no result for these arguments" if canned else "this tool is not available now")
+
+
+def _reworded(canned: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
+    """No model words a reason or a query the same way twice: the call that differs least, and only in such text."""
+
+    def words(args: dict[str, Any]) -> set[str]:
+        return set(re.findall(r"\w{3,}", " ".join(map(str, args.values())).casefold()))
+
+    def shared(call: ToolCall) -> int:
+        if not isinstance(call.args, dict):
+            return 0
+        firm = {key: value for key, value in call.args.items() if not FREE_TEXT.fullmatch(key)}
+        return len(firm) + len(words(call.args) & words(given)) if _fits(firm, given) else 0
+
+    return sorted(filter(shared, canned), key=shared, reverse=True)[:1]
 
 
 def _fits(recorded: Any, given: dict[str, Any]) -> bool:

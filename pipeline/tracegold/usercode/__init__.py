@@ -14,13 +14,17 @@ from typing import Any, Literal
 
 from tracegold import files, jsontext, terminal
 from tracegold.config import Config, env
-from tracegold.errors import CallFailed, Problem
+from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.usercode.job import Job
 
 Kind = Literal["function", "agent"]
 CHILD = Path(__file__).with_name("child.py")
 GREETING = b"tracegold: ready\n"
 MAX_RESULT_BYTES = 8 * 2**20
+
+
+class Misnamed(CallFailed):
+    """There is no such module or function, which is a fault of the config and not of the code."""
 
 
 def interpreter(config: Config) -> str:
@@ -63,7 +67,8 @@ class Worker:
         except ValueError as error:
             raise CallFailed(f"what it returned is {error}") from None
         if "error" in reply:
-            raise CallFailed(terminal.one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
+            fault = Misnamed if reply.get("misnamed") else CallFailed
+            raise fault(terminal.one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
         return reply["value"]
 
     async def _exchange(self, line: bytes) -> bytes:
@@ -131,18 +136,17 @@ class Workers:
         try:
             await worker.request(f"load_{kind}", target, timeout=self.config.agent.start_timeout)
         except CallFailed as error:
-            raise CallFailed(f"cannot load {target} with {worker.python}: {error}") from None
+            raise type(error)(f"cannot load {target} with {worker.python}: {error}") from None
         worker.loaded.add((kind, target))
 
     async def load(self, target: str, kind: Kind = "function") -> None:
-        """Raise Problem unless the target can be imported."""
+        """Raise Problem unless the target can be imported. An agent that breaks on import is down, not misnamed."""
         try:
             async with self.lease(target, kind):
                 pass
         except CallFailed as error:
-            raise Problem(
-                f"{error}. Mend that, or set agent.interpreter to the Python that has your packages."
-            ) from None
+            fault = Unavailable if kind == "agent" and not isinstance(error, Misnamed) else Problem
+            raise fault(f"{error}. Mend that, or set agent.interpreter to the Python that has your packages.") from None
 
     async def call(self, target: str, *args: Any, timeout: float) -> Any:
         """What `target(*args)` returns, as JSON. Raises CallFailed."""

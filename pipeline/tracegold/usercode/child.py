@@ -29,6 +29,10 @@ class Misfit(Exception):
     """The user's code is not of a form that we can call."""
 
 
+class Misnamed(Misfit):
+    """The config names something that is not there."""
+
+
 @functools.cache
 def event_loop() -> Any:
     """One for the life of the process, because async clients are tied to the loop that first used them."""
@@ -43,11 +47,15 @@ def settled(value: Any) -> Any:
     return event_loop().run_until_complete(value) if inspect.isawaitable(value) else value
 
 
+def path_of(module: str) -> Path:
+    return Path(module.removesuffix(".py") + ".py").resolve()
+
+
 @functools.cache
 def module_named(name: str) -> Any:
     if "/" not in name and not name.endswith(".py"):
         return importlib.import_module(name)
-    path = Path(name.removesuffix(".py") + ".py").resolve()
+    path = path_of(name)
     sys.path.insert(0, str(path.parent))
     spec = importlib.util.spec_from_file_location(path.stem, path)
     assert spec and spec.loader
@@ -59,7 +67,17 @@ def module_named(name: str) -> Any:
 
 def find(target: str) -> Any:
     module, _, attribute = target.partition(":")
-    return functools.reduce(getattr, attribute.split("."), module_named(module))
+    try:
+        found = module_named(module)
+    except (ModuleNotFoundError, FileNotFoundError) as error:
+        missing = getattr(error, "name", None) or getattr(error, "filename", None) or ""
+        if f"{module}.".startswith(f"{missing}.") or missing == str(path_of(module)):  # Not something that it needs.
+            raise Misnamed(f"No module named {module!r}") from None
+        raise
+    try:
+        return functools.reduce(getattr, attribute.split("."), found)
+    except AttributeError:
+        raise Misnamed(f"{module} has no attribute {attribute!r}") from None
 
 
 def load_function(target: str) -> None:
@@ -222,10 +240,10 @@ def encoded(value: Any) -> str:
     return json.dumps({"value": value}, default=plain)
 
 
-def described(error: BaseException) -> dict[str, str]:
+def described(error: BaseException) -> dict[str, Any]:
     """The exception, and the last line of the user's own code that it passed through."""
     if isinstance(error, Misfit):
-        return {"error": str(error), "place": ""}
+        return {"error": str(error), "place": "", "misnamed": isinstance(error, Misnamed)}
     frames = traceback.extract_tb(error.__traceback__)
     own = [
         f" ({os.path.relpath(frame.filename)}:{frame.lineno})"
