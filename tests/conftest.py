@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 from fakes.claude import FakeClaude
-from fakes.server import Server
+from fakes.server import Response, Server
 from tracegold.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -109,7 +109,7 @@ def claude(serve, monkeypatch):
 @pytest.fixture
 def agent(serve, monkeypatch):
     """The configured agent. It echoes the input and calls `lookup_order` until its `reply(body)` is replaced."""
-    server = serve(lambda request: server.reply(request.json))
+    server = serve(lambda request: server.reply(request.json) if request.method == "POST" else Response(405))
     server.reply = lambda body: {"output": body["input"], "tool_calls": [{"name": "lookup_order"}], "model": "echo-1"}
     monkeypatch.setenv("AGENT_URL", server.url)
     return server

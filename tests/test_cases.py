@@ -25,9 +25,10 @@ def loaded():
         "\r\n".join(LINES) + "\r\n",
         "\n\n".join(["", *LINES, " \t"]),
         "\n".join(LINES),
+        "\r".join(LINES),
         "\r\n".join(LINES).encode("utf-16"),
     ],
-    ids=["bom", "crlf", "blank-lines", "no-final-newline", "utf-16"],
+    ids=["bom", "crlf", "blank-lines", "no-final-newline", "cr", "utf-16"],
 )
 def test_how_the_file_was_saved_changes_nothing(project, content):
     project.write(files.CASES, content)
@@ -51,6 +52,12 @@ def test_how_the_file_was_saved_changes_nothing(project, content):
         ({"must_not_include": "\u200b"}, "checks nothing"),
         ({"expected": ""}, "checks nothing"),
         ({"must_match": ".*"}, "matches every text"),
+        ({"must_match": r"\d*$"}, "matches every text"),
+        ({"must_call": {"name": "t", "args_match": "("}}, "must_call.0.args_match: not a valid regex"),
+        ({"must_not_call": "refund, cancel"}, "as a list"),
+        ({"must_call": "refund,cancel"}, "as a list"),
+        ({"must_include": "No refund", "must_not_include": "refund"}, "cannot pass"),
+        ('[\n  {"id": "b"},\n]', "one whole JSON object a line"),
         ({"must_match": "yes|"}, "matches every text"),
         ({"must_match": "("}, "not a valid regex"),
         ({"must_match": "(x{9999}){9999}"}, "repeats more than"),

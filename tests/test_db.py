@@ -103,3 +103,10 @@ def test_a_full_disk_loses_nothing_that_was_saved(project, agent):
     agent.requests.clear()
     assert "30/30 pass" in project("run", "--resume", code=0).stdout
     assert 0 < len(agent.requests) == 30 - saved < 30
+
+
+def test_a_database_that_lost_a_table_is_named(project, agent):
+    project.cases(CASE)
+    project("run", code=0)
+    project.sql("DROP TABLE answers")
+    assert "no such table: answers. Restore it" in project("run", code=2).stderr

@@ -258,3 +258,39 @@ def test_the_cap_holds_across_resumes(project, agent, claude, mode):
 def test_prices_follow_the_list(tokens, batch, dollars):
     assert prices.cost(Model(model=CHEAP), prices.Tokens(*tokens), batch=batch) == pytest.approx(dollars)
     assert prices.cost(Model(model=CHEAP, base_url="http://127.0.0.1:1/v1"), prices.Tokens(*tokens)) is None
+
+
+def test_a_refused_call_does_not_count_against_the_cap(project, agent, claude):
+    project.cases(RUBRIC)
+    claude.decide = lambda params: verdict("fail") if params["model"] == CHEAP else error(400, message="too long")
+    assert "spend cap" not in project("run", "--max-cost", 0.15, code=3).stderr
+    assert project.sql(ROW) == [("error", "error", f"judge({STRICT}): HTTP 400: too long")]
+
+
+def test_the_cap_allows_for_tokens_that_a_gateway_adds(project, agent, claude):
+    project.cases(*many(12))
+    message = claude.message
+    claude.message = lambda params: message(params) | {"usage": {"input_tokens": 30_000, "output_tokens": 0}}
+    project("run", "--max-cost", 0.01, "--concurrency", 1, code=3)
+    assert project.sql("SELECT sum(cost) FROM judge_calls") == [(pytest.approx(0.009),)]
+
+
+@pytest.mark.parametrize("amount", ["nan", "inf", "-1", "1,50"])
+def test_a_cap_that_could_not_hold_is_refused(project, amount):
+    assert "like 2.50" in project("run", f"--max-cost={amount}", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("ANTHROPIC_API_KEY", "sk-ant-first\nsecond"),
+        ("ANTHROPIC_BASE_URL", "127.0.0.1:1"),
+        ("ANTHROPIC_BASE_URL", "http://127.0.0.1:x"),
+    ],
+)
+def test_a_mangled_key_or_address_is_found_before_any_call(project, agent, claude, monkeypatch, name, text):
+    project.cases(RUBRIC)
+    monkeypatch.setenv(name, text)
+    said = project("run", code=2).stderr
+    assert name in said and "sk-ant" not in said
+    assert not (agent.requests or claude.requests or project.sql("SELECT 1 FROM runs"))

@@ -7,6 +7,8 @@ import pytest
 
 from fakes.claude import KEY, verdict
 from fakes.server import Response, dead_url
+from tracegold import db
+from tracegold.history import runs
 
 ROWS = "SELECT case_id, passed, status, graded_by, reason FROM results ORDER BY rowid"
 
@@ -294,3 +296,32 @@ def test_a_short_lived_token_is_renewed_and_scrubbed(project, agent):
     assert project.sql("SELECT DISTINCT output FROM answers") == [('"Bearer [scrubbed]"',)]
     project.config(f"[agent]\n{headers}")
     assert "go together" in project("run", code=2).stderr
+
+
+def test_no_grade_exits_3_when_any_attempt_is_an_error(project, agent):
+    project.cases(case("a", rubric="Greets."))
+    replies = iter([{"output": "a"}, Response(500)])
+    agent.reply = lambda _: next(replies)
+    project("run", "--no-grade", "--repeat", 2, code=3)
+
+
+def test_a_stray_space_hides_neither_a_forbidden_tool_nor_a_tag(project, agent):
+    project.cases(case("a", must_not_call="lookup_order ", tags=" smoke"))
+    assert "forbidden tool called: lookup_order" in project("run", "--set", "smoke", code=1).stdout
+
+
+def test_keys_inside_the_agents_url_are_scrubbed(project, agent, monkeypatch):
+    monkeypatch.setenv("AGENT_URL", agent.url.replace("//", "//me:password1@") + "/?api_key=query-key&lang=english")
+    agent.reply = lambda _: {"output": f"a {agent.requests[0].headers['authorization']} query-key english"}
+    project.cases(case("a"))
+    project("run", code=0)
+    assert project.sql("SELECT output FROM answers") == [('"a Basic [scrubbed] [scrubbed] english"',)]
+
+
+def test_a_run_is_held_against_another_checkout_that_shares_its_database(project, agent, tmp_path):
+    project.cases(case("a"))
+    project("run", "--no-grade", code=0)
+    with db.connect() as history, runs.take(history, runs.open_runs(history)[0].id):
+        other = project.spawn("grade", "--db", project.root / "evals/results.db", cwd=tmp_path)
+        assert "another process is working on" in other.communicate(timeout=60)[1]
+    assert "results.db" not in project.git("status", "--porcelain", "--untracked-files")

@@ -98,3 +98,11 @@ def test_history_stays_out_of_a_repository_that_we_cannot_write_to(project, agen
     project("run", code=0)
     assert "results.db" in (project.root / "evals/.gitignore").read_text()
     assert project.git("status", "--porcelain") == ""
+
+
+def test_init_in_a_nested_repository_leaves_the_outer_project_alone(project, monkeypatch):
+    project.config("# the outer project")
+    project.git("init", "-q", "inner")
+    monkeypatch.chdir("inner")
+    project("init", code=0)
+    assert (project.root / "inner" / files.CONFIG).exists() and not (project.root / "evals").exists()

@@ -1,11 +1,8 @@
 """Settings: `tracegold.toml`, under the environment, which a `.env` beside it fills in."""
 
 import base64
-import os
 import re
-import tomllib
 from functools import cached_property
-from io import StringIO
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -13,26 +10,16 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from tracegold import clock, files, jsontext
+from tracegold.environment import LANGFUSE_URL, VARIABLE, read_settings
+from tracegold.environment import env as env
+from tracegold.environment import expand as expand
 from tracegold.errors import Problem
 from tracegold.records import Authored
 
-VARIABLE = re.compile(r"\$\{(\w+)\}")
 KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"]
 NOT_A_URL = "not a URL. Write it like http://127.0.0.1:8000/path"
 KEY_PARAMETER = re.compile(r"key|token|secret|passw|auth|^sig|^code$", re.IGNORECASE)
 SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
-
-
-def env(*names: str) -> str | None:
-    """The first of these variables that is set and not blank."""
-    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
-
-
-def expand(text: str) -> str:
-    """Fill in each `${NAME}`. It happens on use, so a command needs only the variables that it uses."""
-    if missing := [name for name in VARIABLE.findall(text) if not env(name)]:
-        raise Problem(f"{files.CONFIG} uses ${{{missing[0]}}}, which is not set. Export it, or add it to .env.")
-    return VARIABLE.sub(lambda found: env(found[1]) or "", text)
 
 
 def listed(value: Any) -> Any:
@@ -274,19 +261,7 @@ class Config(Authored):
 
 def load(root: Path | None = None) -> Config:
     root = root or files.find_root()
-    if (root / ".env").is_file():
-        from dotenv import load_dotenv
-
-        try:
-            load_dotenv(stream=StringIO(files.read_text(root / ".env")))
-        except ValueError:
-            raise Problem(".env: holds a character that this locale cannot. Remove it, or set LANG=C.UTF-8.") from None
-    path = root / files.CONFIG
-    text = files.read_text(path) if path.exists() else ""
-    try:
-        data = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Problem(f"{files.shown(path)}: not valid TOML: {error}. Mend that line.") from None
+    data, text = read_settings(root)
     return build(data, root, text)
 
 
@@ -296,6 +271,6 @@ def build(data: dict[str, Any], root: Path, toml: str = "") -> Config:
     config._root = root
     if url := url_from("AGENT_URL"):
         config.agent.url, config.agent.python, config.agent.base_url = url, None, None
-    config.langfuse.base_url = url_from("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST") or config.langfuse.base_url
+    config.langfuse.base_url = url_from(*LANGFUSE_URL) or config.langfuse.base_url
     config.agent.model = env("AGENT_MODEL") or config.agent.model
     return config

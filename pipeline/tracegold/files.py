@@ -70,12 +70,15 @@ def decode(data: bytes, name: str) -> str:
 
 def json_lines(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
     """Each line's place (`name:line`) and value, blank lines aside. A bad line goes to `faults`, or raises Problem."""
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
         if line.strip():
             try:
                 # Joining two files leaves the second one's byte-order mark at the start of a line.
                 yield f"{name}:{number}", jsontext.loads(line.lstrip("\ufeff"), strict=True)
             except ValueError as error:
+                if line.strip() in ("[", "{", "[{") or line.startswith("[{"):  # Every later line would be a fault too.
+                    remedy = "Write one whole JSON object a line, with no [ ] around them and no commas between."
+                    raise Problem(f"{name}:{number}: bad JSON (a value goes on past its line). {remedy}") from None
                 why = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
                 fault = f"{name}:{number}: bad JSON ({why}). Write one whole JSON object a line."
                 if faults is None:

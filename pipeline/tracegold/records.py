@@ -13,6 +13,7 @@ Status = Literal["pass", "fail", "error"]
 
 # Every trace id that we send an agent starts with this, so that an export on any machine knows eval traffic.
 EVAL_TRACE_PREFIX = "7e57901d"
+UNION_FORM = re.compile(r"\[|^(str|int|bool)$")  # How pydantic names one in a fault's path.
 
 
 class Record(BaseModel):
@@ -43,11 +44,14 @@ class Authored(Record):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"]))
+            # A value that fits no form of a union has one fault for each. Ours say most, then the deepest.
+            faults = error.errors()
+            alike = [fault for fault in faults if fault["loc"][:1] == faults[0]["loc"][:1]]
+            first = max(alike, key=lambda fault: (fault["type"] == "value_error", len(fault["loc"])))
+            path = [str(key) for key in first["loc"] if not UNION_FORM.search(str(key))]
             message = "missing. Add it" if first["type"] == "missing" else first["msg"].removeprefix("Value error, ")
-            place += _line(toml, [*map(str, first["loc"]), *re.findall(r"^unknown key '(.*?)'", message)])
-            raise Problem(": ".join(filter(None, [place, field, message]))) from None
+            place += _line(toml, [*path, *re.findall(r"^unknown key '(.*?)'", message)])
+            raise Problem(": ".join(filter(None, [place, ".".join(path), message]))) from None
 
 
 def _line(toml: str, keys: list[str]) -> str:

@@ -23,7 +23,7 @@ def _not_blank(text: str) -> str:
 
 def _one_tool(name: str) -> str:
     if "," in name:
-        raise ValueError('no tool is named so, and the check could not fail. Write several as a list, like ["a", "b"]')
+        raise ValueError('a tool has no comma in its name. Write several as a list, like ["a", "b"]')
     return name
 
 
@@ -57,16 +57,15 @@ Name = Annotated[Text, AfterValidator(str.strip)]
 Pattern = Annotated[str, BeforeValidator(_spelt), AfterValidator(_pattern)]
 Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=str | list[str])]
-ToolNames = Annotated[
-    list[Annotated[Name, AfterValidator(_one_tool)]], BeforeValidator(listed, json_schema_input_type=str | list[str])
-]
+ToolName = Annotated[Name, AfterValidator(_one_tool)]
+ToolNames = Annotated[list[ToolName], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Patterns = Annotated[list[Pattern], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 
 
 class Call(Authored):
     """A tool call that must happen."""
 
-    name: Name
+    name: ToolName
     args: dict[str, Any] = Field({}, description="A subset of the arguments.")
     args_match: dict[str, Pattern] | Pattern | None = Field(
         None, description="A regex for any argument or their JSON, or one for each named argument."
@@ -147,6 +146,8 @@ class Case(Authored):
             raise ValueError("this case has no check, so it cannot fail. Add one, such as must_call or rubric")
         if both := {call.name for call in self.must_call} & set(self.must_not_call):
             raise ValueError(f"{min(both)} is in must_call and must_not_call, so the case cannot pass. Remove one")
+        if any(banned.lower() in wanted.lower() for banned in self.must_not_include for wanted in self.must_include):
+            raise ValueError("must_include holds a phrase of must_not_include, so the case cannot pass. Remove one")
         if len(self.must_call) > self.tool_budget:
             raise ValueError("must_call needs more calls than max_tool_calls allows. Raise max_tool_calls")
         weighable = {*self.stated, *(f"checks.{name}" for name in self.checks), *["rubric"][: len(self.criteria)]}

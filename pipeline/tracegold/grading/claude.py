@@ -20,6 +20,7 @@ from tracegold.grading.prices import Tokens
 
 T = TypeVar("T")
 BATCHES = "/v1/messages/batches"
+MAX_RESULTS_BYTES = 512 * 2**20  # Over 5 kB for each request of the largest batch.
 TRIES = 3
 TRIES_WHEN_THROTTLED = 6
 # A limit that the user set in the console comes back as a plain 400, known only by its wording.
@@ -163,19 +164,19 @@ class Claude:
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any) -> None:
-        self.stream = stream
+    def __init__(self, stream: Any, limit: int) -> None:
+        self.stream, self.limit = stream, limit
 
     def __aiter__(self) -> Any:
-        return net.bounded(aiter(self.stream))
+        return net.bounded(aiter(self.stream), self.limit)
 
     async def aclose(self) -> None:
         await self.stream.aclose()
 
 
 async def _limit_size(response: httpx2.Response) -> None:
-    if not response.request.url.path.endswith("/results"):  # A batch's results are as long as we made them.
-        response.stream = _Bounded(response.stream)
+    results = response.request.url.path.endswith("/results")
+    response.stream = _Bounded(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
 
 
 def delivery(message: Any) -> Delivery:

@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracegold import files, tasks
-from tracegold.config import Config, Model, env, expand, url_from
+from tracegold.config import Config, Model, url_from
+from tracegold.environment import env, expand
 from tracegold.errors import CallFailed, Problem
 from tracegold.grading.prices import Tokens
 from tracegold.grading.prompt import Prompt

@@ -15,7 +15,8 @@ from typing import Literal, NamedTuple
 from tracegold import agents, clock, config, db, files, git
 from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
-from tracegold.config import Model, env
+from tracegold.config import Model
+from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable
 from tracegold.grading import judges, prices
 from tracegold.ops import notify

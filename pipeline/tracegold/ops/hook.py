@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tracegold import agents, db, files, jsontext, tasks
 from tracegold.cases.files import case_files, entries
-from tracegold.config import Config, env
+from tracegold.config import Config
+from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused
 from tracegold.git import git
 from tracegold.history.runs import Options

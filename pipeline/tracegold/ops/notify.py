@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import httpx
 
 from tracegold import files, net, terminal
-from tracegold.config import Notify, expand
+from tracegold.config import Notify
+from tracegold.environment import expand
 from tracegold.errors import Postponed, Unavailable
 from tracegold.history.results import Result
 from tracegold.records import Record

@@ -11,7 +11,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tracegold import files
-from tracegold.config import Config, env
+from tracegold.config import Config
+from tracegold.environment import env
 from tracegold.errors import Problem
 from tracegold.git import git
 from tracegold.ops import launcher

@@ -16,7 +16,7 @@ from tracegold.grading import prompt
 from tracegold.grading.desk import Desk, Terms, open_desk
 from tracegold.grading.ladder import Verdict, climb, needs_judge
 from tracegold.grading.ledger import has_pending_batch
-from tracegold.history import results
+from tracegold.history import edits, results
 from tracegold.history.runs import Run
 from tracegold.records import Answer
 from tracegold.running.outcome import Interrupted, Outcome
@@ -48,7 +48,10 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
     if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
         stop = Postponed(f"{terminal.count(missing, 'answer')} still missing, and grading never calls the agent.")
     can_go_on = isinstance(stop, Postponed) or (stop and has_pending_batch(run.db, run.id))
-    return conclude(config, run, stop, close=not can_go_on and (run.options.grade or bool(stop)))
+    outcome = conclude(config, run, stop, close=not can_go_on and (run.options.grade or bool(stop)))
+    if outcome.closed and not stop:
+        await edits.try_old_forms(config, run)
+    return outcome
 
 
 def conclude(config: Config, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
