@@ -95,6 +95,13 @@ def test_a_label_that_only_looks_like_an_id_stays(stored):
     stored("redact", "--check", code=0)
 
 
+@pytest.mark.parametrize(("asked", "stays"), [("It cost $4410.", True), ("Where is order 4410?", False)])
+def test_a_number_in_a_label_goes_only_if_it_is_the_customers(project, asked, stays):
+    store(project, *bug(asked=asked))
+    project("promote", TRACE, "--id", "BUG-4410", *REFUND, "--yes", code=0)
+    assert (cases(project)[0]["id"] == "BUG-4410") is stays
+
+
 def test_the_traces_own_fields_are_learnt(project):
     store(project, *bug(asked="this is zorblat, any news?", said="no", calls=(), metadata={"customer_name": "Zorblat"}))
     project("promote", TRACE, *REFUND, "--yes", code=0)
@@ -390,6 +397,15 @@ def test_promotes_at_once_leave_other_lines_as_they_were(stored):
         "one",
         "two",
     ]
+
+
+def test_a_suggested_id_that_was_taken_meanwhile_is_numbered(stored, agent):
+    def reply(body):
+        stored.cases({"id": "order-never-create-refund", "input": "x", "must_call": "y"})
+        return {"output": "Done.", "tool_calls": [{"name": "create_refund"}]}
+
+    agent.reply = reply
+    assert "added order-never-create-refund-2 " in stored("promote", TRACE, *REFUND, "--yes", code=0).stdout
 
 
 def test_a_full_disk_leaves_the_file_whole(stored, monkeypatch):

@@ -293,7 +293,14 @@ class Promotion:
 
     def add(self) -> tuple[Case, Path]:
         case = self.case()
-        path = case_files.append(self.config, [case])
+        try:
+            path = case_files.append(self.config, [case])
+        except Problem:
+            now = case_files.existing(self.config)
+            if "id" in self.fields or all(other.id != case.id for other in now):
+                raise
+            self.cases[:], self._sealed = now, None  # Another promote has taken the id that we suggested.
+            return self.add()
         self.cases.append(case)
         self.draft_file.unlink(missing_ok=True)
         return case, path

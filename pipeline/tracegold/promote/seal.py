@@ -8,6 +8,7 @@ from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import Refused
 from tracegold.redact import Redactor, Replacement, leaks
+from tracegold.redact.known import Value
 
 LABELS = ("id", "tags")
 
@@ -17,19 +18,25 @@ def label(found: Replacement) -> str:
 
 
 def own_labels(config: Config, fields: dict[str, Any], data: Any) -> list[str]:
-    """What in a case's id and tags only looks like a customer's id, as TC-0001 does: none of it is in `data`."""
-    labels = {name: fields[name] for name in LABELS if name in fields}
-    suspects = [value.text for _, value in Redactor(config, mask=True).found(labels) if value.kind == "id"]
-    text = jsontext.dumps(data).casefold() if suspects else ""
-    return [
-        suspect
-        for suspect in suspects
-        if (
-            parts := re.findall(r"\d{3,}", suspect)
-            or [word for word in re.findall(r"\w+", suspect) if not word.isalpha()]
+    """What in a case's id and tags only looks like a customer's id, as TC-0001 does: `data` has no such value."""
+
+    def found(value: Any) -> list[Value]:
+        return [each for _, each in Redactor(config, mask=True).found(value)]
+
+    def is_customers(suspect: str) -> bool:
+        parts = re.findall(r"\d{3,}", suspect) or re.findall(r"\b\w*\d\w*", suspect.casefold())
+        return not parts or any(
+            # A short number may be there by chance, as a year or a price.
+            _holds(jsontext.dumps(data), part) and (len(part) > 4 or any(_holds(v.text, part) for v in found(data)))
+            for part in parts
         )
-        and not any(re.search(rf"(?<!\d){part.casefold()}(?!\d)", text) for part in parts)
-    ]
+
+    labels = {name: fields[name] for name in LABELS if name in fields}
+    return [value.text for value in found(labels) if value.kind == "id" and not is_customers(value.text)]
+
+
+def _holds(text: str, part: str) -> bool:
+    return bool(re.search(rf"(?<!\d){part}(?!\d)", text.casefold()))
 
 
 def sealed(config: Config, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str) -> Case:
