@@ -26,25 +26,59 @@ def test_a_regrade_that_turns_a_case_green_is_flagged(project, agent):
     assert flags(project, "grade") == [("green_by_edit", "a")]
 
 
-@pytest.mark.parametrize(
-    ("rubric", "answer", "expected"),
-    [
-        ("Is short.", "yes", [("green_by_edit", "a")]),
-        ("Is short.", "yes indeed", [("criterion_changed", "a")]),
-        (["Gives a date.", "Is short."], "yes, in May", []),
-    ],
-)
-def test_an_eased_rubric(project, agent, claude, rubric, answer, expected):
+@pytest.fixture
+def dated(claude):
+    """A judge that passes everything, except an answer without May where a date is asked for."""
+
     def decide(params):
         asked = sections(params)
         return verdict("fail" if "date" in asked["criterion"] and "May" not in asked["answer"] else "pass")
 
     claude.decide = decide
+    return claude
+
+
+@pytest.mark.parametrize(
+    ("rubric", "answers", "flagged", "calls"),
+    [
+        ("Is short.", ["yes", "yes"], True, 1),
+        ("Is short.", ["yes", "yes indeed"], True, 3),
+        ("Is short.", ["no", "yes"], True, 3),
+        ("Is short.", ["yes", "yes, in May"], False, 2),
+        (["Gives a date.", "Is short."], ["yes", "yes, in May"], False, 2),
+    ],
+)
+def test_the_old_rubric_is_tried_on_the_new_answer(project, agent, dated, rubric, answers, flagged, calls):
     project.cases(case("a", rubric="Gives a date."))
-    says(agent, a=["yes", answer])
+    says(agent, a=list(answers))
     project("run", code=1)
     project.cases(case("a", rubric=rubric))
-    assert flags(project, "run") == expected
+    dated.live.clear()
+    assert flags(project, "run") == flags(project, "diff") == [("green_by_edit", "a")] * flagged
+    assert len(dated.live) == calls
+    assert project.sql("SELECT passed FROM results ORDER BY ran_at") == [(0,), (1,)]
+
+
+@pytest.mark.parametrize(("answer", "flagged"), [("yes indeed", True), ("yes, in May", False)])
+def test_a_dropped_check_of_ones_own_is_tried_too(project, agent, answer, flagged):
+    project.write("mine.py", "def dated(answer, case):\n    return 'May' in answer['output']\n")
+    project.config('[checks]\ndated = "mine:dated"')
+    project.cases(case("a", checks="dated"))
+    says(agent, a=["yes", answer])
+    project("run", code=1)
+    project.cases(case("a"))
+    assert flags(project, "run") == [("green_by_edit", "a")] * flagged
+
+
+@pytest.mark.parametrize("options", [["--no-judge"], ["--max-cost", 0]])
+def test_an_old_form_that_cannot_be_tried_is_said_so_and_spoils_no_run(project, agent, dated, options):
+    project.cases(case("a", rubric="Gives a date."))
+    says(agent, a=["yes", "yes indeed"])
+    project("run", code=1)
+    project.cases(case("a"))
+    dated.live.clear()
+    assert "a passes since its edit, and its old form could not be tried" in project("run", *options, code=0).stderr
+    assert (flags(project, "diff"), dated.live) == ([], [])
 
 
 def test_deleted_and_renamed_cases(project, agent):

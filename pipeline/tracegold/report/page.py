@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 
 from tracegold import clock, files, git, jsontext
-from tracegold.db import Database, value
+from tracegold.db import Database, path_of
 from tracegold.errors import Problem
 from tracegold.history import compare, evidence, past, rot, timeline
 from tracegold.history.timeline import Row
@@ -36,7 +36,7 @@ def write(db: Database, path: Path) -> None:
     """Write the report, having first made git ignore it: it holds answers as the agent gave them."""
     if path.exists():
         real = path.resolve()
-        if not path.is_file() or path.samefile(value(db, "SELECT file FROM pragma_database_list")):
+        if not path.is_file() or path.samefile(path_of(db)):
             raise Problem(f"{path}: is not a page that can be replaced. Give the report a name that ends in .html.")
         if git.git(real.parent, "--literal-pathspecs", "ls-files", "--", real.name):
             remedy = "Pass another --output, or untrack it with `git rm --cached`."
