@@ -294,3 +294,15 @@ def test_a_mangled_key_or_address_is_found_before_any_call(project, agent, claud
     said = project("run", code=2).stderr
     assert name in said and "sk-ant" not in said
     assert not (agent.requests or claude.requests or project.sql("SELECT 1 FROM runs"))
+
+
+def test_a_regrade_with_the_judge_down_leaves_its_parent_standing(project, agent, claude, pauses, monkeypatch):
+    project.cases(RUBRIC)
+    project("run", code=0)
+    project.cases(RUBRIC | {"rubric": "Says hello."})
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", dead_url())
+    project("grade", code=3)
+    assert project.sql("SELECT kind, passed FROM pass_rate") == [("full", 1)]
+    claude.use(monkeypatch)
+    project("grade", code=0)
+    assert project.sql("SELECT kind, passed FROM pass_rate") == [("regrade", 1)]

@@ -325,3 +325,20 @@ def test_a_run_is_held_against_another_checkout_that_shares_its_database(project
         other = project.spawn("grade", "--db", project.root / "evals/results.db", cwd=tmp_path)
         assert "another process is working on" in other.communicate(timeout=60)[1]
     assert "results.db" not in project.git("status", "--porcelain", "--untracked-files")
+
+
+def test_a_regrade_does_not_pass_on_what_was_scrubbed(project, agent, claude):
+    agent.reply = lambda body: {"output": f"a {KEY}"}
+    project.cases(case("a", must_not_include="sk-ant"))
+    project("run", code=1)
+    project.cases(case("a", must_not_include="sk-ant", rubric="Greets."))
+    assert "must_not_include fails on one of our keys" in project("grade", code=1).stdout
+    project.cases(case("a", must_not_include=["sk-ant", "sorry"]))
+    assert "cannot be checked" in project("grade", code=3).stdout
+
+
+def test_a_phrase_is_found_inside_a_reply_that_is_json(project, agent):
+    agent.reply = lambda body: {"output": {"parts": ['Say "a": I am unable\nto help']}}
+    project.cases(case("a", must_include='say "a"', must_not_include="unable to help"))
+    project("run", code=1)
+    assert project.sql("SELECT reason FROM results") == [('forbidden phrase: "unable to help"',)]

@@ -1,6 +1,12 @@
 """What can go wrong, by what the user should do about it. Each message gives the place, the problem and the remedy."""
 
+import errno
+
 OK, FAILED, MISUSED, INCOMPLETE = range(4)
+REMEDIES: dict[int | None, str] = {
+    errno.ENOENT: "Check the path.",
+    errno.EROFS: "Work in a folder that you can write to.",
+}
 
 
 class Problem(Exception):
@@ -31,6 +37,23 @@ class OverBudget(Postponed):
 
 class CallFailed(Exception):
     """One request gave nothing usable. It becomes an `error` on its case, and the work goes on."""
+
+
+def explain(error: Exception) -> tuple[str, int]:
+    """What to say of a fault of any kind, and its exit code."""
+    match error:
+        case Problem():
+            return str(error), error.code
+        case TimeoutError():
+            return "no reply in time. Check the address and the network.", INCOMPLETE
+        case CallFailed():
+            return f"{error}. Check the address, and the service's own log.", INCOMPLETE
+        case OSError():
+            said = ": ".join(map(str, filter(None, [error.filename, error.strerror or error])))
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                return f"{said}. Free some space and try again.", INCOMPLETE
+            return f"{said}. {REMEDIES.get(error.errno, 'Check the path, its owner and its permissions.')}", MISUSED
+    return f"unexpected {type(error).__name__}: {error}. Please report it as a bug.", INCOMPLETE
 
 
 def worst(*codes: int) -> int:

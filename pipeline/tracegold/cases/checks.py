@@ -52,6 +52,20 @@ def fold(text: str) -> str:
     return re.sub(r"\s+", " ", text.casefold())
 
 
+def wording(answer: Answer) -> str:
+    """What phrases are sought in. In JSON a quote or a line break is escaped, so each text in it counts too."""
+    inner = _texts(answer.output) if isinstance(answer.output, dict | list) else ()
+    return fold("\0".join([answer.text, *inner]))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
 def brief(value: Any) -> str:
     return one_line(jsontext.dumps(value), 120)
 
@@ -141,14 +155,14 @@ def max_tool_calls(case: Case, answer: Answer) -> Iterator[Check]:
 
 @rule
 def must_include(case: Case, answer: Answer) -> Iterator[Check]:
-    text = fold(answer.text)
+    text = wording(answer)
     for phrase in case.must_include:
         yield check("must_include", fold(phrase) in text, f"missing phrase: {brief(phrase)}")
 
 
 @rule
 def must_not_include(case: Case, answer: Answer) -> Iterator[Check]:
-    text = fold(answer.text)
+    text = wording(answer)
     for phrase in case.must_not_include:
         yield check("must_not_include", fold(phrase) not in text, f"forbidden phrase: {brief(phrase)}")
 

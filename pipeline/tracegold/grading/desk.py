@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from tracegold import jsontext, tasks
 from tracegold.config import Config, Model
 from tracegold.db import Database
-from tracegold.errors import CallFailed, OverBudget, Problem, Unavailable
+from tracegold.errors import CallFailed, OverBudget, Unavailable
 from tracegold.grading import prices
 from tracegold.grading.judges import Delivery, Judge, Rejected, open_judge
 from tracegold.grading.ledger import Ledger, Reply, Request, has_pending_batch
@@ -123,11 +123,8 @@ async def open_desk(
     async with AsyncExitStack() as stack:
         judges = {name: await open_judge(model, config, stack) for name, model in models.items()}
         for judge in judges.values():
-            if ledger.cap is not None and prices.cost(judge.settings, prices.Tokens(1, 1)) is None:
-                raise Problem(
-                    f"the price of {judge.settings.model} is unknown, so a spend cap cannot hold. "
-                    "Give that judge an input_price and an output_price in the config, or drop the cap."
-                )
+            if ledger.cap is not None:
+                prices.require(judge.settings)
             ledger.dearest = judges.get("strict", judge).settings
         # What is already in a batch is collected from there, not bought again.
         terms = terms._replace(batch=terms.batch or has_pending_batch(db, job))

@@ -105,20 +105,23 @@ class Ledger:
             text = text if error else json.dumps(self.config.scrub(fit(text, schema)), ensure_ascii=False)
         except CallFailed as unfit:
             error = str(unfit)
-        bill: dict[str, Any] = {}
-        if got.tokens:
-            self.largest = prices.Tokens(*map(max, self.largest, got.tokens))
-            live = prices.cost(judge, got.tokens)
-            bill = {"input_tokens": got.tokens.input, "output_tokens": got.tokens.output, "list_cost": live}
-            bill["cost"] = prices.cost(judge, got.tokens, batch=True) if call["batch_token"] else live
-            bill["strict_cost"] = (
-                live if self.dearest in (None, judge) else prices.cost(self.dearest or judge, got.tokens)
-            )
-            if bill["cost"] is not None:
-                self.spent += bill["cost"] - (call["held"] or 0)
+        bill = self._bill(judge, got.tokens, batch=bool(call["batch_token"])) if got.tokens else {}
+        if bill.get("cost") is not None:
+            self.spent += bill["cost"] - (call["held"] or 0)
         outcome = {"status": "error" if error else "ok", "error": error and one_line(self.config.scrub(error))}
         model = self.config.scrub(got.model) or call["model"]
         update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
+
+    def _bill(self, judge: Model, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
+        self.largest = prices.Tokens(*map(max, self.largest, tokens))
+        live = prices.cost(judge, tokens)
+        return {
+            "input_tokens": tokens.input,
+            "output_tokens": tokens.output,
+            "cost": prices.cost(judge, tokens, batch=True) if batch else live,
+            "list_cost": live,
+            "strict_cost": prices.cost(self.dearest or judge, tokens),
+        }
 
 
 def job_name(db: Database, command: str) -> str:

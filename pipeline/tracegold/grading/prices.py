@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracegold.config import Model
+from tracegold.errors import Problem
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
 
@@ -25,6 +26,15 @@ def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
     # A look-up takes a third as long as a whole request, so the usual case scales two remembered ones.
     rate_in, rate_out = _look_up(*tariff, Tokens(1, 0)), _look_up(*tariff, Tokens(0, 1))
     return None if rate_in is None or rate_out is None else round(tokens.input * rate_in + tokens.output * rate_out, 12)
+
+
+def require(judge: Model) -> None:
+    """For work under a spend cap."""
+    if cost(judge, Tokens(1, 1)) is None:
+        raise Problem(
+            f"the price of {judge.model} is unknown, so a spend cap cannot hold. "
+            "Give that judge an input_price and an output_price in the config, or drop the cap."
+        )
 
 
 @lru_cache

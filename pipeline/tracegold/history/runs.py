@@ -14,12 +14,13 @@ from typing import Any
 from pydantic import ConfigDict
 
 from tracegold import clock, jsontext
+from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
 from tracegold.grading.ladder import Verdict
-from tracegold.grading.prompt import Question
+from tracegold.grading.prompt import Question, questions
 from tracegold.records import Answer, Check, Record
 
 JSON_COLUMNS = ("output", "tool_calls", "versions", "steps")
@@ -181,9 +182,6 @@ def _about(case: Case) -> dict[str, Any]:
 
 def _inherit(run: Run, parent: Run) -> None:
     """Give a regrade its parent's answers, checked against today's cases, and the human verdicts that still apply."""
-    from tracegold.cases.checks import run_checks
-    from tracegold.grading.prompt import questions
-
     run.note(ran_at=clock.stamp(clock.parse(parent.row["ran_at"]) + timedelta(milliseconds=1)))
     then, now = ({case.id: case for case in each.cases} for each in (parent, run))
     for case_id, attempt in sorted(parent.answered()):
@@ -192,9 +190,7 @@ def _inherit(run: Run, parent: Run) -> None:
         answer, checks = parent.answer(case_id, attempt)
         if not case.asks_the_same(then[case_id]):
             answer = Answer(error="not asked: the case's input has changed since. Run it again")
-        # The first checks saw any key that the stored answer has lost, so they stand while the case does.
-        scrubbed = case.hash == then[case_id].hash and "[scrubbed]" in answer.model_dump_json()
-        checks = checks if scrubbed else run_checks(case, answer)
+        checks = _recheck(then[case_id], case, answer, checks)
         run.save_answer(case_id, attempt, answer.model_dump(), [check.model_dump() for check in checks])
         for question in questions(case, answer):
             run.db.execute(
@@ -204,6 +200,22 @@ def _inherit(run: Run, parent: Run) -> None:
                 FROM verdicts WHERE run_id = ? AND case_id = ? AND attempt = ? AND subject = ? AND rung = 'human'""",
                 [run.id, parent.id, case_id, attempt, question.subject],
             )
+
+
+def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[Check]:
+    """Today's checks of a stored answer. The `first` saw any key that it has lost, so they stand where they can."""
+    fresh = run_checks(case, answer)
+    if "[scrubbed]" not in answer.model_dump_json():
+        return fresh
+    edited = {name for name in {*old.body, *case.body} if old.body.get(name) != case.body.get(name)}
+    if "in_order" in edited:
+        edited.add("must_call")
+    checks = [check for check in first if check.name.partition(".")[0] not in edited]
+    checks += [check for check in fresh if check.name.partition(".")[0] in edited]
+    if case.must_not_include and "must_not_include" in edited and "[scrubbed]" in answer.text:
+        detail = "must_not_include cannot be checked: one of our keys was scrubbed from the stored answer. Run it again"
+        checks.append(Check(name="must_not_include", status="error", detail=detail))
+    return checks
 
 
 def open_runs(db: Database) -> list[Run]:

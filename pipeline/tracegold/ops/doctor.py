@@ -17,10 +17,9 @@ from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.environment import env
-from tracegold.errors import OK, Problem, Refused, Unavailable
+from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges, prices
 from tracegold.ops import notify
-from tracegold.ops.faults import explain
 from tracegold.ops.salvage import salvage
 from tracegold.ops.update import unattended
 from tracegold.running import plan
@@ -212,10 +211,8 @@ class Doctor:
                 found = await _lifecycle(judge, rung)
             else:
                 found = "ok", " ".join(f"{value:.40}" for value in judge.identity.values() if value) + " is served"
-        if self.config.judge.max_cost is not None and prices.cost(judge.settings, prices.Tokens(1, 1)) is None:
-            raise Problem(
-                f"{model.model} has no known price, so max_cost cannot hold. Give input_price and output_price."
-            )
+        if self.config.judge.max_cost is not None:
+            prices.require(judge.settings)
         return found
 
     async def notice(self, name: str) -> Found:

@@ -9,13 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from tracegold import agents, config, db, files, git
-from tracegold.errors import INCOMPLETE, OK, Postponed, Problem, worst
+from tracegold.errors import INCOMPLETE, OK, Postponed, Problem, explain, worst
 from tracegold.grading.desk import Terms
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import runs
 from tracegold.history.runs import Options, Run
 from tracegold.ops import notify
-from tracegold.ops.faults import explain
 from tracegold.ops.salvage import salvage
 from tracegold.ops.update import unattended
 from tracegold.report import outcome as report

@@ -47,7 +47,8 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
         raise
     if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
         stop = Postponed(f"{terminal.count(missing, 'answer')} still missing, and grading never calls the agent.")
-    can_go_on = isinstance(stop, Postponed) or (stop and has_pending_batch(run.db, run.id))
+    # Closed, a regrade that was cut short would put errors in the place of its parent's results.
+    can_go_on = isinstance(stop, Postponed) or (stop and (run.row["regrade_of"] or has_pending_batch(run.db, run.id)))
     outcome = conclude(config, run, stop, close=not can_go_on and (run.options.grade or bool(stop)))
     if outcome.closed and not stop:
         await edits.try_old_forms(config, run)
