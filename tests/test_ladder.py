@@ -271,7 +271,7 @@ def test_the_cap_allows_for_tokens_that_a_gateway_adds(project, agent, claude):
     project.cases(*many(12))
     message = claude.message
     claude.message = lambda params: message(params) | {"usage": {"input_tokens": 30_000, "output_tokens": 0}}
-    project("run", "--max-cost", 0.01, "--concurrency", 1, code=3)
+    project("run", "--max-cost", 0.01, code=3)
     assert project.sql("SELECT sum(cost) FROM judge_calls") == [(pytest.approx(0.009),)]
 
 

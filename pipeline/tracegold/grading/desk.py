@@ -35,7 +35,7 @@ class Desk:
         self._slots = {judge: asyncio.Semaphore(judge.concurrency) for judge in judges.values()}
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # The same request twice is one call.
         self._out: set[asyncio.Event] = set()
-        self._failures: dict[Judge, float] = defaultdict(int)
+        self._failures: dict[Judge, float] = defaultdict(int)  # Of each judge whose first call has ended.
         self._stop: Unavailable | None = None
         self._deadline: float | None = None
 
@@ -82,12 +82,15 @@ class Desk:
         while True:
             if self._stop:
                 raise self._stop
+            # Under a cap the first call goes alone, to show how this server counts tokens.
+            scouting = self.ledger.cap is not None and self._out and not self._failures
             try:
-                return self.ledger.open(request)
+                if not scouting:
+                    return self.ledger.open(request)
             except OverBudget:
                 if not self._out:
                     raise
-                await next(iter(self._out)).wait()  # It will cost less than its worst, which leaves room.
+            await next(iter(self._out)).wait()  # It will cost less than its worst, which leaves room.
 
     async def _send(self, request: Request, call_id: int) -> None:
         judge, done = request.judge, asyncio.Event()
