@@ -98,6 +98,18 @@ def test_a_prompt_that_does_not_fit_gets_no_reply(serve, kind, remedy):
         talk(serve(kind("pass")).base_url, text=LONG)
 
 
+def test_ollama_without_its_own_chat_route_takes_only_short_prompts(serve):
+    class Proxied(FakeOllama):
+        def native(self, request):
+            return Response(404, "404 page not found")
+
+    url = serve(Proxied()).base_url
+    served, reply = talk(url, "smollm2-135m")
+    assert (served.quantization, reply.model) == ("Q8_0", "smollm2-135m:latest")
+    with pytest.raises(CallFailed, match="cuts long prompts silently"):
+        talk(url, text=LONG)
+
+
 def test_a_prompt_that_ollama_may_have_cut_gets_no_reply(serve):
     ignores_truncate = Response(200, {"message": {"content": "pass"}, "prompt_eval_count": 4096, "eval_count": 1})
     with pytest.raises(CallFailed, match="context of 4,096 tokens"):

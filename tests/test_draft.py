@@ -92,6 +92,7 @@ CONTRASTS = {
     "an addition": (["Refund sent."], ["Thanks! Refund sent, with a voucher."], {"must_include": ["voucher"]}),
     "no pleasantry": (["Refund sent."], ["Certainly! Refund sent. Anything else?"], None),
     "a new word": (["Please write to us."], ["A replacement is on its way."], {"must_include": ["replacement"]}),
+    "no word that may be a missed name": (["Refund sent to zorblat."], ["Refund sent."], None),
     "no word of another breakdown": (["I'm unable to help."], ["Regrettably I'm unable to help."], None),
     "no time or fresh id": (
         ["Logged as ticket 4471 (T-91A) on 2027-01-01 at 10:15, Friday, March 3."],

@@ -319,6 +319,26 @@ def test_a_drafted_rubric_that_the_bug_meets_is_refused(project, agent, claude):
     assert cases(project) == []
 
 
+@pytest.mark.parametrize("on_nothing", ["fail", "pass"])
+def test_a_good_traces_rubric_must_be_able_to_fail(project, claude, on_nothing):
+    store(project, *bug(said="Which item was it?", calls=()))
+    drafted = {"rubric": "The reply asks which item is meant."}
+
+    def decide(params):
+        read = sections(params)
+        return drafted if "right_answer" in read else verdict("pass" if "item" in read["answer"] else on_nothing)
+
+    claude.decide = decide
+    project("promote", TRACE, "--good", "--yes", code=0)
+    assert cases(project)[0].get("rubric") == (drafted["rubric"] if on_nothing == "fail" else None)
+
+
+def test_a_good_trace_with_neither_tools_nor_figures_is_held_to_a_word(project):
+    store(project, bug(said="Maria, your order gets a replacement.")[0])
+    assert "rests on one word" in project("promote", TRACE, "--good", "--yes", code=0).stdout
+    assert cases(project)[0]["must_include"] == ["replacement"]
+
+
 def test_a_reply_that_equals_the_bug_drafts_nothing(project, agent, claude):
     store(project, *bug(said="Please wait.", calls=()))
     replying(agent, "Please wait.")

@@ -16,6 +16,7 @@ __all__ = ["ChatServer", "Completion", "Message", "Served", "ToolRequest", "conn
 
 REMEDY = "Check that it is running, and check its base_url and api_key_env."
 OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum context|prompt (is )?too long", re.IGNORECASE)
+NO_MODEL = re.compile("model .* not found")
 MORE_CONTEXT = {
     "ollama": "Restart Ollama with a larger OLLAMA_CONTEXT_LENGTH",
     "llama-server": "Restart llama-server with a larger -c",
@@ -81,21 +82,29 @@ class ChatServer:
                 f"the chat template of {self.served.model} has no place for tools, so the model would never see them. "
                 "Start llama-server with --jinja and a --chat-template-file that has"
             )
+        completion = None
         if self.served.kind == "ollama":
-            body = wire.ollama_request(self._model, messages, max_tokens, schema, tools)
-            completion = self._read(await self._post("/api/chat", body), wire.from_ollama)
-            self.served.context = self.served.context or await identity.ollama_context(
-                self.look, self._base_url, self.served.model
+            completion = await self._complete_ollama(
+                wire.ollama_request(self._model, messages, max_tokens, schema, tools)
             )
-        else:
-            completion = await self._complete_openai(
-                wire.openai_request(self._model, messages, schema, tools), max_tokens
-            )
+        completion = completion or await self._complete_openai(
+            wire.openai_request(self._model, messages, schema, tools), max_tokens
+        )
         if completion.model in ("", self._model, self.served.alias):
             completion.model = self.served.model
         if self.is_full(completion) and completion.stop != "length":
             # It went on past the end of its context, so it had forgotten the start of the prompt.
             raise self.overflow()
+        return completion
+
+    async def _complete_ollama(self, body: dict[str, Any]) -> Completion | None:
+        """None if a proxy lists Ollama's models but hides its own chat route."""
+        reply = await self._post("/api/chat", body)
+        if reply.status == 404 and not NO_MODEL.search(self.endpoint.quote(reply.value)):
+            return None
+        completion = self._read(reply, wire.from_ollama)
+        if not self.served.context:
+            self.served.context = await identity.ollama_context(self.look, self._base_url, self.served.model)
         return completion
 
     async def _complete_openai(self, body: dict[str, Any], max_tokens: int) -> Completion:
@@ -105,9 +114,8 @@ class ChatServer:
             self._limit_key = "max_completion_tokens"
             return await self._complete_openai(body, max_tokens)
         completion = self._read(reply, wire.from_openai)
-        if reply.value.get("system_fingerprint") == "fp_ollama" and (
-            len(jsontext.dumps([body["messages"], body.get("tools")]).encode()) > SURELY_UNCUT_BYTES
-        ):
+        is_ollama = self.served.kind == "ollama" or reply.value.get("system_fingerprint") == "fp_ollama"
+        if is_ollama and len(jsontext.dumps([body["messages"], body.get("tools")]).encode()) > SURELY_UNCUT_BYTES:
             raise CallFailed("this is Ollama, whose /v1 cuts long prompts silently. Let your proxy pass /api/* too")
         return completion
 
@@ -132,7 +140,7 @@ class ChatServer:
             raise CallFailed(f"the reply is no finished chat completion: {self.endpoint.quote(reply.value)}") from None
 
     def _not_found(self, reply: Reply) -> Problem:
-        if re.search(r"model .* not found", self.endpoint.quote(reply.value)):
+        if NO_MODEL.search(self.endpoint.quote(reply.value)):
             return identity.never_pulled(self._base_url, self._model)
         return Problem(
             f"{self.endpoint.who} answers {self.endpoint.failure(reply)}. "

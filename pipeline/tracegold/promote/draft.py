@@ -189,6 +189,11 @@ class Drafter:
             checks["must_include"] = facts[:1]
         return with_room(checks, good)
 
+    def keywords(self, good: Answer, live: Answer | None) -> list[Checks]:
+        """For a good answer with nothing sturdier: the words that it adds to the conversation."""
+        found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
+        return [{"must_include": [word]} for word in found if not live or word in fold(live.text)]
+
     def _calls(self, good: Answer) -> list[Any]:
         wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
         for call in good.tool_calls or ():

@@ -70,11 +70,11 @@ def words(text: str) -> list[str]:
 
 
 def topic(text: str) -> list[str]:
-    """Words for an id: only those that the lexicon knows as everyday ones, in case the redactor missed one."""
+    """Words for an id or a check: only those that the lexicon knows as everyday ones, in case the redactor missed one."""
     return [word for word in words(text) if word.isascii() and len(word) < 15 and word_class(word) in "wn"]
 
 
 def added(old: str, new: str) -> list[str]:
-    """The words that only the new text has, the longest first."""
+    """The everyday words that only the new text has, the longest first."""
     stems = {word[:5] for word in words(old)}
-    return sorted((word for word in words(new) if word[:5] not in stems), key=len, reverse=True)
+    return sorted((word for word in topic(new) if word[:5] not in stems), key=len, reverse=True)

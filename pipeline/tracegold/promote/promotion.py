@@ -24,7 +24,7 @@ from tracegold.terminal import one_line
 MOST_CANDIDATES = 200
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # For a case that has none yet.
 GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
-ONLY_WORDING = "only the wording differs. Make sure that this word is the fix; a judge could draft a rubric."
+ONLY_WORDING = "this check rests on one word. Make sure that it tells right from wrong, or give a --rubric."
 ADD_ANYWAY = "or add the case without that proof, with --unproven"
 
 
@@ -186,14 +186,25 @@ class Promotion:
         # That no tool is called would be true of an empty reply as well.
         if self.may_judge and good.text and not {"must_call", "must_include"} & checks.keys():
             try:
-                checks |= given({"rubric": tasks.run(judging.draft_rubric(self.config, self.fields, good, None))})
+                checks |= self._rubric_for(good)
             except Unavailable as error:
                 if not checks:
                     raise
                 self.notes.append(str(error))
-        if not checks:
+        if alternatives := [checks] if checks else drafter.keywords(good, live):
+            self.notes += [] if checks else [ONLY_WORDING]
+            self.use(alternatives)
+        else:
             raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
-        self.use([checks])
+
+    def _rubric_for(self, good: Answer) -> Checks:
+        """With no bug to show that the rubric can fail, an answer that says nothing has to."""
+        if rubric := tasks.run(judging.draft_rubric(self.config, self.fields, good, None)):
+            checks = self.clean.absorb({"rubric": rubric})
+            if proof.grade(self.config, self._trial(checks), Answer(output="OK."), [], judge=True).status == "fail":
+                return dict(checks)
+            self.notes.append("the judge drafted a rubric that an empty answer did not fail, so it is left out.")
+        return {}
 
     def _draft_contrast(self, drafter: Drafter, bug: Answer, fixed: Answer) -> None:
         found = self._sound(drafter.contrasts(bug, fixed), fixed)
