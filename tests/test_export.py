@@ -37,6 +37,22 @@ def many(number, **options):
     return [row for n in range(number) for row in turn(f"t{n:04}", at=ago(hours=30, minutes=n * 5), **options)]
 
 
+def test_the_recorded_traces_keep_their_own_earlier_turns_in_the_store(project):
+    project("export", "--from", RECORDED / "observations.jsonl", code=0)
+    expected = json.loads((RECORDED / "expected.json").read_text())
+    assert {key: trace["history"] for key, trace in stored(project).items()} == {
+        key: run["prior_turns"] for key, run in expected.items()
+    }
+
+
+@pytest.mark.parametrize("mode", ["events_only", "legacy"])
+def test_a_server_that_ignores_windows_is_not_asked_for_each(project, serve, mode):
+    server = serve(Langfuse(many(3), mode=mode)).use()
+    server.ignored = {"fromStartTime", "toStartTime", "fromTimestamp", "toTimestamp"}
+    assert "3 traces" in project("export", "--since", "400d", code=0).stdout
+    assert sum("scores" not in request.path for request in server.requests) < 8
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_gives_the_recorded_traces(project, serve, monkeypatch, mode):
     monkeypatch.setattr(marks, "SKEW", 3650 * api.DAY)  # Whatever today is.

@@ -58,7 +58,24 @@ def test_a_frameworks_trace_reads_as_it_was_scripted(run):
     if "tool_calls" not in lacks:
         for call, scripted in zip(trace.answer.tool_calls, run["tool_calls"], strict=True):
             assert (call.name, call.args) == (scripted["name"], scripted["args"])
-            assert call.result == scripted["result"] if "result" in scripted else call.result
+            result = scripted.get("result")
+            # A span holds text, in which the number 21 and the string "21" look the same.
+            spellings = (result, str(result), json.dumps(result)) if isinstance(result, int) else (result,)
+            assert call.result in spellings if "result" in scripted else call.result
+
+
+@pytest.mark.parametrize("label", ["dspy-3.0-react/refund", "crewai-alone/refund", "smolagents-code/refund"])
+def test_a_server_that_knows_no_tool_type_gives_the_same_calls(label):
+    (rows,) = [run["observations"] for run in FRAMEWORKS if run["label"] == label]
+    plain = [row if row["type"] == "GENERATION" else row | {"type": "SPAN"} for row in rows]
+    assert read(plain).answer.tool_calls == read(rows).answer.tool_calls != []
+
+
+def test_calls_written_under_headings_are_read_from_the_model_alone():
+    (run,) = [run for run in FRAMEWORKS if run["label"] == "dspy-3.0-react/refund"]
+    trace = read([row for row in run["observations"] if row["type"] == "GENERATION"])
+    assert trace.input == run["question"]
+    assert [(c.name, c.args) for c in trace.answer.tool_calls] == [(c["name"], c["args"]) for c in run["tool_calls"]]
 
 
 def labelled(label):

@@ -83,6 +83,18 @@ def test_what_the_application_returned_outranks_what_the_model_wrote(returned, e
     assert read(row("root", QUESTION, returned), model("llm", QUESTION, ANSWER)).answer.output == expected
 
 
+def test_a_reply_with_headings():
+    asking = '[[ ## next_thought ## ]]\nLook.\n\n[[ ## tool_calls ## ]]\n{"tool_calls": [{"name": "lookup"}]}'
+    saying = f"[[ ## reasoning ## ]]\nFound.\n\n[[ ## answer ## ]]\n{ANSWER}\n\n[[ ## completed ## ]]"
+    trace = read(row("root"), model("a", QUESTION, asking), model("b", QUESTION, saying))
+    assert (names(trace), trace.answer.output) == (["lookup"], ANSWER)
+
+
+def test_a_root_that_copies_its_models_prompt_is_read_as_that_prompt():
+    prompt = f"system: Be kind.\nuser: {QUESTION}"
+    assert read(row("root", prompt), row("llm", prompt, ANSWER, "GENERATION")).input == QUESTION
+
+
 def test_structured_output_is_kept_whole():
     form = {"intent": "refund", "summary": "The kettle leaks."}
     assert read(row("root", QUESTION, form), model("llm", QUESTION, json.dumps(form))).answer.output == form

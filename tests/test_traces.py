@@ -9,7 +9,7 @@ from tracegold import config
 from tracegold.cases import files as case_files
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.traces import find, link, live, triage
+from tracegold.traces import link, live, triage
 from tracegold.traces.feedback import Scales
 from tracegold.traces.signs import REFUSAL, wording
 
@@ -210,7 +210,7 @@ def test_a_trace_that_is_not_stored_is_fetched_with_its_session(project, serve, 
     assert [turn["content"] for turn in trace["history"]] == ["Q0", "A0"]
     assert trace["scores"][0]["value"] is False
     assert not elsewhere.requests
-    assert find.own_fields(config.load(), "s1")[0]["user_id"] == "ada"
+    assert trace["user_id"] == "ada"
     assert "has none" in project("traces", "nope", code=2).stderr
 
 

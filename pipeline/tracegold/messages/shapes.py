@@ -31,6 +31,8 @@ HOLDERS = (
     "content",
     "prompt",
 )
+# Where Gemini's client keeps the calls that it ran by itself.
+EARLIER_STEPS = ("automatic_function_calling_history", "automaticFunctionCallingHistory")
 IMPLIED_ROLES = {"choices": "assistant", "candidates": "assistant", "contents": "user"}
 
 NAME = ("name", "tool_name", "toolName", "tool")
@@ -124,6 +126,13 @@ def read_result(value: Any) -> Any:
     return value
 
 
+def function_response(fields: dict[str, Any]) -> Any:
+    """Gemini takes only an object for a result, so clients put whatever a function returns under a key of their own."""
+    response = fields["response"]
+    is_boxed = isinstance(response, dict) and [*response] in (["result"], ["output"], ["content"])
+    return next(iter(response.values())) if is_boxed else response
+
+
 def _is_text_block(block: Any) -> bool:
     if not isinstance(block, dict) or not isinstance(block.get("text"), str):
         return False
@@ -162,6 +171,8 @@ def _unboxed(fields: dict[str, Any]) -> dict[str, Any]:
 def _role(fields: dict[str, Any], implied: str) -> str:
     if name := word(fields, ("role", "_role")):
         return ROLES.get(name.lower().rpartition(".")[2], "")
+    if (event := word(fields, ("event.name",))).endswith(".message"):  # OpenTelemetry's gen_ai.user.message
+        return ROLES.get(event.split(".")[-2], "")
     if "content" in fields and (fields.get("type") == "message" or "stop_reason" in fields):
         return "assistant"
     if "content" in fields and (name := word(fields, ("type",))):
@@ -181,6 +192,7 @@ def _open(fields: dict[str, Any], chat: Chat, depth: int, implied: str) -> None:
     for settings in (fields, fields.get("config"), fields.get("kwargs")):
         if isinstance(settings, dict) and isinstance(offered := first(settings, ("tools", "functions")), list):
             chat.tools = offered or chat.tools
+    _gather(first(fields, EARLIER_STEPS), chat, depth + 1)
     before = len(chat.messages)
     for key in HOLDERS:
         if (held := fields.get(key)) and not isinstance(held, str):
@@ -265,7 +277,8 @@ def _add_part(message: Message, part: dict[str, Any], texts: list[str]) -> None:
     elif isinstance(box := first(part, RESULT_BOXES), dict) or kind.endswith(RESULT_KINDS):
         fields = box if isinstance(box, dict) else part
         origin = fields["origin"] if isinstance(fields.get("origin"), dict) else fields
-        message.results.append(Call(word(origin, NAME), word(origin, CALL_ID), result=first(fields, RESULT)))
+        result = function_response(fields) if "response" in fields and fields is box else first(fields, RESULT)
+        message.results.append(Call(word(origin, NAME), word(origin, CALL_ID), result=result))
         if message.role == "assistant":
             texts.clear()  # What came before a tool ran is not the answer.
     elif kind.endswith(CALL_KINDS) or isinstance(first(part, CALL_BOXES), dict):

@@ -15,8 +15,9 @@ PRINTED = re.compile(r"\[?[A-Z]\w*\(\s*\w+=|[a-z_]+=[\['\"<]")
 # A string, to be passed over; an enum or an object in angle brackets; the gap between two of pydantic's `name=value`.
 NOT_PYTHON = re.compile(
     r"""'(?>(?:[^'\\]|\\.)*)'?|"(?>(?:[^"\\]|\\.)*)"?"""
-    r"|<[\w.]+: ('\w*')>|(<(?>(?:[^<>]|<[^<>]*+>)*)>)|(?<![,(\s])( )(?=\w+=)"
+    r"|<[\w.]+: ('[\w-]*')>|(<(?>(?:[^<>]|<[^<>]*+>)*)>)|(?<![,(\s])( )(?=\w+=)"
 )
+SPREAD = re.compile(r"((?:gen_ai|llm)\.\w+\.)\d+\.")
 WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[\W_]+")
 LONGEST_PRINTED = 200_000  # Python's parser needs up to some hundred bytes of memory for each character.
 DEEPEST = MAX_DEPTH - 10  # Our records wrap a value in a few levels.
@@ -80,6 +81,32 @@ def decoded(value: Any) -> Any:
     """Like `parsed`, also for JSON that was encoded a second time on its way."""
     once = parsed(value)
     return parsed(once) if once is not value and isinstance(once, str) else once
+
+
+def nested(value: Any) -> Any:
+    """A list that OpenTelemetry spread over keys such as `gen_ai.prompt.0.role`, put together again."""
+    if not isinstance(value, dict) or not (spread := SPREAD.match(str(next(iter(value), "")))):
+        return value
+    tree: dict[str, Any] = {}
+    for key, item in value.items():
+        *path, last = str(key).removeprefix(spread[1]).split(".", 10)
+        branch = tree
+        for step in path:
+            if not isinstance(branch := branch.setdefault(step, {}), dict):
+                return value
+        branch[last] = item
+    return _numbered(tree, 10)
+
+
+def _numbered(tree: Any, depth: int) -> Any:
+    if not (depth and tree and isinstance(tree, dict)):
+        return tree
+    fields = {str(key): _numbered(item, depth - 1) for key, item in tree.items()}
+    return (
+        [fields[key] for key in sorted(fields, key=lambda key: key.zfill(9))]
+        if all(map(str.isdigit, fields))
+        else fields
+    )
 
 
 def storable(value: Any, depth: int = 0) -> Any:

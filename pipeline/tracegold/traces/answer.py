@@ -5,8 +5,9 @@ from typing import Any
 
 from tracegold.messages.values import parsed, slug
 from tracegold.traces import fields
+from tracegold.traces.calls import only_stops
 from tracegold.traces.cast import MOST_COMPARED, Cast
-from tracegold.traces.fields import Field, by_name, is_label, is_prose, text_fields
+from tracegold.traces.fields import Field, by_name, is_label, is_opaque, is_prose, text_fields
 from tracegold.traces.spans import Span
 
 SIDE_PROMPT = re.compile(
@@ -16,7 +17,7 @@ SIDE_PROMPT = re.compile(
 
 def find_answer(cast: Cast, handed_in: Any) -> Any:
     """What the outermost span returned, or else what the model said last. None where that cannot be told."""
-    latest = cast.speakers[-MOST_COMPARED:]
+    latest = [span for span in cast.speakers[-MOST_COMPARED:] if not only_stops(span)]
     written = {span.said.strip(): span for span in latest if span.said}
     for span in cast.around:
         output = span.output
@@ -73,6 +74,7 @@ def _answer_among(found: list[Field], output: Any, written: dict[str, Span]) -> 
     is_blank = (
         isinstance(output, dict)
         and not found
+        and not any(isinstance(value, str) and is_opaque(value) for value in output.values())  # A stream, yet to run.
         and any(value == "" and fields.ANSWER[1].fullmatch(slug(str(key))) for key, value in output.items())
     )
     return "" if is_blank else None

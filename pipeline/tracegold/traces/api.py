@@ -5,7 +5,7 @@ Both list *heads* (rows that name a trace) in a window of time, and then fetch w
 
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_conte
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.
 MAX_STRAIN = 10
 MAX_TRACE_BYTES = 64 * 2**20
-DAY = timedelta(days=1)
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 
 
 class Window(NamedTuple):
@@ -46,6 +46,11 @@ def _filter(*conditions: Row) -> str | None:
     return json.dumps(conditions, separators=(",", ":")) if conditions else None
 
 
+def _core(row: Any) -> Any:
+    """What tells a row from others, whichever field groups it came with."""
+    return [row.get(key) for key in ("id", "traceId", "startTime", "timestamp")] if isinstance(row, dict) else row
+
+
 class Api:
     name: str
     newest_first: bool
@@ -53,7 +58,8 @@ class Api:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.strain = 0  # Each step halves what one request asks for.
-        self.unreadable = 0  # Rows without an id.
+        self.unreadable: set[int] = set()  # Rows without an id, each once however many listings hold it.
+        self.ignores_windows = False  # Then each window costs the server as much as all of them together.
 
     def share(self, most: int) -> int:
         return max(most >> self.strain, 1)
@@ -70,15 +76,23 @@ class Api:
         """Every observation of one trace, of any age. Empty if there is no such trace."""
         raise NotImplementedError
 
+    def inside(self, window: Window, heads: list[Row]) -> list[Row]:
+        kept = [head for head in heads if window.holds(head.get("startTime"))]
+        if len(kept) < len(heads):
+            near = Window(window.start - HOUR, window.end + HOUR)
+            self.ignores_windows |= not all(near.holds(head.get("startTime")) for head in heads)
+        return kept
+
     def around(self, heads: Sequence[Row]) -> dict[str, str]:
         """A window wide enough for these traces' other observations, which may start long before or after."""
         times = [time for head in heads for key in ("startTime", "endTime") if (time := moment(head.get(key)))]
-        margin = max(DAY / 2**self.strain, timedelta(hours=1))
+        margin = max(DAY / 2**self.strain, HOUR)
         return Window(min(times) - margin, max(times) + margin).query("StartTime") if times else {}
 
-    def observations(self, rows: list[Any]) -> list[Row]:
-        good = list(filter(is_observation, rows))
-        self.unreadable += len(rows) - len(good)
+    def readable(self, rows: list[Any], test: Callable[[Any], bool] = is_observation) -> list[Row]:
+        good = list(filter(test, rows))
+        if len(good) < len(rows):
+            self.unreadable.update(hash(str(_core(row))) for row in rows if not test(row))
         return good
 
     async def gather(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[Row]]:
@@ -87,7 +101,7 @@ class Api:
         before, most = self.client.received, MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
         async with aclosing(self.client.pages(path, **query)) as pages:
             async for rows, _ in pages:
-                for row in self.observations(rows):
+                for row in self.readable(rows):
                     if row["traceId"] in found:
                         found[row["traceId"]].append(row)
                     elif "page" in query:
@@ -126,9 +140,8 @@ class V4(Api):
         for root in ("true", "false"):
             fields = "core,basic" if root == "true" or session else "core"
             async for rows, _ in self.client.pages(self.PATH, isRootObservation=root, fields=fields, **query):
-                heads = [row for row in rows if isinstance(row, dict) and is_id(row.get("traceId"))]
-                self.unreadable += len(rows) - len(heads)
-                yield [head for head in heads if window.holds(head.get("startTime"))]
+                heads = self.readable(rows, lambda row: isinstance(row, dict) and is_id(row.get("traceId")))
+                yield self.inside(window, heads)
 
     async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
         ids = [head["traceId"] for head in heads]
@@ -158,12 +171,11 @@ class Legacy(Api):
         divisible, meta = window.end - window.start > timedelta(milliseconds=2), Row()
         async with aclosing(self.client.pages("/traces", page=1, limit=self.share(100), **query)) as pages:
             async for rows, meta in pages:
-                traces = list(filter(is_legacy_trace, rows))
-                self.unreadable += len(rows) - len(traces)
+                traces = self.readable(rows, is_legacy_trace)
                 seen.update(str(row.get("id") or id(row)) if isinstance(row, dict) else str(id(row)) for row in rows)
-                inside = [trace for trace in traces if window.holds(trace["timestamp"])]
+                inside = self.inside(window, [legacy_root(t) | {"children": t.get("observations")} for t in traces])
                 divisible &= len(inside) == len(traces)  # Halving is no help if the server ignores the window.
-                yield [legacy_root(trace) | {"children": trace.get("observations")} for trace in inside]
+                yield inside
                 if divisible and (meta.get("totalPages") or 0) > DEEPEST_PAGE:
                     break
         # Numbered pages have no tie-breaker, so a row can slip between two of them. The count shows it.
@@ -209,7 +221,7 @@ class Legacy(Api):
             return []
         if not is_legacy_trace(trace) or trace["id"] != trace_id:
             return []
-        return [legacy_root(trace), *self.observations(trace.get("observations") or [])]
+        return [legacy_root(trace), *self.readable(trace.get("observations") or [])]
 
 
 APIS = {"v4": V4, "legacy": Legacy}

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from typing import Any
 
 from tracegold.messages.reply import calls_in, last_turn
-from tracegold.messages.shapes import Call, read_call, read_chat, read_result
+from tracegold.messages.shapes import Call, function_response, read_call, read_chat, read_result
 from tracegold.messages.values import decoded, first, slug, word
 from tracegold.traces.spans import CALL_ID, Span
 
@@ -30,6 +30,10 @@ def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
         names = {call.name for _, call in asked}
         ran = [(span, _execution(span)) for span in spans if span.name in names and span.type == "SPAN" and span.parent]
     unasked = _join([call for _, call in asked], ran)
+    if not all(call.ran for _, call in asked):
+        # With neither an id nor an overlap in time, a request that was recorded twice shows by running only once.
+        done = {_by_prompt(span, call) for span, call in asked if call.ran}
+        asked = [(span, call) for span, call in asked if call.ran or call.id or _by_prompt(span, call) not in done]
     if any(call.result is None for _, call in asked):
         _add_results([call for _, call in asked], generations)
     if unasked:
@@ -43,6 +47,12 @@ def submitted(calls: list[Call]) -> Any:
     if not calls or not SUBMITS.fullmatch(slug(calls[-1].name)) or not (args := calls[-1].args):
         return None
     return next(iter(args.values())) if isinstance(args, dict) and len(args) == 1 else args
+
+
+def only_stops(generation: Span) -> bool:
+    """Whether a model did nothing but end a loop of agents, which leaves the last word with the one before it."""
+    asked = [call for message in generation.reply.messages for call in message.calls]
+    return len(asked) == 1 and slug(asked[0].name) == "exit_loop"
 
 
 def own_calls(calls: list[Call], spans: list[Span], answer: Any) -> list[Call]:
@@ -101,19 +111,26 @@ def _is_echo(span: Span) -> bool:
 
 
 def _execution(span: Span) -> Call:
-    result = span.output
+    result, call_id = span.output, _call_id(span)
     if result is None and span.failed:
         result = word(span.row, ("statusMessage",)) or None
-    elif isinstance(result, dict) and result.keys() == {"message", "id"}:
+    elif isinstance(result, dict) and result.keys() == {"message", "id"} and result["id"] == call_id:
         result = result["message"]  # OpenTelemetry's choice event.
     elif isinstance(result, dict) and "response" in result and result.get("name") == span.tool_name:
-        result = result["response"]
+        result = function_response(result)
     elif isinstance(result, dict | list) and len(carriers := read_chat([result]).messages) == 1:
         if len(carriers[0].results) == 1:
             result = carriers[0].results[0].result
         elif isinstance(result, list) and isinstance(result[0], dict) and "parts" in result[0]:
             result = carriers[0].text or result
-    return Call(span.tool_name, word(span.metadata, CALL_ID), _arguments(span), result, ran=True)
+    return Call(span.tool_name, call_id, _arguments(span), result, ran=True)
+
+
+def _call_id(span: Span) -> str:
+    match span.input:
+        case [{"role": "tool", "id": str(call_id)}]:
+            return call_id
+    return word(span.metadata, CALL_ID)
 
 
 def _arguments(span: Span) -> Any:
@@ -133,6 +150,8 @@ def _arguments(span: Span) -> Any:
             if isinstance(names, dict) and len(names) >= len(positional):
                 return dict(zip(names, positional, strict=False)) | named
             return {"args": positional, **named}
+        case {"name": name, "arguments": args} if name == span.tool_name:
+            return decoded(args)
         case [{"role": "tool", "content": content}]:
             return decoded(content)
         case [{"parts": [{"type": "tool_call"} as request]}] | ({"type": "tool_call"} as request):
@@ -166,6 +185,10 @@ def _by_id(call: Call) -> Any:
 
 def _by_arguments(call: Call) -> Any:
     return call.name, _by_values(call)
+
+
+def _by_prompt(generation: Span, call: Call) -> Any:
+    return len(generation.prompt.messages), _by_arguments(call)
 
 
 def _by_name(call: Call) -> Any:

@@ -23,6 +23,7 @@ class Cast(NamedTuple):
 def read_cast(spans: list[Span]) -> Cast:
     generations = [span for span in spans if span.type == "GENERATION" and not span.checking]
     if len(generations) > 1:
+        generations = list(filter(_is_model_call, generations)) or generations
         shared = set(_around(generations))
         generations = [span for span in generations if not _on_the_side(span, shared)] or generations
     speakers = [span for span in generations if not span.helping]
@@ -36,6 +37,11 @@ def _around(anchors: list[Span]) -> list[Span]:
     return [
         span for span in anchors[0].lineage()[:-1] if span in around_last and span.type not in ("GENERATION", WRAPPER)
     ]
+
+
+def _is_model_call(span: Span) -> bool:
+    """Some instrumentation gives this type to whatever method belongs to a model, such as one that saves its reply."""
+    return bool(span.row.get("model") or span.row.get("output") or not span.row.get("input") or span.prompt.messages)
 
 
 def _on_the_side(generation: Span, shared: set[Span]) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import httpx
 
 from tracegold import net
-from tracegold.config import Config, env, expand
+from tracegold.config import Config
+from tracegold.environment import env, expand
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.terminal import one_line
 from tracegold.traces.link import site
@@ -92,7 +93,7 @@ class Client:
             raise Unavailable(f"{self.url} answered {path} with JSON that is not Langfuse's. {WHERE}")
         return page["data"], page["meta"] if isinstance(page.get("meta"), dict) else {}
 
-    async def pages(self, path: str, **query: Any) -> AsyncIterator[tuple[list[Any], dict[str, Any]]]:
+    async def pages(self, path: str, **query: Any) -> AsyncGenerator[tuple[list[Any], dict[str, Any]]]:
         """Every page of a listing, by number if `page` is given and else by cursor."""
         cursors = set()
         while True:

@@ -54,7 +54,7 @@ class Exporter:
         if not self.gap:
             job.finish()
         if self.api.unreadable:
-            summary.warnings.append(f"skipped {count(self.api.unreadable, 'unreadable row')}, without an id")
+            summary.warnings.append(f"skipped {count(len(self.api.unreadable), 'unreadable row')}, without an id")
         if not summary.traces + summary.left_out:
             await require_right_api(self.api, last_week(min(job.window.end, job.now)))
             if not job.incremental:
@@ -82,8 +82,9 @@ class Exporter:
         start, widest, worked = span.start, WIDEST, None
         while start < span.end:
             end, received = min(start + width, span.end), self.api.client.received
-            if end >= self.job.now and widest == WIDEST and not self.api.strain:
-                end = span.end  # The future is all but empty.
+            only_future_left = end >= self.job.now and widest == WIDEST and not self.api.strain
+            if only_future_left or self.api.ignores_windows:
+                end = span.end
             try:
                 async for item in fetch(Window(start, end)):
                     yield item

@@ -16,7 +16,7 @@ from tracegold.messages.values import revived, slug
 # Names that settle the matter, best first, and names that count only when the model's own text does not.
 QUESTION = (
     re.compile(r"(user|customer|human|new)_(message|msg|input|query|question|prompt|request|text)"),
-    re.compile(r"question|query(_str)?|message|utterance"),
+    re.compile(r"question|query(_str)?|message|utterance|[ei]nquiry"),
     re.compile(r"input|task"),
 )
 MAYBE_QUESTION = (re.compile(r"prompt|msg|text|content|request|body|q|inputs|\w+_(question|query|message|input|text)"),)
@@ -34,9 +34,10 @@ BACKGROUND = re.compile(
 )
 # An object that the instrumentation could only name or print in part, or a stream that it did not wait for.
 OPAQUE = re.compile(
-    r"<[\w.<>]+( object\b[^>]*)?>$|<(async_generator|generator|coroutine) |[A-Z]\w+\((\s*\w+=|\)$)|[a-z_]+=[\['\"<]"
-    r"|(data|event): [^\n]*\n|data: \{"
+    r"<[\w.<>]+(( object\b| at 0x)[^>]*|\(.*\))?>$|<(async_generator|generator|coroutine) "
+    r"|[A-Z]\w+\((\s*\w+=|\)$)|[a-z_]+=[\['\"<]|(data|event): [^\n]*\n|data: \{"
 )
+STOP = re.compile(r"[.!?]\s")
 MOST_FIELDS, DEEPEST = 500, 6
 
 
@@ -130,10 +131,17 @@ def is_prose(text: str) -> bool:
     return " " in text.strip() or not text.isascii()
 
 
+def is_name(text: str) -> bool:
+    """Whether this is a person, a company or a product, which a template may hold beside the message."""
+    return (
+        len(text) < 40 and text[-1].isalpha() and not any(word.islower() for word in text.split()) and text[0].isupper()
+    )
+
+
 def is_label(text: str) -> bool:
     """Whether a model's text is a category, a title or structured data, rather than a sentence."""
     text = text.strip()
-    return text.startswith("{") or (len(text) < 80 and text.strip("\"'*")[-1:].isalnum())
+    return text.startswith("{") or (len(text) < 80 and text.strip("\"'*")[-1:].isalnum() and not STOP.search(text))
 
 
 def expression(path: tuple[str | int, ...]) -> str:

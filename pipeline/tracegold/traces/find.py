@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from typing import Any
 
 from tracegold import clock, jsontext
 from tracegold.config import Config
@@ -55,7 +54,7 @@ async def _fetch_context(api: Api, store: Store, trace: Trace) -> None:
     started = moment(trace.started_at)
     if not (trace.session_id and started):
         return
-    heads: dict[str, Any] = {}
+    heads: dict[str, Row] = {}
     foreign = 0
     async for page in api.heads(Window(started - SESSION_SPAN, started), EVERYTHING, trace.session_id):
         heads |= {head["traceId"]: head for head in page if head.get("sessionId") == trace.session_id}
@@ -101,11 +100,3 @@ async def find_trace(config: Config, reference: str) -> Trace:
                 return trace
             raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
         return store.trace(stored)
-
-
-def own_fields(config: Config, trace_id: str) -> list[dict[str, Any]]:
-    """What each observation of a stored trace says about its user (`user_id`, `session_id`, `metadata`), raw."""
-    with opened(config) as store:
-        rows = store.observations(trace_id)
-    names = {"userId": "user_id", "sessionId": "session_id", "metadata": "metadata"}
-    return [{name: row[key] for key, name in names.items() if row.get(key)} for row in rows if any(map(row.get, names))]

@@ -11,12 +11,18 @@ from tracegold.messages.values import decoded, storable
 ACTION = re.compile(r"^Action: *`?([^\n`]{1,100})`?\s{1,9}Action Input:\s*", re.MULTILINE)
 FINAL = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
 SPEAKER = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE | re.ASCII)
+SECTION = re.compile(r"^\[\[ ## (\w+) ## \]\]", re.MULTILINE)
+ASIDES = ("reasoning", "next_thought", "completed")
 THINKING = ("Thought:", "Final Answer:", "I now ")
+LISTED = "Calling tools:\n"
+NEW_TASK = "New task:\n"
+RELAYED = "For context:"  # What another agent did, told to this one under the role of the user.
 OBSERVATION = "Observation:"
 # The frames that a framework or a retrieval prompt puts around what the user asked.
 FRAMES = (
-    re.compile(r"\s*Current Task: (.+?)\n\nThis is the expected? criteria", re.DOTALL),
-    re.compile(r"New task:\n(.+)", re.DOTALL),
+    re.compile(r"\s*Current Task: (.+?)(?:\n\nThis is the expected? criteria|$)", re.DOTALL),
+    re.compile(r"\[\[ ## (?:question|query|message|user_\w+) ## \]\]\n(.+?)\n\n(?:\[\[ ## |Respond with)", re.DOTALL),
+    re.compile(f"{NEW_TASK}(.+)", re.DOTALL),
     re.compile(
         r"(?is)(?=.{0,300}?\b(?:context|documents?)\b).*\n(?:user )?(?:question|query): ([^\n]+)(?:\s*answer:)?\s*$"
     ),
@@ -56,6 +62,11 @@ def read_actions(message: Message) -> None:
         given = text[action.end() :].partition("\n" + OBSERVATION)[0]
         call = Call(action[1].strip(), args=_leading_value(given))
         message.calls, message.text = [call], text[: action.start()]
+    elif text.startswith(LISTED) and isinstance(listed := decoded(text.removeprefix(LISTED)), list):
+        # A call with text for its arguments is the running of a model's own code, which may call tools in turn.
+        message.calls, message.text = [call for call in map(read_call, listed) if isinstance(call.args, dict)], ""
+    elif SECTION.match(text):
+        _read_sections(message)
     elif "</tool_call>" in text:
         message.text, *blocks = text.split("<tool_call>")
         message.calls = [read_call(_leading_value(block.partition("</tool_call>")[0])) for block in blocks]
@@ -63,11 +74,26 @@ def read_actions(message: Message) -> None:
         message.text = text[final.end() :].strip()
 
 
+def _read_sections(message: Message) -> None:
+    """A reply whose parts have headings such as `[[ ## answer ## ]]`."""
+    _, *pieces = SECTION.split(message.text)
+    parts = {name: text.strip() for name, text in zip(pieces[::2], pieces[1::2], strict=True) if name not in ASIDES}
+    if name := parts.get("next_tool_name"):
+        message.calls, message.text = [read_call({"name": name, "args": parts.get("next_tool_args")})], ""
+    elif isinstance(listed := decoded(parts.get("tool_calls")), dict):
+        message.calls, message.text = read_chat({**listed, "role": "assistant", "content": ""}).messages[0].calls, ""
+    elif len(parts) == 1:
+        (message.text,) = parts.values()
+
+
 def mark_observations(messages: list[Message]) -> None:
     """Read a prompt's text actions, and the `Observation:` messages that answer them, as calls and results."""
     for index, message in enumerate(messages):
         if message.role == "assistant":
             observed = message.text.partition("\n" + OBSERVATION)[2] if not message.calls else ""
+            if final := FINAL.search(observed):  # A finished turn, remembered with all its reasoning.
+                message.text = observed[final.end() :].strip()
+                continue
             read_actions(message)
             if observed and message.calls:
                 message.results = [Call("", result=observed.strip())]

@@ -6,9 +6,10 @@ from typing import Any
 from tracegold.messages.shapes import Message, read_chat
 from tracegold.messages.values import first, revived, word
 from tracegold.traces import fields
+from tracegold.traces.calls import submitted
 from tracegold.traces.cast import MOST_COMPARED, Cast
-from tracegold.traces.fields import Field, by_name, is_prose, last_asked, text_fields
-from tracegold.traces.prose import unframed
+from tracegold.traces.fields import Field, by_name, is_name, is_prose, last_asked, text_fields
+from tracegold.traces.prose import NEW_TASK, RELAYED, mark_observations, unframed
 from tracegold.traces.spans import Span
 
 HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
@@ -25,10 +26,13 @@ def find_question(cast: Cast) -> Field | None:
     opening = next((span for span in prompted if span.prompt.messages), None)
     asked = last_asked(opening.prompt.messages) if opening else ""
     for span in opening.lineage()[:MOST_COMPARED] if opening else cast.around:
-        if span is opening:
+        if opening and span.input == opening.input:  # The model itself, or a copy of its prompt.
             break
         found = text_fields(span.input, "user")
+        found = [field for field in found if not _is_bystander(field, asked)] or found
         if field := _question_among(found, asked, prompted):
+            if opening and _is_transcript(field.text, opening.prompt.messages):
+                return Field((), "", asked, opening.prompt.messages)
             return field if span.parent is None or field.text != asked else _out_of_template(field, cast)
         if sum(is_prose(field.text) and (not asked or field.text in asked) for field in found) > 1:
             return None  # The prompt was put together from several fields.
@@ -36,6 +40,18 @@ def find_question(cast: Cast) -> Field | None:
         later = (last_asked(span.prompt.messages) for span in prompted)
         asked = min((text for text in later if text and text in asked), key=len, default=asked)
     return _out_of_template(Field((), "", asked, []), cast) if asked else None
+
+
+def _is_bystander(field: Field, asked: str) -> bool:
+    """Whether this is a name that a template holds beside the message."""
+    is_named = by_name([field], fields.QUESTION + fields.MAYBE_QUESTION)
+    return is_name(field.text) and not (is_named or field.chat or field.name == "args" or field.text == asked)
+
+
+def _is_transcript(text: str, prompt: list[Message]) -> bool:
+    """Whether a text is the whole conversation, run together."""
+    turns = _spoken(prompt)
+    return any(turn.role == "assistant" for turn in turns) and all(turn.text in text for turn in turns)
 
 
 def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Field | None:
@@ -59,7 +75,13 @@ def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Fie
         return found[0]
     if len(prose) == 1 and prose[0].name in ("", "args"):
         return prose[0]
-    return None if quoted else by_name(prose, fields.MAYBE_QUESTION)
+    if quoted:
+        return None
+    # A message of one word looks like an id, until a prompt quotes it.
+    words = [field for field in found if field.text.isalpha() and re.search(rf"\b{field.text}\b", asked)]
+    if not prose and len(words) == 1 and words[0].name == "args":
+        return words[0]
+    return by_name(prose or words, fields.MAYBE_QUESTION)
 
 
 def _out_of_template(prompt: Field, cast: Cast) -> Field:
@@ -89,14 +111,15 @@ def find_history(question: Field, cast: Cast) -> list[Message]:
         return earlier
     for span in cast.around[:3]:
         if chat := _listed_history(span.input, ("messages",) if not question.chat else ()):
-            repeated = chat[-1].asks and chat[-1].text == question.text
-            if earlier := _spoken(chat[:-1] if repeated else chat):
+            turns = _spoken(chat)
+            repeated = turns and turns[-1].asks and question.text in turns[-1].text
+            if earlier := turns[:-1] if repeated else turns:
                 return earlier
     for span in cast.speakers[:3] + cast.speakers[3:][-1:]:
         earlier = _before(question.text, span.prompt.messages)
         if any(message.role == "assistant" for message in earlier):
             return earlier
-        if span.prompt.tools:
+        if span.prompt.tools and span.prompt.messages:
             break  # The agent itself knew of no earlier turns.
     return []
 
@@ -127,10 +150,19 @@ def _before(question: str, chat: list[Message]) -> list[Message]:
         return []
     index = next((index for index in reversed(asking) if chat[index].text == question), asking[-1])
     earlier = _spoken(chat[:index])
+    if chat[index].text == NEW_TASK + question:
+        # A model that is given tasks thinks aloud, and the user sees only what it hands in.
+        earlier = _spoken([m for m in chat[:index] if m.calls or m.text.startswith(NEW_TASK)])
+        answered = any(turn.role == "assistant" for turn in earlier)
+        return [Message(turn.role, turn.text.removeprefix(NEW_TASK)) for turn in earlier if answered]
     template = chat[index].text.partition(question)[0][:20] if question else ""
     # Turns in the question's own template are worked examples, or at best not what anybody typed.
     return [] if template and any(message.text.startswith(template) for message in earlier) else earlier
 
 
 def _spoken(chat: list[Message]) -> list[Message]:
-    return [m for m in chat if m.text and (m.asks or (m.role == "assistant" and not m.calls))]
+    """What the user and the assistant said, also where the assistant handed it in as a final answer."""
+    mark_observations(chat)
+    turns = (Message(m.role, said) if isinstance(said := submitted(m.calls), str) else m for m in chat)
+    said_aloud = (m for m in turns if m.asks or (m.role == "assistant" and not m.calls))
+    return [m for m in said_aloud if m.text and not m.text.startswith(RELAYED)]

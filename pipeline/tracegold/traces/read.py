@@ -16,12 +16,13 @@ from tracegold.records import Answer, ToolCall, Trace, Turn
 from tracegold.traces import calls
 from tracegold.traces.answer import author, find_answer
 from tracegold.traces.cast import MOST_COMPARED, Cast, read_cast
-from tracegold.traces.fields import Field, expression, last_asked, text_fields
+from tracegold.traces.fields import Field, expression, is_prose, last_asked, text_fields
 from tracegold.traces.question import find_history, find_question
 from tracegold.traces.spans import Span, read_spans
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
+NUMBER = re.compile(r"\d+")
 MOST_SHOWN = 8
 MODEL = ("model", "providedModelName")
 
@@ -86,6 +87,8 @@ def with_session(trace: Trace, earlier: Iterable[Trace]) -> Trace:
         for other in earlier
         if other.session_id == trace.session_id and other.started_at < trace.started_at and other.input is not None
     ]
+    if trace.answer.model and len({NUMBER.sub("", other.name or "") for other in [trace, *before]}) > 1:
+        return trace  # The model saw no earlier turns, and a session that several endpoints share is no conversation.
     history: list[Turn] = []
     for other in sorted(before, key=lambda other: other.started_at):
         if history and history[-1].role == "user" and history[-1].content == other.input:
@@ -249,7 +252,8 @@ def _candidates(fact: str, payload: Any) -> list[tuple[str | int, ...]]:
     fields = payload if isinstance(payload, dict) else {}
     if fact == "tool_calls":
         return [(key,) for key, value in fields.items() if isinstance(value, list)]
-    found = sorted(text_fields(payload, "user" if fact == "input" else "assistant"), key=lambda field: -len(field.text))
+    found = text_fields(payload, "user" if fact == "input" else "assistant")
+    found.sort(key=lambda field: (not is_prose(field.text), -len(field.text)))
     return [field.path for field in found] or [(key,) for key, value in fields.items() if value]
 
 

@@ -93,5 +93,5 @@ def scored(row: Any) -> Scored | None:
     fields = {key: text for key, text in texts.items() if isinstance(text, str)} | {"value": value}
     score = Score.model_validate(jsontext.map_text(fields, jsontext.encodable))
     score_id = row["id"] if is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
-    about = (trace_id, None) if is_id(trace_id) else (None, session_id)
-    return Scored(score_id, *about, score, moment(row.get("timestamp")))
+    trace_id, session_id = (trace_id, None) if is_id(trace_id) else (None, session_id)
+    return Scored(score_id, trace_id, session_id, score, moment(row.get("timestamp")))

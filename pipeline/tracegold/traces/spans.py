@@ -5,20 +5,24 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
+from tracegold.messages.folds import Event, fold
 from tracegold.messages.reply import final_text, last_turn
 from tracegold.messages.shapes import Call, Chat, Message, read_call, read_chat
-from tracegold.messages.values import decoded, revived, word
+from tracegold.messages.values import decoded, nested, revived, word
 from tracegold.traces import prose
 from tracegold.traces.fields import is_opaque
 
 CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
 LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
+OWN_TYPE = ("attributes.openinference.span.kind", "attributes.gen_ai.operation.name")
+OWN_TYPES = {kind: kind for kind in ("TOOL", "AGENT", *CHECKS, *LOOKUPS)} | {"execute_tool": "TOOL"}
 WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
 CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
 PRINTED_CALL = re.compile(r"\w+\(.{0,200}?\bmessages=")
+STARTS = ("message_start", "response.created")  # Events that hold the reply while it is still empty.
 RESPONSE_KEYS = ("usage", "choices", "candidates", "object")
-TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
+TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |tools/call |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
 METHOD = re.compile(r"\.(?:__call__|a?call|_?a?run|a?invoke|forward)$")
 
 
@@ -28,6 +32,8 @@ class Span:
     def __init__(self, row: dict[str, Any]) -> None:
         self.row = row
         self.id, self.name, self.type = str(row.get("id")), word(row, ("name",)), word(row, ("type",)).upper()
+        if self.type == "SPAN":  # Langfuse had no finer types before 3.98, but it kept the instrumentation's own.
+            self.type = OWN_TYPES.get(word(self.metadata, OWN_TYPE), self.type)
         self.start, self.end = word(row, ("startTime",)), word(row, ("endTime",))
         self.failed = row.get("level") == "ERROR"
         self.parent: Span | None = None
@@ -39,11 +45,11 @@ class Span:
 
     @cached_property
     def input(self) -> Any:
-        return decoded(self.row.get("input"))
+        return nested(decoded(self.row.get("input")))
 
     @cached_property
     def output(self) -> Any:
-        return decoded(self.row.get("output"))
+        return nested(decoded(self.row.get("output")))
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -79,7 +85,8 @@ class Span:
     def reply(self) -> Chat:
         """What a generation gave back. It has no messages if that was not recorded."""
         value = self.output
-        chat = read_chat(value)
+        is_stream = isinstance(value, list) and value and isinstance(value[0], dict) and value[0].get("type") in STARTS
+        chat = Chat() if is_stream else read_chat(value)
         if chat.messages:
             chat.messages = [message for message in last_turn(chat.messages) if message.role != "system"]
             if isinstance(value, dict) and "messages" in value and "tool_choice" in value:
@@ -122,7 +129,7 @@ def arguments(value: Any) -> list[Any]:
     """The arguments of a decorated function, recorded as `{args, kwargs}`. Any other value stands for itself."""
     if isinstance(value, dict) and isinstance(args := value.get("args"), list):
         kwargs = value.get("kwargs")
-        return [*args, kwargs] if isinstance(kwargs, dict) else [value]
+        return [*args, kwargs if isinstance(kwargs, dict) else value]
     return [value]
 
 
@@ -198,8 +205,8 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
         text = value.removeprefix("assistant: ")
         return [Message("assistant", text)] if text.strip() and text != "None" and not is_opaque(text) else []
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        if all("choices" in item for item in value):
-            return _streamed(value)
+        if (streamed := _streamed(value)) is not None:
+            return streamed
         if all(("toolName" in item or "function" in item or "arguments" in item) for item in value):
             return [Message("assistant", calls=[read_call(item) for item in value])]
     fields = value if isinstance(value, dict) else {"content": value}
@@ -212,18 +219,10 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
     return [Message("assistant", prose.spelt(raw))]
 
 
-def _streamed(chunks: list[dict[str, Any]]) -> list[Message]:
-    """The message that the chunks of a chat completion add up to."""
-    texts: list[str] = []
-    calls: dict[str, tuple[Call, list[str]]] = {}
-    for chunk in chunks:
-        match chunk["choices"]:
-            case [{"delta": {"tool_calls": [_, *_] as pieces}}, *_]:
-                for piece in pieces:
-                    if isinstance(piece, dict) and isinstance(function := piece.get("function"), dict):
-                        _, args = calls.setdefault(str(piece.get("index")), (read_call(piece), []))
-                        args.append(word(function, ("arguments",)))
-            case [{"delta": {"content": str(text)}}, *_]:
-                texts.append(text)
-    made = [Call(call.name, call.id, decoded("".join(args)) or {}) for call, args in calls.values()]
-    return [Message("assistant", "".join(texts), made)] if texts or made else []
+def _streamed(chunks: list[dict[str, Any]]) -> list[Message] | None:
+    """What the events of a stream add up to. None if they are not a stream."""
+    try:
+        folded = fold([Event("", "", chunk) for chunk in chunks])
+    except (LookupError, TypeError, AttributeError, ValueError):
+        return []
+    return [m for m in read_chat(folded[0]).messages if m.text or m.calls or m.results] if folded else None

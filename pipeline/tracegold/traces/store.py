@@ -152,13 +152,15 @@ class Store:
         query = "SELECT trace_id, started_at FROM traces WHERE trace_id >= ?1 AND trace_id < ?1 || char(1114111)"
         return self.db.execute(f"{query} ORDER BY trace_id LIMIT ?2", [prefix, limit]).fetchall()
 
+    def earlier(self, trace: Trace) -> list[str]:
+        """The ids of the latest traces that came before this one in its session."""
+        query = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at < ? ORDER BY started_at DESC LIMIT ?"
+        return [found for (found,) in self.db.execute(query, [trace.session_id, trace.started_at, SESSION_TURNS])]
+
     def trace(self, trace_id: str) -> Trace:
         """A stored trace with its scores, and with the earlier turns of its session."""
         trace = self._bare(trace_id)
-        if trace.session_id:
-            query = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at < ? ORDER BY started_at DESC"
-            earlier = self.db.execute(f"{query} LIMIT ?", [trace.session_id, trace.started_at, SESSION_TURNS])
-            trace = with_session(trace, [self._bare(found) for (found,) in reversed(earlier.fetchall())])
+        trace = with_session(trace, map(self._bare, self.earlier(trace)))
         return trace.model_copy(update={"scores": self.scores(trace_id, trace.session_id)})
 
     def refresh(self) -> None:

@@ -133,6 +133,10 @@ def _flag_outliers(entries: list[Entry], signal: str, measure: str, least: float
             entry.signals[signal] = f"{show(value)}, usually {show(usual)}"
 
 
+def _dollars(amount: float) -> str:
+    return f"${amount:.2f}" if amount >= 0.1 else f"${amount:.6f}".rstrip("0")
+
+
 class Triage:
     def __init__(self, store: Store, cases: Sequence[Case]) -> None:
         store.refresh()
@@ -148,7 +152,7 @@ class Triage:
         entries = list(self.entries.values())
         self._flag_feedback()
         _flag_outliers(entries, "slow", "seconds", 1, lambda value: f"{value:.1f} s")
-        _flag_outliers(entries, "costly", "cost", 0, lambda value: f"${value:.2g}" if value < 1 else f"${value:.2f}")
+        _flag_outliers(entries, "costly", "cost", 0, _dollars)
         self.kinds = _sort_into_kinds(entries)
         self.worded: dict[str, list[Entry]] = defaultdict(list)
         for entry in entries:
