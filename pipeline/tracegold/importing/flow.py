@@ -54,9 +54,10 @@ def import_cases(config: Config, named: list[str], terms: Terms) -> None:
     path, existing, plan = case_files.target(config), case_files.existing(config), Plan()
     rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, terms, plan)]
     _sort(rows, existing, plan)
-    if plan.faults:
-        shown, more = plan.faults[: case_files.MOST_FAULTS_SHOWN], plan.faults[case_files.MOST_FAULTS_SHOWN :]
-        raise Problem("\n".join(["nothing was imported.", *shown, *[f"... and {len(more):,} more"][: len(more)]]))
+    if faults := plan.faults:
+        if more := faults[case_files.MOST_FAULTS_SHOWN :]:
+            faults[case_files.MOST_FAULTS_SHOWN :] = [f"... and {len(more):,} more"]
+        raise Problem("\n".join(["nothing was imported.", *faults]))
     if not rows:
         raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
     if plan.new and not terms.dry_run:
@@ -143,10 +144,14 @@ def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
         there = by_id.get(case.id)
         if claimed.get(case.id):
             plan.faults.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
-        elif there and there.hash not in row.hashes and _origin(there) != _origin(case):
-            plan.faults.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
+        elif not there:
+            plan.new.append(row)
+        elif there.hash in row.hashes:
+            plan.same.append(row)
+        elif _origin(there) == _origin(case):
+            plan.changed.append(row)
         else:
-            (plan.new if not there else plan.same if there.hash in row.hashes else plan.changed).append(row)
+            plan.faults.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
         claimed[case.id], by_content[case.hash] = row.place, case.id
 
 

@@ -214,9 +214,9 @@ class Dialogue:
         if not picked:
             return
         key = keys.choose("", {"f": "point it at a fixture", "k": "keep the real value, in git too", "b": "back"})
-        names = ", ".join(name for named in self.promotion.config.redact.fixtures.values() for name in named)
+        names = [name for named in self.promotion.config.redact.fixtures.values() for name in named]
         if key == "k":
             self._begin_again(keep=(*wishes.keep, picked))
-        elif key == "f" and (fixture := keys.line("The fixture's value" + f", or one of {names}" * bool(names))):
+        elif key == "f" and (fixture := keys.line(", or ".join(["The fixture's value", *names]))):
             self._begin_again(replace=wishes.replace | {picked: fixture})
         Screen(self.promotion).trace()

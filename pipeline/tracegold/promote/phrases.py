@@ -70,7 +70,7 @@ def words(text: str) -> list[str]:
 
 
 def topic(text: str) -> list[str]:
-    """Words for an id or a check: only those that the lexicon knows as everyday ones, in case the redactor missed one."""
+    """Words for an id or a check: only everyday ones, in case the redactor missed a name."""
     return [word for word in words(text) if word.isascii() and len(word) < 15 and word_class(word) in "wn"]
 
 
