@@ -12,6 +12,7 @@ import runpy
 from collections import Counter, defaultdict
 from importlib import import_module
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "pipeline/tracegold/redact"
@@ -67,6 +68,16 @@ def frequencies(language):
     return lower, capital
 
 
+def place_pairs():
+    """Neighbouring words in the names of countries, states, capitals and the cities that name time zones."""
+    countries = import_module("faker.providers.date_time").Provider.countries
+    places = {name for country in countries for name in (country.name, country.capital)}
+    places |= {zone.split("/")[-1] for country in countries for zone in country.timezones}
+    places |= set(faker("address", "countries|states|provinces", "en"))
+    parts = (part for place in places for part in re.split("[,(]", fold(place)))
+    return {"_".join(pair) for part in parts for pair in pairwise(re.findall(r"[^\W\d_]+", part))}
+
+
 def main():
     first = Counter(census("dist.male.first")) + Counter(census("dist.female.first"))
     last = census("dist.all.last")
@@ -115,6 +126,7 @@ def main():
     for word in sorted({*lower, *capital, *given, *family, *places, *foreign}):
         if kind := classify(word):
             classes[kind].append(word)
+    classes["L"] = sorted(place_pairs())
     text = "".join(f"{kind} {' '.join(members)}\n" for kind, members in sorted(classes.items()))
     (PACKAGE / "lexicon.txt.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
     print({kind: len(members) for kind, members in classes.items()})

@@ -183,6 +183,43 @@ def test_the_check_names_the_line_and_never_the_value(project, added):
     assert not re.search("(?i)garcia|8675309", result.output)
 
 
+BY_HAND = [
+    {"input": "Order 50317 never came.", "must_call": [{"name": "create_refund", "args": {"order_id": "50317"}}]},
+    {"id": "case-0004", "input": "Cancel booking QX7K2M and close ticket SUP-1182", "tags": ["TC-0001"]},
+    {"input": {"customer_id": "C1001", "user_id": "user_123"}, "source": "a support call"},
+    {"input": "Is #W1234567 on its way to Costa Rica?", "source": {"kept": ["ACME"]}},
+]
+
+
+@pytest.mark.parametrize("case", BY_HAND)
+def test_a_record_id_is_a_finding_only_in_what_came_through_the_redactor(project, case):
+    project("redact", "--check", "-", input=json.dumps(case), code=0)
+    for key in ("trace_id", "import", "review"):
+        assert {leak.kind for leak in leaks(case | {"source": {key: "abc"}}, Config())} == {"id"}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "my account number is 483920175566",
+        "sort code 20-45-77",
+        "my IMEI is 356938035643800",
+        "my user id is omar_rossi_1241",
+        "order 50317 for ana@example.com",
+        "order TCK-77123",
+        {"account_id": 55019283},
+        {"user_id": "kowalski77"},
+        {"username": "jsmith42"},
+        {"order_id": "4111111111111111"},
+        {"customer_id": "219-09-9999"},
+    ],
+    ids=str,
+)
+def test_more_than_a_record_id_is_a_finding_in_a_case_written_by_hand(project, said):
+    project.config('[redact]\npatterns = { mine = "TCK" }')
+    project("redact", "--check", "-", input=json.dumps({"input": said}), code=1)
+
+
 def test_the_check_covers_labels_yaml_and_stdin(project):
     project.config('cases = ["evals/*.yaml"]')
     project.write("evals/more.yaml", "- id: a\n  input: Call (415) 867-5309\n  must_call: dial\n")

@@ -7,6 +7,7 @@ import regex
 
 from tracegold.redact.lexicon import word_class
 from tracegold.redact.patterns import POSTCODE
+from tracegold.redact.rules import stretches
 from tracegold.redact.spelling import Span
 
 COMMON = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|terrace|crescent|highway|hwy|parkway|pkwy"
@@ -31,6 +32,7 @@ HOUSE = r"\d{1,5}+[A-Za-z]?(?:[-/]\d{1,4}+)?\b"
 FIRST = rf"(?<![\w$€£.:#-]){HOUSE}"
 NOT_A_DRIVE = r"(?i:(?<!(?:hard|test|flash|disk|wheel|usb|ssd|state|thumb|external|portable|google) drive))"
 UNIT = r"(?i:apt|apartment|suite|ste|unit|flat)\.? ?#?\d{1,5}+[A-Za-z]?\b"
+PART = r"(?:\d\d?[ºª°](?: ?\p{Lu}\b|\p{L}{0,4})|(?:Sector|Block) \d{1,3}\b)"  # Of an address only after its street.
 FILLERS = "the|an?|to|of|on|in|for|and|or|per|miles?|minutes?|min|hours?|km|days?|[gt]b|blocks?"
 STREETS = [
     rf"{FIRST},? (?:{WORD} ){{1,4}}(?:(?i:{COMMON})|(?=\p{{Lu}})(?i:{RARER})s?(?<!\b\d \D{{1,60}}))\b{NOT_A_DRIVE}"
@@ -65,32 +67,27 @@ FOREIGN = regex.compile(
 )
 LABELLED = regex.compile(rf"{LOOSE}|{HOUSE}(?: \p{{L}}{{2,20}}){{1,4}}")
 UNITS = regex.compile(rf"\b{UNIT}(?<!(?i:unit) .{{1,6}})|(?<=, ){UNIT}")
-BARE_UNIT = regex.compile(r"\.?,? #\K\d{1,5}[A-Za-z]?\b")
+BARE_UNIT = regex.compile(rf"\.?,? (?:#\K\d{{1,5}}[A-Za-z]?\b|\K{PART})")
 CODES = regex.compile(
     r"(?<=\p{Ll},? [A-Z]{2},? (?:USA,? )?)(?<!(?:ID|NO|PO) )\d{5}(?:-\d{4})?\b"
     r"|\b[a-z]{1,2}\d[a-z\d]? \d(?![kmgt]b|[ap]m|st|nd|rd|th)[abd-hjlnp-uw-z]{2}\b"
     r"|\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b(?<![GTM]B)"
 )
 CODE_AFTER = regex.compile(
-    rf"\.?(?:,?\s{{1,3}}(?:{UNIT}|\d[ºª°]\w?))?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}"
-    rf"\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d\w\w)\b(?![-:/]|\.\d)"
+    rf"\.?(?:,?\s{{1,3}}(?:{UNIT}|{PART}))?(?:,?\s{{1,3}}\p{{L}}{{2,20}}+){{0,4}}?,?\s{{1,3}}"
+    rf"\K(?=.{{4}})(?i:{POSTCODE})(?<=[^\s]{{4}}|\d ?\w\w)\b(?![-:/]|\.\d)"
 )
 
 
 def find(text: str) -> Iterator[Span]:
     """The patterns are slow, so they see only the stretches around a number that stands beside a word."""
-    start = end = 0
-    for number in BESIDE_A_WORD.finditer(text):
-        if number.start() - REACH > end:
-            yield from (span.moved(start) for span in _find(text[start:end]))
-            start = number.start() - REACH
-        end = number.end() + REACH
-    yield from (span.moved(start) for span in _find(text[start:end]))
+    for start, end in stretches(map(re.Match.span, BESIDE_A_WORD.finditer(text)), REACH):
+        yield from (span.moved(start) for span in _find(text[start:end]))
 
 
 def _find(text: str) -> Iterator[Span]:
     streets = [found for pattern in SURE for found in pattern.finditer(text)]
-    streets += [found for pattern in LIKELY for found in pattern.finditer(text) if not _measure(found[0])]
+    streets += [found for pattern in LIKELY for found in pattern.finditer(text) if not NOT_STREETS.search(found[0])]
     streets += [
         found
         for found in FOREIGN.finditer(text)
@@ -108,11 +105,7 @@ def _find(text: str) -> Iterator[Span]:
     yield from (Span(*found.span(), "postcode") for found in CODES.finditer(text))
 
 
-def _measure(text: str) -> bool:
-    """Whether words and a number are more likely a date or a place in a building."""
-    return bool(NOT_STREETS.search(text))
-
-
+# With a number, these make a date or a place in a building.
 NOT_STREETS = regex.compile(
     r"(?i)\b(?:(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|ember|ober)?|may"
     r"|gate|terminal|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"

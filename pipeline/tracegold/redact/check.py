@@ -1,11 +1,27 @@
 """Is there anything in a case or a label that the redactor would replace? Needs no key."""
 
+import re
 from typing import Any, NamedTuple
 
 from tracegold.config import Config, listed
+from tracegold.redact.find import Finder
+from tracegold.redact.known import Value
+from tracegold.redact.lexicon import word_class
 from tracegold.redact.redactor import Redactor
+from tracegold.redact.walk import Place
 
 PROVENANCE = ("stand_ins", "kept")
+REDACTED = {
+    "trace_id",
+    "import",
+    "review",
+    "stand_ins",
+}  # What promote, import and the export of labels put in `source`.
+# Numbers that mean something outside a test backend.
+ACCOUNT = re.compile(
+    r"(?i)(?<![a-z])(?:acc(?:ount|t)?|routing|sort|(?<!gift_)card|loan|insurance|patient|mrn|imei|imsi|iccid|mac|vin)"
+    r"(?![a-z])"
+)
 
 
 class Leak(NamedTuple):
@@ -22,14 +38,30 @@ def _hint(text: str, kind: str) -> str:
     return f"{text[:shown]}..., {len(text)} characters" if shown else f"{len(text)} characters"
 
 
+def _backend_id(value: Value, config: Config) -> bool:
+    """Whether a value is a record's id and nothing more: no account number, no name, no card in an id's field."""
+    if (
+        value.kind not in ("id", "username")
+        or value.kind in config.redact.patterns
+        or ACCOUNT.search(value.field or value.text)
+    ):
+        return False
+    words = [word for word in re.findall(r"[A-Z]?[^\W\dA-Z_]{2,}|[A-Z]{4,}", value.text) if len(word) > 2]
+    if any(word_class(word) in ("GgFfU" if value.kind == "username" else "GF") for word in words):
+        return False
+    return all(span.kind == "id" for span in Finder(config.redact.patterns).find(value.text, Place(("alone",))))
+
+
 def leaks(record: Any, config: Config) -> list[Leak]:
     """The personal values and secrets in one record, other than those that its `source` or the config vouches for."""
-    vouched = []
+    vouched, by_hand = [], True
     if isinstance(record, dict) and isinstance(source := record.get("source"), dict):
         vouched = [str(text) for name in PROVENANCE for text in listed(source.get(name, []))]
+        by_hand = REDACTED.isdisjoint(source)
         record = record | {"source": {key: item for key, item in source.items() if key not in PROVENANCE}}
     redactor = Redactor(config, keep=vouched, mask=True)
-    found = redactor.found(record)
+    # Whoever writes a case by hand takes its order ids from the test backend.
+    found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, config))]
     # A key can be personal too, so the path is masked.
     paths = {path: ".".join(redactor.apply(list(path))) for path in {place.path for place, _ in found}}
     return list(

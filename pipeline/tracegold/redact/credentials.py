@@ -57,9 +57,13 @@ RULES = [
          accept=lambda value: re.search(r"\d|=|[a-z][A-Z]\w?\w?[A-Z]", value[:200]) and _keylike(value)),
     Rule("secret", r"[?&](?:key|code|auth)=(?P<v>[\w-]{12,}+)", needs="key=|code=|auth="),
     Rule("secret", r"(?<!\d)\d{8,10}:AA[\w-]{30,}+", needs=":aa"),
-    Rule("secret", r"\b(?:(?:AC|SK)[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?)\b", needs="0"),
+    Rule("secret", r"\b(?:(?:AC|SK)[0-9a-f]{32}|[0-9a-f]{32}-us\d\d?)\b", needs="ac|sk|-us"),
     Rule("secret", r" (?:-u|--user) [\"']?[^\s:]{1,100}+:(?P<v>[^\s\"']{3,200}+)",
          needs=" -u | --user ", accept=_filled),
+    Rule("secret",
+         r"(?:\b(?:mysql\w{0,5} [^\n]{0,100}?(?<= )-p|redis-cli [^\n]{0,100}?(?<= )-a |sshpass -p ?)"
+         r"|--(?:password|token|api-key) )[\"']?(?P<v>[^\s\"'-][^\s\"']{2,200}+)",
+         needs="mysql|redis-cli|sshpass|--", accept=unusual),
     Rule("secret", r"(?i)\b(?:set-)?cookie: ?(?P<v>[\w.-]{1,60}=[^\s;\"']++(?:; [\w.-]{1,60}=[^\s;\"']++)*)",
          needs="cookie:"),
     Rule("secret",
@@ -74,9 +78,9 @@ RULES = [
          needs="pass|key|secret|token|credentials|in with", accept=lambda value: "_" not in value),
     Rule("secret", rf"{PASSWORD} (?:is|was|to) [\"'`“](?P<v>[^\"'`”\n]{{3,100}}+)[\"'`”]", needs="pass|pw"),
     Rule("secret",
-         r"(?i)\b(?:pin|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access) code)(?: code| number)?"
-         rf"{LINK}(?P<v>\d{{3,8}}){END}",
-         needs="pin|cv|otp|code"),
+         r"(?i)\b(?:pin|puk|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access|sms) code)"
+         rf"(?: code| number)?(?: (?:you|i|they) [a-z]{{3,8}}(?: me)?)?{LINK}(?P<v>\d{{3,8}}){END}",
+         needs="pin|puk|cv|otp|code"),
     Rule("secret", r"(?<![\w+/-])[\w+/-]{24,}+={0,2}", needs="0", accept=_random),
 ]  # fmt: skip
 QUOTED = re.compile(r"""[^"'`\n]{1,2000}+(?=["'`])""")

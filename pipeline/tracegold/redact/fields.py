@@ -20,10 +20,10 @@ RECORDS = (
 NUMBER = "(?:id|ids|identifier|uuid|number|numbers|num|nr|no|ref|reference|code|locator|nummer)"
 # Each pattern has to match the label's last words. The first that does decides.
 LABELS = {
-    "secret": r"pass(?:word|wd|code|phrase|wort)?(?:_hash)?|pwd?|pin(?:_code|_number)?|cv[vc]2?|otp|(?:client)?secret"
+    "secret": r"pass(?:word|wd|code|phrase|wort)?(?:_hash)?|pwd?|(?:pin|puk)(?:_code|_number)?|cv[vc]2?|otp"
     r"|(?:api|access|secret|private|auth|account|license|signing|encryption|subscription|master|app)_?key(?:_id)?"
     r"|(?:access|auth|refresh|api)?token|jwt|authorization|cookies?|credentials?|sig|sessionid|mot_de_passe|contrasena"
-    r"|(?:security|verification|auth|recovery|access|2fa|mfa|otp|time)_(?:code|answer)|secret_key_base|senha",
+    r"|(?:security|verification|auth|recovery|access|2fa|mfa|otp|time)_(?:code|answer)|(?:client)?secret|secret_key_base|senha",
     "email": r"e_?mail(?:_address(?:es)?|s)?",
     "ip": r"ip(?:_?addr(?:ess)?)?|mac_address",
     "phone": r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|telefono?|telefone|handy)"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import regex
 
@@ -35,32 +36,10 @@ class Finder:
         """Spans that may overlap, the most trusted first."""
         if place.kind == "structure":
             return []
-        outlined = outline(text)
-        secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
-        shaped = [span for rule in patterns.RULES for span in rule.find(text, outlined)]
-        # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
-        passwords = {span.end for span in secrets if text.startswith("@", span.end)}
-        shaped = [
-            span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords
-        ]
-        if place.kind == "product":
-            shaped = [span for span in shaped if span.kind != "id" or span.field]
-        spans = [*self.own(text), *labelled.whole(text, place.kind, place.field), *labelled.find(text)]
-        spans += [*secrets, *shaped]
-        spans += _listed_ids(text, spans)
-        spans += addresses.find(text)
-        if place.kind != "tag":
-            found = list(names.find(text))
-            spans += found if place.kind != "product" or DEDICATION.search(text) else []
-        if place.field in SAID and not patterns.GOODS.search(outlined):
-            spans += patterns.BARE_PHONE.find(text, outlined)
-        if place.field in SAID:
-            spans += [
-                span for rule in patterns.ANSWERS if rule.kind in self.topics for span in rule.find(text, outlined)
-            ]
-        return spans
+        field = place.field if place.kind or place.field in SAID else "-"
+        return [*self._own_matches(text), *_built_in(text, place.kind, field, self.topics)]
 
-    def own(self, text: str) -> Iterator[Span]:
+    def _own_matches(self, text: str) -> Iterator[Span]:
         """Matches of the user's own patterns."""
         for kind, pattern in self._own.items():
             try:
@@ -72,6 +51,28 @@ class Finder:
                     f"tracegold.toml: redact.patterns.{kind} took over {PATTERN_SECONDS} s on one text. "
                     "Rewrite it without nested repeats."
                 ) from None
+
+
+@lru_cache(maxsize=1024)  # The check reads again what has just been redacted.
+def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -> list[Span]:
+    outlined = outline(text)
+    secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
+    shaped = [span for rule in patterns.RULES for span in rule.find(text, outlined)]
+    # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
+    passwords = {span.end for span in secrets if text.startswith("@", span.end)}
+    shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
+    if kind == "product":
+        shaped = [span for span in shaped if span.kind != "id" or span.field]
+    spans = [*labelled.whole(text, kind, field), *labelled.find(text), *secrets, *shaped]
+    spans += _listed_ids(text, spans)
+    spans += addresses.find(text)
+    if kind != "tag" and (kind != "product" or DEDICATION.search(text)):
+        spans += names.find(text)
+    if field in SAID:
+        answers = [rule for rule in patterns.ANSWERS if rule.kind in topics]
+        phones = [] if patterns.GOODS.search(outlined) else [patterns.BARE_PHONE]
+        spans += [span for rule in [*phones, *answers] for span in rule.find(text, outlined)]
+    return spans
 
 
 def named_like_a_person(product: str) -> bool:

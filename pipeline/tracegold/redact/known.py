@@ -8,10 +8,12 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from tracegold.redact.lexicon import everyday, word_class
+from tracegold.redact.rules import stretches
 from tracegold.redact.spelling import TOKEN, flat, fold
 
 SHORT, LONG = 4, 32  # Values are looked up by this many of their first characters.
 LONGEST = 4096  # A longer value is replaced only where a rule finds it, which bounds the work at each word.
+FEW, BLOCK = 500, 10_000
 GAP = re.compile(r"[^\w\"{}\[\]]{0,3}|_|[\[\] ]{1,2}")
 AMOUNT_BEFORE = re.compile(r"(?:[$€£¥] ?|(?:USD|EUR|GBP) |\d[.:])$")
 AMOUNT_AFTER = re.compile(
@@ -45,6 +47,7 @@ class Known:
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
         self._lengths: dict[str, set[int]] = defaultdict(set)
+        self._sizes: set[int] = set()
         self._initials: set[str] = set()
         self._scanned: dict[str, tuple[int, list[Hit]]] = {}  # With how many values were known at the time.
 
@@ -55,32 +58,45 @@ class Known:
         if key not in self.values:
             self.values[key] = value
             if 0 < len(key) <= LONGEST and value.kind != "ip":
-                self._lengths[key[: SHORT if len(key) < LONG else LONG]].add(len(key))
+                beginning = key[: SHORT if len(key) < LONG else LONG]
+                self._lengths[beginning].add(len(key))
+                self._sizes.add(len(beginning))
                 self._initials.add(key[0])
         return self.values[key]
 
     def hits(self, text: str) -> list[Hit]:
         """Every place where a run of whole tokens spells a known value. They may overlap."""
         if text not in self._scanned or self._scanned[text][0] != len(self.values):
-            self._scanned[text] = len(self.values), list(self._scan(text))
+            parts = stretches(self._worth_scanning(text), 100)
+            self._scanned[text] = len(self.values), [hit for part in parts for hit in self._scan(text, *part)]
         return self._scanned[text][1]
 
-    def _scan(self, text: str) -> Iterator[Hit]:
-        if not self.values:
+    def _worth_scanning(self, text: str) -> Iterator[tuple[int, int]]:
+        """Going token by token is slow. While few values are known, a plain search rules most of a text out."""
+        if len(self.values) > FEW:
+            yield 0, len(text)
             return
-        tokens = list(TOKEN.finditer(text))
+        for start in range(0, len(text), BLOCK):
+            letters = flat(text[start : start + BLOCK + 1000])
+            if any(key[:LONG] in letters for key in self.values):
+                yield start, start + BLOCK + 4 * LONGEST
+
+    def _scan(self, text: str, begin: int, end: int) -> Iterator[Hit]:
+        tokens = list(TOKEN.finditer(text, begin, end))
         folded = [fold(token[0]) for token in tokens]
         joined = "".join(folded)
         ends = list(accumulate(map(len, folded)))
         token_ending_at = {end: number for number, end in enumerate(ends)}
-        for token, word in zip(tokens, folded, strict=True):
-            if 5 < len(word) == len(token[0]) < 30 and word not in self.values:
-                yield from self._run_together(word, token.start())
+        unknown = {word for word in set(folded) if 5 < len(word) < 30 and word.isalpha() and word not in self.values}
+        if run_together := {word: names for word in unknown if (names := self._names_in(word))}:
+            for token, word in zip(tokens, folded, strict=True):
+                for name in run_together.get(word, ()) if len(word) == len(token[0]) else ():
+                    yield Hit(token.start() + name.start, token.start() + name.end, name.value)
         inside_long = 0
         for first, start in enumerate([0, *ends][:-1]):
             if start < inside_long or joined[start : start + 1] not in self._initials:
                 continue
-            for beginning in {joined[start : start + size] for size in (1, 2, 3, SHORT, LONG)}:
+            for beginning in {joined[start : start + size] for size in self._sizes}:
                 for length in self._lengths.get(beginning, ()):
                     last = token_ending_at.get(start + length)
                     if last is not None and (value := self.values.get(joined[start : start + length])):
@@ -88,20 +104,22 @@ class Known:
                         if _spells(text, tokens[first : last + 1], value):
                             yield Hit(tokens[first].start(), tokens[last].end(), value)
 
-    def _run_together(self, word: str, start: int) -> Iterator[Hit]:
+    def _names_in(self, word: str) -> list[Hit]:
         """The names in mariagarcia and mgarcia."""
-        for cut in range(1, len(word)) if word.isalpha() and word_class(word) == "U" else ():
-            parts = [(0, cut), (cut, len(word))]
-            named = [(a, b, self.values.get(word[a:b])) for a, b in parts if b - a > 1]
-            if all(value and value.kind in ("name", "stand_in") for _, _, value in named):
-                yield from (Hit(start + a, start + b, value) for a, b, value in named if value)
-                return
+        for cut in range(1, len(word)) if word_class(word) == "U" else ():
+            parts = [(a, b) for a, b in [(0, cut), (cut, len(word))] if b - a > 1]
+            hits = [Hit(a, b, value) for a, b in parts if (value := self.values.get(word[a:b]))]
+            if len(hits) == len(parts) and all(hit.value.kind in ("name", "stand_in") for hit in hits):
+                return hits
+        return []
 
 
 def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
     """Whether tokens with the right letters and digits are this value, rather than a coincidence."""
     start, end = tokens[0].start(), tokens[-1].end()
     spelt = text[start:end]
+    if len(tokens) == 1 and not spelt[0].isdecimal() and spelt in value.text:
+        return True
     size = sum(len(token[0]) for token in tokens)
     if spelt not in value.text:
         if not all(GAP.fullmatch(text, left.end(), right.start()) for left, right in pairwise(tokens)):

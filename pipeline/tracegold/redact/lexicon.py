@@ -6,7 +6,8 @@ given   family
   m       n      a name, but mostly an everyday word (Will, Price)
 
 w is an ordinary word, s a word that is never a name, P a proper noun that is nobody's name (Netflix), U unknown.
-The file has one line for each class. C there is a G so well known that it is a name in lower case too.
+The file has one line for each class. C there is a G so well known that it is a name in lower case too,
+and L holds neighbouring words of a place's name (costa_rica).
 """
 
 import gzip
@@ -29,11 +30,11 @@ friend guest montag freitag sonntag اسمي שמי नाम зовут"""
 NAMESAKES = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
 tesla hilton marriott hyatt hertz avis chanel dior gucci prada zara levi jenkins kafka cassandra ruby django pascal
 celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira charlotte virginia georgia carolina
-florence victoria dakota orlando sydney regina geneva washington"""
+florence victoria dakota orlando sydney regina geneva washington vienna"""
 
-FAMILY_ENDING = re.compile(
+FAMILY_NAME = re.compile(
     r"...(?:[oe]va?|sk[iya]|skaya|[cz]ki|[vs]ic|[oe]vich|wicz|czyk|enko|chuk|sson|sen|dottir|escu|oglu|poulos|akis"
-    r"|shvili|dze|nen|mann|berg|stein|strom|qvist|zadeh|swamy|murthy|appa|moto|mura|yama|kawa|ovna)$"
+    r"|shvili|dze|nen|mann|berg|stein|strom|qvist|zadeh|swamy|murthy|appa|moto|mura|yama|kawa|ovna)$|^o['’](?!clock)..."
 )
 
 
@@ -50,7 +51,7 @@ def _classes() -> dict[str, str]:
 
 @lru_cache(maxsize=2**14)
 def word_class(word: str) -> str:
-    kind = _classes().get(folded := fold(word)) or ("F" if FAMILY_ENDING.search(folded[-12:]) else "U")
+    kind = _classes().get(folded := fold(word)) or ("F" if FAMILY_NAME.search(folded[:40]) else "U")
     if not word.isascii():  # Văn is no van.
         kind = {"m": "g", "n": "f"}.get(kind, kind)
     return "G" if kind == "C" else kind
@@ -58,6 +59,10 @@ def word_class(word: str) -> str:
 
 def common_given_name(word: str) -> bool:
     return _classes().get(fold(word)) == "C"
+
+
+def in_a_place_name(left: str, right: str) -> bool:
+    return fold(f"{left}_{right}") in _classes()
 
 
 def everyday(word: str) -> bool:

@@ -2,35 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import regex
 
-from tracegold.redact.lexicon import common_given_name, word_class
+from tracegold.redact.lexicon import common_given_name, in_a_place_name, word_class
+from tracegold.redact.rules import stretches
 from tracegold.redact.spelling import LETTERS, UNSPACED, Span
 
-WORD = re.compile(rf"(?=[^\W\d_])(?:[OD]['’](?=[A-Z]))?(?:Ma?c(?=[A-Z]))?{LETTERS}")
-PARTICLES = {
-    "van",
-    "von",
-    "der",
-    "den",
-    "de",
-    "del",
-    "della",
-    "di",
-    "da",
-    "dos",
-    "du",
-    "la",
-    "le",
-    "bin",
-    "ibn",
-    "al",
-    "el",
-}
-NO_NAME = re.compile(r"[A-Z]{3,20}+[a-z]{2}|[Dd]on['’]t|[Ww]on['’]t")
-GLUED = re.compile(rf"[^\W_{UNSPACED}]")
+PROSE = re.compile(r"[^\W\d_]{2}(?s:.){0,500}")  # Letters on their own name nobody.
+WORD = re.compile(rf"(?=[^\W\d_])(?:[OD]['’](?=[A-Z])|o['’](?=[a-z]{{3}}))?(?:Ma?c(?=[A-Z]))?{LETTERS}")
+PARTICLES = set("van von der den de del della di da dos du la le bin ibn al el".split())  # noqa: SIM905
+# Where the word that starts here is part of className, x3abc, URLs or don't.
+NO_NAME = re.compile(rf"(?<=[^\W_{UNSPACED}])|[A-Z]{{3,20}}+[a-z]{{2}}|[Dd]on['’]t|[Ww]on['’]t")
+GLUED = re.compile(rf"[^\W\d_{UNSPACED}]")
 JOINS = {" ", "  ", "-", "_", "+", "."}
 RELATIVES = (
     "wife|husband|son|daughter|mother|mom|mum|father|dad|brother|sister|friend|partner|colleague|boss|aunt|uncle|cousin"
@@ -49,9 +36,12 @@ CUE = re.compile(
     r"(?i)(?:\b(?:dear|hi|hello|hey|thanks|thank you|bye|sorry|welcome|morning|i['’]?m|i am|this is|it['’]s|named?"
     r"|call(?:s|ed)? (?:me|him|her)|miss|said|says|asked|told|ask|tell|behalf of|attn|signed|by|c/o|remember me"
     rf"|(?:sp(?:eak|oke|oken|eaking)|talk(?:ed|ing)?|met|meeting) (?:to|with)|{RELATIVES}|patient|passenger|customer"
+    r"|(?:call|contact|email|meet|invite|notify|remind|thank|phone|text|cc)"
+    r"|manager|landlord|tenant|teacher|student|lawyer|assistant|courier|technician|employee|owner|author|recipient"
     r"|client|guest|doctor|nurse|agent|driver|hola|hallo|bonjour|ciao|soy|ich bin|je suis)(?: is)?[ ,:*]{1,4}"
     r"|\b(?:regards|sincerely|cheers|best|thanks|yours|truly|love),?\s{1,4}|[.!?] [-—–] ?)$"
 )
+WEAK_CUE = re.compile(r"(?i)\b(?:by|to|is|it['’]s|call|contact|email|phone|text|meet) $")  # Call Mum, Contact Sales.
 # After these, a given name is one in lower case too.
 CHAT_CUE = re.compile(
     rf"(?i)\b(?:i['’]?m|i am|this is|it['’]?s|hi|hey|hello|thanks|thx|dear|named?|call me|ask|tell|{RELATIVES}"
@@ -61,19 +51,29 @@ CUE_AFTER = re.compile(
     r"(?:['’]s (?:account|order|email|phone|address|card|birthday|wife|husband)|, (?:can|could|please|who|you)"
     r"| (?:said|says|told|asked|wrote|called|here|speaking|lives|was born|and I|who|began|thinks|wants|was (?:an?|my)"
     r"|likes|loves|works (?:at|as|for)|grew up|died|married|replied|explained|agreed|ordered|paid|emailed|sent me"
-    r"|is my|is an? \d\d))\b| <\S{1,64}@"
+    r"|is my|is an? \d\d|(?:from|in) (?:billing|accounting|sales|support|HR)|will (?:call|come|pick|join)"
+    r"|mentioned|promised|complained|phoned|texted|thought|felt|knew|believes|decided|wanted|visited|spoke))\b"
+    r"| <\S{1,64}@|['’]s (?:mother|father|son|daughter|name|house|flight|ticket|booking|password|appointment)\b"
 )
+# A word that is spoken of as he or she, or that is spoken to: "Sorry about that, Mark."
+PRONOUN_AFTER = re.compile(
+    r"(?:['’]s)?,? [a-z ,'’]{0,60}?(?:\. (?:He|She|His|Her)|\b(?:he|she|his|her|him|himself|herself))\b"
+)
+SPOKEN_TO = re.compile(r"(?i)\b(?:you|your|sorry|thanks|course|sure|problem|welcome|understand|help|day)\b[a-z '’]*, $")
 SPEECH = re.compile(r": [^\n]{0,80}\b(?:I|you|[Mm]y|me|[Hh]i|[Hh]ello)\b")
 THING_BEFORE = re.compile(r"(?i)\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) $")
 PLACE_STARTS = {"san", "santa", "santo", "sao", "são", "los", "las", "fort", "lake", "port", "saint", "st", "mount"}
 COMMON_SURNAME = re.compile(r" (?:Park|Brown|White|Green|Young|King|Hall|Hill|Long|Wood|Cook|Song|Sun|Tan|Hunt)$")
-INSTITUTION = re.compile(r" (?:International|Airport|University|College|Hospital|Memorial|County|School)\b")
+INSTITUTION = re.compile(
+    r" (?:International|Airport|University|College|Hospital|Memorial|County|School|Museum|Cathedral|Chapel|Palace)\b"
+)
 THING_AFTER = re.compile(
     r" (?:Inc|Ltd|LLC|GmbH|Corp|Corporation|Company|Group|Bank|Hotel|Hospital|University|College|School|County|City"
     r"|Airport|Airlines|Street|Avenue|Road|Pro|Max|Plus|Mini|Ultra|Edition|Series|Collection|Technologies|Systems"
     r"|Center|Clinic)\b"
 )
 LISTED = re.compile(r"(?:,|,? (?:and|&|or|to)) ")
+HYPHENATED = re.compile(r"-([a-z]{2,5})\b")  # Hyun-woo
 # Over the classes of neighbouring words. I is an initial and p a particle.
 FULL_NAME = re.compile(
     r"[GFU][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GgFfU]|G[Ip]{0,3}[mnP]|[gm][Ip]{0,3}(?:[GgFfU][Ip]{0,3}){0,3}[GFfU]"
@@ -98,31 +98,35 @@ class Word(NamedTuple):
     capital: bool
 
 
-def _words(text: str) -> Iterator[Word]:
-    for found in WORD.finditer(text):
-        word, (start, end) = found[0], found.span()
-        glued = GLUED.match(text, start - 1 if start else end) or (GLUED.match(text, end) and not text[end].isdecimal())
-        if (
-            glued or word == "s" or (len(word) > 2 and NO_NAME.match(text, start))
-        ):  # Part of className, x3abc or Maria's.
-            kind = "s"
-        else:
-            kind = "I" if len(word) == 1 else "p" if word.lower() in PARTICLES else word_class(word)
-        yield Word(start, end, kind, word[0].isupper())
+@lru_cache(maxsize=2**14)
+def _kind(word: str) -> str:
+    if len(word) == 1:
+        return "s" if word == "s" else "I"  # As in Maria's.
+    return "p" if word.lower() in PARTICLES else word_class(word)
 
 
 def _runs(text: str) -> Iterator[list[Word]]:
     """Neighbouring words that could belong to one name: all with capitals, or all without."""
     run: list[Word] = []
-    for word in _words(text):
+    prose = stretches(map(re.Match.span, PROSE.finditer(text)), 100)
+    for found in chain.from_iterable(WORD.finditer(text, *stretch) for stretch in prose):
+        kind, capital = _kind(found[0]), found[0][0].isupper()
+        if not run and (kind == "s" or (not capital and kind in "wIp")):  # Most words.
+            continue
+        start, end = found.span()
+        if NO_NAME.match(text, start) or GLUED.match(text, end):
+            kind = "s"
         if run:
-            gap = text[run[-1].end : word.start]
-            joined = gap in JOINS or (gap == ". " and run[-1].kind == "I")
-            if not joined or word.kind == "s" or (word.capital != run[0].capital and word.kind != "p") or len(run) > 12:
+            last = run[-1]
+            gap = text[last.end : start]
+            joined = gap in JOINS or (gap == ". " and last.kind == "I")
+            if not joined or kind == "s" or (capital != run[0].capital and kind != "p") or len(run) > 12:
                 yield run
                 run = []
-        if word.kind != "s" and (run or word.capital or word.kind not in "wIp"):
-            run.append(word)
+            elif in_a_place_name(text[last.start : last.end], found[0]) and all(w.kind not in "Gg" for w in run[:-1]):
+                run[-1], kind = last._replace(kind="w"), "w"  # Santa Cruz, but not Maria Santa Cruz.
+        if kind != "s" and (run or capital or kind not in "wIp"):
+            run.append(Word(start, end, kind, capital))
     if run:
         yield run
 
@@ -139,27 +143,30 @@ def _introduced(text: str, run: list[Word], kinds: str) -> int:
             return length if first.kind != "P" else 0
         return min(len(run), 3) if "name" in before.lower() else length or 1
     if not first.capital:
-        given = re.match("[Gg][GgFf]?", kinds)
+        given = re.match("[GgF](?:[mU](?=[GF]))?[GgFf]?", kinds)
         return given.end() if given and CHAT_CUE.search(before) else 0
     if not length or first.kind == "P" or kinds[1:2] == "w" or THING_AFTER.match(text, run[length - 1].end):
         return 0
-    weak_cue = re.search(r"(?i)\b(?:by|to|is|it['’]s) $", before)
-    return length if (first.kind in "GFU" or not weak_cue) and CUE.search(before) else 0
+    if first.kind not in "GFU" and WEAK_CUE.search(before):
+        return 0
+    return length if CUE.search(before) else 0
 
 
 def _places(text: str, run: list[Word]) -> set[int]:
     """Which words of a run are a name."""
-    kinds = "".join(word.kind for word in run)
+    kinds = "".join([word.kind for word in run])
     first = run[0]
     places = set(range(_introduced(text, run, kinds)))
-    if text[first.start : first.end].lower() in PLACE_STARTS or (not places and kinds.strip("wIp") == ""):
+    if re.match("[wnm][GgFU]", kinds):  # The cue may be the run's first word: Tell Olumide, my son mateo.
+        places.update(range(1, 1 + _introduced(text, run[1:], kinds[1:])))
+    if not kinds.strip("wIp") or text[first.start : first.end].lower() in PLACE_STARTS:
         return places
     if INSTITUTION.search(text, first.end, run[-1].end):
         return places
     for found in (FULL_NAME if first.capital else FULL_NAME_IN_CHAT).finditer(kinds):
         if _person(text, run[found.start() : found.end()], found[0]):
             places.update(range(*found.span()))
-    return places | {place for place in range(len(run)) if _alone(text, run, place)}
+    return places | {place for place in range(len(run)) if place not in places and _alone(text, run, place)}
 
 
 def _person(text: str, words: list[Word], kinds: str) -> bool:
@@ -168,6 +175,8 @@ def _person(text: str, words: list[Word], kinds: str) -> bool:
     if "G" in kinds and "F" in kinds:
         return True
     if kinds == "Un" and not COMMON_SURNAME.search(spelt):  # Jisoo Park, but not Langfuse Cloud.
+        return False
+    if kinds[-1] in "nUP" and re.search("[a-z] [A-Z]{2,3}$", spelt):  # An abbreviation: Mi DNI.
         return False
     if THING_AFTER.match(text, end) or THING_BEFORE.search(text[max(0, start - 8) : start]):
         return kinds[0] == "G" and kinds[-1] in "Gf"
@@ -194,40 +203,60 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
             (text[word.start - 1 : word.start] or " ") + text[word.start : word.end + 2],
         )
         return word.kind == "G" and bool(in_prose) and common_given_name(spelt)
-    if len(run) == 1 and word.kind in "gU" and before[-1:] in "\n" and SPEECH.match(text, word.end):
-        return True
-    if len(run) == 1 and CUE_AFTER.match(text, word.end):
+    if len(run) == 1 and _treated_as_a_person(text, word):
         return True
     titled = any(other.kind in "wnP" for other in run[place + 1 : place + 3])  # Luna Desk Lamp
     return not titled and (word.kind == "G" or (word.kind == "F" and len(run) == 1))
 
 
-def find(text: str) -> Iterator[Span]:
-    previous: list[Word] = []
-    named = False
+def _treated_as_a_person(text: str, word: Word) -> bool:
+    before = text[max(0, word.start - 40) : word.start]
+    if CUE_AFTER.match(text, word.end):
+        return True
+    if word.kind in "gfU" and before[-1:] in "\n" and SPEECH.match(text, word.end):
+        return True
+    if text[word.end : word.end + 1] in ".!?" and SPOKEN_TO.search(before):
+        return True
+    inside_a_sentence = re.search("[a-z,] $", before)
+    a_place = re.search(r"\b(?:from|to|of|on) $", before)
+    return bool((inside_a_sentence or word.kind != "m") and not a_place and PRONOUN_AFTER.match(text, word.end))
+
+
+def _lists(text: str) -> Iterator[list[list[Word]]]:
+    """The runs, with those together that form a list: Ana, Bo and Cy."""
+    listed: list[list[Word]] = []
     for run in _runs(text):
-        places = _places(text, run)
-        # In a list, one name vouches for its neighbours.
-        if (
-            previous
-            and run[0].capital
-            and previous[0].capital
-            and LISTED.fullmatch(text, previous[-1].end, run[0].start)
-        ):
-            if named and not places and _listable(run):
-                places = set(range(len(run)))
-            elif places and not named and _listable(previous):
-                yield from (Span(word.start, word.end, "name") for word in previous)
-        yield from (
-            Span(run[place].start, run[place].end, "name") for place in sorted(places) if run[place].kind not in "Ip"
-        )
-        previous, named = run, len(run) - 1 in places
+        last = listed[-1][-1] if listed else None
+        if last and not (last.capital and run[0].capital and LISTED.fullmatch(text, last.end, run[0].start)):
+            yield listed
+            listed = []
+        listed.append(run)
+    yield listed
+
+
+def _named(text: str, listed: list[list[Word]]) -> Iterator[Word]:
+    """In a list, a name vouches for its neighbours. With a closing "and" it vouches for doubtful words too."""
+    named = [_places(text, run) for run in listed]
+    if len(listed) > 1:
+        closed = text.endswith((" and ", " & "), 0, listed[-1][0].start)
+        neighbours = list(pairwise(range(len(listed))))
+        for source, target in [*neighbours, *((right, left) for left, right in reversed(neighbours))]:
+            kinds = "".join(word.kind for word in listed[target])
+            edge = len(listed[source]) - 1 if source < target else 0
+            if edge in named[source] and re.fullmatch("[GFUgfm]|[GFUgf]{2}" if closed else "[GFU]{1,2}", kinds):
+                named[target] = set(range(len(kinds)))
+    for run, places in zip(listed, named, strict=True):
+        yield from (run[place] for place in sorted(places) if run[place].kind not in "Ip")
+
+
+def find(text: str) -> Iterator[Span]:
+    for listed in _lists(text):
+        for word in _named(text, listed):
+            yield Span(word.start, word.end, "name")
+            if (rest := HYPHENATED.match(text, word.end)) and word_class(rest[1]) in "GgFfUm":
+                yield Span(*rest.span(1), "name")
     if not text.isascii():
         yield from (Span(*found.span(), "name") for found in UNSPACED_NAME.finditer(text))
-
-
-def _listable(run: list[Word]) -> bool:
-    return len(run) < 3 and all(word.kind in "GFU" for word in run)
 
 
 def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[Span]:

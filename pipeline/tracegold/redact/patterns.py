@@ -13,9 +13,14 @@ from tracegold.redact.rules import END, LINK, START, Rule, W, digits, unusual
 
 PHONE = r"(?:\+ ?)?\(?\d(?>(?:\d|[ .-]?\(\d{1,4}\)|\)|[ ./-](?=\d)){5,20})(?<=\d)(?: ?(?:x|ext\.? ?)\d{1,6})?"
 CODE = r"(?=[\w-]{0,60}\d)[^\W_](?:[\w-]{0,78}[^\W_])?"
-POSTCODE = r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?(?-i:[A-Z]{2})\b|\d{2,6}(?:-\d{3,4})?)"
+NUMBERED = rf"\d{{2,4}}(?: \d{{3,6}}\b){{2,5}}|{CODE}(?: \d{{4}}\b){{0,4}}"  # Long numbers are typed in groups.
+POSTCODE = (
+    r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?(?-i:[A-Z]{2})\b|\d{3} \d\d\b"
+    r"|\d{2,6}(?:-\d{3,4})?)"
+)
 HANDLE = r"@?(?P<v>\w[\w.-]{1,62}\w)(?![\w@])"
 BOOKING = "reservation|booking|confirmation|pnr|locator"
+ID_PREFIXES = "cus|acct|pi|pm|ch|sub|usr|user|cust|ord|order|acc|txn|card|credit_card|gift_card|paypal|certificate"
 NOT_ORDERS = "ISO|IEC|RFC|CVE|CWE|SKU|PEP|IEEE|SHA|RSA|RTX|GTX|EN|DIN|HTTP|ERR|ORA|UTF|CP|FY|MODEL"
 
 
@@ -116,6 +121,9 @@ DOCUMENTS = [
          r"(?P<v>(?-i:[A-Z]{1,3} )?(?=[\w-]{0,20}\d)\w[\w-]{1,24}+(?:[ .]\d{2,6}\b){0,4})",
          needs="ssn|sin |social|passport|licen|national|tax|steuer|id card|nhs|dni|cpf|bsn|pesel|aadhaar",
          accept=lambda value: len(value) > 5 and an_id(value)),
+    Rule("national_id",
+         rf"(?i:\b(?:plate|registration)(?: number)?{LINK})(?P<v>[A-Z\d]{{1,4}}(?:[ -]?[A-Z\d]{{2,4}}){{1,2}})\b",
+         needs="plate|registration", accept=lambda value: re.search(r"[A-Z].*\d|\d.*[A-Z]", value) and len(value) > 5),
     Rule("birth_date",
          r"(?i)\b(?:birth ?(?:day|date)?s?|born|dob|d\.o\.b|bday|geboren|geburtsdatum|nacimiento|nací|née? le)\b"
          rf"[^\d\n]{{0,40}}?(?P<v>{DATE.pattern})",
@@ -123,11 +131,12 @@ DOCUMENTS = [
 ]  # fmt: skip
 IDS = [
     Rule("id",
-         rf"(?i)(?<![a-z])(?P<field>{RECORDS})s?(?:,? (?:with |the )?"
+         rf"(?i)(?<![a-z])(?P<field>{RECORDS})s?(?:(?<!return) (?!USD|EUR|GBP)(?=(?-i:[A-Z]){{1,3}}-?\d{{3}})"
+         r"|(?:,? |[(.])(?:with |the )?"
          rf"(?:id|identifier|number|num|no|nr|ref|reference|code|nummer)s?\b\.?{LINK}(?:\d\. \**)?"
          r"|(?<!line)(?<!return)(?<!refund)(?<!payment)(?<!bill)(?<!purchase)(?<!card)(?:ung|nummer)?(?: is| was)?"
          r"[ #*\"'`(/]{1,4}+(?:(?<=#)|(?<=order )|(?!\d{3}\b)))"
-         rf"(?P<v>{CODE}(?: \d{{4}}\b){{0,4}}){END}",
+         rf"(?P<v>{NUMBERED}){END}",
          needs=re.sub("_[a-z]+", "", RECORDS), accept=an_id),
     Rule("id",
          r"(?i)\b(?P<field>order|account|booking|invoice|tracking|ticket)s?\b"
@@ -136,7 +145,9 @@ IDS = [
          needs="00000"),
     Rule("id", rf"(?i:\b(?P<field>{BOOKING})s?(?: (?:id|number|code|reference|ref)s?)?{LINK})(?P<v>[A-Z]{{6}})\b",
          needs=BOOKING, accept=unusual),
-    Rule("id", rf"(?i)\bsort code{LINK}(?P<v>\d\d[ -]?\d\d[ -]?\d\d)\b", needs="sort code"),
+    Rule("id", rf"(?i)\bsort code{LINK}(?P<v>\d\d[ -]?\d\d[ -]?\d\d)\b", needs="sort code", field="sort_code"),
+    Rule("id", rf"(?i)\b(?P<field>imei|imsi|iccid|mrn)(?: number)?{LINK}(?P<v>{NUMBERED}){END}",
+         needs="imei|imsi|iccid|mrn", accept=an_id),
     Rule("id", r"(?<![\w#-])(?=[A-Z]{0,5}\d)[A-Z\d]{6}(?![\w-])", needs=BOOKING, accept=_locator),
     Rule("id", r"(?<![\w&])#(?P<v>[A-Za-z]{0,4}-?\d{4,20}+)\b",
          needs="#", accept=lambda value: not re.fullmatch(r"0+|(?i:[a-f]\d{5}|[a-f]{2}\d{4})", value)),  # Colours.
@@ -146,11 +157,12 @@ IDS = [
          r"[A-Z]{1,5}-\d{4,20}+(?:-\d{1,10}+){0,3}(?![\w-])",
          needs="-0000", accept=lambda value: not re.search(r"\d{4}-\d\d-\d\d$", value)),
     Rule("id",
-         r"\b(?:(?:cus|acct|pi|pm|ch|sub|usr|user|cust|ord|order|acc|txn|card|credit_card|gift_card|paypal|certificate)"
+         rf"\b(?:(?:{ID_PREFIXES})"
          r"[_-](?=[A-Za-z]{0,20}\d)[A-Za-z\d]{4,40}+(?!-)|1Z[A-Z\d]{16}|\d{3}-\d{7}-\d{7}|[A-Z]{2}\d{9}[A-Z]{2})\b",
-         needs="0", accept=an_id),
-    Rule("id", r"(?i)(?<![\w:-])[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}(?![\w:-])",  # A MAC address.
-         needs="0:|0-"),
+         needs=f"{ID_PREFIXES}|0z|0000000", accept=an_id),
+    Rule("id", r"(?i)(?<![\w:-])[0-9a-f]{2}([:-])(?:[0-9a-f]{2}\1){4}[0-9a-f]{2}(?![\w:-])",
+         needs="0:|0-", field="mac"),
+    Rule("id", r"\b(?=\d{0,16}[A-Z])[A-HJ-NPR-Z\d]{12}\d{5}\b", needs="00000", field="vin"),
     Rule("username", rf"(?i)\b(?:user ?(?:name|id)|(?:login|handle) is|logged in as|for user){LINK}{HANDLE}",
          needs="user|log|handle",
          accept=lambda value: unusual(value) and word_class(value) != "P" and "_id" not in value),
@@ -161,6 +173,7 @@ IDS = [
          r"(?P<v>\w[\w.-]{1,62}+)",
          needs="home/|users|.com/",
          accept=lambda value: unusual(value) and value not in ("ubuntu", "appuser", "jovyan", "ec2-user", "vscode")),
+    Rule("username", r" - (?P<v>\w[\w.-]{1,62}+) \[\d\d/", needs=" [00/", accept=unusual),  # In an access log.
     Rule("username", r"(?<![^\s(])@(?P<v>[A-Za-z][\w.]{2,30}\w)(?![\w(/@])",
          needs="@", accept=lambda value: word_class(re.split(r"[_.\d]", value)[0]) in "GgF"),
 ]  # fmt: skip
@@ -184,7 +197,7 @@ VALUES = {
         Rule("postcode", rf"(?i:{POSTCODE})\b", accept=lambda value: len(value) > 2),
         Rule("location", r"-?(?P<v>\d{1,3}\.\d{3,16})"),
         Rule("username", HANDLE, accept=unusual),
-        Rule("id", rf"#?(?P<v>{CODE}(?: \d{{4}}\b){{0,4}}|[A-Z]{{6}}){END}(?![@:])", accept=an_id),
+        Rule("id", rf"#?(?P<v>{NUMBERED}|[A-Z]{{6}}){END}(?![@:])", accept=an_id),
     ]
 }
 

@@ -8,7 +8,7 @@ from tracegold.config import Config
 from tracegold.redact.find import SAID, Finder, named_like_a_person
 from tracegold.redact.known import Hit, Known, Value, certain
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.spelling import TOKEN, Span, View, flat
+from tracegold.redact.spelling import TOKEN, Span, flat, view_of
 from tracegold.redact.stand_ins import Inventor, load_key
 from tracegold.redact.substitutes import MASK, Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
@@ -79,7 +79,7 @@ class Redactor:
         present: dict[str, set[str]] = {"stand_ins": set(), "kept": set()}
 
         def note(item: Any, _place: Place) -> Any:
-            text = View(str(item)).text
+            text = view_of(str(item)).text
             for hit in self._known.hits(text):
                 if hit.value.stays:
                     present["stand_ins" if hit.value.kind == "stand_in" else "kept"].add(hit.value.text)
@@ -93,7 +93,7 @@ class Redactor:
         places: list[tuple[Place, Value]] = []
 
         def note(item: Any, place: Place) -> Any:
-            places.extend((place, hit.value) for hit in self._hits(item, View(str(item)).text, place))
+            places.extend((place, hit.value) for hit in self._hits(item, view_of(str(item)).text, place))
             return item
 
         self.learn(value)
@@ -129,7 +129,7 @@ class Redactor:
         return item
 
     def _learn(self, item: Any, place: Place) -> Any:
-        text = View(str(item)).text
+        text = view_of(str(item)).text
         if (key := _key(item, text, place)) in self._found:
             return item
         spans = self._finder.find(text, place)
@@ -184,7 +184,7 @@ class Redactor:
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
-        view = View(str(item))
+        view = view_of(str(item))
         write = self._substitutes.number if isinstance(item, int | float) else self._substitutes.written
         parts, done = [], 0
         for start, end, value in self._hits(item, view.text, place):

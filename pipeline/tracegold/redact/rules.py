@@ -5,7 +5,9 @@ A group is made possessive as (?>(?:...)*), because Python 3.11.2 mismatches the
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 
 from tracegold.redact.fields import snake
 from tracegold.redact.lexicon import everyday
@@ -41,27 +43,46 @@ def unusual(text: str) -> bool:
     return not PLACEHOLDER.fullmatch(text[:200]) and not all(part.isalpha() and everyday(part) for part in parts)
 
 
+def stretches(places: Iterable[tuple[int, int]], reach: int) -> Iterator[tuple[int, int]]:
+    """Places in a text, in order, widened by `reach` and joined where they then meet."""
+    start = end = 0
+    for first, last in places:
+        if first - reach > end:
+            yield from [(start, end)] if end else []
+            start = first - reach
+        end = last + reach
+    yield from [(start, end)] if end else []
+
+
+@dataclass
 class Rule:
     """The value is the pattern's group `v`, or else its whole match. The group `field` names what it identifies."""
 
-    def __init__(self, kind: str, pattern: str, *, needs: str = "", accept: Callable[[str], object] = bool) -> None:
-        self.kind = kind
-        self.pattern = pattern
-        self.needs = needs.split("|")  # One of these is in the text's outline, or the rule need not run.
-        self.accept = accept
+    kind: str
+    pattern: str
+    needs: str = ""  # One of these alternatives is in the text's outline, or the rule need not run.
+    accept: Callable[[str], object] = bool
+    field: str | None = None
 
-    def find(self, text: str, outlined: str) -> Iterator[Span]:
-        if not (present := [need for need in self.needs if need in outlined]):
-            return
+    @cached_property
+    def _needs(self) -> list[str]:
+        return self.needs.split("|")
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.pattern)
+
+    def find(self, text: str, outlined: str) -> list[Span]:
+        if not (present := [*filter(outlined.__contains__, self._needs)]):
+            return []
         start, end = 0, len(text)
         if len(outlined) == len(text) > REACH:
             start = min(map(outlined.find, present)) - REACH
             end = end if self.kind == "secret" else max(map(outlined.rfind, present)) + REACH  # Keys have no limit.
-        for found in re.compile(self.pattern).finditer(text, start, end):
-            yield from self._span(found, None)
+        return [span for found in self._compiled.finditer(text, start, end) for span in self._span(found, self.field)]
 
     def at(self, text: str, start: int, field: str) -> Iterator[Span]:
-        if found := re.compile(self.pattern).match(text, start, start + 4000):
+        if found := self._compiled.match(text, start, start + 4000):
             yield from self._span(found, field)
 
     def _span(self, found: re.Match[str], field: str | None) -> Iterator[Span]:

@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from bisect import bisect_right
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -18,13 +19,14 @@ LETTERS = (
 TOKEN = re.compile(rf"(?![\x00-/:-@])(?:\d++|{LETTERS}|[{UNSPACED}])")
 ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"
-    r"|\\{1,16}+(?:u(?P<code>[0-9a-fA-F]{4})|x(?P<byte>[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
+    r"|\\{1,16}+(?:(?P<code>u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
     r"|(?P<percent>%(?:25){0,2}[2-7][0-9A-Fa-f]|%0[9AaDd]|%[C-Fc-f][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){1,3})"
     r"|(?P<colour>\x1b\[[\d;]{0,20}m)"
     r"|(?P<entity>&#?\w{2,8};)"
     r"|(?P<odd>[\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e])"
 )
 MAY_ESCAPE = re.compile(r"[\\%&\x1b\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e]")
+PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum()}
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "þ": "th"})
 
 
@@ -50,7 +52,7 @@ def fold(text: str) -> str:
 
 def flat(text: str) -> str:
     """What all spellings of a value share: its folded letters and digits."""
-    return fold("".join(TOKEN.findall(text)))
+    return text.lower().translate(PUNCTUATION) if text.isascii() else fold("".join(TOKEN.findall(text)))
 
 
 def recase(text: str, like: str) -> str:
@@ -67,11 +69,11 @@ def pour(characters: str, mould: str) -> str:
     return "".join(next(supply, "") if character.isalnum() else character for character in mould)
 
 
-def _unescape(found: re.Match[str]) -> str:
-    text = found[0]
-    match found.lastgroup:
-        case "code" | "byte":
-            return re.sub("[\ud800-\udfff]", "\ufffd", chr(int(found[found.lastgroup], 16)))
+@lru_cache(maxsize=1024)
+def _unescape(text: str, kind: str | None) -> str:
+    match kind:
+        case "code":
+            return re.sub("[\ud800-\udfff]", "\ufffd", chr(int(text.lstrip("\\")[1:], 16)))
         case "space":
             return "\n" if text[-1] in "nr" else " "
         case "colour":
@@ -99,7 +101,7 @@ class View:
             return
         parts, done, length = [], 0, 0
         for found in ESCAPE.finditer(raw):
-            if (plain := _unescape(found)) != found[0]:
+            if (plain := _unescape(found[0], found.lastgroup)) != found[0]:
                 parts += [raw[done : found.start()], plain]
                 length += found.start() - done + len(plain)
                 done = found.end()
@@ -121,3 +123,6 @@ class View:
             if not self.text[place].isalnum()
         }
         return text.translate(used)
+
+
+view_of = lru_cache(maxsize=256)(View)  # Every pass over a case reads the same texts.

@@ -73,6 +73,8 @@ def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
     for name, kind in kinds.items():
         if STRUCTURE.fullmatch(name) or (call and name == "name") or (parent in CALL_LISTS and name == "id"):
             kinds[name] = "structure"
+        elif name == "id" and parent in ("args", "arguments"):  # Whatever a tool looks up by id alone is a record.
+            kinds[name] = "id"
         elif name == "tags":
             kinds[name] = "tag"
         elif parent == "args_match" and kind in ("secret", "address"):  # A regex for one is not one.
