@@ -100,6 +100,12 @@ def test_the_same_tools_have_one_hash_in_every_api():
     assert read(edited).answer.versions["tools"] != same
 
 
+@pytest.mark.parametrize("framework", ["agentframework/", "strands-semconv/"])
+def test_tools_that_only_the_agents_span_lists_are_hashed(framework):
+    runs = [run for run in FRAMEWORKS if run["label"].startswith(framework)]
+    assert len({read(run["observations"]).answer.versions["tools"] for run in runs}) == 1
+
+
 def as_legacy(rows):
     """Parsed payloads and nested metadata, under a root that repeats the trace's own input and output."""
 

@@ -42,7 +42,7 @@ def names(trace):
 
 def test_a_doubt_names_the_fields_and_a_line_that_settles_it():
     given = {"args": [], "kwargs": {"form": json.dumps({"a": "Ann Example", "b": QUESTION, "ann@example.com": "x y"})}}
-    root = row("root", given, {"left": ANSWER, "right": "A note.", "did": [{"tool": "lookup"}]})
+    root = row("root", given, {"left": ANSWER, "right": "A note.", "docs": [{"page": 1}], "did": [{"tool": "lookup"}]})
     trace = read(root)
     assert (trace.input, trace.answer.output, trace.answer.tool_calls) == (None, None, None)
     assert "kwargs.form.b, kwargs.form.a." in trace.doubts[0]

@@ -78,7 +78,7 @@ class Api:
 
     def inside(self, window: Window, heads: list[Row]) -> list[Row]:
         kept = [head for head in heads if window.holds(head.get("startTime"))]
-        if len(kept) < len(heads):
+        if 2 * len(kept) < len(heads):  # A stray row, or one on the window's edge, proves nothing.
             near = Window(window.start - HOUR, window.end + HOUR)
             self.ignores_windows |= not all(near.holds(head.get("startTime")) for head in heads)
         return kept

@@ -50,7 +50,7 @@ def _is_bystander(field: Field, asked: str) -> bool:
 
 def _is_transcript(text: str, prompt: list[Message]) -> bool:
     """Whether a text is the whole conversation, run together."""
-    turns = _spoken(prompt)
+    turns = _spoken(prompt[-MOST_COMPARED:])
     return any(turn.role == "assistant" for turn in turns) and all(turn.text in text for turn in turns)
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from tracegold import clock, files, jsontext
@@ -18,7 +19,7 @@ from tracegold.traces.answer import author, find_answer
 from tracegold.traces.cast import MOST_COMPARED, Cast, read_cast
 from tracegold.traces.fields import Field, expression, is_prose, last_asked, text_fields
 from tracegold.traces.question import find_history, find_question
-from tracegold.traces.spans import Span, read_spans
+from tracegold.traces.spans import OFFERED, Span, read_spans
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
@@ -175,7 +176,8 @@ def _versions(speaker: Span | None, cast: Cast) -> dict[str, str]:
             versions["prompt"] = jsontext.encodable(f"{name}@{number}" if isinstance(number, int | str) else name)
             break
     # The first agent's tools: which agent speaks last depends on the question, and a version should not.
-    for span in cast.speakers[:MOST_COMPARED]:
+    agents = (span for span in cast.around if OFFERED in span.metadata)
+    for span in chain(cast.speakers[:MOST_COMPARED], agents):
         if definitions := _definitions(span.offered):
             with suppress(RecursionError, TypeError):
                 versions["tools"] = jsontext.digest(definitions, 8)
@@ -251,7 +253,7 @@ def _candidates(fact: str, payload: Any) -> list[tuple[str | int, ...]]:
     """The paths that an override might name, likeliest first."""
     fields = payload if isinstance(payload, dict) else {}
     if fact == "tool_calls":
-        return [(key,) for key, value in fields.items() if isinstance(value, list)]
+        return [(key,) for key, value in fields.items() if _chosen_calls(value)]
     found = text_fields(payload, "user" if fact == "input" else "assistant")
     found.sort(key=lambda field: (not is_prose(field.text), -len(field.text)))
     return [field.path for field in found] or [(key,) for key, value in fields.items() if value]

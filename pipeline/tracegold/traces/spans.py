@@ -18,6 +18,7 @@ OWN_TYPE = ("attributes.openinference.span.kind", "attributes.gen_ai.operation.n
 OWN_TYPES = {kind: kind for kind in ("TOOL", "AGENT", *CHECKS, *LOOKUPS)} | {"execute_tool": "TOOL"}
 WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
+OFFERED = "attributes.gen_ai.tool.definitions"
 CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
 PRINTED_CALL = re.compile(r"\w+\(.{0,200}?\bmessages=")
 STARTS = ("message_start", "response.created")  # Events that hold the reply while it is still empty.
@@ -112,7 +113,7 @@ class Span:
     @cached_property
     def offered(self) -> list[Any]:
         """The definitions of the tools that a generation could call."""
-        listed = self.prompt.tools or decoded(self.metadata.get("attributes.gen_ai.tool.definitions"))
+        listed = self.prompt.tools or decoded(self.metadata.get(OFFERED))
         if not listed:
             listed = [value for key, value in self.metadata.items() if str(key).endswith(".tool.json_schema")]
         return [revived(tool) for tool in listed] if isinstance(listed, list) else []

@@ -69,7 +69,10 @@ class Store:
         self.config, self.db = config, db
         self.now = clock.stamp()
         # What was worked out under other overrides, or by other code, is worked out again.
-        code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        package = Path(__file__).parents[1]
+        code = b"".join(
+            path.read_bytes() for path in sorted([*package.glob("traces/*.py"), *package.glob("messages/*.py")])
+        )
         overrides = config.langfuse.model_dump_json(include={"input", "output", "tool_calls"}).encode()
         self.reader = hashlib.sha256(code + overrides).hexdigest()[:12]
         self._bare = lru_cache(2 * SESSION_TURNS)(lambda trace_id: self._read(self.observations(trace_id)))
