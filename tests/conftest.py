@@ -72,6 +72,7 @@ class Project:
     def __call__(self, *args, code=None, input=None):
         """Run tracegold in this process. The result has exit_code, stdout, stderr and output (both)."""
         result = CliRunner().invoke(main, list(map(str, args)), input=input, catch_exceptions=False)
+        assert "tracegold: unexpected" not in result.stderr, result.stderr
         assert code is None or result.exit_code == code, f"exit {result.exit_code}:\n{result.output}"
         return result
 

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
 import tracegold
 from tracegold.cli import main
 
 PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
-LAYERS = """errors clock jsontext files git terminal tasks records config net endpoint db messages chat usercode traces redact cases
+LAYERS = """errors clock jsontext files environment git terminal tasks records config net endpoint db messages chat usercode traces redact cases
     agents grading history trust running report promote importing push scaffold demo ops cli __main__""".split()  # noqa: SIM905
 
 
@@ -66,3 +67,9 @@ def test_no_regex_repeats_a_group_possessively():
     """Python's `re` gets that wrong before 3.11.5, and Debian 12 has 3.11.2. An atomic group is right on both."""
     possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
     assert [path.name for path in PACKAGE.rglob("*.py") if possessive.search(path.read_text(encoding="utf-8"))] == []
+
+
+def test_a_bug_of_ours_does_not_read_as_a_failed_case(project, monkeypatch):
+    monkeypatch.setattr("tracegold.config.load", lambda: 1 / 0)
+    result = CliRunner().invoke(main, ["run"])
+    assert (result.exit_code, "unexpected ZeroDivisionError" in result.stderr) == (3, True)

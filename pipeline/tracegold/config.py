@@ -10,9 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from tracegold import clock, files, jsontext
-from tracegold.environment import LANGFUSE_URL, VARIABLE, read_settings
-from tracegold.environment import env as env
-from tracegold.environment import expand as expand
+from tracegold.environment import LANGFUSE_URL, VARIABLE, env, read_settings
 from tracegold.errors import Problem
 from tracegold.records import Authored
 

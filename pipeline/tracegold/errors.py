@@ -53,7 +53,10 @@ def explain(error: Exception) -> tuple[str, int]:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 return f"{said}. Free some space and try again.", INCOMPLETE
             return f"{said}. {REMEDIES.get(error.errno, 'Check the path, its owner and its permissions.')}", MISUSED
-    return f"unexpected {type(error).__name__}: {error}. Please report it as a bug.", INCOMPLETE
+    return (
+        f"unexpected {type(error).__name__}: {error}. Please report it as a bug; TRACEGOLD_DEBUG=1 shows where.",
+        INCOMPLETE,
+    )
 
 
 def worst(*codes: int) -> int:

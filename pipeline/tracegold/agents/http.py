@@ -12,8 +12,9 @@ from tracegold import files, jsontext, net
 from tracegold.agents import reply
 from tracegold.agents.base import Agent, new_session, new_trace_id, traceparent
 from tracegold.cases.model import Case
-from tracegold.config import Config, expand
+from tracegold.config import Config
 from tracegold.endpoint import Endpoint, Reply, read_whole
+from tracegold.environment import expand
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
 

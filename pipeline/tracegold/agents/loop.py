@@ -10,7 +10,8 @@ from tracegold.agents.base import Agent
 from tracegold.agents.http import resolve
 from tracegold.agents.tools import Toolbox, UserTools
 from tracegold.cases.model import Case, Role
-from tracegold.config import Config, env
+from tracegold.config import Config
+from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
 

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from tracegold import files, jsontext
-from tracegold.config import expand
+from tracegold.environment import expand
 from tracegold.errors import CallFailed, Problem
 
 NAMES = ["input", "messages", "history", "session"]

@@ -4,16 +4,16 @@ Modules here import only click at the top and the rest inside the command, which
 """
 
 import atexit
-import errno
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
 
-from tracegold.errors import INCOMPLETE, Problem
+from tracegold.errors import INCOMPLETE, explain
 from tracegold.terminal import note
 
 # Each name is a module of this package whose `command` is the click command.
@@ -22,11 +22,6 @@ STAGES = {
     "Collect": ["export", "traces", "redact", "promote", "import", "lint"],
     "Measure": ["run", "grade", "nightly", "hook"],
     "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
-}
-REMEDIES = {
-    errno.ENOSPC: "Free some space and try again.",
-    errno.ENOENT: "Check the path.",
-    errno.EROFS: "Work in a folder that you can write to.",
 }
 
 
@@ -50,16 +45,14 @@ class Commands(click.Group):
         """The one place where a fault becomes a message and an exit code."""
         try:
             return super().invoke(ctx)
-        except Problem as problem:
-            message, code = str(problem), problem.code
-        except BrokenPipeError:
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
-        except OSError as error:
-            remedy = REMEDIES.get(error.errno or 0, "Check the path, its owner and its permissions.")
-            message = f"{error.filename or 'a file'}: {error.strerror or error}. {remedy}"
-            code = INCOMPLETE if error.errno == errno.ENOSPC else Problem.code
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort):
             message, code = "interrupted.", INCOMPLETE
+        except Exception as error:  # Left to Python, a bug of ours would exit 1 and read as a failed case.
+            if os.environ.get("TRACEGOLD_DEBUG"):
+                raise
+            message, code = explain(error)
         note(f"tracegold: {message}", "red")
         raise click.exceptions.Exit(code)
 

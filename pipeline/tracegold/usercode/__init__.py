@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tracegold import files, jsontext, terminal
-from tracegold.config import Config, env
+from tracegold.config import Config
+from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.usercode.job import Job
 
