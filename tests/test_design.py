@@ -14,8 +14,12 @@ from tracegold.cli import main
 
 PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
-LAYERS = """errors clock jsontext files environment git terminal tasks records config net endpoint db messages chat usercode traces redact cases
-    agents grading history trust running report promote importing push scaffold demo ops cli __main__""".split()  # noqa: SIM905
+LAYERS = [
+    *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records", "config"],
+    *["net", "endpoint", "db", "messages", "chat", "usercode"],
+    *["traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "report"],
+    *["promote", "importing", "push", "scaffold", "demo", "ops", "cli", "__main__"],
+]
 
 
 def imported(path):
