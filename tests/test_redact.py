@@ -4,6 +4,7 @@ import ipaddress
 import json
 import re
 
+import phonenumbers
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,6 +79,30 @@ def test_a_booking_code_keeps_its_shape(redactor, code):
     made = redactor().apply({"reservation_id": code})["reservation_id"]
     assert made != code
     assert re.fullmatch(re.sub(r"\d", r"\\d", re.sub("[A-Z]", "[A-Z]", code)), made)
+
+
+@pytest.mark.parametrize(
+    ("field", "real", "shape"),
+    [
+        ("phone", "+33 6 12 34 56 78", r"\+33 6 39 98 \d\d \d\d"),
+        ("phone", "447911123456", r"447700900\d{3}"),
+        ("dob", "03/11/1988", r"(\d\d)/\1/198[78]"),  # Right whether the day or the month comes first.
+        ("text", "lucy dot harper at gmail dot com", r"[a-z]+\.[a-z]+@example\.com"),
+        ("text", "Calle Mayor 14, 3º B", r"Calle [A-Z][a-z]+ \d\d, \dº B"),
+        ("text", "pi_3Mtw8kLkdIwHu7ix0a1b2c3d", r"pi_\w{24}"),
+    ],
+)
+def test_a_stand_in_is_well_formed(redactor, field, real, shape):
+    made = redactor().apply({field: real})[field]
+    assert made != real
+    assert re.fullmatch(shape, made)
+
+
+@pytest.mark.parametrize("real", ["+91 98765 43210", "+55 11 98765-4321", "+34 612 345 678", "+81 90-1234-5678"])
+def test_a_phone_of_a_country_without_a_reserved_range_cannot_be_dialled(redactor, real):
+    made = phonenumbers.parse(redactor().apply(real))
+    assert made.country_code == phonenumbers.parse(real).country_code
+    assert not phonenumbers.is_valid_number(made)
 
 
 def test_many_values_get_different_stand_ins(redactor):

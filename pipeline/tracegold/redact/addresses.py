@@ -19,7 +19,7 @@ RARER = (
 LEADING = (
     "rue|avenue|avenida|avda|av|boulevard|bd|chemin|allée|impasse|quai|calle|carrer|camino|paseo|plaza|praça|rua"
     "|travessa|estrada|alameda|rodovia|via|viale|vicolo|piazza|piazzale|corso|strada|ul|ulica|al|aleja"
-    "|ул|улица|проспект|jalan|jl"
+    "|c/|ул|улица|проспект|jalan|jl"
 )
 ENDINGS = (
     "straße|strasse|str|weg|gasse|platz|allee|damm|ufer|straat|laan|plein|gracht|kade|dijk|baan|gatan|vägen|gata|gade"
@@ -43,6 +43,9 @@ STREETS = [
     rf"{FIRST},? (?i:{LEADING})\.? {WORDS}(?<!via .{{1,40}})|\b(?:Rue|Rua|Calle|Avenida) {WORDS}",
     rf"(?<![\p{{L}}-])(?:\p{{Lu}}[\p{{L}}-]{{2,30}}(?:{ENDINGS})(?<!u|(?<!n)tie)|{WORD} (?i:{ENDINGS})"
     rf"|\p{{Ll}}{{3,30}}(?:stra(?:ß|ss)e|straat|gatan))\.? {HOUSE}",
+    rf"{FIRST},? (?:rue|calle|rua) (?:{JOINT} ){{0,2}}\p{{Ll}}{{3,25}}",
+    rf"\b(?:on|off|corner of) \K(?!Wall |Main |High |Sesame |The )"
+    rf"(?:{WORD} ){{1,3}}(?:Street|Avenue|Road|Lane|St)\b",
     r"\b(?i:p\.? ?o\.? box|postfach|(?:psc|unit) \d{1,5},? box) \d{1,6}\b|\b(?i:[adf]po a[aep]) \d{5}\b",
 ]
 # Any words with a number, where the text around them says that they are an address.
@@ -54,6 +57,7 @@ CUE = (
 REACH = 160
 BESIDE_A_WORD = re.compile(
     r"\d(?:(?<=[^\W\d][ #]\d)|(?<=[^\W\d][.,] \d)|[^\W\d]{0,2},? [^\W\d]|[^\W\d]? \d[^\W\d])|Ru[ea] |Calle |Avenida "
+    r"| (?:Street|Avenue|Road|Lane|St)\b"
 )
 SURE = [regex.compile(pattern) for pattern in STREETS]
 LIKELY = [

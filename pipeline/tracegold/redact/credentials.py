@@ -81,7 +81,13 @@ RULES = [
          r"(?i)\b(?:pin|puk|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access|sms) code)"
          rf"(?: code| number)?(?: (?:you|i|they) [a-z]{{3,8}}(?: me)?)?{LINK}(?P<v>\d{{3,8}}){END}",
          needs="pin|puk|cv|otp|code"),
-    Rule("secret", r"(?<![\w+/-])[\w+/-]{24,}+={0,2}", needs="0", accept=_random),
+    Rule("secret", r"(?i)pass(?:word)?[=:] ?(?P<v>[a-z]{4}(?: [a-z]{4}){3})(?!.)", needs="pass"),  # An app password.
+    Rule("secret", r"(?i)\b(?:login|credentials)(?: is| are|:) [^\s/]{2,64}+ ?/ ?(?P<v>\S{3,100}[^\s.,])",
+         needs="login|credentials", accept=unusual),
+    Rule("secret",  # The end of a host's name is no part of it, and a payment's id is no secret.
+         r"(?<![\w+/-])(?!(?:pi|pm|ch|sub|txn)_\d[A-Za-z\d]{4,39}+\b(?!-))(?:(?<=\.)(?:[a-z]{2,20}+/){1,3})?"
+         r"(?P<v>[\w+/-]{24,}+={0,2})",
+         needs="0", accept=_random),
 ]  # fmt: skip
 QUOTED = re.compile(r"""[^"'`\n]{1,2000}+(?=["'`])""")
 # Straight after an equals sign, even an ordinary word is the password.

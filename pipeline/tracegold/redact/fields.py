@@ -15,7 +15,7 @@ RECORDS = (
     f"{PEOPLE}|account|acct|order|reservation|booking|confirmation|tracking|invoice|bill|ticket|case|claim|policy"
     "|payment|payment_method|transaction|txn|refund|shipment|parcel|subscription|contract|loyalty|membership|flyer"
     "|device|line|sim|serial|record|plan_beneficiary|gift_card|certificate|voucher|card|routing|loan|receipt|rma"
-    "|biometric|vehicle|unique|reference|session|cust|insurance|return|purchase|pedido|commande|bestell|kunden"
+    "|biometric|vehicle|unique|reference|session|cust|insurance|return|purchase|pedido|commande|bestell|kunden|konto"
 )
 NUMBER = "(?:id|ids|identifier|uuid|number|numbers|num|nr|no|ref|reference|code|locator|nummer)"
 # Each pattern has to match the label's last words. The first that does decides.
@@ -28,7 +28,8 @@ LABELS = {
     "ip": r"ip(?:_?addr(?:ess)?)?|mac_address",
     "phone": r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|telefono?|telefone|handy)"
     r"(?:s|_?(?:number|no|nummer)s?)?|msisdn|(?:contact|callback)_number|caller_id",
-    "birth_date": r"dob|d_o_b|birth_?(?:date|day)|date_of_birth|born(?:_on)?|geburtsdatum|nacimiento|naissance",
+    "birth_date": r"dob|d_o_b|birth_?(?:date|day)|date_of_birth|born(?:_on)?|birth_year|year_of_birth"
+    r"|geburtsdatum|nacimiento|naissance",
     "last_four": r"last_?(?:4|four)(?:_digits)?",
     "card": r"(?:credit_|debit_)card|(?:card|cc)_?(?:number|num|no)|pan",
     "iban": r"iban",
@@ -87,6 +88,8 @@ def field_kinds(keys: list[str], parent: str) -> dict[str, str | None]:
                 kinds[key] = label_kind(parent) if snake(key) == "number" else "id"
             case "id" | "number" if person or RECORD.search(snake(parent)):
                 kinds[key] = "id"
+            case "year" if label_kind(parent) == "birth_date":
+                kinds[key] = "birth_date"
             case "value" | "text" | "primary" | "home" | "work" if label_kind(parent) in SIGNS_OF_A_PERSON | {"secret"}:
                 kinds[key] = label_kind(parent)
     return kinds

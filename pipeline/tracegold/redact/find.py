@@ -30,6 +30,7 @@ class Finder:
 
     def overhear(self, text: str) -> None:
         """Note what the conversation asks for, since the answer may come bare."""
+        text = text.lower()
         self.topics |= {kind for kind, cue in patterns.TOPICS.items() if kind not in self.topics and cue.search(text)}
 
     def find(self, text: str, place: Place) -> list[Span]:

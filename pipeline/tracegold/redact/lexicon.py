@@ -53,7 +53,7 @@ def _classes() -> dict[str, str]:
 def word_class(word: str) -> str:
     kind = _classes().get(folded := fold(word)) or ("F" if FAMILY_NAME.search(folded[:40]) else "U")
     if not word.isascii():  # Văn is no van.
-        kind = {"m": "g", "n": "f"}.get(kind, kind)
+        kind = {"m": "g", "n": "f", "w": "n"}.get(kind, kind)
     return "G" if kind == "C" else kind
 
 

@@ -12,6 +12,12 @@ from tracegold.redact.lexicon import common_given_name, in_a_place_name, word_cl
 from tracegold.redact.rules import stretches
 from tracegold.redact.spelling import LETTERS, UNSPACED, Span
 
+
+def _ending(pattern: str) -> regex.Pattern[str]:
+    """Matches backwards from the end of a text, which is several times quicker than searching for its start."""
+    return regex.compile(rf"(?:{pattern})\n?", regex.REVERSE | regex.IGNORECASE)
+
+
 PROSE = re.compile(r"[^\W\d_]{2}(?s:.){0,500}")  # Letters on their own name nobody.
 WORD = re.compile(rf"(?=[^\W\d_])(?:[OD]['’](?=[A-Z])|o['’](?=[a-z]{{3}}))?(?:Ma?c(?=[A-Z]))?{LETTERS}")
 PARTICLES = set("van von der den de del della di da dos du la le bin ibn al el".split())  # noqa: SIM905
@@ -23,45 +29,47 @@ RELATIVES = (
     "wife|husband|son|daughter|mother|mom|mum|father|dad|brother|sister|friend|partner|colleague|boss|aunt|uncle|cousin"
     "|grand[a-z]{2,8}|child|kid|neighbou?r|roommate|fianc[eé]e?|[a-z]{3,4}friend|niece|nephew|spouse"
 )
+EMOTING = "(?:shout|yell|scream|smil|laugh|whisper|wav|argu|apologi[sz])(?:ed|ing)"
 # After these, any word is a name unless it is plainly an ordinary one.
-SURE_CUE = re.compile(
-    r"(?i)\b(?:(?:my|his|her|their|first|last|full|family|maiden|whose|\w+['’]s) name(?: is|['’]s| was)|surname is"
+SURE_CUE = _ending(
+    r"\b(?:(?:my|his|her|their|first|last|full|family|maiden|whose|\w+['’]s) name(?: is|['’]s| was)|surname is"
     r"|name['’]s|(?:mr|mrs|(?<!\d )ms|mx|dr|prof|herr|frau|mme|mlle|monsieur|madame|sra?|srta|señora?)\.?"
     r"|me llamo|mi nombre es|je m['’]appelle|mon nom est|ich hei(?:ß|ss)e|mein name ist|mi chiamo|meu nome é|me chamo"
     r"|mijn naam is|ik heet|jag heter|jeg hedder|nazywam się|mam na imię|меня зовут|benim adım|tên tôi là|nama saya"
-    r"|اسمي|שמי|मेरा नाम|ονομάζομαι)[ :*\"']{1,4}$"
+    r"|اسمي|שמי|मेरा नाम|ονομάζομαι)[ :*\"']{1,4}"
 )
 # After these, a word with a capital is one.
-CUE = re.compile(
-    r"(?i)(?:\b(?:dear|hi|hello|hey|thanks|thank you|bye|sorry|welcome|morning|i['’]?m|i am|this is|it['’]s|named?"
+CUE = _ending(
+    r"(?:\b(?:dear|hi|hello|hey|thanks|thank you|bye|sorry|welcome|morning|afternoon|evening"
+    r"|i['’]?m|i am|this is|it['’]s|named?"
     r"|call(?:s|ed)? (?:me|him|her)|miss|said|says|asked|told|ask|tell|behalf of|attn|signed|by|c/o|remember me"
     rf"|(?:sp(?:eak|oke|oken|eaking)|talk(?:ed|ing)?|met|meeting) (?:to|with)|{RELATIVES}|patient|passenger|customer"
-    r"|(?:call|contact|email|meet|invite|notify|remind|thank|phone|text|cc)"
+    rf"|call|contact|email|meet|invite|notify|remind|thank|phone|text|cc|(?:{EMOTING}|mad|angry|rude) (?:at|to|with)"
     r"|manager|landlord|tenant|teacher|student|lawyer|assistant|courier|technician|employee|owner|author|recipient"
     r"|client|guest|doctor|nurse|agent|driver|hola|hallo|bonjour|ciao|soy|ich bin|je suis)(?: is)?[ ,:*]{1,4}"
-    r"|\b(?:regards|sincerely|cheers|best|thanks|yours|truly|love),?\s{1,4}|[.!?] [-—–] ?)$"
+    r"|\b(?:regards|sincerely|cheers|best|thanks|yours|truly|love),?\s{1,4}|[.!?] [-—–] ?)"
 )
-WEAK_CUE = re.compile(r"(?i)\b(?:by|to|is|it['’]s|call|contact|email|phone|text|meet) $")  # Call Mum, Contact Sales.
+WEAK_CUE = _ending(r"\b(?:by|to|is|it['’]s|call|contact|email|phone|text|meet) ")  # Call Mum, Contact Sales.
 # After these, a given name is one in lower case too.
-CHAT_CUE = re.compile(
-    rf"(?i)\b(?:i['’]?m|i am|this is|it['’]?s|hi|hey|hello|thanks|thx|dear|named?|call me|ask|tell|{RELATIVES}"
-    r"|guest|passenger|under|customer)(?: is)?[ ,:]{1,2}$"
+CHAT_CUE = _ending(
+    rf"\b(?:i['’]?m|i am|this is|it['’]?s|hi|hey|hello|thanks|thx|dear|named?|call me|ask|tell|{RELATIVES}"
+    r"|guest|passenger|under|customer)(?: is)?[ ,:]{1,2}"
 )
 CUE_AFTER = re.compile(
     r"(?:['’]s (?:account|order|email|phone|address|card|birthday|wife|husband)|, (?:can|could|please|who|you)"
     r"| (?:said|says|told|asked|wrote|called|here|speaking|lives|was born|and I|who|began|thinks|wants|was (?:an?|my)"
     r"|likes|loves|works (?:at|as|for)|grew up|died|married|replied|explained|agreed|ordered|paid|emailed|sent me"
     r"|is my|is an? \d\d|(?:from|in) (?:billing|accounting|sales|support|HR)|will (?:call|come|pick|join)"
-    r"|mentioned|promised|complained|phoned|texted|thought|felt|knew|believes|decided|wanted|visited|spoke))\b"
+    rf"|{EMOTING}|mentioned|promised|complained|phoned|texted|thought|felt|knew|believes|decided|wanted|visited|spoke))\b"
     r"| <\S{1,64}@|['’]s (?:mother|father|son|daughter|name|house|flight|ticket|booking|password|appointment)\b"
 )
 # A word that is spoken of as he or she, or that is spoken to: "Sorry about that, Mark."
 PRONOUN_AFTER = re.compile(
     r"(?:['’]s)?,? [a-z ,'’]{0,60}?(?:\. (?:He|She|His|Her)|\b(?:he|she|his|her|him|himself|herself))\b"
 )
-SPOKEN_TO = re.compile(r"(?i)\b(?:you|your|sorry|thanks|course|sure|problem|welcome|understand|help|day)\b[a-z '’]*, $")
+SPOKEN_TO = _ending(r"\b(?:you|your|sorry|thanks|course|sure|problem|welcome|understand|help|day)\b[a-z '’]*, ")
 SPEECH = re.compile(r": [^\n]{0,80}\b(?:I|you|[Mm]y|me|[Hh]i|[Hh]ello)\b")
-THING_BEFORE = re.compile(r"(?i)\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) $")
+THING_BEFORE = _ending(r"\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) ")
 PLACE_STARTS = {"san", "santa", "santo", "sao", "são", "los", "las", "fort", "lake", "port", "saint", "st", "mount"}
 COMMON_SURNAME = re.compile(r" (?:Park|Brown|White|Green|Young|King|Hall|Hill|Long|Wood|Cook|Song|Sun|Tan|Hunt)$")
 INSTITUTION = re.compile(
@@ -138,18 +146,20 @@ def _introduced(text: str, run: list[Word], kinds: str) -> int:
     if before[-2:-1].isdecimal():  # No cue ends in a number, and looking for them is slow.
         return 0
     length = cued.end() if (cued := AFTER_CUE.match(kinds)) else 0
-    if SURE_CUE.search(before):
+    if SURE_CUE.match(before):
         if not first.capital:
             return length if first.kind != "P" else 0
         return min(len(run), 3) if "name" in before.lower() else length or 1
     if not first.capital:
         given = re.match("[GgF](?:[mU](?=[GF]))?[GgFf]?", kinds)
-        return given.end() if given and CHAT_CUE.search(before) else 0
+        return given.end() if given and CHAT_CUE.match(before) else 0
+    if length and len(run) == 2 and before.endswith("Dear ") and text.startswith(",", run[1].end):
+        return 2
     if not length or first.kind == "P" or kinds[1:2] == "w" or THING_AFTER.match(text, run[length - 1].end):
         return 0
-    if first.kind not in "GFU" and WEAK_CUE.search(before):
+    if first.kind not in "GFU" and WEAK_CUE.match(before):
         return 0
-    return length if CUE.search(before) else 0
+    return length if CUE.match(before) else 0
 
 
 def _places(text: str, run: list[Word]) -> set[int]:
@@ -178,7 +188,7 @@ def _person(text: str, words: list[Word], kinds: str) -> bool:
         return False
     if kinds[-1] in "nUP" and re.search("[a-z] [A-Z]{2,3}$", spelt):  # An abbreviation: Mi DNI.
         return False
-    if THING_AFTER.match(text, end) or THING_BEFORE.search(text[max(0, start - 8) : start]):
+    if THING_AFTER.match(text, end) or THING_BEFORE.match(text[max(0, start - 8) : start]):
         return kinds[0] == "G" and kinds[-1] in "Gf"
     if not words[0].capital or spelt.isupper():
         # Without the evidence of case, short words are mostly codes and abbreviations.
@@ -195,7 +205,7 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
     if word.kind not in "GgFfUm" or len(spelt) < 3 or spelt.isupper():
         return False
     before = text[max(0, run[0].start - 8) : run[0].start]
-    if THING_BEFORE.search(before) or THING_AFTER.match(text, word.end):
+    if THING_BEFORE.match(before) or THING_AFTER.match(text, word.end):
         return False
     if not word.capital:
         in_prose = re.match(
@@ -206,7 +216,7 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
     if len(run) == 1 and _treated_as_a_person(text, word):
         return True
     titled = any(other.kind in "wnP" for other in run[place + 1 : place + 3])  # Luna Desk Lamp
-    return not titled and (word.kind == "G" or (word.kind == "F" and len(run) == 1))
+    return not titled and (word.kind == "G" or (word.kind == "F" and place == len(run) - 1))
 
 
 def _treated_as_a_person(text: str, word: Word) -> bool:
@@ -215,7 +225,7 @@ def _treated_as_a_person(text: str, word: Word) -> bool:
         return True
     if word.kind in "gfU" and before[-1:] in "\n" and SPEECH.match(text, word.end):
         return True
-    if text[word.end : word.end + 1] in ".!?" and SPOKEN_TO.search(before):
+    if text[word.end : word.end + 1] in ".!?" and SPOKEN_TO.match(before):
         return True
     inside_a_sentence = re.search("[a-z,] $", before)
     a_place = re.search(r"\b(?:from|to|of|on) $", before)
@@ -227,7 +237,7 @@ def _lists(text: str) -> Iterator[list[list[Word]]]:
     listed: list[list[Word]] = []
     for run in _runs(text):
         last = listed[-1][-1] if listed else None
-        if last and not (last.capital and run[0].capital and LISTED.fullmatch(text, last.end, run[0].start)):
+        if last and not (last.capital == run[0].capital and LISTED.fullmatch(text, last.end, run[0].start)):
             yield listed
             listed = []
         listed.append(run)
@@ -239,11 +249,12 @@ def _named(text: str, listed: list[list[Word]]) -> Iterator[Word]:
     named = [_places(text, run) for run in listed]
     if len(listed) > 1:
         closed = text.endswith((" and ", " & "), 0, listed[-1][0].start)
+        listable = "[GFg]" if not listed[0][0].capital else "[GFUgfm]|[GFUgf]{2}" if closed else "[GFU]{1,2}"
         neighbours = list(pairwise(range(len(listed))))
         for source, target in [*neighbours, *((right, left) for left, right in reversed(neighbours))]:
             kinds = "".join(word.kind for word in listed[target])
             edge = len(listed[source]) - 1 if source < target else 0
-            if edge in named[source] and re.fullmatch("[GFUgfm]|[GFUgf]{2}" if closed else "[GFU]{1,2}", kinds):
+            if edge in named[source] and re.fullmatch(listable, kinds):
                 named[target] = set(range(len(kinds)))
     for run, places in zip(listed, named, strict=True):
         yield from (run[place] for place in sorted(places) if run[place].kind not in "Ip")

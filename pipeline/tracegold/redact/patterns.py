@@ -13,7 +13,8 @@ from tracegold.redact.rules import END, LINK, START, Rule, W, digits, unusual
 
 PHONE = r"(?:\+ ?)?\(?\d(?>(?:\d|[ .-]?\(\d{1,4}\)|\)|[ ./-](?=\d)){5,20})(?<=\d)(?: ?(?:x|ext\.? ?)\d{1,6})?"
 CODE = r"(?=[\w-]{0,60}\d)[^\W_](?:[\w-]{0,78}[^\W_])?"
-NUMBERED = rf"\d{{2,4}}(?: \d{{3,6}}\b){{2,5}}|{CODE}(?: \d{{4}}\b){{0,4}}"  # Long numbers are typed in groups.
+# Long numbers are typed in groups.
+NUMBERED = rf"\d{{2,4}}(?: \d{{3,6}}\b){{2,5}}(?: \d\b(?! \w))?|{CODE}(?: \d{{4}}\b){{0,4}}"
 POSTCODE = (
     r"(?:[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}|[A-Z]\d[A-Z] ?\d[A-Z]\d|\d{4} ?(?-i:[A-Z]{2})\b|\d{3} \d\d\b"
     r"|\d{2,6}(?:-\d{3,4})?)"
@@ -117,9 +118,10 @@ DOCUMENTS = [
          needs="00"),
     Rule("national_id",
          r"(?i)\b(?:ssn|sin|social(?: security| insurance)?|passport|licen[sc]e(?: plate)?|national (?:id|insurance)"
-         rf"|tax id|steuer-?id|id card|nhs|dni|cpf|bsn|pesel|aadhaar)(?: (?:number|no\.?|id))?{LINK}"
+         rf"|tax (?:id|file)|medica(?:re|id)|steuer-?id|id card|nhs|dni|cpf|bsn|pesel|aadhaar)"
+         rf"(?: (?:number|no\.?|id))?{LINK}"
          r"(?P<v>(?-i:[A-Z]{1,3} )?(?=[\w-]{0,20}\d)\w[\w-]{1,24}+(?:[ .]\d{2,6}\b){0,4})",
-         needs="ssn|sin |social|passport|licen|national|tax|steuer|id card|nhs|dni|cpf|bsn|pesel|aadhaar",
+         needs="ssn|sin |social|passport|licen|national|tax|medica|steuer|id card|nhs|dni|cpf|bsn|pesel|aadhaar",
          accept=lambda value: len(value) > 5 and an_id(value)),
     Rule("national_id",
          rf"(?i:\b(?:plate|registration)(?: number)?{LINK})(?P<v>[A-Z\d]{{1,4}}(?:[ -]?[A-Z\d]{{2,4}}){{1,2}})\b",
@@ -132,9 +134,9 @@ DOCUMENTS = [
 IDS = [
     Rule("id",
          rf"(?i)(?<![a-z])(?P<field>{RECORDS})s?(?:(?<!return) (?!USD|EUR|GBP)(?=(?-i:[A-Z]){{1,3}}-?\d{{3}})"
-         r"|(?:,? |[(.])(?:with |the )?"
+         r"|(?:,? |[(.]|(?=nummer))(?:with |the )?"
          rf"(?:id|identifier|number|num|no|nr|ref|reference|code|nummer)s?\b\.?{LINK}(?:\d\. \**)?"
-         r"|(?<!line)(?<!return)(?<!refund)(?<!payment)(?<!bill)(?<!purchase)(?<!card)(?:ung|nummer)?(?: is| was)?"
+         r"|(?<!line)(?<!return)(?<!refund)(?<!payment)(?<!bill)(?<!purchase)(?<!card)(?:ung)?(?: is| was)?"
          r"[ #*\"'`(/]{1,4}+(?:(?<=#)|(?<=order )|(?!\d{3}\b)))"
          rf"(?P<v>{NUMBERED}){END}",
          needs=re.sub("_[a-z]+", "", RECORDS), accept=an_id),
@@ -146,8 +148,10 @@ IDS = [
     Rule("id", rf"(?i:\b(?P<field>{BOOKING})s?(?: (?:id|number|code|reference|ref)s?)?{LINK})(?P<v>[A-Z]{{6}})\b",
          needs=BOOKING, accept=unusual),
     Rule("id", rf"(?i)\bsort code{LINK}(?P<v>\d\d[ -]?\d\d[ -]?\d\d)\b", needs="sort code", field="sort_code"),
-    Rule("id", rf"(?i)\b(?P<field>imei|imsi|iccid|mrn)(?: number)?{LINK}(?P<v>{NUMBERED}){END}",
-         needs="imei|imsi|iccid|mrn", accept=an_id),
+    Rule("id",
+         rf"(?i)\b(?P<field>imei|imsi|iccid|mrn|ref)\b\.?(?: number| on \w{{1,5}} \w{{1,9}})?"
+         rf"{LINK}(?P<v>{NUMBERED}){END}",
+         needs="imei|imsi|iccid|mrn|ref", accept=lambda value: an_id(value) and len(digits(value)) > 3),
     Rule("id", r"(?<![\w#-])(?=[A-Z]{0,5}\d)[A-Z\d]{6}(?![\w-])", needs=BOOKING, accept=_locator),
     Rule("id", r"(?<![\w&])#(?P<v>[A-Za-z]{0,4}-?\d{4,20}+)\b",
          needs="#", accept=lambda value: not re.fullmatch(r"0+|(?i:[a-f]\d{5}|[a-f]{2}\d{4})", value)),  # Colours.
@@ -187,7 +191,7 @@ VALUES = {
     rule.kind: rule
     for rule in [
         Rule("phone", PHONE, accept=lambda value: len(digits(value)) > 6),
-        Rule("birth_date", DATE.pattern),
+        Rule("birth_date", rf"{DATE.pattern}|(?:19|20)\d\d$"),
         Rule("last_four", r"\d{4}\b"),
         Rule("card", r"\d(?:[ -]?\d){11,18}"),
         Rule("iban", r"[A-Za-z]{2}\d\d(?: ?[A-Z\d]){8,30}"),
@@ -213,10 +217,10 @@ BARE_PHONE = Rule("phone", rf"{START}(?<![\w/=-])1?[2-9]\d\d[2-9]\d{{6}}{END}", 
 GOODS = re.compile(r"item|product|variant|sku|model|option|price|isbn|\bid\b")
 
 # A customer's answer has no cue of its own: the question had it. These apply once the conversation raises a topic.
-TOPICS = {
-    "birth_date": re.compile(r"(?i)\bbirth|\bdob\b"),
-    "postcode": re.compile(r"(?i)\bzip\b|\bpost(?:al )?code"),
-    "id": re.compile(r"(?i)\b(?:order|account|booking|customer|member|tracking|phone|policy) (?:number|id)\b"),
+TOPICS = {  # In lower case, and with no \b in front: either would make the search ten times slower.
+    "birth_date": re.compile(r"birth|dob\b(?<!\wdob)"),
+    "postcode": re.compile(r"zip\b(?<!\wzip)|post(?:al )?code"),
+    "id": re.compile(r"(?:order|account|booking|customer|member|tracking|phone|policy) (?:number|id)\b"),
 }
 ANSWERS = [
     Rule("birth_date", DATE.pattern, needs="0000", accept=lambda value: re.search(r"\b(?:19\d\d|200\d)\b", value)),

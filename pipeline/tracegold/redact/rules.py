@@ -18,8 +18,8 @@ START = rf"(?<!{W})(?<![$€£¥])(?<!\d[.,-])"  # Not in the middle of a word, 
 END = rf"(?!{W}|[.,-]\d|%| ?(?:USD|EUR|GBP|€|dollars|euros|ms|bytes|tokens|miles|points|items|units)\b)"
 # What stands between a cue and its value: "zip code is actually 98187".
 LINK = (
-    r"""(?>(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|should|would|might|of|on|now|to|as|actually|which"""
-    r"|es|ist|est|lautet)\b){0,12})"
+    r"""(?>(?:[\s:=#*"'`(,-]|\b(?:is|was|are|it['’]?s|it|be|will|should|would|might|of|on|now|to|as|actually|which"""
+    r"|reads|es|ist|est|lautet)\b){0,12})"
 )
 REACH = 10_000  # How far from what it needs a rule still looks.
 ZEROS = str.maketrans("123456789", "0" * 9)

@@ -29,10 +29,12 @@ FAMILY = (
     "bourne brook combe cott croft dale fold gate holt hurst leigh mere ridge shaw stead wick worth",
 )
 TEST_CARDS = {"3": "378282", "5": "555555", "6": "601111"}  # Prefixes of the networks' test numbers.
+# By country code, the range that the regulator keeps for fiction, and the length of a number in it.
+DRAMA = {"44": ("7700900", 10), "33": ("63998", 9), "49": ("3023125", 10), "61": ("25550", 9)}
 TEST_NETWORKS = ["192.0.2", "198.51.100", "203.0.113"]  # RFC 5737
 STREET_WORDS = re.compile(
     r"(?i)street|avenue|ave|road|drive|lane|boulevard|blvd|way|court|place|terrace|gardens|close|loop|apt|apartment"
-    r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|de[sl]|[a-z]{1,2}"
+    r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|de[sl]|plot|sector|block|[a-zºª]{1,2}"
 )
 
 
@@ -78,9 +80,12 @@ class Inventor:
         middle = "".join(random.choice("aeio") + random.choice("lmnrst") for _ in range(attempt // 3))
         return random.choice(starts) + middle + random.choice(endings)
 
-    def birthday(self, day: date, attempt: int) -> date:
-        """A little earlier, so that an adult stays one; and after the 12th, so that it has one reading."""
+    def birthday(self, readings: list[date], attempt: int) -> date:
+        """A little earlier, so that an adult stays one, and with only one reading."""
+        day = readings[0]
         made = day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
+        if len(readings) > 1:  # Nothing tells whether 03/11 has the day first, so it has to be right both ways.
+            return made.replace(day=made.month)
         return made - timedelta(15 if made.day <= 12 else 0)
 
     def phone(self, text: str, attempt: int) -> str:
@@ -91,13 +96,17 @@ class Inventor:
         code = number[: _country_code_length(text)]
         trunk = "0" if number[len(code) :].startswith("0") else ""
         size = len(number) - len(code + trunk)
-        if attempt < 20 and size == 10 and (code.lstrip("0") == "44" or (trunk and not code)):
-            national = f"7700900{random.randrange(1000):03}"  # Ofcom's range for drama.
+        country = code.lstrip("0") or ("44" if trunk and size == 10 else "")
+        prefix, length = DRAMA.get(country, ("", 0))
+        if attempt < 20 and size == length:
+            national = (prefix + f"{random.randrange(10**9):09}")[:size]
         else:
-            # North America sets aside 555-0100 to 555-0199. Few other countries have such a range.
-            area = f"{random.randint(2, 9)}{random.randint(0, 8)}{random.randrange(10**20):020}"
+            # North America sets aside 555-0100 to 555-0199. Elsewhere, a number that the country's plan lacks will do.
             line = f"55501{random.randrange(100):02}" if attempt < 20 else f"555{random.randrange(10**4):04}"
-            national = (area[: max(0, size - 7)] + line)[-size:]
+            for _ in range(1 if country in ("", "1") else 100):
+                area = f"{random.randint(2, 9)}{random.randint(0, 8)}{random.randrange(10**20):020}"
+                if not _in_use(country, national := (area[: max(0, size - 7)] + line)[-size:]):
+                    break
         supply = iter(code + trunk + national)
         return re.sub(r"\d", lambda _: next(supply), text)
 
@@ -144,11 +153,17 @@ class Inventor:
         return TOKEN.sub(other, text)
 
 
+def _in_use(country: str, number: str) -> bool:
+    import phonenumbers
+
+    return phonenumbers.is_valid_number(phonenumbers.PhoneNumber(int(country or 1), int(number)))
+
+
 def _country_code_length(text: str) -> int:
     import phonenumbers
 
     number = digits(text)
-    if not text.startswith(("+", "00")):
+    if not text.startswith(("+", "00")) and (len(number) < 12 or number[0] == "0"):
         return int(len(number) == 11 and number[0] == "1")
     zeros = len(number) - len(number.lstrip("0"))
     sizes = (

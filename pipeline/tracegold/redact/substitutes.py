@@ -121,16 +121,15 @@ class Substitutes:
                 ending = digits(self.of(last_four))[-4:] if not own else inventor.scramble(digits(text)[-4:], attempt)
                 return inventor.card(text, ending.zfill(4), attempt)
             case "birth_date" if found := dates.readings(text):
-                return _date_like(inventor.birthday(found[0], attempt), found[0], text)
+                return _date_like(inventor.birthday(found, attempt), found[0], text)
             case "email":
-                local = re.split(r"@| ?[\[(]at[\])]| at ", text)[0]
+                local = re.split(r"@| ?[\[(]at[\])]| at ", text)[0].replace(" dot ", ".")
                 return self._handle(local, inventor, attempt, words=False) + "@example.com"
             case "location":
                 return re.sub(r"(?<=\.)\d+", lambda found: inventor.scramble(found[0], attempt)[:-1] + "1", text)
-            case "birth_date":  # With a month that we cannot read.
-                return re.sub(
-                    r"\d+", lambda found: str(int(found[0]) - 1 - attempt if len(found[0]) == 4 else 15), text
-                )
+            case "birth_date":  # A year alone, or with a month that we cannot read.
+                earlier = 1 + attempt + int(inventor.scramble(text + "0")[-1]) // 2
+                return re.sub(r"\d+", lambda found: str(int(found[0]) - earlier if len(found[0]) == 4 else 15), text)
         # Letters and digits in turn are a random code, in which no part means anything.
         if re.search(r"\d[\W_]*+[^\W\d]", text) or re.fullmatch(r"[A-Z]{2,}\d{0,2}", text):
             prefix = start[0] if (start := re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)) else ""
