@@ -245,6 +245,15 @@ def test_more_than_a_record_id_is_a_finding_in_a_case_written_by_hand(project, s
     project("redact", "--check", "-", input=json.dumps({"input": said}), code=1)
 
 
+def test_a_tool_schema_is_no_finding():
+    fields = {
+        "address": {"title": "Address Line 1"},
+        "name": {"description": "Full Name"},
+        "zip": {"pattern": r"\d{5}"},
+    }
+    assert leaks({"tools": [{"name": "update_user", "input_schema": {"properties": fields}}]}, Config()) == []
+
+
 def test_the_check_covers_labels_yaml_and_stdin(project):
     project.config('cases = ["evals/*.yaml"]')
     project.write("evals/more.yaml", "- id: a\n  input: Call (415) 867-5309\n  must_call: dial\n")

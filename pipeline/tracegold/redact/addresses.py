@@ -101,9 +101,8 @@ def _find(text: str) -> Iterator[Span]:
         yield Span(found.start(), found.start() + len(found[0].rstrip(".")), "address")
         if unit := BARE_UNIT.match(text, found.end()):
             yield Span(*unit.span(), "address")
-        if (code := CODE_AFTER.match(text, (unit or found).end())) and not regex.fullmatch(
-            r"20[123]\d|\d{1,3}", code[0]
-        ):
+        code = CODE_AFTER.match(text, (unit or found).end())
+        if code and not re.fullmatch(r"20[123]\d|\d{1,3}", code[0]):
             yield Span(*code.span(), "postcode")
     yield from (Span(*found.span(), "address") for found in UNITS.finditer(text))
     yield from (Span(*found.span(), "postcode") for found in CODES.finditer(text))
@@ -112,7 +111,7 @@ def _find(text: str) -> Iterator[Span]:
 # With a number, these make a date or a place in a building.
 NOT_STREETS = regex.compile(
     r"(?i)\b(?:(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|ember|ober)?|may"
-    r"|gate|terminal|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"
+    r"|line|gate|terminal|room|seat|step|page|flight|order|option|version|level|tier|am|pm|usd|eur)\b"
 )
 
 
@@ -124,11 +123,7 @@ def value_at(text: str, start: int, field: str) -> Iterator[Span]:
 def whole(text: str, field: str) -> Iterator[Span]:
     """The value of an address field, up to where the town begins."""
     line = regex.match(r"[^,\n]{3,100}+(?:, ?\d{1,5}\b(?! ?\p{L}))?", text)
-    if (
-        line
-        and not regex.search(r"[@/]{2}|@|^[\d.:]+$|^0x", line[0])
-        and regex.search(r"\d|\p{L} \p{L}|^\p{Lo}", line[0])
-    ):
+    if line and not re.search(r"//|@|^[\d.:]+$|^0x", line[0]) and regex.search(r"\d|\p{L} \p{L}|^\p{Lo}", line[0]):
         yield Span(*line.span(), "address", field)
         if code := CODE_AFTER.match(text, line.end()):
             yield Span(*code.span(), "postcode", field)

@@ -90,11 +90,8 @@ def _listed_ids(text: str, spans: list[Span]) -> list[Span]:
     for span in spans:
         while span.kind == "id" and (found := patterns.NEXT_ID.match(text, span.end)) and found.end() not in ends:
             code = found["v"]
-            if (
-                len(code) != span.end - span.start
-                or not patterns.an_id(code)
-                or (code.isalpha() and not code.isupper())
-            ):
+            word = code.isalpha() and not code.isupper()
+            if word or len(code) != span.end - span.start or not patterns.an_id(code):
                 break
             span = span._replace(start=found.start("v"), end=found.end())
             ends.add(span.end)

@@ -81,6 +81,7 @@ THING_AFTER = re.compile(
     r"|Center|Clinic)\b"
 )
 LISTED = re.compile(r"(?:,|,? (?:and|&|or|to)) ")
+LOWER_CASE_NAME = re.compile(r"\w{4,}(?:[ ,!?']|\.(?!\w)|$)")  # And no part of a path or an address.
 HYPHENATED = re.compile(r"-([a-z]{2,5})\b")  # Hyun-woo
 # Over the classes of neighbouring words. I is an initial and p a particle.
 FULL_NAME = re.compile(
@@ -208,10 +209,7 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
     if THING_BEFORE.match(before) or THING_AFTER.match(text, word.end):
         return False
     if not word.capital:
-        in_prose = re.match(
-            r" \w{4,}(?:[ ,!?']|\.(?!\w)|$)",
-            (text[word.start - 1 : word.start] or " ") + text[word.start : word.end + 2],
-        )
+        in_prose = text[word.start - 1 : word.start] in " " and LOWER_CASE_NAME.match(text, word.start)
         return word.kind == "G" and bool(in_prose) and common_given_name(spelt)
     if len(run) == 1 and _treated_as_a_person(text, word):
         return True
@@ -279,10 +277,8 @@ def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[Span]
     if not run or run[0].start or window[run[-1].end :].startswith((":", "@", "(")):
         return
     kinds = "".join(word.kind for word in run)
-    if found := re.match(
-        "[^s]{1,4}" if sure and run[0].capital else "[GgFfUmn]{1,2}" if sure else "[GgFU][GgFfUmnIpP]{0,3}|m[GgFfUn]",
-        kinds,
-    ):
+    plainly = "[^s]{1,4}" if run[0].capital else "[GgFfUmn]{1,2}"
+    if found := re.match(plainly if sure else "[GgFU][GgFfUmnIpP]{0,3}|m[GgFfUn]", kinds):
         for word in run[: found.end()]:
             if word.kind not in "Ip" and (sure or word.capital or word.kind != "U"):
                 yield Span(start + word.start, start + word.end, "name", field)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from tracegold.config import Config
-from tracegold.redact.find import SAID, Finder, named_like_a_person
+from tracegold.redact.find import Finder, named_like_a_person
 from tracegold.redact.known import Hit, Known, Value, certain
 from tracegold.redact.lexicon import word_class
 from tracegold.redact.spelling import TOKEN, Span, flat, view_of
@@ -116,7 +116,7 @@ class Redactor:
         known = self._known.add(value)
         if known is value or known.kind == "mapped":
             known.kind = value.kind
-            for form in other_forms(known):
+            for form in other_forms(known, known.text):
                 self._known.add(Value(value.kind, form, value.field, whole=known))
         known.field = known.field or value.field
         return known
@@ -133,12 +133,12 @@ class Redactor:
         if (key := _key(item, text, place)) in self._found:
             return item
         spans = self._finder.find(text, place)
-        if isinstance(item, float) and "e" in text:
-            spans = []
-        if isinstance(item, int | float) and place.kind in (None, "amount", "product"):
-            # A bare number has no shape to go by, unless it is a card's.
-            spans = [span for span in spans if span.kind in {"card", *self._own_kinds} and not place.kind]
-        spared = self._spared(text, self._known.hits(text)) if spans else bytearray()
+        if isinstance(item, int | float):
+            if "e" in text or place.kind in ("amount", "product"):
+                spans = []
+            elif not place.kind:  # A bare number has no shape to go by, unless it is a card's.
+                spans = [span for span in spans if span.kind in {"card", *self._own_kinds}]
+        spared = _spared(text, self._known.hits(text)) if spans else bytearray()
         hits = self._found[key] = []
         spans = [part for span in spans for part in _exposed(text, span, spared)]
         for span in _disjoint(spans, len(text)):
@@ -158,14 +158,6 @@ class Redactor:
                 if len(word) > 1:
                     self._add(Value("name", word.title()))
 
-    def _spared(self, text: str, known: Iterable[Hit]) -> bytearray:
-        """Marks the characters of stand-ins, masks and kept values."""
-        spared = bytearray(len(text))
-        places = [hit[:2] for hit in known if hit.value.stays]
-        for start, end in [*places, *(found.span() for found in MASK.finditer(text))]:
-            spared[start:end] = b"\1" * (end - start)
-        return spared
-
     def _hits(self, item: Any, text: str, place: Place) -> list[Hit]:
         """What to replace in a text, from left to right."""
         if place.kind == "amount" and re.fullmatch(r"[\d.,-]{1,12}", text):
@@ -179,7 +171,7 @@ class Redactor:
         hits += [hit for hit in self._found.get(_key(item, text, place), ()) if not hit.value.stays]
         if not hits:
             return []
-        spared = self._spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
+        spared = _spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
         hits = [hit for hit in hits if _uncovered(text, hit, spared)]
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
@@ -207,7 +199,7 @@ class Redactor:
 
 
 def _key(item: Any, text: str, place: Place) -> tuple[str, str | None, str, bool]:
-    return text, place.kind, place.field if place.kind or place.field in SAID else "-", isinstance(item, str)
+    return text, place.kind, place.field, isinstance(item, str)
 
 
 def _trimmed(text: str, span: Span) -> tuple[int, int]:
@@ -216,9 +208,21 @@ def _trimmed(text: str, span: Span) -> tuple[int, int]:
     return start + len(spelt) - len(spelt.lstrip()), end - len(spelt) + len(spelt.rstrip())
 
 
+def _spared(text: str, known: Iterable[Hit]) -> bytearray:
+    """Marks the characters of stand-ins, masks and kept values."""
+    spared = bytearray(len(text))
+    places = [hit[:2] for hit in known if hit.value.stays]
+    for start, end in [*places, *(found.span() for found in MASK.finditer(text))]:
+        spared[start:end] = b"\1" * (end - start)
+    return spared
+
+
 def _uncovered(text: str, stretch: Span | Hit, spared: bytearray) -> bool:
     """Whether it holds anything besides stand-ins and kept values."""
-    return any(0 in spared[token.start() : token.end()] for token in TOKEN.finditer(text, stretch.start, stretch.end))
+    start, end = stretch[:2]
+    if (first := spared.find(0, start, end)) < 0:
+        return False
+    return text[first].isalpha() or any(0 in spared[slice(*token.span())] for token in TOKEN.finditer(text, start, end))
 
 
 def _exposed(text: str, span: Span, spared: bytearray) -> list[Span]:

@@ -144,11 +144,9 @@ class Inventor:
         def other(token: re.Match[str]) -> str:
             if token[0].isdecimal():
                 return self.scramble(token[0] + flat(text), attempt)[: len(token[0])]
-            return (
-                token[0]
-                if STREET_WORDS.fullmatch(token[0])
-                else recase(self.name(fold(token[0]) + "street", attempt), token[0])
-            )
+            if STREET_WORDS.fullmatch(token[0]):
+                return token[0]
+            return recase(self.name(fold(token[0]) + "street", attempt), token[0])
 
         return TOKEN.sub(other, text)
 
@@ -166,7 +164,6 @@ def _country_code_length(text: str) -> int:
     if not text.startswith(("+", "00")) and (len(number) < 12 or number[0] == "0"):
         return int(len(number) == 11 and number[0] == "1")
     zeros = len(number) - len(number.lstrip("0"))
-    sizes = (
-        size for size in (1, 2, 3) if int(number[zeros : zeros + size] or 0) in phonenumbers.COUNTRY_CODE_TO_REGION_CODE
-    )
+    codes = phonenumbers.COUNTRY_CODE_TO_REGION_CODE
+    sizes = (size for size in (1, 2, 3) if int(number[zeros : zeros + size] or 0) in codes)
     return min(zeros + next(sizes, 0), max(0, len(number) - 5))

@@ -15,12 +15,9 @@ ATTEMPTS = 60
 MASK = re.compile(r"<[A-Z][A-Z_]{0,40}_\d{1,9}>")
 
 
-def other_forms(value: Value) -> list[str]:
-    """Forms of a value that are more than a change of punctuation. `Substitutes` pairs them with the stand-in's."""
-    return _forms(value.kind, value.text, value.text)
-
-
-def _forms(kind: str, text: str, original: str) -> list[str]:
+def other_forms(value: Value, text: str) -> list[str]:
+    """Forms that are more than a change of punctuation. Those of a value's text and of its stand-in pair up."""
+    kind, original = value.kind, value.text
     if kind == "birth_date":
         return dates.spellings(found[0])[:-2] if (found := dates.readings(text)) else []
     if kind == "phone":
@@ -66,9 +63,8 @@ class Substitutes:
                 value.stand_in = self._unused(value, self._inventor)
             else:
                 self._counts[value.kind] += 1
-                value.stand_in = (
-                    f"<{re.sub('[^A-Z]+', '_', value.kind.upper()).strip('_') or 'ID'}_{self._counts[value.kind]}>"
-                )
+                name = re.sub("[^A-Z]+", "_", value.kind.upper()).strip("_") or "ID"
+                value.stand_in = f"<{name}_{self._counts[value.kind]}>"
         return value.stand_in
 
     def written(self, value: Value, spelt: str) -> str:
@@ -91,7 +87,7 @@ class Substitutes:
         stand_in = self.of(whole)
         if MASK.fullmatch(stand_in):
             return stand_in
-        forms = zip(other_forms(whole), _forms(whole.kind, stand_in, whole.text), strict=False)
+        forms = zip(other_forms(whole, whole.text), other_forms(whole, stand_in), strict=False)
         form = next((new for old, new in forms if old == value.text), stand_in)
         self._known.add(Value("stand_in", form))
         return form
@@ -149,11 +145,8 @@ class Substitutes:
                 return recase(self.of(known), part)
             if part.isdecimal():
                 return inventor.scramble(part, attempt)
-            if (
-                words
-                and numbered
-                and (word_class(part) in "wsnP" or (len(part) < 5 and word_class(part) not in "GF") or part.isupper())
-            ):
+            prefix = word_class(part) in "wsnP" or (len(part) < 5 and word_class(part) not in "GF") or part.isupper()
+            if words and numbered and prefix:
                 return part
             return recase(inventor.name(part, attempt), part) if len(part) > 1 else inventor.scramble(part, attempt)
 
