@@ -47,7 +47,7 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
     frozen = not (create or os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
     uri = path.resolve().as_uri() + "?immutable=1" * frozen
     try:
-        with closing(sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, uri=True)) as db:
+        with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)) as db:
             db.row_factory = sqlite3.Row
             if _format(db) != FORMAT or (create and value(db, "PRAGMA journal_mode") != "wal"):
                 with files.locked(path.parent):
