@@ -35,7 +35,7 @@ def test_open_runs_show_however_old_and_regrades_replace_their_parents(project, 
         (regrade, True),
     ]
     assert "open" in (printed := project("history").stdout) and "2 of 2 answered" in printed
-    assert f"superseded by {regrade}" in project("history", "--all").stdout
+    assert f"regrade of {parent}" in printed
 
 
 @pytest.mark.parametrize("args", [["history"], ["show", "a"], ["diff"], ["diff", "--markdown"], ["report"]])

@@ -252,7 +252,7 @@ def test_in_a_terminal(project, agent, judged):
 
     try:
         screen = press("")
-        assert all(part in screen for part in (RUBRIC, first, "look({})", "100 more", "\\x1b[2J"))
+        assert all(part in screen for part in (RUBRIC, first, "look()", "100 more", "\\x1b[2J"))
         assert "SAID-SO" not in screen
         assert "SAID-SO" in press("f")
         assert result(project, first) == [(0, "human")]

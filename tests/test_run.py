@@ -230,7 +230,7 @@ def test_odd_text_is_saved_and_shown_as_text(project, agent):
     )
     shown = project("run", "-v", code=0).stdout
     assert "a \ufffd \\x00 \\x1b[2J [bold]x" in shown
-    assert "t({})" in shown
+    assert "| t()" in shown
 
 
 def test_a_locale_without_utf8_changes_nothing(project, agent):

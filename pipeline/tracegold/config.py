@@ -127,7 +127,9 @@ class Model(Authored):
 
 
 def _rung(value: Any) -> Any:
-    return {"model": value} if isinstance(value, str) else None if value is False else value
+    if value is False:
+        return None
+    return {"model": value} if isinstance(value, str) else value
 
 
 Rung = Annotated[Model | None, BeforeValidator(_rung)]

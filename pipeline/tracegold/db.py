@@ -45,7 +45,7 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
         raise Problem(f"{files.shown(path)}: no history yet. Make some with `tracegold run`, or pass --db.")
     # In a folder that we cannot write to, SQLite reads a WAL database only if told that nobody else writes.
     frozen = not (create or os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
-    uri = path.resolve().as_uri() + "?immutable=1" * frozen
+    uri = path.resolve().as_uri() + ("?immutable=1" if frozen else "")
     try:
         with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)) as db:
             db.row_factory = sqlite3.Row
@@ -117,7 +117,8 @@ def insert(db: Database, table: str, row: dict[str, Any], *, on_conflict: str = 
 
 
 def update(db: Database, table: str, key: dict[str, Any], **changes: Any) -> None:
-    sets, where = (joint.join(f"{name} = ?" for name in part) for joint, part in ((", ", changes), (" AND ", key)))
+    sets = ", ".join(f"{name} = ?" for name in changes)
+    where = " AND ".join(f"{name} = ?" for name in key)
     db.execute(f"UPDATE {table} SET {sets} WHERE {where}", [*changes.values(), *key.values()])
 
 
@@ -135,10 +136,3 @@ def find_run(db: Database, reference: str) -> sqlite3.Row:
         if found:
             return found[0]
     raise Problem(f"no run or commit {reference} in the history. `tracegold history` lists them.")
-
-
-def last_result(db: Database, case_id: str) -> sqlite3.Row | None:
-    """A case's newest row. A regrade is newer than the run that it replaces."""
-    sql = "SELECT * FROM results WHERE case_id = ? ORDER BY ran_at DESC, rowid DESC LIMIT 1"
-    row: sqlite3.Row | None = db.execute(sql, [case_id]).fetchone()
-    return row

@@ -16,6 +16,7 @@ from tracegold.terminal import say, table
 
 EXAMPLE = ["evals/agent.py", "evals/cases.jsonl", "evals/passrate.sql"]
 TRACES = ".tracegold/recorded.jsonl"  # Raw traces stay out of git, even these invented ones.
+SETTINGS = ("AGENT_", "LANGFUSE_", "LF_", "GIT_")
 BUG_TRACE = "995e949c"
 PROMOTE = ["promote", BUG_TRACE, "--id", "look-up-before-refund", "--must-call", "lookup_order", "--tag", "smoke"]
 PROMOTE += ["--replace", "A-1001=A-1002", "--yes"]
@@ -26,8 +27,9 @@ class Stage:
     """The scratch repository, cut off from the user's own agent, Langfuse, git settings and (unless asked) judge."""
 
     def __init__(self, root: Path, judge: bool) -> None:
-        hidden = ("AGENT_", "LANGFUSE_", "LF_", "GIT_", *["ANTHROPIC_"] * (not judge))
-        self.root, self.env = root, {name: text for name, text in os.environ.items() if not name.startswith(hidden)}
+        hidden = SETTINGS if judge else (*SETTINGS, "ANTHROPIC_")
+        self.root = root
+        self.env = {name: text for name, text in os.environ.items() if not name.startswith(hidden)}
         self.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
     def git(self, *args: str) -> None:

@@ -3,6 +3,7 @@
 import errno
 
 OK, FAILED, MISUSED, INCOMPLETE = range(4)
+MOST_FAULTS_SHOWN = 20
 REMEDIES: dict[int | None, str] = {
     errno.ENOENT: "Check the path.",
     errno.EROFS: "Work in a folder that you can write to.",
@@ -37,6 +38,15 @@ class OverBudget(Postponed):
 
 class CallFailed(Exception):
     """One request gave nothing usable. It becomes an `error` on its case, and the work goes on."""
+
+
+def raise_all(faults: list[str]) -> None:
+    """One Problem for a file's bad lines, if it has any."""
+    shown, rest = faults[:MOST_FAULTS_SHOWN], faults[MOST_FAULTS_SHOWN:]
+    if rest:
+        shown.append(f"... and {len(rest):,} more")
+    if shown:
+        raise Problem("\n".join(shown))
 
 
 def explain(error: Exception) -> tuple[str, int]:

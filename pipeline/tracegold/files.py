@@ -4,6 +4,7 @@ import codecs
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -86,11 +87,34 @@ def json_lines(text: str, name: str, faults: list[str] | None = None) -> Iterato
                 faults.append(fault)
 
 
+def read_to_extend(path: Path) -> bytes:
+    """The content of a file that we will add UTF-8 lines to. Empty if it is missing."""
+    content = path.read_bytes() if path.exists() else b""
+    if not json.detect_encoding(content).startswith("utf-8"):
+        raise Problem(f"{shown(path)}: is UTF-16, which git cannot diff. Save it as UTF-8 to add to it.")
+    return content
+
+
 def with_lines(content: bytes, lines: Iterable[bytes]) -> bytes:
     """A file's content, untouched, followed by these lines with the file's own kind of line end."""
     newline = b"\r\n" if b"\r\n" in content else b"\n"
-    unfinished = content.removeprefix(codecs.BOM_UTF8)[-1:] not in b"\n"
-    return content + newline * unfinished + b"".join(line + newline for line in lines)
+    if content.removeprefix(codecs.BOM_UTF8) and not content.endswith(b"\n"):
+        content += newline
+    return content + b"".join(line + newline for line in lines)
+
+
+def add_missing_lines(path: Path, lines: Iterable[str]) -> bool:
+    """Returns whether the file lacked any."""
+    present = path.read_bytes() if path.exists() else b""
+    missing = [line for line in map(str.encode, lines) if line not in present.splitlines()]
+    if missing:
+        write_atomically(path, with_lines(present, missing))
+    return bool(missing)
+
+
+def escape_glob(text: str) -> str:
+    """For git and systemd, which take backslashes where `glob.escape` writes brackets."""
+    return re.sub(r"([*?\[\\])", r"\\\1", text)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -1,7 +1,6 @@
 """What we ask of git. Without git, or outside a repository, every answer is None."""
 
 import os
-import re
 import subprocess
 from pathlib import Path
 
@@ -40,11 +39,9 @@ def ignore(path: Path, *suffixes: str) -> None:
     elif os.access((folder / exclude).parents[1], os.W_OK):
         _add_rules(folder / exclude, [prefix + name for name in names])
     else:  # Another user's repository, as under a service account.
-        _add_rules(folder / ".gitignore", names + [".gitignore"] * (not (folder / ".gitignore").exists()))
+        rules = folder / ".gitignore"
+        _add_rules(rules, names if rules.exists() else [*names, rules.name])
 
 
 def _add_rules(rules: Path, names: list[str]) -> None:
-    present = rules.read_bytes() if rules.exists() else b""
-    wanted = [("/" + re.sub(r"([*?\[\\])", r"\\\1", name)).encode() for name in names]
-    if missing := [rule for rule in wanted if rule not in present.splitlines()]:
-        files.write_atomically(rules, files.with_lines(present, missing))
+    files.add_missing_lines(rules, [f"/{files.escape_glob(name)}" for name in names])

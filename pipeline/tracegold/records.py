@@ -91,6 +91,10 @@ class Answer(Record):
     def text(self) -> str:
         return "" if self.output is None else as_text(self.output)
 
+    @property
+    def calls_as_json(self) -> list[dict[str, Any]] | None:
+        return None if self.tool_calls is None else [call.model_dump(exclude_none=True) for call in self.tool_calls]
+
 
 class Score(Record):
     """A Langfuse score, such as a user's thumbs down."""

@@ -49,9 +49,6 @@ def init(root: Path) -> dict[Path, str]:
         if not path.exists():
             files.write_atomically(path, content.encode())
     ignore = root / ".gitignore"
-    before = ignore.read_bytes() if ignore.exists() else b""
-    done[ignore] = "kept"
-    if missing := [rule for rule in map(str.encode, IGNORED) if rule not in before.splitlines()]:
-        files.write_atomically(ignore, files.with_lines(before, missing))
-        done[ignore] = "updated" if before else "wrote"
+    change = "updated" if ignore.exists() else "wrote"
+    done[ignore] = change if files.add_missing_lines(ignore, IGNORED) else "kept"
     return done

@@ -12,6 +12,7 @@ import click
 # Control characters other than tab and newline, and those that reorder or break a line.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+WIDEST = 110
 
 
 def plain(text: str) -> str:
@@ -28,14 +29,46 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def some(names: Sequence[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    listed = ", ".join(names[:most])
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
+
+
+def tool_call(name: str, args: Any) -> str:
+    return f"{name}({'' if args in ({}, None) else json.dumps(args, ensure_ascii=False)})"
+
+
 def say(text: str = "", colour: str | None = None, *, bold: bool = False, end: str = "\n") -> None:
     """Print a result."""
     click.secho(plain(text) + end, fg=colour, bold=bold or None, nl=False)
 
 
 def note(text: str, colour: str | None = None) -> None:
-    """Print progress or a warning."""
+    """Print progress or a fault."""
     click.secho(plain(text), fg=colour, file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}", "yellow")
+
+
+def screen_width() -> int:
+    import shutil
+
+    return max(20, min(shutil.get_terminal_size().columns, WIDEST))
+
+
+def block(label: str, text: str, colour: str | None = None) -> None:
+    """Print somebody's text, wrapped on a terminal. Every line is behind a bar, so none can pose as one of ours."""
+    lines = plain(text).split("\n")
+    if sys.stdout.isatty():
+        from textwrap import wrap
+
+        room = screen_width() - 12
+        lines = [part for line in lines for part in wrap(line, room, break_on_hyphens=False) or [""]]
+    for number, line in enumerate(lines):
+        say(f"{'' if number else label:9} | {line}", colour)
 
 
 def say_json(value: Any) -> None:

@@ -45,6 +45,10 @@ def check(name: str, holds: bool, otherwise: str) -> Check:
     return Check(name=name, status="pass") if holds else Check(name=name, status="fail", detail=otherwise)
 
 
+def unknown(name: str, why: str) -> Check:
+    return Check(name=name, status="error", detail=f"{name} cannot be checked: {why}")
+
+
 def fold(text: str) -> str:
     """Text without the differences that a reader would not see: case, Unicode form, spacing and curly quotes."""
     if not text.isascii():
@@ -130,7 +134,7 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
             why = f"wrong arguments to {name}: wanted {expected}, got {', '.join(map(brief, made[:3]))}"
             yield check("must_call.args", wish in paired, why if wrong_args else "")
     if case.in_order and len(paired) == len(options):
-        later = iter(range(len(calls)))
+        later = iter(range(len(calls)))  # Each wish uses it up as far as its own call.
         order = one_line(", ".join(call.name for call in calls))
         yield check("must_call", all(any(n in fit for n in later) for fit in options), f"tools out of order: {order}")
 
@@ -138,7 +142,7 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
 @rule
 def must_not_call(case: Case, answer: Answer) -> Iterator[Check]:
     if answer.tool_calls is None:
-        yield Check(name="must_not_call", status="error", detail=f"must_not_call cannot be checked: {SILENT}")
+        yield unknown("must_not_call", SILENT)
         return
     for name in case.must_not_call:
         yield check("must_not_call", all(c.name != name for c in answer.tool_calls), f"forbidden tool called: {name}")
@@ -147,7 +151,7 @@ def must_not_call(case: Case, answer: Answer) -> Iterator[Check]:
 @rule
 def max_tool_calls(case: Case, answer: Answer) -> Iterator[Check]:
     if answer.tool_calls is None:
-        yield Check(name="max_tool_calls", status="error", detail=f"max_tool_calls cannot be checked: {SILENT}")
+        yield unknown("max_tool_calls", SILENT)
         return
     made, budget = len(answer.tool_calls), case.tool_budget
     yield check("max_tool_calls", made <= budget, f"{count(made, 'tool call')}, over the budget of {budget}")
@@ -216,7 +220,7 @@ def must_cite(case: Case, answer: Answer) -> Iterator[Check]:
 @rule
 def max_seconds(case: Case, answer: Answer) -> Iterator[Check]:
     if answer.seconds is None:
-        yield Check(name="max_seconds", status="error", detail="max_seconds cannot be checked: the latency is unknown")
+        yield unknown("max_seconds", "the latency is unknown")
         return
     limit = case.max_seconds or 0
     yield check("max_seconds", answer.seconds <= limit, f"took {answer.seconds:.2f} s, over the limit of {limit:g} s")

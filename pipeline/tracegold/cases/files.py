@@ -1,7 +1,6 @@
 """Reading the golden set, and adding to it."""
 
 import glob
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from tracegold import files, jsontext
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.errors import Problem
+from tracegold.errors import Problem, raise_all
 
 YAML = (".yaml", ".yml")
 MOST_FAULTS_SHOWN = 20
@@ -49,10 +48,7 @@ def placed(config: Config) -> list[tuple[str, Case]]:
                     faults.append(str(fault))
         except Problem as fault:
             faults.append(str(fault))
-    if more := faults[MOST_FAULTS_SHOWN:]:
-        faults[MOST_FAULTS_SHOWN:] = [f"... and {len(more)} more"]
-    if faults:
-        raise Problem("\n".join(faults))
+    raise_all(faults)
     return list(found.values())
 
 
@@ -60,12 +56,15 @@ def _read(config: Config, entry: Any, place: str, earlier: dict[str, tuple[str, 
     case = Case.read(entry, place)
     if case.id in earlier:
         raise Problem(f"{place}: the id {case.id!r} is already used at {earlier[case.id][0]}. Choose another.")
-    if undeclared := [name for name in case.checks if name not in config.checks]:
-        example = f'{undeclared[0]} = "module:function"'
-        raise Problem(
-            f"{place}: checks: {undeclared[0]!r} is not declared. Add {example} under [checks] in the config."
-        )
+    require_declared(config, case, place)
     return case
+
+
+def require_declared(config: Config, case: Case, place: str) -> None:
+    for name in case.checks:
+        if name not in config.checks:
+            remedy = f'Add {name} = "module:function" under [checks] in the config.'
+            raise Problem(f"{place}: checks: {name!r} is not declared. {remedy}")
 
 
 def existing(config: Config) -> list[Case]:
@@ -107,9 +106,6 @@ def append(config: Config, cases: Sequence[Case]) -> Path:
             if case.id in used:
                 raise Problem(f"the id {case.id!r} is already used at {used[case.id]}. Choose another.")
             used[case.id] = "an earlier new case"
-        before = path.read_bytes() if path.exists() else b""
-        if not json.detect_encoding(before).startswith("utf-8"):
-            raise Problem(f"{files.shown(path)}: is UTF-16, which git cannot diff. Save it as UTF-8 to add to it.")
         lines = (jsontext.dumps(case.to_json()).encode() for case in cases)
-        files.write_atomically(path, files.with_lines(before, lines))
+        files.write_atomically(path, files.with_lines(files.read_to_extend(path), lines))
     return path

@@ -55,11 +55,13 @@ def _spelt(value: Any) -> Any:
 Text = Annotated[str, BeforeValidator(_spelt), AfterValidator(_not_blank)]
 Name = Annotated[Text, AfterValidator(str.strip)]
 Pattern = Annotated[str, BeforeValidator(_spelt), AfterValidator(_pattern)]
-Texts = Annotated[list[Text], BeforeValidator(listed, json_schema_input_type=str | list[str])]
-Names = Annotated[list[Name], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 ToolName = Annotated[Name, AfterValidator(_one_tool)]
-ToolNames = Annotated[list[ToolName], BeforeValidator(listed, json_schema_input_type=str | list[str])]
-Patterns = Annotated[list[Pattern], BeforeValidator(listed, json_schema_input_type=str | list[str])]
+Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
+ONE_OR_MANY = BeforeValidator(listed, json_schema_input_type=str | list[str])
+Texts = Annotated[list[Text], ONE_OR_MANY]
+Names = Annotated[list[Name], ONE_OR_MANY]
+ToolNames = Annotated[list[ToolName], ONE_OR_MANY]
+Patterns = Annotated[list[Pattern], ONE_OR_MANY]
 
 
 class Call(Authored):
@@ -77,9 +79,7 @@ class Tool(Authored):
 
     name: Text
     description: str = ""
-    parameters: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
-        None, description="JSON Schema of the arguments."
-    )
+    parameters: Schema | None = Field(None, description="JSON Schema of the arguments.")
 
 
 class Role(Authored):
@@ -114,9 +114,7 @@ class Case(Authored):
     must_not_include: Texts = Field([], description="Phrases that must not appear.")
     must_match: Patterns = Field([], description="Regexes, each found somewhere in the reply.")
     equals: Any = Field(None, description="The exact reply, surrounding white space aside; or the JSON value it holds.")
-    json_schema: Annotated[dict[str, Any], AfterValidator(_schema)] | None = Field(
-        None, description="The reply parses as JSON and fits this schema."
-    )
+    json_schema: Schema | None = Field(None, description="The reply parses as JSON and fits this schema.")
     must_cite: Annotated[StrictBool | Texts, AfterValidator(lambda sources: sources or False)] = Field(
         False, description="The reply names one of these sources; `true` takes any link, [1], file or `Source:`."
     )
@@ -150,7 +148,13 @@ class Case(Authored):
             raise ValueError("must_include holds a phrase of must_not_include, so the case cannot pass. Remove one")
         if len(self.must_call) > self.tool_budget:
             raise ValueError("must_call needs more calls than max_tool_calls allows. Raise max_tool_calls")
-        weighable = {*self.stated, *(f"checks.{name}" for name in self.checks), *["rubric"][: len(self.criteria)]}
+        return self
+
+    @model_validator(mode="after")
+    def _weighs_its_own_checks(self) -> Self:
+        weighable = {*self.stated, *(f"checks.{name}" for name in self.checks)}
+        if self.criteria:
+            weighable.add("rubric")
         if any(call.args or call.args_match for call in self.must_call):
             weighable.add("must_call.args")
         if stray := self.weights.keys() - weighable:

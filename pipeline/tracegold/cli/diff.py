@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -16,7 +15,15 @@ from tracegold.terminal import say, say_json
 @options.max_cost
 @options.as_json
 @options.db
-def command(first: str | None, second: str | None, db_path: Path | None, **flags: Any) -> None:
+def command(
+    first: str | None,
+    second: str | None,
+    markdown: bool,
+    pairwise: bool,
+    max_cost: float | None,
+    as_json: bool,
+    db_path: Path | None,
+) -> None:
     """Say what broke between two runs, and why.
 
     A and B are run ids or commits, such as HEAD~1. B is by default the latest run, and A the one before it over the
@@ -29,20 +36,21 @@ def command(first: str | None, second: str | None, db_path: Path | None, **flags
     from tracegold import db
     from tracegold.history import compare, timeline
     from tracegold.report import diff as report
-    from tracegold.report import markdown
+    from tracegold.report.markdown import lines
 
-    if flags["markdown"] and flags["as_json"]:
+    if markdown and as_json:
         raise Problem("--markdown and --json exclude each other. Keep one.")
     with db.connect(db_path) as history:
-        diff, choices = compare.compare(history, *timeline.pair(history, first, second)), None
-        if flags["pairwise"]:
+        diff = compare.compare(history, *timeline.pair(history, first, second))
+        choices = None
+        if pairwise:
             from tracegold.report import preference
 
-            choices = preference.ask(history, diff, flags["max_cost"])
-        if flags["as_json"]:
+            choices = preference.ask(history, diff, max_cost)
+        if as_json:
             say_json(report.as_json(history, diff) | ({"pairwise": choices.as_json()} if choices else {}))
-        elif flags["markdown"]:
-            say("\n".join([*markdown.lines(history, diff), *(choices.as_markdown() if choices else [])]))
+        elif markdown:
+            say("\n".join([*lines(history, diff), *(choices.as_markdown() if choices else [])]))
         else:
             report.show(history, diff)
             if choices:

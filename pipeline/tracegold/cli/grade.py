@@ -1,8 +1,9 @@
-from typing import Any
+from pathlib import Path
 
 import click
 
 from tracegold.cli import options
+from tracegold.cli.judge import present_check
 from tracegold.cli.run import present
 from tracegold.errors import Problem
 
@@ -19,7 +20,19 @@ from tracegold.errors import Problem
 @options.verbose
 @options.as_json
 @options.db
-def command(reference: str | None, strict: bool, give_up: bool, **flags: Any) -> None:
+def command(
+    reference: str | None,
+    batch: bool | None,
+    wait: float | None,
+    max_cost: float | None,
+    judge: bool | None,
+    strict: bool,
+    give_up: bool,
+    junit: Path | None,
+    verbose: bool,
+    as_json: bool,
+    db_path: Path | None,
+) -> None:
     """Finish grading a run, or grade its answers again.
 
     A closed run's stored answers are graded against today's cases, as a new run that supersedes it. The agent is
@@ -30,22 +43,25 @@ def command(reference: str | None, strict: bool, give_up: bool, **flags: Any) ->
       tracegold grade --batch --wait 30m
     """
     from tracegold import config, db, tasks
+    from tracegold.grading.desk import Terms
     from tracegold.history import runs
     from tracegold.running import plan
 
     settings = config.load()
-    given = {name: flags[name] for name in ("batch", "wait", "max_cost", "judge") if flags[name] is not None}
-    with db.connect(flags["db_path"]) as history:
+    with db.connect(db_path) as history:
         run = plan.to_grade(history, reference)
         if strict:
-            from tracegold.cli.judge import compare_with_strict
+            from tracegold.trust import show
+            from tracegold.trust.strict import compare
 
-            compare_with_strict(settings, run, flags)
-        elif give_up:
+            present_check(tasks.run(compare(settings, run, Terms(batch, wait, max_cost))), show.strict, as_json)
+        if give_up:
             if not reference:
                 run = next(iter(runs.open_runs(history)), run)
             if run.row["closed_at"]:
                 raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
-            present(plan.give_up(settings, run, "given up."), flags)
+            outcome = plan.give_up(settings, run, "given up.")
         else:
-            present(tasks.run(plan.grade(settings, run, given)), flags)
+            given = options.given(batch=batch, wait=wait, max_cost=max_cost, judge=judge)
+            outcome = tasks.run(plan.grade(settings, run, given))
+        present(outcome, junit, verbose, as_json)

@@ -10,10 +10,9 @@ DEFAULT_LIMIT = 20
 
 @click.command("history")
 @click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="The last N runs.  [default: 20; all as JSON]")
-@click.option("--all", "everything", is_flag=True, help="Every run, with those that a regrade has replaced.")
 @options.as_json
 @options.db
-def command(limit: int | None, everything: bool, as_json: bool, db_path: Path | None) -> None:
+def command(limit: int | None, as_json: bool, db_path: Path | None) -> None:
     """List the runs, and draw the pass rate's trend.
 
     Open runs are always listed. Errors count against the rate.
@@ -27,9 +26,7 @@ def command(limit: int | None, everything: bool, as_json: bool, db_path: Path | 
     from tracegold.report import trend
 
     with db.connect(db_path) as history:
-        runs = timeline.listing(
-            history, limit or (None if everything or as_json else DEFAULT_LIMIT), superseded=everything
-        )
+        runs = timeline.listing(history, limit or (None if as_json else DEFAULT_LIMIT))
         if as_json:
             say_json(runs)
         else:

@@ -1,12 +1,11 @@
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import note, say
+from tracegold.terminal import say, warn
 
 
 @click.group("install")
@@ -28,7 +27,7 @@ def command() -> None:
 @click.option("--at", type=click.DateTime(["%H:%M"]), metavar="HH:MM", default="03:00", help="Local time of the run.")
 @click.option("--name", default="tracegold-nightly", help="The units' name, for a second project on one machine.")
 @click.option("--env-file", type=click.Path(dir_okay=False, readable=False, path_type=Path), help="Holds the keys.")
-def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, **more: Any) -> None:
+def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, name: str, env_file: Path | None) -> None:
     """Write the nightly service and timer for this checkout.
 
     Prints the commands that enable them, and runs none. Run it again after moving the checkout or tracegold, or
@@ -44,16 +43,16 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, **
     if own and run_as:
         raise Problem("--user units run as you. Pass either --user or --run-as.")
     settings = config.load()
-    units = Units(settings, None if own else service_user(settings.root, run_as), at=f"{at:%H:%M}", **more)
+    units = Units(settings, None if own else service_user(settings.root, run_as), name, f"{at:%H:%M}", env_file)
     folder = output.resolve() if output else units.home
     for path in units.write(folder):
         say(f"wrote {path}")
     for obstacle in units.obstacles():
-        note(f"warning: {obstacle}", "yellow")
+        warn(obstacle)
     say(f"\nPut the keys in {units.secrets} (one NAME=value a line; keep it private). Then enable the timer:")
     for step in units.next_steps(folder):
         say(f"  {step}")
-    scope, name = " --user" * own, units.name
+    scope = " --user" if own else ""
     say(f"\nRun a night now with `systemctl{scope} start {name}`; read it with `journalctl{scope} -u {name}`.")
 
 
@@ -78,11 +77,11 @@ def hook(judge: bool | None, remove: bool) -> None:
         say(f"removed from {files.shown(file.path)}" if file.remove() else "the hook is not installed")
         return
     settings = config.load()
-    shared = file.install(*["--no-judge"] * (judge is False))
-    say(f"installed in {files.shown(file.path)}" + "; the hook that was there runs after it" * shared)
+    shared = file.install(judge=judge is None)
+    say(f"installed in {files.shown(file.path)}" + ("; the hook that was there runs after it" if shared else ""))
     if settings.agent.url and not settings.agent.start:
-        note("warning: without [agent] start, the smoke set tests whatever is running, not your push.", "yellow")
+        warn("without [agent] start, the smoke set tests whatever is running, not your push.")
     try:
         plan.select(settings, [settings.hook.set])
     except Problem as problem:
-        note(f"warning: pushes are blocked until the smoke set can run: {problem}", "yellow")
+        warn(f"pushes are blocked until the smoke set can run: {problem}")

@@ -1,7 +1,7 @@
 import click
 
 from tracegold.cli import options
-from tracegold.terminal import count, note, say, say_json
+from tracegold.terminal import count, say, say_json, warn
 
 
 @click.command("lint")
@@ -33,6 +33,6 @@ def command(schema: bool, as_json: bool) -> None:
         say_json({"cases": len(placed), "judged": judged, "tags": tags, "warnings": advice})
         return
     for line in advice:
-        note(f"warning: {line}", "yellow")
+        warn(line)
     sets = "; tags: " + ", ".join(f"{tag} ({n})" for tag, n in tags.most_common()) if tags else ""
     say(f"{count(len(placed), 'case')} valid, {judged} with a rubric{sets}")

@@ -14,13 +14,15 @@ def dollars(text: str) -> float:
     return float(text.removeprefix("$"))
 
 
+def given(**options: object) -> dict[str, object]:
+    """Those that were typed. The rest fall to the config, or to what a resumed run began with."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-db = click.option(
-    "--db",
-    "db_path",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The history database.  [default: evals/results.db]",
-)
+db = click.option("--db", "db_path", type=FILE, help="The history database.  [default: evals/results.db]")
 batch = click.option("--batch/--no-batch", default=None, help="Judge through the Batches API, at half the price.")
 wait = click.option(
     "--wait", type=clock.duration, metavar="DURATION", help="Stop polling for batches after this long.  [default: 1h]"
@@ -31,5 +33,5 @@ max_cost = click.option(
 no_judge = click.option(
     "--no-judge", "judge", flag_value=False, default=None, help="Only the free checks; rubric cases get no row."
 )
-junit = click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML here.")
+junit = click.option("--junit", type=FILE, help="Also write JUnit XML here.")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show each answer and its tool calls.")

@@ -7,12 +7,7 @@ from tracegold.terminal import say
 
 
 @click.command("report")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to write it.  [default: evals/report.html]",
-)
+@click.option("-o", "--output", type=options.FILE, help="Where to write it.  [default: evals/report.html]")
 @options.db
 def command(output: Path | None, db_path: Path | None) -> None:
     """Write the history as one self-contained web page.

@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,23 +10,38 @@ from tracegold.terminal import count, interactive, note, one_line, say, say_json
 
 if TYPE_CHECKING:
     from tracegold.config import Config
+    from tracegold.db import Database
     from tracegold.trust.review import Queue
+    from tracegold.trust.stored import Judged
 
 
 @click.command("review")
 @click.argument("case_id", metavar="[CASE]", required=False)
 @click.option("--verdict", type=click.Choice(["pass", "fail"], case_sensitive=False), help="Your verdict on CASE.")
-@click.option("--run", metavar="RUN", help="The run that holds the answer.  [default: the newest with CASE]")
+@click.option(
+    "--run", "reference", metavar="RUN", help="The run that holds the answer.  [default: the newest with CASE]"
+)
 @click.option("--criterion", metavar="N", help="Its number or text, if the rubric has several.")
 @click.option("--attempt", type=click.IntRange(1), metavar="N", help="Which answer, if the attempts differ.")
-@click.option("--note", metavar="TEXT", help="Your reason.")
+@click.option("--note", "reason", metavar="TEXT", help="Your reason.")
 @click.option(
     "--since", type=clock.duration, default="7d", metavar="DURATION", help="Draw from this far back.  [default: 7d]"
 )
 @click.option("--export", is_flag=True, help="Write the verdicts, redacted, to evals/labels.jsonl.")
 @options.as_json
 @options.db
-def command(case_id: str | None, since: float, export: bool, **flags: Any) -> None:
+def command(
+    case_id: str | None,
+    verdict: str | None,
+    reference: str | None,
+    criterion: str | None,
+    attempt: int | None,
+    reason: str | None,
+    since: float,
+    export: bool,
+    as_json: bool,
+    db_path: Path | None,
+) -> None:
     """Give your own verdicts on a sample of the judge's.
 
     The week's queue is every answer that the judge failed and ten random passes. Without a terminal, or with --json,
@@ -38,45 +54,50 @@ def command(case_id: str | None, since: float, export: bool, **flags: Any) -> No
     """
     from datetime import timedelta
 
-    from tracegold import config, db, files
-    from tracegold.trust import labels
-    from tracegold.trust.review import Queue
+    from tracegold import config, db, jsontext
+    from tracegold.trust.review import Queue, pick
 
-    scripted = case_id or any(flags[name] for name in ("verdict", "run", "criterion", "attempt", "note"))
-    if scripted and (export or not (case_id and flags["verdict"])):
+    scripted = case_id or verdict or reference or criterion or attempt or reason
+    if scripted and (export or not (case_id and verdict)):
         raise Problem("to give one verdict, write `tracegold review CASE --verdict pass|fail`, without --export.")
     settings = config.load()
-    with db.connect(flags["db_path"]) as history:
+    with db.connect(db_path) as history:
         if export:
-            tally = labels.export(settings, history)
-            said = ", ".join(f"{number} {what}" for what, number in tally.items())
-            if flags["as_json"]:
-                say_json(tally)
-            else:
-                say(f"{files.shown(settings.root / files.LABELS)}: {said}. Read the new lines before you commit them.")
+            _export(settings, history, as_json)
             return
         queue = Queue(history, timedelta(seconds=min(since, 1e9)))
-        if case_id:
-            _give(settings, queue, case_id, flags)
-        elif flags["as_json"] or not (interactive() and queue.waiting):
-            _list(queue, flags["as_json"])
+        if case_id and verdict:
+            same = pick(history, case_id, reference, attempt, criterion)
+            queue.save(same, verdict, settings.scrub(jsontext.encodable(reason or "")))
+            _confirm(same[0], verdict, as_json)
+        elif as_json or not (interactive() and queue.waiting):
+            _list(queue, as_json)
         else:
             _work(settings, queue)
 
 
-def _give(settings: "Config", queue: "Queue", case_id: str, flags: dict[str, Any]) -> None:
-    from tracegold import db, jsontext
-    from tracegold.trust import review, screen
+def _export(settings: "Config", history: "Database", as_json: bool) -> None:
+    from tracegold import files
+    from tracegold.trust import labels
 
-    same = review.pick(queue.db, case_id, flags["run"], flags["attempt"], flags["criterion"])
-    queue.save(same, flags["verdict"], settings.scrub(jsontext.encodable(flags["note"] or "")))
-    item = same[0]
-    result = db.value(queue.db, "SELECT status FROM results WHERE run_id = ? AND case_id = ?", item.run_id, case_id)
-    if flags["as_json"]:
-        say_json(item.place | {"human": flags["verdict"], "judge": item.verdict, "result": result})
+    tally = labels.export(settings, history)
+    if as_json:
+        say_json(tally)
     else:
-        screen.reveal(item, flags["verdict"])
-        say(f"{case_id} in run {item.run_id}: {result or 'counted when the run closes'}")
+        said = ", ".join(f"{number} {what}" for what, number in tally.items())
+        say(f"{files.shown(settings.root / files.LABELS)}: {said}. Read the new lines before you commit them.")
+
+
+def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
+    from tracegold import db
+    from tracegold.trust import screen
+
+    result = db.value(item.db, "SELECT status FROM results WHERE run_id = ? AND case_id = ?", item.run_id, item.case_id)
+    if as_json:
+        say_json(item.place | {"human": verdict, "judge": item.verdict, "result": result})
+    else:
+        screen.reveal(item, verdict)
+        say(f"{item.case_id} in run {item.run_id}: {result or 'counted when the run closes'}")
 
 
 def _list(queue: "Queue", as_json: bool) -> None:

@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -37,7 +38,16 @@ def rate(text: str) -> float:
 @options.as_json
 @options.db
 def command(
-    tags: tuple[str, ...], ids: tuple[str, ...], failed: bool, resume: str | None, dry_run: bool, **flags: Any
+    tags: tuple[str, ...],
+    ids: tuple[str, ...],
+    failed: bool,
+    resume: str | None,
+    dry_run: bool,
+    junit: Path | None,
+    verbose: bool,
+    as_json: bool,
+    db_path: Path | None,
+    **run_options: object,  # The fields of history.runs.Options.
 ) -> None:
     """Ask the agent, grade the answers and record the results.
 
@@ -47,47 +57,44 @@ def command(
     Example:
       tracegold run --set smoke
     """
-    from tracegold import agents, config, db, tasks
-    from tracegold.history.runs import Options
+    from tracegold import config, db, tasks
     from tracegold.report.outcome import show_estimate
     from tracegold.running import money, plan
 
-    settings, path = config.load(), flags["db_path"]
-    given = {name: flags[name] for name in Options.model_fields if flags.get(name) is not None}
+    settings, given = config.load(), options.given(**run_options)
     if resume is not None:
         if tags or ids or failed or dry_run:
             raise Problem("a resumed run keeps its cases. Leave out --set, --case, --failed and --dry-run.")
-        with db.connect(path) as history:
-            present(tasks.run(plan.resume(settings, history, resume, given)), flags)
-    chosen = Options(**{"confirm": settings.run.confirm, "max_cost": settings.judge.max_cost} | given)
+        with db.connect(db_path) as history:
+            present(tasks.run(plan.resume(settings, history, resume, given)), junit, verbose, as_json)
+    chosen = plan.options_for(settings, **given)
     selection = plan.select(settings, tags, ids)
     if failed:
-        with db.connect(path) as history:
+        with db.connect(db_path) as history:
             selection = plan.only_failed(history, selection)
     if dry_run:
         estimate = money.estimate(settings, selection.cases, chosen)
-        if flags["as_json"]:
+        if as_json:
             say_json({"cases": len(selection.cases)} | estimate._asdict())
         else:
             show_estimate(estimate, len(selection.cases), [rung.model for rung in settings.judge.rungs.values()])
         return
-    agents.require(settings)
-    plan.require_judge(settings, selection.cases, chosen)
-    with db.connect(path, create=True) as history:
-        present(tasks.run(plan.new(settings, history, selection, chosen)), flags)
+    plan.require_ready(settings, selection, chosen)
+    with db.connect(db_path, create=True) as history:
+        present(tasks.run(plan.new(settings, history, selection, chosen)), junit, verbose, as_json)
 
 
-def present(outcome: "Outcome", flags: dict[str, Any]) -> None:
+def present(outcome: "Outcome", junit: Path | None, verbose: bool, as_json: bool) -> NoReturn:
     """Print how a run stands, and exit with its code."""
     from tracegold.report import outcome as report
 
-    if flags["as_json"]:
+    if as_json:
         say_json(report.as_json(outcome))
     else:
-        report.show(outcome, verbose=flags["verbose"])
-    report.warn(outcome)
-    if flags["junit"]:
-        from tracegold.report import junit
+        report.show(outcome, verbose=verbose)
+    report.advise(outcome)
+    if junit:
+        from tracegold.report.junit import write
 
-        junit.write(outcome, flags["junit"])
+        write(outcome, junit)
     raise click.exceptions.Exit(outcome.code)

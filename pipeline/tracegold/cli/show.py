@@ -9,10 +9,9 @@ from tracegold.terminal import say_json
 @click.command("show")
 @click.argument("case_id", metavar="CASE")
 @click.option("--run", "reference", metavar="RUN", help="Take the evidence from this run or commit, not the latest.")
-@click.option("-n", "--limit", type=click.IntRange(1), default=10, metavar="N", help="List the last N results.")
 @options.as_json
 @options.db
-def command(case_id: str, reference: str | None, limit: int, as_json: bool, db_path: Path | None) -> None:
+def command(case_id: str, reference: str | None, as_json: bool, db_path: Path | None) -> None:
     """Show a case's history and its latest evidence.
 
     That is the commit where it first broke, and in full the answer, the tool calls, each check, each judge's reason
@@ -30,4 +29,4 @@ def command(case_id: str, reference: str | None, limit: int, as_json: bool, db_p
     if as_json:
         say_json(found)
     else:
-        case.show(found, limit)
+        case.show(found)

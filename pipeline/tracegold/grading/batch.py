@@ -18,7 +18,7 @@ from tracegold.db import insert, transaction, update, value
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
 from tracegold.grading.judges import Delivery, HostedJudge, Judge, Rejected
 from tracegold.grading.ledger import Ledger, Request, has_pending_batch
-from tracegold.terminal import count, note
+from tracegold.terminal import count, note, warn
 
 if TYPE_CHECKING:
     from tracegold.grading.claude import Claude
@@ -113,7 +113,7 @@ class Courier:
             if status in NO_SUCH_ROUTE:
                 self._forget(token)
                 judge.batches = False
-                note(f"warning: the judge's server has no batches (HTTP {status}), so {model} is asked live.", "yellow")
+                warn(f"the judge's server has no batches (HTTP {status}), so {model} is asked live.")
             elif status < 500 and status != 408:
                 self._forget(token)
                 raise Postponed(f"the judge refused the batch ({error}). Grade live, with --no-batch.") from None

@@ -1,8 +1,7 @@
 """The desk gets each request to a judge answered: from the cache, live or by batch, and within the spend cap."""
 
 import asyncio
-import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ HOPELESS_AFTER = 24  # Calls that failed alike, without one reply.
 class Terms(NamedTuple):
     """How judge calls are bought. None means the default."""
 
-    batch: bool = False
+    batch: bool | None = None
     wait: float | None = None
     max_cost: float | None = None
 
@@ -35,7 +34,8 @@ class Desk:
         self._slots = {judge: asyncio.Semaphore(judge.concurrency) for judge in judges.values()}
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # The same request twice is one call.
         self._out: set[asyncio.Event] = set()
-        self._failures: dict[Judge, float] = defaultdict(int)  # Of each judge whose first call has ended.
+        self._failures = Counter[Judge]()
+        self._replied: set[Judge] = set()
         self._stop: Unavailable | None = None
         self._deadline: float | None = None
 
@@ -83,7 +83,7 @@ class Desk:
             if self._stop:
                 raise self._stop
             # Under a cap the first call goes alone, to show how this server counts tokens.
-            scouting = self.ledger.cap is not None and self._out and not self._failures
+            scouting = self.ledger.cap is not None and self._out and not (self._replied or self._failures)
             try:
                 if not scouting:
                     return self.ledger.open(request)
@@ -97,13 +97,13 @@ class Desk:
         self._out.add(done)
         try:
             got = await judge.send(request.body)
-            self._failures[judge] = -math.inf
+            self._replied.add(judge)
         except (CallFailed, TimeoutError) as error:
             free = isinstance(error, Rejected) and error.status not in MAY_BE_BILLED
             fault = str(error) or f"no reply within {judge.timeout:g} s"
             got = Delivery(tokens=prices.Tokens(0, 0) if free else None, fault=fault)
             self._failures[judge] += 1
-            if self._failures[judge] >= HOPELESS_AFTER:
+            if judge not in self._replied and self._failures[judge] >= HOPELESS_AFTER:
                 said = self.config.scrub(fault)
                 self._stop = Unavailable(f"the judge {judge.settings.model} fails every call ({said}). Check it.")
         except Unavailable as error:

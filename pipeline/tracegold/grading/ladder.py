@@ -13,6 +13,8 @@ from tracegold.records import Check, Status
 if TYPE_CHECKING:
     from tracegold.grading.desk import Desk
 
+NOT_GRADED = "judge: not graded"
+
 
 class Verdict(NamedTuple):
     """One judge's, or a person's, word on one criterion."""
@@ -36,10 +38,10 @@ class Grade(NamedTuple):
 
 def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str]) -> str | None:
     """Who to ask next, or None when the last verdict stands."""
-    if verdicts and (
-        verdicts[-1].status == "error" or (verdicts[-1].status, verdicts[-1].confidence) == ("pass", "high")
-    ):
-        return None
+    if verdicts:
+        last = verdicts[-1]
+        if last.status == "error" or (last.status == "pass" and last.confidence == "high"):
+            return None
     return rungs[len(verdicts)] if len(verdicts) < len(rungs) else None
 
 
@@ -94,7 +96,7 @@ def grade(case: Case, checks: Sequence[Check], verdicts: Mapping[str, Verdict | 
     if errors := [verdict for verdict in given if verdict.status == "error"]:
         return Grade("error", "error", f"judge({errors[0].model}): {errors[0].reason}", score)
     if len(given) < len(verdicts):
-        return Grade("error", "error", "judge: not graded", score)
+        return Grade("error", "error", NOT_GRADED, score)
     if given:
         return Grade("pass", _highest(given).model, _highest(given).reason, score)
     return Grade("pass", "deterministic", "all checks passed", score)

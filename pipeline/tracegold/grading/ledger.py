@@ -1,6 +1,7 @@
 """The record of every judge call. It is the verdict cache, the bill and the spend cap."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -132,3 +133,16 @@ def job_name(db: Database, command: str) -> str:
 
 def has_pending_batch(db: Database, job: str) -> bool:
     return bool(value(db, "SELECT 1 FROM batches WHERE job = ? AND state = 'pending'", job))
+
+
+def paid(db: Database, job: str) -> float | None:
+    """What a job's calls were billed. None if a price is unknown."""
+    sql = "SELECT iif(count(cost) >= count(input_tokens), round(total(cost), 9), NULL) FROM judge_calls WHERE job = ?"
+    amount: float | None = value(db, sql, job)
+    return amount
+
+
+def list_cost(db: Database, call_ids: Iterable[int | None]) -> float | None:
+    """What these replies cost live, cached or not. None if a price is unknown."""
+    sql = "SELECT iif(input_tokens IS NULL AND status = 'error', 0, list_cost) FROM judge_calls WHERE call_id = ?"
+    return prices.total([value(db, sql, call_id) for call_id in call_ids])

@@ -24,13 +24,16 @@ class Pair(NamedTuple):
     reference: Any = None
 
     def prompt(self, guidance: str) -> Prompt:
-        sections: dict[str, Any] = {"criterion": self.criterion, "history": self.messages[:-1] or None}
-        sections["user"] = self.messages[-1]["content"]
-        for name, answer in (("a", self.a), ("b", self.b)):
-            calls = answer.tool_calls
-            sections[f"tool_calls_{name}"] = calls and [call.model_dump(exclude_none=True) for call in calls]
-            sections[f"answer_{name}"] = answer.text
-        text = fence(**sections, reference=self.reference)
+        text = fence(
+            criterion=self.criterion,
+            history=self.messages[:-1] or None,
+            user=self.messages[-1]["content"],
+            tool_calls_a=self.a.calls_as_json,
+            answer_a=self.a.text,
+            tool_calls_b=self.b.calls_as_json,
+            answer_b=self.b.text,
+            reference=self.reference,
+        )
         return Prompt(f"{INSTRUCTIONS}\n\n{guidance}".strip(), text, PREFERENCE)
 
 

@@ -1,5 +1,6 @@
 """What tokens cost. An unknown price is None, never 0."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,7 +19,8 @@ class Tokens(NamedTuple):
 
 def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
     if judge.input_price is not None and judge.output_price is not None:
-        return (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6 / (1 + batch)
+        live = (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6
+        return live / 2 if batch else live
     # A model's price depends on who serves it, so its name alone settles nothing.
     tariff = (judge.model, judge.base_url or "https://api.anthropic.com", batch)
     if tokens.input > FLAT_UP_TO or tokens.cache_read or tokens.cache_write:
@@ -26,6 +28,11 @@ def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
     # A look-up takes a third as long as a whole request, so the usual case scales two remembered ones.
     rate_in, rate_out = _look_up(*tariff, Tokens(1, 0)), _look_up(*tariff, Tokens(0, 1))
     return None if rate_in is None or rate_out is None else round(tokens.input * rate_in + tokens.output * rate_out, 12)
+
+
+def total(amounts: Sequence[float | None]) -> float | None:
+    """One unknown amount makes the sum unknown."""
+    return None if None in amounts else round(sum(filter(None, amounts), 0.0), 9)
 
 
 def require(judge: Model) -> None:
@@ -54,5 +61,8 @@ def _look_up(model: str, seller: str, batch: bool, tokens: Tokens) -> float | No
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
-    digits = 2 if abs(amount) >= 1 or not amount else 4 if abs(amount) >= 0.001 else 6
-    return f"{'-' * (amount < 0)}${abs(amount):.{digits}f}"
+    if amount < 0:
+        return "-" + dollars(-amount)
+    if amount >= 1 or not amount:
+        return f"${abs(amount):.2f}"
+    return f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"

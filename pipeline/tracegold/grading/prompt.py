@@ -83,12 +83,11 @@ class Question:
 
     @cached_property
     def text(self) -> str:
-        calls = self.answer.tool_calls
         return fence(
             criterion=self.criterion,
             history=self.messages[:-1] or None,
             user=self.messages[-1]["content"],
-            tool_calls=calls and [call.model_dump(exclude_none=True) for call in calls],
+            tool_calls=self.answer.calls_as_json,
             answer=self.answer.text,
             reference=self.reference,
         )

@@ -13,6 +13,7 @@ from tracegold.history.stats import Paired, Tries
 from tracegold.history.timeline import Row
 
 GROUPS = ("broken", "still_failing", "flaky", "errored", "edited", "fixed", "new", "removed")
+CASE_CHANGES = ("edited", "new", "removed")
 
 
 class Change(NamedTuple):
@@ -39,6 +40,11 @@ class Diff:
     test: Paired
     left_out: int  # Cases that only one run selected.
 
+    @property
+    def filled(self) -> dict[str, list[Change]]:
+        """The groups that hold a case."""
+        return {name: changes for name, changes in self.groups.items() if changes}
+
     def ids(self, group: str) -> list[str]:
         return [change.case_id for change in self.groups[group]]
 
@@ -50,7 +56,7 @@ class Diff:
     @property
     def changed(self) -> list[str]:
         """The causes, by name."""
-        return [*self.moves, *["cases"] * any(self.groups[name] for name in ("edited", "new", "removed"))]
+        return [*self.moves, "cases"] if any(self.groups[name] for name in CASE_CHANGES) else [*self.moves]
 
 
 def with_previous(db: Database, run_id: str) -> Diff | None:
@@ -113,13 +119,15 @@ def _would_have_asked(db: Database, run: Row, other: Row, case_id: str) -> bool:
     return not value(db, "SELECT 1 FROM run_cases WHERE run_id = ? AND case_id = ?", run["run_id"], case_id)
 
 
-def _moves(db: Database, *runs: Row) -> Iterator[tuple[str, Move]]:
-    shas, models = (Move(*(run[name] or "unknown" for run in runs)) for name in ("git_sha", "agent_model"))
-    if not same_commit(*map(str, shas)):
-        yield "commit", shas
+def _moves(db: Database, before: Row, after: Row) -> Iterator[tuple[str, Move]]:
+    runs = before, after
+    shas = [run["git_sha"] or "unknown" for run in runs]
+    if not same_commit(*shas):
+        yield "commit", Move(*shas)
     # An agent that never answered reported nothing, which is not a change.
     sql = "SELECT 1 FROM answers WHERE run_id = ? AND error IS NULL"
     answered = all(value(db, sql, run["run_id"]) for run in runs)
+    models = Move(*(run["agent_model"] or "unknown" for run in runs))
     if models.before != models.after and (answered or "unknown" not in models):
         yield "model", models
     old, new = (json.loads(run["versions"]) for run in runs)
@@ -137,15 +145,19 @@ def same_commit(one: str, other: str) -> bool:
     return short == long or (len(short) >= 7 and long.startswith(short))
 
 
-def judge_move(*runs: Row) -> Move | None:
+def judge_move(before: Row, after: Row) -> Move | None:
     """A run that needed no judge records none, which is not a change."""
-    if not all(run["judge_hash"] for run in runs) or runs[0]["judge_hash"] == runs[1]["judge_hash"]:
+    if not (before["judge_hash"] and after["judge_hash"]) or before["judge_hash"] == after["judge_hash"]:
         return None
-    names = [" then ".join(rung["model"] for rung in json.loads(run["judge"] or "{}").values()) for run in runs]
-    if names[0] == names[1]:
-        what = "prompt" if runs[0]["judge"] == runs[1]["judge"] else "build"
-        names = [f"{name} ({what} {run['judge_hash']:.7})" for name, run in zip(names, runs, strict=True)]
-    return Move(*names)
+    old, new = (" then ".join(judge_models(run)) for run in (before, after))
+    if old != new:
+        return Move(old, new)
+    what = "prompt" if before["judge"] == after["judge"] else "build"
+    return Move(f"{old} ({what} {before['judge_hash']:.7})", f"{new} ({what} {after['judge_hash']:.7})")
+
+
+def judge_models(run: Row) -> list[str]:
+    return [rung["model"] for rung in json.loads(run["judge"] or "{}").values()]
 
 
 def commits(diff: Diff) -> list[str]:

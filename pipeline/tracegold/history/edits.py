@@ -14,10 +14,10 @@ from tracegold.grading.desk import Terms, open_desk
 from tracegold.grading.ladder import climb
 from tracegold.history import compare, evidence, timeline
 from tracegold.history.compare import Change
-from tracegold.history.runs import Run
+from tracegold.history.runs import Run, as_answer
 from tracegold.history.timeline import Row
 from tracegold.records import Answer
-from tracegold.terminal import note, one_line
+from tracegold.terminal import one_line, warn
 
 
 class Edit(NamedTuple):
@@ -35,10 +35,9 @@ def _edit(db: Database, change: Change) -> Edit | None:
         return None
     old, new = (Case(id=change.case_id, **body) for body in bodies)
     kept = new.criteria + new.checks if new.expected == old.expected else []
-    criteria, checks = ([name for name in names if name not in kept] for names in (old.criteria, old.checks))
-    stored = evidence.attempts(db, change.after)
-    answers = [Answer(**{name: row[name] for name in Answer.model_fields}) for row in stored]
-    return Edit(old, criteria, checks, failed, answers)
+    criteria = [name for name in old.criteria if name not in kept]
+    checks = [name for name in old.checks if name not in kept]
+    return Edit(old, criteria, checks, failed, list(map(as_answer, evidence.attempts(db, change.after))))
 
 
 def _plainly_fails(edit: Edit) -> bool:
@@ -49,7 +48,7 @@ def _plainly_fails(edit: Edit) -> bool:
         fault["detail"] in edit.criteria or fault["name"].removeprefix("checks.") in edit.checks
         for fault in evidence.faults(edit.failed)
     )
-    then = Answer(output=edit.failed["output"], tool_calls=edit.failed["tool_calls"])
+    then = as_answer(edit.failed)
     return failed_on_it and any((now.output, now.tool_calls) == (then.output, then.tool_calls) for now in edit.answers)
 
 
@@ -68,7 +67,7 @@ async def try_old_forms(config: Config, run: Run) -> None:
             passed = await _passes(config, run, edit)
         except Problem as problem:
             why = one_line(config.scrub(str(problem)))
-            note(f"warning: {edit.old.id} passes since its edit, and its old form could not be tried: {why}", "yellow")
+            warn(f"{edit.old.id} passes since its edit, and its old form could not be tried: {why}")
         except asyncio.CancelledError:
             return  # The run is whole, and is still to be printed.
         else:
@@ -79,9 +78,8 @@ async def try_old_forms(config: Config, run: Run) -> None:
 def _unsettled(run: Run) -> Iterator[Edit]:
     """`diff` holds a regrade against the run before its parent, and `grade` against the parent."""
     db, row = run.db, dict(run.row)
-    for before in filter(
-        None, [timeline.baseline(db, row), row["regrade_of"] and timeline.by_id(db, row["regrade_of"])]
-    ):
+    parent = timeline.by_id(db, row["regrade_of"]) if row["regrade_of"] else None
+    for before in filter(None, [timeline.baseline(db, row), parent]):
         for change in compare.compare(db, before, row).turned_green:
             edit = _edit(db, change)
             if edit and (edit.criteria or edit.checks) and not _plainly_fails(edit):

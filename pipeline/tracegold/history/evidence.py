@@ -21,6 +21,16 @@ def body(db: Database, case_hash: str) -> Row:
     return found
 
 
+def edited_fields(old: Row, new: Row) -> list[str]:
+    """Where two bodies differ."""
+    return [name for name in old | new if old.get(name) != new.get(name)]
+
+
+def decoded(answer: Row) -> Row:
+    """A row of `answers`, with its JSON parsed."""
+    return answer | {name: json.loads(answer[name] or "null") for name in JSON_COLUMNS}
+
+
 def attempts(db: Database, result: Row) -> list[Row]:
     """Each answer with its checks, its verdicts, and whether any of those went against it."""
     key = result["run_id"], result["case_id"]
@@ -28,8 +38,8 @@ def attempts(db: Database, result: Row) -> list[Row]:
         WHERE run_id = ? AND case_id = ? ORDER BY attempt, criterion, rung = 'human', rung = 'strict'"""
     verdicts = list(rows(db, sql, *key))
     found = []
-    for answer in rows(db, "SELECT * FROM answers WHERE run_id = ? AND case_id = ? ORDER BY attempt", *key):
-        answer |= {name: json.loads(answer[name] or "null") for name in JSON_COLUMNS}
+    for row in rows(db, "SELECT * FROM answers WHERE run_id = ? AND case_id = ? ORDER BY attempt", *key):
+        answer = decoded(row)
         answer["verdicts"] = [verdict for verdict in verdicts if verdict["attempt"] == answer["attempt"]]
         found.append(answer | {"faulted": bool(answer["error"] or faults(answer))})
     return found

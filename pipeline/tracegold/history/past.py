@@ -22,6 +22,11 @@ def results(db: Database, case_id: str, before: Row | None = None) -> Iterator[R
     return rows(db, f"{RESULTS} {NEWEST_FIRST}", case_id)
 
 
+def last_status(db: Database, case_id: str) -> str | None:
+    """None for a case that has never had a result."""
+    return next(results(db, case_id), {}).get("status")
+
+
 def decided(history: Iterable[Row]) -> Iterator[Row]:
     """An error says nothing about the agent's answer."""
     return (row for row in history if row["status"] != "error")
@@ -39,9 +44,9 @@ def is_flaky(history: Iterable[Row], case_hash: str | None) -> bool:
     return flips >= FLAKY_FLIPS or any(map(is_mixed, recent))
 
 
-def _unchanged(*pair: Row) -> bool:
-    known = all(row["git_sha"] not in (None, "unknown") and not row["uncommitted"] for row in pair)
-    return known and all(pair[0][name] == pair[1][name] for name in CONDITIONS)
+def _unchanged(new: Row, old: Row) -> bool:
+    known = all(row["git_sha"] not in (None, "unknown") and not row["uncommitted"] for row in (new, old))
+    return known and all(new[name] == old[name] for name in CONDITIONS)
 
 
 def is_edited(before: Row, after: Row) -> bool:

@@ -10,13 +10,12 @@ from typing import NamedTuple
 from tracegold import clock
 from tracegold.cases.model import Case
 from tracegold.db import insert, transaction, update
-from tracegold.grading.ladder import Grade, Verdict, grade
+from tracegold.grading.ladder import NOT_GRADED, Grade, Verdict, grade
 from tracegold.history.runs import Run
 from tracegold.records import Check, Status
 from tracegold.terminal import one_line
 
 NOT_ASKED = Grade("error", "error", "agent: not asked")
-NOT_GRADED = "judge: not graded"
 
 
 class Result(NamedTuple):

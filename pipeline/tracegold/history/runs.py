@@ -8,22 +8,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from pydantic import ConfigDict
 
 from tracegold import clock, jsontext
-from tracegold.cases.checks import run_checks
+from tracegold.cases.checks import run_checks, unknown
 from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
 from tracegold.grading.ladder import Verdict
 from tracegold.grading.prompt import Question, questions
+from tracegold.history import evidence
 from tracegold.records import Answer, Check, Record
-
-JSON_COLUMNS = ("output", "tool_calls", "versions", "steps")
 
 
 class Options(Record):
@@ -79,17 +78,16 @@ class Run:
         planned: int = value(self.db, "SELECT count(*) FROM run_cases WHERE run_id = ?", self.id)
         return planned * self.options.repeat - sum(attempt <= self.options.repeat for _, attempt in self.answered())
 
-    def save_answer(self, case_id: str, attempt: int, answer: dict[str, Any], checks: list[dict[str, Any]]) -> None:
-        encoded = {name: None if answer[name] is None else jsontext.dumps(answer[name]) for name in JSON_COLUMNS}
-        key = {"run_id": self.id, "case_id": case_id, "attempt": attempt}
-        insert(self.db, "answers", key | answer | encoded | {"checks": jsontext.dumps(checks)}, on_conflict="REPLACE")
+    def save_answer(self, case_id: str, attempt: int, answer: dict[str, Any], checks: Sequence[Check]) -> None:
+        row = {"run_id": self.id, "case_id": case_id, "attempt": attempt, **answer}
+        row["checks"] = [check.model_dump() for check in checks]
+        row |= {name: jsontext.dumps(row[name]) for name in evidence.JSON_COLUMNS if row[name] is not None}
+        insert(self.db, "answers", row, on_conflict="REPLACE")
 
     def answer(self, case_id: str, attempt: int) -> tuple[Answer, list[Check]]:
         sql = "SELECT * FROM answers WHERE run_id = ? AND case_id = ? AND attempt = ?"
-        row = self.db.execute(sql, [self.id, case_id, attempt]).fetchone()
-        fields = {name: row[name] for name in Answer.model_fields}
-        fields |= {name: json.loads(row[name] or "null") for name in JSON_COLUMNS}
-        return Answer(**fields), [Check(**check) for check in json.loads(row["checks"])]
+        row = evidence.decoded(dict(self.db.execute(sql, [self.id, case_id, attempt]).fetchone()))
+        return as_answer(row), [Check(**check) for check in row["checks"]]
 
     def decided(self, case_id: str, attempt: int) -> set[str]:
         """The criteria on which the judges have finished with this answer."""
@@ -122,6 +120,11 @@ class Run:
         with transaction(self.db):
             for table in ("verdicts", "answers", "run_cases", "runs"):
                 self.db.execute(f"DELETE FROM {table} WHERE run_id = ?", [self.id])
+
+
+def as_answer(stored: dict[str, Any]) -> Answer:
+    """From one of `evidence.attempts`."""
+    return Answer(**{name: stored[name] for name in Answer.model_fields})
 
 
 class Taken(Postponed):
@@ -157,8 +160,7 @@ def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any)
     with ExitStack() as stack:
         with transaction(db):
             now = clock.stamp()
-            names = (now[:19] + "Z" + f"-{n}" * (n > 1) for n in count(1))
-            run_id = next(name for name in names if not value(db, "SELECT 1 FROM runs WHERE run_id = ?", name))
+            run_id = _free_id(db, f"{now:.19}Z")
             stack.enter_context(_claim(db, run_id))
             insert(db, "runs", {"run_id": run_id, "ran_at": now, "options": options.model_dump_json()} | columns)
             for position, case in enumerate(cases):
@@ -173,6 +175,11 @@ def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any)
         yield run
 
 
+def _free_id(db: Database, second: str) -> str:
+    names = chain([second], (f"{second}-{number}" for number in count(2)))
+    return next(name for name in names if not value(db, "SELECT 1 FROM runs WHERE run_id = ?", name))
+
+
 def _about(case: Case) -> dict[str, Any]:
     about = {name: getattr(case, name) for name in ("tags", "note", "known_failing", "meta")}
     if isinstance(case.source, dict) and "trace_id" in case.source:
@@ -183,7 +190,7 @@ def _about(case: Case) -> dict[str, Any]:
 def _inherit(run: Run, parent: Run) -> None:
     """Give a regrade its parent's answers, checked against today's cases, and the human verdicts that still apply."""
     run.note(ran_at=clock.stamp(clock.parse(parent.row["ran_at"]) + timedelta(milliseconds=1)))
-    then, now = ({case.id: case for case in each.cases} for each in (parent, run))
+    then, now = {case.id: case for case in parent.cases}, {case.id: case for case in run.cases}
     for case_id, attempt in sorted(parent.answered()):
         if not (case := now.get(case_id)):
             continue
@@ -191,7 +198,7 @@ def _inherit(run: Run, parent: Run) -> None:
         if not case.asks_the_same(then[case_id]):
             answer = Answer(error="not asked: the case's input has changed since. Run it again")
         checks = _recheck(then[case_id], case, answer, checks)
-        run.save_answer(case_id, attempt, answer.model_dump(), [check.model_dump() for check in checks])
+        run.save_answer(case_id, attempt, answer.model_dump(), checks)
         for question in questions(case, answer):
             run.db.execute(
                 """INSERT INTO verdicts (run_id, case_id, attempt, criterion, rung, model, verdict, reason, subject,
@@ -207,14 +214,13 @@ def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[
     fresh = run_checks(case, answer)
     if "[scrubbed]" not in answer.model_dump_json():
         return fresh
-    edited = {name for name in {*old.body, *case.body} if old.body.get(name) != case.body.get(name)}
+    edited = set(evidence.edited_fields(old.body, case.body))
     if "in_order" in edited:
         edited.add("must_call")
     checks = [check for check in first if check.name.partition(".")[0] not in edited]
     checks += [check for check in fresh if check.name.partition(".")[0] in edited]
     if case.must_not_include and "must_not_include" in edited and "[scrubbed]" in answer.text:
-        detail = "must_not_include cannot be checked: one of our keys was scrubbed from the stored answer. Run it again"
-        checks.append(Check(name="must_not_include", status="error", detail=detail))
+        checks.append(unknown("must_not_include", "one of our keys was scrubbed from the stored answer. Run it again"))
     return checks
 
 

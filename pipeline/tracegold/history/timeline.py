@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from tracegold import files, git
-from tracegold.db import Database, find_run, value
+from tracegold.db import Database, value
 from tracegold.errors import Problem
 from tracegold.history.stats import wilson
 
@@ -66,21 +66,29 @@ def _case_ids(db: Database, run: Row) -> set[str]:
     return {case_id for (case_id,) in db.execute("SELECT case_id FROM results WHERE run_id = ?", [run["run_id"]])}
 
 
-def resolve(db: Database, reference: str, scope: str = "all") -> Row:
-    """The run that an id means, or a commit's newest, of this scope if it has one. Git may name the commit."""
-    if not value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference) and (found := _at_commit(db, reference)):
+def find_run(db: Database, reference: str, scope: str = "all") -> Row:
+    """The run that an id or its start means; or a commit's newest, of this scope if it has one."""
+    if value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference):
+        return by_id(db, reference)
+    if found := _at_commit(db, reference):
         return min(found, key=lambda run: (run["scope"] != scope, not is_whole(run["scope"])))
-    return dict(find_run(db, reference))
+    found = list(rows(db, f"SELECT * FROM runs WHERE instr(run_id, ?) = 1 {NEWEST_FIRST} LIMIT 2", reference))
+    if not found:
+        raise Problem(f"no run or commit {reference} in the history. `tracegold history` lists them.")
+    if len(found) > 1:
+        raise Problem(f"{reference} starts several run ids, such as {found[0]['run_id']}. Give more of it.")
+    return found[0]
 
 
 def _closed(db: Database, reference: str, scope: str = "all") -> Row:
-    run = resolve(db, reference, scope)
+    run = find_run(db, reference, scope)
     if run["closed_at"] is None:
         raise Problem(f"run {run['run_id']} is still open. Finish it with `tracegold run --resume` or `grade`.")
     return run
 
 
 def _at_commit(db: Database, reference: str) -> list[Row]:
+    """The runs of a commit, given as a hash or as anything that git resolves."""
     # An agent may report a short hash, so either of the two may be the start of the other.
     matches = "min(length(git_sha), length(?1)) >= 4 AND (instr(git_sha, ?1) = 1 OR instr(?1, git_sha) = 1)"
     if reference.isalnum() and (found := list(standing(db, matches, reference))):
@@ -157,15 +165,14 @@ def tally(db: Database, run: Row) -> Row:
     }
 
 
-def listing(db: Database, limit: int | None, *, superseded: bool = False) -> list[Row]:
+def listing(db: Database, limit: int | None) -> list[Row]:
     """The last runs, oldest first. An open one is listed however old it is."""
-    shown = "1" if superseded else "superseded_by IS NULL"
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
-        OR rowid IN (SELECT rowid FROM runs WHERE {shown} {NEWEST_FIRST} LIMIT ?) ORDER BY ran_at, rowid"""
+        OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
+        ORDER BY ran_at, rowid"""
     listed = []
     for run in rows(db, sql, limit or -1):
-        entry = tally(db, run) | {name: run[name] for name in ("superseded_by", "problem")}
-        entry["closed"] = run["closed_at"] is not None
+        entry = tally(db, run) | {"problem": run["problem"], "closed": run["closed_at"] is not None}
         listed.append(entry if entry["closed"] else entry | _progress(db, run))
     return listed
 

@@ -12,15 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tracegold import agents, clock, config, db, files, git
+from tracegold import agents, clock, db, files, git
 from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges, prices
-from tracegold.ops import notify
-from tracegold.ops.salvage import salvage
+from tracegold.ops import notify, salvage
 from tracegold.ops.update import unattended
 from tracegold.running import plan
 from tracegold.terminal import count, one_line
@@ -42,13 +41,13 @@ class Doctor:
     def __init__(self, root: Path, db_path: Path | None, ask: str | None, send: bool) -> None:
         """`ask` is the id of a case to send the agent, or "" for the first. With `send`, notices really go out."""
         self.root, self.db_path, self.ask, self.send = root, db_path or root / files.RESULTS, ask, send
-        self.config, self.sound = config.Config(), False
+        self.config, self.config_fault = salvage.load(root)
         self.cases: list[Case] | None = None
 
     async def examine(self) -> AsyncIterator[Finding]:
-        yield await self._try("config", self.read_config)
         models = self.config.judge.rungs | {"second_opinion": self.config.judge.second_opinion}
         checks: dict[str, Callable[[], Awaitable[Found]]] = {
+            "config": self.read_config,
             "cases": self.read_cases,
             "leaks": self.leaks,
             "checks": self.own_checks,
@@ -73,10 +72,8 @@ class Doctor:
             return Finding(name, "fail", self.config.scrub(detail), code)
 
     async def read_config(self) -> Found:
-        try:
-            self.config, self.sound = config.load(self.root), True
-        finally:
-            self.config = self.config if self.sound else salvage(self.root)
+        if self.config_fault:
+            raise self.config_fault
         if not (path := self.root / files.CONFIG).exists():
             return "ok", f"no {files.CONFIG}, so the environment alone counts. `tracegold init` writes one."
         return "ok", str(path)
@@ -116,11 +113,10 @@ class Doctor:
         if not (head := git.head(root)):
             top = git.git(root, "-c", "safe.directory=*", "rev-parse", "--show-toplevel")
             if top and not git.git(root, "rev-parse", "--git-dir"):
-                remedy = f"git config --global --add safe.directory {shlex.quote(top)}"
-                return (
-                    "warn",
-                    f"another user owns the repository, {unknown}. The systemd unit allows it; here: {remedy}",
+                remedy = (
+                    f"The systemd unit allows it; here: git config --global --add safe.directory {shlex.quote(top)}"
                 )
+                return "warn", f"another user owns the repository, {unknown}. {remedy}"
             return "warn", f"no {'commit' if top else 'repository'} here, {unknown}. Make one with git."
         if tracked := git.git(root, "ls-files", "--", ".env", ".tracegold", f"{files.RESULTS}*", files.REPORT):
             name = tracked.split("\n")[0]
@@ -178,7 +174,7 @@ class Doctor:
         if self.ask is None:
             await agents.probe(self.config)
             return "ok", f"{name} is there; no case was sent (--ask sends one)"
-        if not (self.sound and self.cases):
+        if self.config_fault or not self.cases:
             raise Problem("no case was sent: --ask needs a valid config and cases. Mend those first.")
         case = plan.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
         async with agents.open_agent(self.config, "doctor") as agent:
@@ -188,10 +184,8 @@ class Doctor:
             raise Unavailable(f"{name} on {case.id}: {answer.error}. Check [agent], and the agent's own log.")
         detail = f"{name} answered {case.id} in {answer.seconds:.1f} s, as model {one_line(answer.model or 'unknown')}"
         if answer.tool_calls is None:
-            return (
-                "warn",
-                f"{detail}, without tool_calls, so `must_call` fails. Report them, or set [agent] tool_calls.",
-            )
+            remedy = "Report them, or set [agent] tool_calls."
+            return "warn", f"{detail}, without tool_calls, so `must_call` fails. {remedy}"
         return "ok", f"{detail}, with {count(len(answer.tool_calls), 'tool call')}"
 
     async def no_judge(self) -> Found:

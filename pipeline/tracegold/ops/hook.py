@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tracegold import agents, db, files, jsontext, tasks
+from tracegold import db, files, jsontext, tasks
 from tracegold.cases.files import case_files, entries
 from tracegold.config import Config
 from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused
 from tracegold.git import git
-from tracegold.history.runs import Options
 from tracegold.ops.outgoing import Push, Version
 from tracegold.report import outcome as report
 from tracegold.running import plan
 from tracegold.running.outcome import Outcome
-from tracegold.terminal import count, note, one_line, say
+from tracegold.terminal import count, one_line, say, warn
 
 SHORTEST_SHA = 4
 REWRITE = (
@@ -109,9 +108,8 @@ def forget_git_variables(root: Path) -> None:
 
 async def smoke(config: Config, history: db.Database, *, judge: bool) -> Outcome:
     selection = plan.select(config, [config.hook.set])
-    options = Options(judge=judge, confirm=config.run.confirm, max_cost=config.judge.max_cost)
-    agents.require(config)
-    plan.require_judge(config, selection.cases, options)
+    options = plan.options_for(config, judge=judge)
+    plan.require_ready(config, selection, options)
     return await plan.new(config, history, selection, options)
 
 
@@ -151,10 +149,10 @@ def check(push: Push, config: Config, *, judge: bool) -> int:
     with db.connect(config.root / files.RESULTS, create=True) as history:
         outcome = tasks.run(smoke(config, history, judge=judge))
         report.show(outcome)
-        report.warn(outcome)
+        report.advise(outcome)
         unsure = doubts(push, config, outcome)
         for doubt in unsure:
-            note(f"warning: {doubt}", "yellow")
+            warn(doubt)
         if outcome.code == OK:
             pushed = ", ".join(dict.fromkeys(f"{ref.commit:.7}" for ref in push.refs))
             say(

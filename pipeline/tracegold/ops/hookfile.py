@@ -44,18 +44,14 @@ class HookFile:
         self.path, self.project = hooks / "pre-push", os.path.relpath(root.resolve(), top)
         # A core.hooksPath outside the repository may serve others too, where our lines must do nothing.
         self.shared = not (hooks.is_relative_to(top) or hooks.is_relative_to(self.common))
-        self.key = jsontext.digest([self.project, str(self.common) * self.shared])
+        self.key = jsontext.digest([self.project, str(self.common) if self.shared else ""])
         key = self.key.encode()
         self._block = re.compile(rb"(?ms)^#![^\n]*\n# >>> tracegold %s .*?^# <<< tracegold %s\n" % (key, key))
 
     def _content(self) -> bytes:
         return self.path.read_bytes() if self.path.exists() else b""
 
-    @property
-    def installed(self) -> bool:
-        return bool(self._block.search(self._content())) and os.access(self.path, os.X_OK)
-
-    def install(self, *flags: str) -> bool:
+    def install(self, *, judge: bool) -> bool:
         """Returns whether there is another hook, which runs after ours."""
         if self.path.parent.exists() and not self.path.parent.is_dir():
             raise Problem(f"core.hooksPath is {self.path.parent}, which turns hooks off. Unset it with `git config`.")
@@ -66,7 +62,7 @@ class HookFile:
             self._move_aside()
             rest = CALL_KEPT
         shebang = found[0] if (found := SHELL.match(rest)) else b"#!/bin/sh\n"
-        files.write_atomically(self.path, shebang + os.fsencode(self._lines(flags)) + rest)
+        files.write_atomically(self.path, shebang + os.fsencode(self._lines(judge)) + rest)
         self.path.chmod(self.path.stat().st_mode | 0o111)
         return bool(rest)
 
@@ -75,7 +71,8 @@ class HookFile:
             raise Problem(f"{self.path} is another tool's, and {kept} holds an earlier one. Remove one of the two.")
         self.path.rename(kept)
 
-    def _lines(self, flags: tuple[str, ...]) -> str:
+    def _lines(self, judge: bool) -> str:
+        flags = [] if judge else ["--no-judge"]
         command, common = launcher.command(), shlex.quote(str(self.common))
         this_repository = f'[ "$(git rev-parse --path-format=absolute --git-common-dir)" = {common} ]'
         return BLOCK.format(

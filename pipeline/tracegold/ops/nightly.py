@@ -4,18 +4,17 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tracegold import agents, config, db, files, git
-from tracegold.errors import INCOMPLETE, OK, Postponed, Problem, explain, worst
+from tracegold import agents, db, files, git
+from tracegold.errors import INCOMPLETE, OK, Postponed, explain, worst
 from tracegold.grading.desk import Terms
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import runs
-from tracegold.history.runs import Options, Run
-from tracegold.ops import notify
-from tracegold.ops.salvage import salvage
+from tracegold.history.runs import Run
+from tracegold.ops import notify, salvage
 from tracegold.ops.update import unattended
 from tracegold.report import outcome as report
 from tracegold.running import plan
@@ -29,8 +28,7 @@ class Night:
     def __init__(self, root: Path, db_path: Path | None, wait: float | None, max_cost: float | None) -> None:
         self.root, self.db_path = root, db_path or root / files.RESULTS
         self._wait, self._max_cost = wait, max_cost
-        self.config = config.Config()
-        self.sound = False  # Whether `config` is the whole file, and not what could be salvaged of it.
+        self.config, self.config_fault = salvage.load(root)  # Not reported yet: the update may bring its fix.
         self.code = OK
         self.troubles: list[str] = []  # In our own words only: they go to the webhook.
         self.cut_short: list[str] = []  # News of earlier nights, which is no fault of this one.
@@ -55,7 +53,6 @@ class Night:
             except BlockingIOError:
                 raise Postponed("another nightly is already running here, so this one leaves.") from None
             except OSError as error:
-                self.config = self.salvaged()
                 self.failed("start", error)
             else:
                 await self.work()
@@ -68,13 +65,13 @@ class Night:
         return self.code
 
     async def work(self) -> None:
-        self.config = self.salvaged()
-        if collected := self.sound:
+        collected = not self.config_fault
+        if collected:
             await self.earlier_runs()
         if self.config.nightly.update:
             await self.step("update", self.update)
         await self.step("config", self.reload)
-        if self.sound:
+        if not self.config_fault:
             if not collected:
                 await self.earlier_runs()
             if self.config.nightly.export:
@@ -105,22 +102,13 @@ class Night:
         self.troubles.append(what)
         self.code = worst(self.code, code)
 
-    def salvaged(self) -> config.Config:
-        """A fault is not reported yet: the update may bring its fix."""
-        with suppress(Problem, OSError):
-            whole, self.sound = config.load(self.root), True
-            return whole
-        return salvage(self.root)
-
     async def reload(self) -> None:
-        self.sound = False
-        try:
-            self.config, self.sound = config.load(self.root), True
-        except Problem:
+        webhook = self.config.notify.webhook
+        self.config, self.config_fault = salvage.load(self.root)
+        if self.config_fault:
             # The update may have broken the very line that says whom to tell.
-            before, self.config = self.config.notify, salvage(self.root)
-            self.config.notify.webhook = self.config.notify.webhook or before.webhook
-            raise
+            self.config.notify.webhook = self.config.notify.webhook or webhook
+            raise self.config_fault
 
     async def earlier_runs(self) -> None:
         waiting: list[str] = []
@@ -160,7 +148,7 @@ class Night:
 
     def record(self, outcome: Outcome) -> None:
         report.show(outcome)
-        report.warn(outcome)
+        report.advise(outcome)
         if isinstance(outcome.stop, Interrupted):
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.run
@@ -180,9 +168,8 @@ class Night:
         for line in await unattended(self.config, self.config.nightly.update or "", UPDATE_SECONDS):
             say(f"update: {line}")
         after = git.head(self.root)
-        say(
-            "update: done" + (f", moved from {before:.7} to {after:.7}" if before and after and before != after else "")
-        )
+        moved = before and after and before != after
+        say(f"update: done, moved from {before:.7} to {after:.7}" if moved else "update: done")
 
     async def export(self) -> None:
         from tracegold.traces.export import export
@@ -196,9 +183,8 @@ class Night:
 
     async def run(self) -> None:
         selection = plan.select(self.config)
-        options = Options(**self.terms._asdict(), confirm=self.config.run.confirm, nightly=True)
-        agents.require(self.config)
-        plan.require_judge(self.config, selection.cases, options)
+        options = plan.options_for(self.config, **self.terms._asdict(), nightly=True)
+        plan.require_ready(self.config, selection, options)
         say(f"run: asking {self.config.scrub(agents.describe(self.config))} {count(len(selection.cases), 'case')}")
         with db.connect(self.db_path, create=True) as history:
             outcome = await plan.new(self.config, history, selection, options)
@@ -223,7 +209,7 @@ class Night:
                 note(f"strict comparison: {self.config.scrub(str(error))} The next night goes on with it.")
                 self.trouble("the strict comparison is unfinished")
                 return
-        more = f". To see where: tracegold grade {due} --strict" * (detail["status"] != "pass")
+        more = f". To see where: tracegold grade {due} --strict" if detail["status"] != "pass" else ""
         say(f"strict comparison of run {due}: {detail['summary']}{more}")
 
     async def write_report(self) -> None:

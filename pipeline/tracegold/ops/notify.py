@@ -1,7 +1,6 @@
 """Telling people about a night. The addresses are secrets, and a message holds only case ids, counts and step names."""
 
 import asyncio
-import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold import files, net, terminal
+from tracegold import files, jsontext, net, terminal
 from tracegold.config import Notify
 from tracegold.environment import expand
 from tracegold.errors import Postponed, Unavailable
@@ -36,7 +35,7 @@ class Tally(NamedTuple):
         # The agent reports the commit, and could put anything there.
         commit = f" at {self.git_sha:.7}" if re.fullmatch(r"[0-9a-f]{7,64}", self.git_sha) else ""
         passed = sum(result.passed for result in self.results)
-        return f"Run {self.run_id}{commit}: {passed}/{len(self.results)} pass" + " so far" * (not self.closed)
+        return f"Run {self.run_id}{commit}: {passed}/{len(self.results)} pass" + ("" if self.closed else " so far")
 
 
 class Told(Record):
@@ -63,16 +62,25 @@ def news(project: str, told: Told, tallies: Sequence[Tally], troubles: Sequence[
     failing = {name for name, result in latest.items() if result.status == "fail" and not result.known_failing}
     failing |= (told.failing & present) - latest.keys()
     new, mended = failing - told.failing, {name for name in told.failing & latest.keys() if latest[name].passed}
-    headlines = [terminal.count(len(new), "new failure")] * bool(new) + [f"{len(mended)} recovered"] * bool(mended)
-    headlines += ["incomplete night"] if troubles else ["recovered from an incomplete night"] * told.incomplete
+    headlines = _headlines(len(new), len(mended), bool(troubles), told.incomplete)
     lines = [f"tracegold, {inert(project)}: {', '.join(headlines)}", *map(str, tallies[-1:])]
     for label, ids in [("Newly failing", new), ("Passing again", mended), ("Still failing", failing - new)]:
         if ids:
-            more = f" and {len(ids) - MOST_IDS} more" * (len(ids) > MOST_IDS)
-            lines.append(f"{label}: {', '.join(map(inert, sorted(ids)[:MOST_IDS]))}{more}")
+            lines.append(f"{label}: {terminal.some([inert(name) for name in sorted(ids)], MOST_IDS)}")
     if troubles:
         lines.append(f"Incomplete: {'; '.join(dict.fromkeys(troubles))}. The journal says why.")
     return "\n".join(lines) if headlines else None, Told(failing=failing, incomplete=bool(troubles))
+
+
+def _headlines(new: int, mended: int, incomplete: bool, was_incomplete: bool) -> list[str]:
+    headlines = []
+    if new:
+        headlines.append(terminal.count(new, "new failure"))
+    if mended:
+        headlines.append(f"{mended} recovered")
+    if incomplete or was_incomplete:
+        headlines.append("incomplete night" if incomplete else "recovered from an incomplete night")
+    return headlines
 
 
 def inert(text: str) -> str:
@@ -90,10 +98,7 @@ def address(settings: Notify, name: str) -> str:
 
 
 async def post(settings: Notify, text: str) -> None:
-    body = json.dumps({"text": text}).encode()
-    await _send(
-        "webhook", "POST", address(settings, "webhook"), content=body, headers={"content-type": "application/json"}
-    )
+    await _send("webhook", "POST", address(settings, "webhook"), json={"text": jsontext.encodable(text)})
 
 
 async def ping(settings: Notify) -> None:

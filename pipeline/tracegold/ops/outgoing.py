@@ -1,13 +1,13 @@
 """What a push would send: its commits, and the files that they change."""
 
 import os
-import re
 import subprocess
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegold import files
 from tracegold.errors import Problem
 from tracegold.git import git
 from tracegold.terminal import one_line
@@ -33,14 +33,17 @@ class Push:
     def __init__(self, top: Path, remote: str | None, lines: Iterable[str]) -> None:
         """`lines` are those that git gives a pre-push hook. Without `remote`, what any remote has is not outgoing."""
         self.top, self.refs = top, list[Ref]()
-        self._sent = ["--remotes" if remote is None else f"--remotes={remote}"] if remote != "" else []
+        self._sent = ["--remotes"] if remote is None else []
+        if remote:
+            self._sent.append(f"--remotes={remote}")
         self._theirs: list[str] = []
         for line in filter(str.strip, lines):
             if len(fields := line.rsplit(" ", 3)) < 4:
                 raise Problem(f"stdin: {one_line(line)!r} is not a line of git's. Leave REMOTE out to check HEAD.")
             _, local, name, theirs = fields
             replaces = self._commit(theirs)
-            self._theirs += [f"^{replaces}"] if replaces else []
+            if replaces:
+                self._theirs.append(f"^{replaces}")
             if local.strip("0"):  # Else it is a deletion, which sends nothing.
                 self._git("cat-file", "-e", local)
                 if commit := self._commit(local):
@@ -98,6 +101,6 @@ class Push:
 
     def pathspecs(self, folder: Path, patterns: Iterable[str], magic: str = "glob") -> list[str]:
         """Globs that start from `folder`, as git takes them. One that leads out of the repository is left out."""
-        top, start = (re.sub(r"([*?\[\\])", r"\\\1", str(path)) for path in (self.top, folder))
+        top, start = files.escape_glob(str(self.top)), files.escape_glob(str(folder))
         paths = (Path(os.path.normpath(Path(start, pattern))) for pattern in patterns)
         return [f":({magic}){path.relative_to(top)}" for path in paths if path.is_relative_to(top)]

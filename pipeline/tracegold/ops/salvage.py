@@ -10,7 +10,15 @@ from tracegold.config import Config
 from tracegold.errors import Problem
 
 
-def salvage(root: Path) -> Config:
+def load(root: Path) -> tuple[Config, Exception | None]:
+    """The whole config; or its sound part, and what is wrong with the rest."""
+    try:
+        return config.load(root), None
+    except (Problem, OSError) as fault:
+        return _salvage(root), fault
+
+
+def _salvage(root: Path) -> Config:
     """Every setting that stands on one line and is valid."""
     kept: dict[str, Any] = {}
     lines, heading = [], ""

@@ -62,8 +62,11 @@ def may(user: pwd.struct_passwd, path: Path, rights: int) -> bool:
 
     def allowed(place: Path, wanted: int) -> bool:
         stat = place.stat()
-        shift = 6 if stat.st_uid == user.pw_uid else 3 if stat.st_gid in groups else 0
-        return stat.st_mode >> shift & wanted == wanted
+        if stat.st_uid == user.pw_uid:
+            bits = stat.st_mode >> 6
+        else:
+            bits = stat.st_mode >> 3 if stat.st_gid in groups else stat.st_mode
+        return bits & wanted == wanted
 
     return allowed(path, rights) and all(allowed(folder, ENTER) for folder in (*path.parents, *path.resolve().parents))
 
@@ -90,9 +93,9 @@ def service_user(root: Path, named: str | None) -> str:
 class Units:
     config: Config
     run_as: str | None  # None: units for the user's own service manager.
-    name: str = NAME
-    at: str = "03:00"
-    env_file: Path | None = None
+    name: str
+    at: str
+    env_file: Path | None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", self.name):
@@ -128,7 +131,7 @@ class Units:
             "SyslogIdentifier": self.name,
             "CacheDirectory": self.name,
             "TimeoutStartSec": str(math.ceil(BATCH_WAITS * self.config.nightly.wait + OTHER_SECONDS)),
-            "EnvironmentFile": "-" + re.sub(r"([*?\[\\])", r"\\\1", literal(self.secrets)),  # It takes a glob.
+            "EnvironmentFile": "-" + files.escape_glob(literal(self.secrets)),  # It takes a glob.
             "ReadWritePaths": " ".join(word(str(path)) for path in self.repository),
             **{f"Environment={name}": value for name, value in variables.items()},
         }

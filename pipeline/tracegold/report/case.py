@@ -1,6 +1,7 @@
 """What `show` prints: one case's history, where it broke, and its evidence in full."""
 
 from difflib import get_close_matches
+from itertools import groupby
 
 from tracegold import jsontext
 from tracegold.db import EIGHT, Database
@@ -8,10 +9,10 @@ from tracegold.errors import Problem
 from tracegold.history import evidence, past, timeline
 from tracegold.history.timeline import Row
 from tracegold.report import links, words
-from tracegold.terminal import COLOURS, count, one_line, say, table
+from tracegold.terminal import COLOURS, block, count, one_line, say, table, tool_call
 
 MARKS = {"pass": ".", "fail": "F", "error": "E"}
-STRIP_RUNS = 60
+STRIP_RUNS, LISTED_RUNS = 60, 10
 SHOWN = [*EIGHT, "status", "passes", "attempts", "score", "known_failing", "case_hash"]
 
 
@@ -45,7 +46,7 @@ def _chosen(db: Database, case_id: str, reference: str | None, history: list[Row
     """The result whose evidence to show. An open run has answers, but no results yet."""
     if history and not reference:
         return history[0]
-    run_id = reference and timeline.resolve(db, reference)["run_id"]
+    run_id = reference and timeline.find_run(db, reference)["run_id"]
     for sql in (
         "SELECT * FROM results WHERE case_id = ?1 AND run_id = ?2",
         f"""SELECT run_id, ran_at, runs.git_sha, agent_model, case_id FROM runs CROSS JOIN answers USING (run_id)
@@ -60,22 +61,22 @@ def _chosen(db: Database, case_id: str, reference: str | None, history: list[Row
     raise Problem(f"no case {case_id!r} in the history. {hint}")
 
 
-def show(found: Row, limit: int) -> None:
+def show(found: Row) -> None:
     history = found["history"]
     say(one_line(found["case_id"]), bold=True, end="  ")
-    say(found["status"].upper() + ", flaky" * found["flaky"], COLOURS.get(found["status"]), bold=True)
+    say(found["status"].upper() + (", flaky" if found["flaky"] else ""), COLOURS.get(found["status"]), bold=True)
     for line in _breaks(found):
         say(line)
     if history:
         passes, strip = sum(row["status"] == "pass" for row in history), history[-STRIP_RUNS:]
         marks = "".join("~" if past.is_mixed(row) else MARKS[row["status"]] for row in strip)
         say(f"\nhistory  {marks}  passed in {passes:,} of {count(len(history), 'run')}", bold=True)
-        table([["run", "commit", "model", "status", "why"], *map(_cells, history[-limit:])])
+        table([["run", "commit", "model", "status", "why"], *map(_cells, history[-LISTED_RUNS:])])
     _show_case(found["case"], found["source"])
     result = found["result"]
     say(f"\nevidence from run {one_line(result['run_id'])}  sha {words.sha(result['git_sha'])}", bold=True)
     if result["status"]:
-        _block(result["status"].upper(), words.explain(result), COLOURS[result["status"]])
+        block(result["status"].upper(), words.explain(result), COLOURS[result["status"]])
     for answer in found["attempts"]:
         if len(found["attempts"]) > 1:
             say(f"\nattempt {answer['attempt']}", bold=True)
@@ -86,11 +87,11 @@ def show(found: Row, limit: int) -> None:
 
 def _breaks(found: Row) -> list[str]:
     def place(broke: Row) -> str:
-        edit = ", when the case itself was edited" * broke["edited"]
+        edit = ", when the case itself was edited" if broke["edited"] else ""
         return f"commit {words.sha(broke['git_sha'])} (run {one_line(broke['run_id'])}){edit}"
 
     if not (breaks := found["breaks"]):
-        return ["It has never passed."] * found["failing"]
+        return ["It has never passed."] if found["failing"] else []
     lines = [f"First broke at {place(breaks[0])}. It had passed at {words.sha(breaks[0]['last_good_sha'])}."]
     if len(breaks) > 1:
         lines.append(f"It has broken {len(breaks):,} times, the last at {place(breaks[-1])}.")
@@ -98,22 +99,14 @@ def _breaks(found: Row) -> list[str]:
 
 
 def _cells(row: Row) -> list[str]:
-    status = row["status"] + f" {row['passes']}/{row['attempts']}" * (row["attempts"] > 1)
+    status = row["status"] + (f" {row['passes']}/{row['attempts']}" if row["attempts"] > 1 else "")
     why = "" if row["status"] == "pass" else one_line(row["reason"] or "", 60)
     return [row["run_id"], words.sha(row["git_sha"]), row["agent_model"] or "unknown", status, why]
 
 
-def _block(title: str, value: object, colour: str | None = None) -> None:
-    """A titled text in full. Its later lines start with a bar, so none can pose as one of ours."""
-    first, *rest = jsontext.as_text(value).splitlines() or [""]
-    say(f"  {title:<9} {first}", colour)
-    for line in rest:
-        say(f"  {'':<7} | {line}", colour)
-
-
 def _show_trace(title: str, trace: Row) -> None:
     if trace["trace_id"]:
-        _block(title, trace["trace_url"] or f"{trace['trace_id']} (set LANGFUSE_BASE_URL for a link)")
+        block(title, trace["trace_url"] or f"{trace['trace_id']} (set LANGFUSE_BASE_URL for a link)")
 
 
 def _show_case(case: Row, source: Row) -> None:
@@ -121,36 +114,39 @@ def _show_case(case: Row, source: Row) -> None:
         return
     say("\ncase", bold=True)
     for turn in case.get("history", []):
-        _block(turn["role"], turn["content"])
+        block(turn["role"], jsontext.as_text(turn["content"]))
     for name in ("input", "expected", "note"):
         if name in case:
-            _block(name, case[name])
+            block(name, jsontext.as_text(case[name]))
     if tags := case.get("tags"):
-        _block("tags", ", ".join(tags))
+        block("tags", ", ".join(tags))
     _show_trace("source", source)
 
 
-def _show_answer(answer: Row) -> None:
+def show_reply(answer: Row) -> None:
+    """What the agent did and said, in full."""
     for call in answer["tool_calls"] or []:
-        _block("tool", f"{call['name']}({jsontext.dumps(call['args']) if call['args'] else ''})", "cyan")
+        block("tool", tool_call(call["name"], call["args"]), "cyan")
         if call.get("result") is not None:
-            _block("  result", call["result"])
+            block("  result", jsontext.as_text(call["result"]))
     if answer["error"]:
-        _block("error", answer["error"], COLOURS["error"])
+        block("error", answer["error"], COLOURS["error"])
     else:
         if not answer["tool_calls"]:
-            _block("tools", "not reported" if answer["tool_calls"] is None else "none called")
-        _block("answer", words.answer_text(answer))
+            block("tools", "not reported" if answer["tool_calls"] is None else "none called")
+        block("answer", words.answer_text(answer))
+
+
+def _show_answer(answer: Row) -> None:
+    show_reply(answer)
     for check in answer["checks"]:
-        detail = f": {check['detail']}" * bool(check.get("detail"))
-        _block("check", f"{check['status']:<5} {check['name']}{detail}", COLOURS[check["status"]])
-    criterion = None
-    for said in answer["verdicts"]:
-        if criterion != (criterion := said["criterion"]):
-            _block("rubric", criterion)
-        sure = f", {said['confidence']} confidence" * bool(said["confidence"])
-        text = f"{said['verdict']:<5} ({said['model']}{sure}) {said['reason']}"
-        _block(f"  {said['rung']}", text, COLOURS[said["verdict"]])
+        detail = f": {check['detail']}" if check.get("detail") else ""
+        block("check", f"{check['status']:<5} {check['name']}{detail}", COLOURS[check["status"]])
+    for criterion, verdicts in groupby(answer["verdicts"], lambda said: said["criterion"]):
+        block("rubric", criterion)
+        for said in verdicts:
+            who = f"{said['model']}, {said['confidence']} confidence" if said["confidence"] else said["model"]
+            block(f"  {said['rung']}", f"{said['verdict']:<5} ({who}) {said['reason']}", COLOURS[said["verdict"]])
     if answer["seconds"] is not None:
-        _block("took", f"{answer['seconds']:.2f} s")
+        block("took", f"{answer['seconds']:.2f} s")
     _show_trace("trace", answer)

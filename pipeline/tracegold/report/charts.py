@@ -44,7 +44,8 @@ def pass_rate(runs: Sequence[Row]) -> Chart:
         alike, markers = list(group), list[tuple[str, str]]()
         first, name = alike[0], words.sha(alike[0]["git_sha"])
         if first["agent_model"] not in (None, "unknown", model):
-            markers += [("model", f"{one_line(model)} → {one_line(first['agent_model'])}")] if model else []
+            if model:
+                markers.append(("model", f"{one_line(model)} → {one_line(first['agent_model'])}"))
             model = first["agent_model"]
         if judged and (move := compare.judge_move(judged, first)):
             markers.append(("judge", f"{move.before} → {move.after}"))

@@ -10,11 +10,12 @@ from tracegold.history import compare, evidence, rot, timeline
 from tracegold.history.compare import Change, Diff
 from tracegold.history.timeline import Row
 from tracegold.report import words
-from tracegold.terminal import count, one_line, say
+from tracegold.terminal import count, one_line, say, some, tool_call
 
 COLOURS = {"broken": "red", "still_failing": "red", "flaky": "magenta", "errored": "yellow", "fixed": "green"}
 MOST_NAMED = 8  # In the short form.
 MOST_COMMITS = 10
+MOST_CALLS = 20
 MOST_LINES = 16  # Of one answer's change.
 LONG_LINE = 300
 SENTENCE = re.compile(rf".{{1,{LONG_LINE}}}?(?:[.!?] |$)|.{{{LONG_LINE}}}")
@@ -23,11 +24,9 @@ MOST_COMPARED = 1000  # Lines. difflib is quadratic at worst.
 
 def show_short(diff: Diff) -> None:
     say(f"since run {one_line(diff.before['run_id'])}: {words.totals(diff)}", bold=True)
-    for group in filter(diff.groups.get, compare.GROUPS):
-        ids = diff.ids(group)
-        more = f" and {len(ids) - MOST_NAMED:,} more" * (len(ids) > MOST_NAMED)
-        say(f"  {words.label(group)}: {', '.join(map(one_line, ids[:MOST_NAMED]))}{more}", COLOURS.get(group))
-    if diff.moves or any(diff.groups[group] for group in compare.GROUPS if group != "still_failing"):
+    for group in diff.filled:
+        say(f"  {words.label(group)}: {some(diff.ids(group), MOST_NAMED)}", COLOURS.get(group))
+    if diff.moves or diff.filled.keys() - {"still_failing"}:
         say(f"  what changed: {'; '.join(words.causes(diff))}")
     if diff.test.worse or diff.test.better:
         say(f"  {words.noise(diff.test)}")
@@ -46,18 +45,17 @@ def show(db: Database, diff: Diff) -> None:
         line = f"{side} {run['run_id']}  sha {words.sha(run['git_sha'])}  {tally['passed']}/{tally['cases']} pass"
         if tally["cases"]:
             line += f" ({tally['pass_rate']:.1%}, 95% interval {words.interval(tally['interval'])})"
-        say(line + f"  [{run['scope']}]" * (run["scope"] != "all"), bold=True)
-    say(words.totals(diff) + f"; {count(diff.left_out, 'case')} in only one selection" * bool(diff.left_out))
-    for group in filter(diff.groups.get, compare.GROUPS):
-        say(f"\n{words.label(group)} ({len(diff.groups[group]):,})", COLOURS.get(group), bold=True)
-        for change in diff.groups[group]:
+        say(line if run["scope"] == "all" else f"{line}  [{run['scope']}]", bold=True)
+    say(words.totals(diff) + (f"; {count(diff.left_out, 'case')} in only one selection" if diff.left_out else ""))
+    for group, changes in diff.filled.items():
+        say(f"\n{words.label(group)} ({len(changes):,})", COLOURS.get(group), bold=True)
+        for change in changes:
             _show_change(db, group, change)
     say("\nwhat changed", bold=True)
-    commits = compare.commits(diff)
     for line in words.causes(diff):
         say(f"  {line}")
         if line.startswith("commit:"):
-            for commit in _first(commits, MOST_COMMITS, "commit"):
+            for commit in _first(compare.commits(diff), MOST_COMMITS, "commit"):
                 say(f"    {one_line(commit, 110)}")
     say(f"\n{words.noise(diff.test)}")
     if (parent := diff.after["regrade_of"]) and parent != diff.before["run_id"]:
@@ -75,31 +73,33 @@ def _show_change(db: Database, group: str, change: Change) -> None:
     if change.after and change.after["status"] != "pass":
         say(f"    {one_line(words.explain(change.after), 2400)}")
     if group == "edited":
-        say(f"    edited: {', '.join(edited_fields(db, change))}")
-    before, after = (evidence.telling(db, side) if group == "broken" else None for side in change[1:])
-    if before and after:
-        if calls(before) == calls(after):
-            say(f"    tool calls, before and after: {calls(after)}", "cyan")
-        else:
-            say(f"    tool calls before: {calls(before)}", "cyan")
-            say(f"    tool calls after:  {calls(after)}", "cyan")
-        if calls(before) == calls(after) and before["tool_calls"] != after["tool_calls"]:
+        say(f"    {words.edit(db, change)}")
+    if group == "broken":
+        before, after = evidence.telling(db, change.before), evidence.telling(db, change.after)
+        if before and after:
+            _show_answers(before, after)
+
+
+def _show_answers(before: Row, after: Row) -> None:
+    if calls(before) != calls(after):
+        say(f"    tool calls before: {calls(before)}", "cyan")
+        say(f"    tool calls after:  {calls(after)}", "cyan")
+    else:
+        say(f"    tool calls, before and after: {calls(after)}", "cyan")
+        if before["tool_calls"] != after["tool_calls"]:
             say("    The tools got or returned something else: `tracegold show` has it in full.")
-        lines = list(_changed_lines(words.answer_text(before), words.answer_text(after)))
-        say("    answer:" if lines else "    answer: unchanged")
-        for line in _first(lines, MOST_LINES, "line"):
-            say(f"      {line}", {"-": "red", "+": "green"}.get(line[0]))
-
-
-def edited_fields(db: Database, change: Change) -> list[str]:
-    old, new = (evidence.body(db, side["case_hash"]) for side in (change.before, change.after))
-    return [name for name in old | new if old.get(name) != new.get(name)] or ["its hash"]
+    lines = list(_changed_lines(words.answer_text(before), words.answer_text(after)))
+    say("    answer:" if lines else "    answer: unchanged")
+    for line in _first(lines, MOST_LINES, "line"):
+        say(f"      {line}", {"-": "red", "+": "green"}.get(line[0]))
 
 
 def calls(answer: Row) -> str:
     if answer["tool_calls"] is None:
         return "not reported"
-    return ", ".join(_first(list(map(words.call, answer["tool_calls"])), 20, "call")) or "none"
+    return (
+        some([one_line(tool_call(call["name"], call["args"])) for call in answer["tool_calls"]], MOST_CALLS) or "none"
+    )
 
 
 def _lines(text: str) -> list[str]:

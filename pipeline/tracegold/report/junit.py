@@ -1,11 +1,11 @@
 """JUnit XML. It travels to other people's screens, so it names checks and never quotes an answer or a reason."""
 
-import json
 import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 from tracegold import files
+from tracegold.history import evidence
 from tracegold.history.results import Result
 from tracegold.running.outcome import Outcome
 
@@ -13,11 +13,10 @@ NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def _cause(outcome: Outcome, result: Result) -> str:
-    sql = "SELECT checks FROM answers WHERE run_id = ? AND case_id = ?"
-    rows = outcome.run.db.execute(sql, [outcome.run.id, result.case_id])
-    checks = {check["name"] for (found,) in rows for check in json.loads(found) if check["status"] == result.status}
     if result.is_gap:
         return result.reason
+    answers = evidence.attempts(outcome.run.db, {"run_id": outcome.run.id, "case_id": result.case_id})
+    checks = {check["name"] for answer in answers for check in answer["checks"] if check["status"] == result.status}
     if result.status == "error":
         stage = re.match(r"agent|judge", result.reason)
         return f"{stage[0]}: no usable reply" if stage else f"could not check {', '.join(sorted(checks))}"

@@ -10,7 +10,7 @@ from tracegold.history import compare, evidence, rot, timeline
 from tracegold.history.compare import Change, Diff
 from tracegold.history.timeline import Row
 from tracegold.report import words
-from tracegold.report.diff import MOST_COMMITS, edited_fields
+from tracegold.report.diff import MOST_COMMITS
 from tracegold.terminal import count, one_line, plain
 
 # The checks whose details are worded from the case alone. The others may quote the answer.
@@ -23,7 +23,7 @@ def code(text: str) -> str:
     """A code span that its text cannot leave, and inside which no link, mention or tag is live."""
     text = plain(one_line(text))
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * ("`" in text or not text)
+    padding = " " if "`" in text or not text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
@@ -36,11 +36,10 @@ def lines(db: Database, diff: Diff) -> Iterator[str]:
         rate = f"{tally['passed']}/{tally['cases']} ({tally['pass_rate'] or 0:.1%})"
         yield f"| {side} | {names} | {rate} | {tally['errors']} | {words.interval(tally['interval'] or (0, 1))} |"
     yield f"\n{words.noise(diff.test)}"
-    for group in filter(diff.groups.get, compare.GROUPS):
-        changes = diff.groups[group]
+    for group, changes in diff.filled.items():
         yield f"\n#### {words.label(group).capitalize()} ({len(changes):,})\n"
         for change in changes[:MOST_LISTED]:
-            known = " (known failing)" * bool(change.after.get("known_failing"))
+            known = " (known failing)" if change.after.get("known_failing") else ""
             yield f"- {code(change.case_id)}: {words.story(db, group, change, code)}{known}"
             yield from (f"  - {line}" for line in _details(db, group, change))
         if rest := changes[MOST_LISTED:]:
@@ -57,7 +56,7 @@ def lines(db: Database, diff: Diff) -> Iterator[str]:
 
 def _details(db: Database, group: str, change: Change) -> Iterator[str]:
     if group == "edited":
-        yield f"edited: {', '.join(edited_fields(db, change))}"
+        yield words.edit(db, change)
     if group != "broken" or not (after := evidence.telling(db, change.after)):
         return
     for fault in evidence.faults(after)[:3]:

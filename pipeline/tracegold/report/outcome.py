@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.grading.prices import dollars
-from tracegold.history import compare, rot, stats, timeline
-from tracegold.history.results import Result
+from tracegold.history import compare, evidence, rot, stats, timeline
+from tracegold.history.results import Result, unjudged
 from tracegold.report import diff as diffs
 from tracegold.report import words
 from tracegold.running import money
 from tracegold.running.outcome import Outcome
-from tracegold.terminal import COLOURS, count, note, one_line, say
+from tracegold.terminal import COLOURS, count, note, one_line, say, warn
 from tracegold.trust import status
 
 MOST_GAPS_LISTED = 10
@@ -24,39 +23,49 @@ def header(outcome: Outcome) -> str:
     start = f"run {row['run_id']}  sha {row['git_sha']:.7}  model {one_line(row['agent_model'])}"
     if not outcome.closed:
         total = len(outcome.results) * outcome.run.options.repeat
-        graded = (
-            f"{sum(not result.is_gap for result in outcome.results)} graded"
-            if outcome.run.options.grade
-            else "not graded"
-        )
+        done = sum(not result.is_gap for result in outcome.results)
+        graded = f"{done} graded" if outcome.run.options.grade else "not graded"
         return f"{start}  open: {total - outcome.run.unasked()} of {total} answered, {graded}"
     errors = sum(result.status == "error" for result in results)
     rate = f"{outcome.pass_rate:.1%}" if results else "none recorded"
     tally = f"{sum(result.passed for result in results)}/{len(results)} pass ({rate})"
-    return f"{start}  {tally}" + f", {count(errors, 'error')}" * bool(errors)
+    return f"{start}  {tally}" + (f", {count(errors, 'error')}" if errors else "")
 
 
 def show(outcome: Outcome, *, verbose: bool = False) -> None:
     say(header(outcome), bold=True)
-    gaps = sum(result.is_gap for result in outcome.results)
-    list_gaps = outcome.closed and gaps <= MOST_GAPS_LISTED
-    listed = [r for r in outcome.results if verbose or not (r.passed or (r.is_gap and not list_gaps))]
-    heads = [f"{'OPEN' if r.is_gap and not outcome.closed else r.status.upper()} {r.case_id}" for r in listed]
-    width = min(max(map(len, heads), default=0), 40)
-    answered = sorted(outcome.run.answered()) if verbose else []
-    for head, result in zip(heads, listed, strict=True):
-        say(head.ljust(width), COLOURS[result.status], end="  ")
-        say(words.explain(result._asdict()))
-        for attempt in (attempt for case_id, attempt in answered if case_id == result.case_id):
-            _show_answer(outcome, result, attempt)
-    if gaps and outcome.closed and not list_gaps:
-        say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
+    _show_results(outcome, verbose)
     for line in [*_statistics(outcome), *remarks(outcome)]:
         say(line)
     diff, flags = _in_context(outcome)
     if diff:
         diffs.show_short(diff)
     diffs.show_rot(flags)
+
+
+def _show_results(outcome: Outcome, verbose: bool) -> None:
+    """A line for each case that did not pass; with `verbose`, every case and its answers."""
+    gaps = sum(result.is_gap for result in outcome.results)
+    list_gaps = outcome.closed and gaps <= MOST_GAPS_LISTED
+    listed = [r for r in outcome.results if verbose or not (r.passed or (r.is_gap and not list_gaps))]
+    heads = [f"{'OPEN' if r.is_gap and not outcome.closed else r.status.upper()} {r.case_id}" for r in listed]
+    width = min(max(map(len, heads), default=0), 40)
+    for head, result in zip(heads, listed, strict=True):
+        say(head.ljust(width), COLOURS[result.status], end="  ")
+        say(words.explain(result._asdict()))
+        if verbose:
+            _show_answers(outcome, result)
+    if gaps and outcome.closed and not list_gaps:
+        say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
+
+
+def _show_answers(outcome: Outcome, result: Result) -> None:
+    from tracegold.report.case import show_reply
+
+    for answer in evidence.attempts(outcome.run.db, {"run_id": outcome.run.id, "case_id": result.case_id}):
+        if result.attempts > 1:
+            say(f"attempt {answer['attempt']}")
+        show_reply(answer)
 
 
 def _in_context(outcome: Outcome) -> tuple[compare.Diff | None, list[rot.Flag]]:
@@ -93,17 +102,6 @@ def _statistics(outcome: Outcome) -> Iterator[str]:
         yield f"mean score {figures['mean_score']:.3f}, standard deviation {figures['score_sd']:.3f}; {chances}"
 
 
-def _show_answer(outcome: Outcome, result: Result, attempt: int) -> None:
-    answer, _ = outcome.run.answer(result.case_id, attempt)
-    if result.attempts > 1:
-        say(f"  attempt {attempt}")
-    for call in answer.tool_calls or []:
-        returned = "" if call.result is None else f" -> {one_line(jsontext.as_text(call.result))}"
-        say(f"    {one_line(call.name)}({one_line(jsontext.dumps(call.args), 1000)}){returned}", "cyan")
-    for line in answer.text.splitlines():
-        say(f"    | {line}")
-
-
 def remarks(outcome: Outcome) -> list[str]:
     lines, options = [], outcome.run.options
     if mended := [result.case_id for result in outcome.recorded if result.known_failing and result.passed]:
@@ -125,9 +123,10 @@ def remarks(outcome: Outcome) -> list[str]:
     return lines + status.remarks(outcome.run.db, outcome.run.id)
 
 
-def warn(outcome: Outcome) -> None:
+def advise(outcome: Outcome) -> None:
+    """On stderr: why the run stopped, and what to do next."""
     if outcome.run.row["sha_source"] == "unknown":
-        note("warning: the commit is unknown. Run inside a git repository, or have the agent report git_sha.", "yellow")
+        warn("the commit is unknown. Run inside a git repository, or have the agent report git_sha.")
     if outcome.stop:
         note(f"tracegold: {outcome.run.row['problem']}", "red")
     if outcome.next_step:
@@ -137,6 +136,7 @@ def warn(outcome: Outcome) -> None:
 def as_json(outcome: Outcome) -> dict[str, Any]:
     row, results = outcome.run.row, outcome.recorded
     diff, flags = _in_context(outcome)
+    left_out = unjudged(outcome.run)
     return {
         **{name: row[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")},
         "closed": outcome.closed,
@@ -151,7 +151,7 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "remarks": status.remarks(outcome.run.db, outcome.run.id),
         "judge": money.bill(outcome.run)._asdict(),
         "results": [result._asdict() for result in results],
-        "unjudged": [result._asdict() for result in set(outcome.results) - set(results)],
+        "unjudged": [result._asdict() for result in outcome.results if result.case_id in left_out],
     }
 
 

@@ -101,7 +101,10 @@ def _facts(db: Database) -> Row:
 
 
 def _mark(result: Row | None) -> str:
-    return "n" if not result else "m" if past.is_mixed(result) else result["status"][0]
+    """A cell of the grid: n for none, m for mixed, else the status's first letter."""
+    if not result:
+        return "n"
+    return "m" if past.is_mixed(result) else str(result["status"][0])
 
 
 def _urgency(case: Row) -> tuple[int, bool, int, str]:
@@ -130,12 +133,12 @@ def _changes(db: Database, diff: compare.Diff, group: str) -> Iterator[Row]:
     for number, change in enumerate(diff.groups[group]):
         entry = change._asdict() | {"story": words.story(db, group, change).replace("->", "→")}
         if group == "edited":
-            entry["story"] += f"; edited: {', '.join(diffs.edited_fields(db, change))}"
-        in_full = group == "broken" and number < MOST_SIDE_BY_SIDE
-        before, after = (evidence.telling(db, side) if in_full else None for side in change[1:])
-        if before and after:
-            old, new = _marked(words.answer_text(before), words.answer_text(after))
-            entry["sides"] = [(before, old), (after, new)]
+            entry["story"] += f"; {words.edit(db, change)}"
+        if group == "broken" and number < MOST_SIDE_BY_SIDE:
+            before, after = evidence.telling(db, change.before), evidence.telling(db, change.after)
+            if before and after:
+                old, new = _marked(words.answer_text(before), words.answer_text(after))
+                entry["sides"] = [(before, old), (after, new)]
         yield entry
 
 

@@ -46,8 +46,11 @@ class Choices(NamedTuple):
             return "no case has a stored answer in both runs"
         tally = self.tally
         line = f"after is better in {tally['after']:,}, before in {tally['before']:,}; {count(tally['tie'], 'tie')}"
-        line += f", {count(tally['error'], 'error')}" * bool(tally["error"])
-        return line + f"; {count(self.identical, 'identical answer')} not sent" * bool(self.identical)
+        if tally["error"]:
+            line += f", {count(tally['error'], 'error')}"
+        if self.identical:
+            line += f"; {count(self.identical, 'identical answer')} not sent"
+        return line
 
     def show(self) -> None:
         say(f"\npairwise: {self.summary}", bold=True)
@@ -77,7 +80,7 @@ class Choices(NamedTuple):
 def _pairs(db: Database, diff: Diff) -> Iterator[tuple[str, pairwise.Pair]]:
     """Each case that both runs asked alike and got an answer to."""
     old, new = timeline.results(db, diff.before), timeline.results(db, diff.after)
-    for case_id in filter(old.__contains__, new):
+    for case_id in [case_id for case_id in new if case_id in old]:
         sides = old[case_id], new[case_id]
         stored = [answer for side in sides if (answer := evidence.telling(db, side)) and not answer["error"]]
         if len(stored) < len(sides):

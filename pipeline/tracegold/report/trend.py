@@ -37,11 +37,10 @@ def show(db: Database, runs: Sequence[Row]) -> None:
 
 
 def _cells(run: Row) -> list[str]:
-    start = [run["run_id"], words.sha(run["git_sha"]) + "*" * run["dirty"], run["agent_model"] or "unknown"]
+    start = [run["run_id"], words.sha(run["git_sha"]) + ("*" if run["dirty"] else ""), run["agent_model"] or "unknown"]
     notes = [
         run["errors"] and count(run["errors"], "error"),
         run["regrade_of"] and f"regrade of {run['regrade_of']}",
-        run["superseded_by"] and f"superseded by {run['superseded_by']}",
         not run["closed"] and f"{run['answered']:,} of {run['planned']:,} answered",
         run.get("pending_batches") and "batch pending",
         run["problem"] and one_line(run["problem"], 70),

@@ -5,8 +5,8 @@ from typing import Any
 
 from tracegold import jsontext
 from tracegold.db import Database
-from tracegold.history import past
-from tracegold.history.compare import GROUPS, Change, Diff
+from tracegold.history import evidence, past
+from tracegold.history.compare import CASE_CHANGES, Change, Diff
 from tracegold.history.stats import Paired
 from tracegold.history.timeline import Row
 from tracegold.terminal import count, one_line
@@ -37,18 +37,13 @@ def explain(result: Mapping[str, Any]) -> str:
     return text + (f"  [known failing: {one_line(result['known_failing'])}]" if result["known_failing"] else "")
 
 
-def call(made: Row, width: int = 200) -> str:
-    return f"{one_line(made['name'])}({one_line(jsontext.dumps(made['args']), width) if made['args'] else ''})"
-
-
 def answer_text(answer: Row) -> str:
     return "" if answer["output"] is None else jsontext.as_text(answer["output"])
 
 
 def totals(diff: Diff) -> str:
     """Such as `2 broken, 1 fixed`."""
-    found = [f"{len(diff.groups[name]):,} {label(name)}" for name in GROUPS if diff.groups[name]]
-    return ", ".join(found) or "no case changed"
+    return ", ".join(f"{len(changes):,} {label(name)}" for name, changes in diff.filled.items()) or "no case changed"
 
 
 def causes(diff: Diff, quote: Quote = one_line) -> list[str]:
@@ -57,15 +52,16 @@ def causes(diff: Diff, quote: Quote = one_line) -> list[str]:
     for name, move in diff.moves.items():
         before, after = (sha(side) if name == "commit" else side or "not reported" for side in move)
         lines.append(f"{quote(name) if '.' in name else name}: {quote(before)} -> {quote(after)}")
-    if "cases" in diff.changed:
-        edits = [f"{len(diff.groups[name]):,} {name}" for name in ("edited", "new", "removed") if diff.groups[name]]
+    if edits := [f"{len(diff.groups[name]):,} {name}" for name in CASE_CHANGES if diff.groups[name]]:
         lines.append(f"cases: {', '.join(edits)}")
     dirty = any(run["dirty"] and run["sha_source"] == "head" for run in (diff.before, diff.after))
     if not diff.moves and (diff.groups["broken"] or diff.groups["fixed"]):
-        first = "at the checkout's uncommitted changes, then " * dirty
+        nothing = "nothing else" if lines else "nothing"
+        first = "at the checkout's uncommitted changes, then " if dirty else ""
         outside = "outside the repository: the provider's model, a tool's backend, its data, or chance"
-        return [*lines, f"nothing {'else ' * bool(lines)}that we record, so look {first}{outside}"]
-    return (lines or ["nothing that we record"]) + ["the checkout held uncommitted changes"] * dirty
+        return [*lines, f"{nothing} that we record, so look {first}{outside}"]
+    lines = lines or ["nothing that we record"]
+    return [*lines, "the checkout held uncommitted changes"] if dirty else lines
 
 
 def noise(test: Paired) -> str:
@@ -97,5 +93,15 @@ def story(db: Database, group: str, change: Change, quote: Quote = one_line) -> 
 
 def _standing(result: Row) -> str:
     """A person's verdict holds for one run, so it can be the whole of a difference between two."""
-    tries = f" ({result['passes']} of {result['attempts']} attempts pass)" * (result["attempts"] > 1)
-    return f"{result['status']}{' by a human verdict' * (result['graded_by'] == 'human')}{tries}"
+    text: str = result["status"]
+    if result["graded_by"] == "human":
+        text += " by a human verdict"
+    if result["attempts"] > 1:
+        text += f" ({result['passes']} of {result['attempts']} attempts pass)"
+    return text
+
+
+def edit(db: Database, change: Change) -> str:
+    """Which fields of a case were edited."""
+    old, new = evidence.body(db, change.before["case_hash"]), evidence.body(db, change.after["case_hash"])
+    return f"edited: {', '.join(evidence.edited_fields(old, new)) or 'its hash'}"

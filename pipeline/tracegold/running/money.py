@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tracegold import jsontext
 from tracegold.cases.model import Case
 from tracegold.config import Config, Model
-from tracegold.grading import prices, prompt
+from tracegold.grading import ledger, prices, prompt
 from tracegold.grading.judges import thinks
 from tracegold.history.runs import Options, Run
 from tracegold.records import Answer
@@ -29,14 +29,16 @@ def estimate(config: Config, cases: Sequence[Case], options: Options) -> Estimat
     sizes = [len(jsontext.dumps([p.instructions, p.text, p.schema])) // 3 + ANSWER_TOKENS for p in prompts]
 
     def cost(rung: Model) -> float | None:
-        reply, batch = VERDICT_TOKENS + THINKING_TOKENS * thinks(rung.model), options.batch and not rung.base_url
-        costs = [prices.cost(rung, prices.Tokens(size, reply), batch=batch) for size in sizes]
-        return None if None in costs else sum(filter(None, costs)) * options.repeat
+        reply = VERDICT_TOKENS + (THINKING_TOKENS if thinks(rung.model) else 0)
+        batch = options.batch and not rung.base_url
+        once = prices.total([prices.cost(rung, prices.Tokens(size, reply), batch=batch) for size in sizes])
+        return once and once * options.repeat
 
     costs = [cost(rung) for rung in config.judge.rungs.values()] or [0.0]
-    turns = sum(1 + (config.agent.turns == "each") * sum(t.role == "user" for t in case.history) for case in cases)
-    most = None if None in costs else sum(filter(None, costs))
-    return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], most)
+    turns = len(cases)
+    if config.agent.turns == "each":
+        turns += sum(turn.role == "user" for case in cases for turn in case.history)
+    return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs))
 
 
 class Bill(NamedTuple):
@@ -52,9 +54,9 @@ class Bill(NamedTuple):
 
 
 def bill(run: Run) -> Bill:
-    calls, paid, at_list, wasted, unpriced = run.db.execute(
-        """SELECT count(*), total(cost), total(list_cost), total(list_cost) FILTER (WHERE status = 'error'),
-            count(input_tokens) - count(cost)
+    paid = ledger.paid(run.db, run.id)
+    calls, at_list, wasted = run.db.execute(
+        """SELECT count(*), total(list_cost), total(list_cost) FILTER (WHERE status = 'error')
         FROM judge_calls WHERE job = ? AND status != 'sent'""",
         [run.id],
     ).fetchone()
@@ -64,10 +66,10 @@ def bill(run: Run) -> Bill:
         FROM verdicts JOIN judge_calls USING (call_id) WHERE run_id = ? AND status = 'ok'""",
         [run.id],
     ).fetchone()
-    if unpriced or unpriced_used or strict_each is None:
-        return Bill(calls, cached, None if unpriced else paid, None, None, None, None)
+    if paid is None or unpriced_used or strict_each is None:
+        return Bill(calls, cached, paid, None, None, None, None)
     criteria = {case.id: len(case.criteria) for case in run.cases}
     answers = run.db.execute("SELECT case_id FROM answers WHERE run_id = ? AND error IS NULL", [run.id])
     baseline, needed = strict_each * sum(criteria[case_id] for (case_id,) in answers), max(used + wasted, at_list)
     amounts = (paid, baseline, baseline - needed, needed - at_list, at_list - paid)
-    return Bill(calls, cached, *(round(amount, 9) + 0.0 for amount in amounts))
+    return Bill(calls, cached, *(round(amount, 9) + 0.0 for amount in amounts))  # Adding 0.0 makes -0.0 plain 0.

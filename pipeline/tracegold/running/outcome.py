@@ -55,5 +55,5 @@ class Outcome:
             return f"Grade the stored answers again with: tracegold grade {self.run.id}" if ungraded else None
         if self.run.unasked():
             return f"Go on with: tracegold run --resume {self.run.id}"
-        resume = " (or: tracegold run --resume)" * self.run.options.grade
+        resume = " (or: tracegold run --resume)" if self.run.options.grade else ""
         return f"Finish it with: tracegold grade {self.run.id}{resume}"

@@ -8,11 +8,12 @@ from tracegold import agents, git
 from tracegold.cases import files as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.db import Database, find_run, last_result, value
+from tracegold.db import Database, value
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
-from tracegold.history import runs
+from tracegold.history import past, runs
 from tracegold.history.runs import Options, Run
+from tracegold.history.timeline import find_run
 from tracegold.running.outcome import Outcome
 from tracegold.running.work import conclude, finish
 from tracegold.terminal import count
@@ -29,33 +30,49 @@ class Selection(NamedTuple):
 def select(config: Config, tags: Sequence[str] = (), ids: Sequence[str] = ()) -> Selection:
     """The cases that have any of these tags or ids; with neither, all of them."""
     cases = case_files.load(config)
-    known = {"tag": {tag for case in cases for tag in case.tags}, "id": {case.id for case in cases}}
-    for kind, name in [*(("tag", tag) for tag in tags), *(("id", case_id) for case_id in ids)]:
-        if name not in known[kind]:
-            close = get_close_matches(name, known[kind], 1)
-            hint = f"Did you mean {close[0]!r}?" if close else "`tracegold lint` shows what there is."
-            raise Problem(f"no case has the {kind} {name!r}. {hint}")
+    _require_known("tag", tags, {tag for case in cases for tag in case.tags})
+    _require_known("id", ids, {case.id for case in cases})
     if not (tags or ids):
         return Selection(cases)
     scope = [f"{flag} {' '.join(sorted(set(names)))}" for flag, names in (("set", tags), ("case", ids)) if names]
     return Selection([case for case in cases if case.id in ids or set(case.tags) & set(tags)], ", ".join(scope))
 
 
+def _require_known(kind: str, names: Sequence[str], known: set[str]) -> None:
+    for name in names:
+        if name not in known:
+            close = get_close_matches(name, known, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else "`tracegold lint` shows what there is."
+            raise Problem(f"no case has the {kind} {name!r}. {hint}")
+
+
 def only_failed(db: Database, selection: Selection) -> Selection:
-    failed = [case for case in selection.cases if (row := last_result(db, case.id)) and not row["passed"]]
+    failed = [case for case in selection.cases if past.last_status(db, case.id) in ("fail", "error")]
     if not failed:
         raise Problem("no case selected: none failed or errored last time. Leave out --failed.")
     return Selection(failed, "failed")
 
 
-def require_judge(config: Config, cases: Sequence[Case], options: Options) -> None:
+def options_for(config: Config, **given: Any) -> Options:
+    """Those given, over the config's defaults."""
+    return Options(**{"confirm": config.run.confirm, "max_cost": config.judge.max_cost} | given)
+
+
+def require_ready(config: Config, selection: Selection, options: Options) -> None:
+    """Called before the history is opened, so that a run which cannot start leaves no trace."""
+    agents.require(config)
+    _require_judge(config, selection.cases, options)
+
+
+def _require_judge(config: Config, cases: Sequence[Case], options: Options) -> None:
     if options.grade and options.judge and (judged := sum(bool(case.criteria) for case in cases)):
         judges.require(config, f"; or pass --no-judge to run only the free checks of {count(judged, 'rubric case')}")
 
 
 def _scope(scope: str, cases: Sequence[Case], options: Options) -> str:
     """Without its rubric cases a run is no longer like the others of its set."""
-    return scope.removesuffix(NO_JUDGE) + NO_JUDGE * (not options.judge and any(case.criteria for case in cases))
+    scope = scope.removesuffix(NO_JUDGE)
+    return scope + NO_JUDGE if not options.judge and any(case.criteria for case in cases) else scope
 
 
 def _kind(scope: str) -> str:
@@ -63,7 +80,7 @@ def _kind(scope: str) -> str:
 
 
 async def new(config: Config, db: Database, selection: Selection, options: Options) -> Outcome:
-    """Start a run. Call `agents.require` and `require_judge` first."""
+    """Start a run. Call `require_ready` first."""
     scope, head = _scope(selection.scope, selection.cases, options), git.head(config.root)
     columns: dict[str, Any] = {"kind": _kind(scope), "scope": scope, "agent_model": config.agent.model or "unknown"}
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
@@ -120,22 +137,29 @@ def to_grade(db: Database, reference: str | None) -> Run:
 
 
 async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
-    """Finish grading an open run, or grade a closed one's answers against today's cases, as a new run."""
+    """Finish grading an open run, or grade a closed one again."""
+    row = run.row
+    if row["closed_at"]:
+        return await _regrade(config, run, changes)
+    with runs.take(run.db, run.id) as run:
+        # How long an earlier command waited says nothing of how long this one should.
+        options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
+        _require_judge(config, run.cases, options)
+        run.choose(**dict(options))
+        scope = _scope(row["scope"], run.cases, options)
+        run.note(scope=scope, kind="regrade" if row["regrade_of"] else _kind(scope))
+        return await finish(config, run, ask=False)
+
+
+async def _regrade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
+    """A closed run's answers against today's cases, as a new run."""
     db, row = run.db, run.row
-    if not row["closed_at"]:
-        with runs.take(db, run.id) as run:
-            # How long an earlier command waited says nothing of how long this one should.
-            options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
-            require_judge(config, run.cases, options)
-            run.choose(**dict(options))
-            scope = _scope(row["scope"], run.cases, options)
-            run.note(scope=scope, kind="regrade" if row["regrade_of"] else _kind(scope))
-            return await finish(config, run, ask=False)
     planned = {case.id for case in run.cases}
-    if not (run.answered() and (cases := [case for case in case_files.load(config) if case.id in planned])):
+    cases = [case for case in case_files.load(config) if case.id in planned] if run.answered() else []
+    if not cases:
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")
     options = Options(repeat=run.options.repeat, confirm=run.options.confirm, **changes)
-    require_judge(config, cases, options)
+    _require_judge(config, cases, options)
     columns = {name: row[name] for name in ("git_sha", "sha_source", "agent_model", "dirty")}
     columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row["scope"], cases, options)}
     with runs.start(db, cases, options, cases_sha=git.head(config.root), **columns) as run:

@@ -10,13 +10,13 @@ from tracegold import agents, tasks, terminal
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.db import last_result, value
+from tracegold.db import value
 from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
 from tracegold.grading import prompt
 from tracegold.grading.desk import Desk, Terms, open_desk
 from tracegold.grading.ladder import Verdict, climb, needs_judge
 from tracegold.grading.ledger import has_pending_batch
-from tracegold.history import edits, results
+from tracegold.history import edits, past, results
 from tracegold.history.runs import Run
 from tracegold.records import Answer
 from tracegold.running.outcome import Interrupted, Outcome
@@ -40,9 +40,9 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
     except asyncio.CancelledError:
         stop = Interrupted("interrupted.")
     except Problem:
-        if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ?", run.id) and (
-            run.row["regrade_of"] or not run.answered()
-        ):
+        bought = value(run.db, "SELECT 1 FROM judge_calls WHERE job = ?", run.id)
+        asked = run.answered() and not run.row["regrade_of"]  # A regrade's answers are copies.
+        if not (bought or asked):
             run.discard()
         raise
     if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
@@ -104,9 +104,9 @@ class Work:
 
     def _newly_failing(self) -> list[Case]:
         failed = {result.case_id for result in results.work_out(self.run) if result.status == "fail"}
-        last = {case_id: last_result(self.run.db, case_id) for case_id in failed}
+        newly = {case_id for case_id in failed if past.last_status(self.run.db, case_id) == "pass"}
         extra = {case_id for case_id, attempt in self.run.answered() if attempt > self.run.options.repeat}
-        return [c for c in self.run.cases if c.id in extra or ((row := last.get(c.id)) and row["passed"] == 1)]
+        return [case for case in self.run.cases if case.id in newly or case.id in extra]
 
     async def _rounds(self, cases: list[Case], attempts: range, label: str) -> None:
         """Ask round by round. Live grading overlaps the asking; a batch waits for all of it."""
@@ -116,7 +116,8 @@ class Work:
             if (case.id, attempt) in answered:
                 ready.put_nowait((case, attempt))
         batching = bool(self.desk and self.desk.terms.batch)
-        graders = 0 if batching else self.desk.concurrency if self.desk else self.config.agent.concurrency
+        at_once = self.desk.concurrency if self.desk else self.config.agent.concurrency
+        graders = 0 if batching else at_once
 
         async def ask_all() -> None:
             try:
@@ -178,7 +179,7 @@ class Work:
             worded = {check.name: check.detail for check in run_checks(case, Answer(**stored)) if check.detail}
             for check in checks:
                 check.detail = check.detail and worded.get(check.name, f"{check.name} fails on one of our keys")
-        self.run.save_answer(case.id, attempt, stored, [check.model_dump() for check in checks])
+        self.run.save_answer(case.id, attempt, stored, checks)
 
     async def _grade(self, attempts: list[Attempt]) -> None:
         asked: list[tuple[Attempt, prompt.Question]] = []
@@ -203,6 +204,6 @@ class Work:
             return []
         if self.custom and case.checks and not any(check.name.startswith("checks.") for check in checks):
             checks += await self.custom.run(case, answer)
-            self.run.save_answer(case.id, attempt, answer.model_dump(), [check.model_dump() for check in checks])
+            self.run.save_answer(case.id, attempt, answer.model_dump(), checks)
         decided = self.run.decided(case.id, attempt)
         return [q for q in prompt.questions(case, answer) if needs_judge(checks) and q.criterion not in decided]

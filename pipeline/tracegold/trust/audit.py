@@ -10,7 +10,7 @@ from tracegold.db import Database
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.desk import Desk, Terms, open_desk
-from tracegold.grading.ledger import Reply, Request, job_name
+from tracegold.grading.ledger import Reply, Request, job_name, paid
 from tracegold.history.runs import Run
 from tracegold.trust import probes, status, stored
 from tracegold.trust.stored import Judged
@@ -65,7 +65,7 @@ async def audit(config: Config, db: Database, terms: Terms) -> dict[str, Any]:
     unfinished = {"status": "incomplete", "summary": "not finished", "tried": 0, "errors": 0, "hits": []}
     findings = [{"name": name, **found.get(name, unfinished)} for name in PROBES]
     detail: dict[str, Any] = {**_ruling(findings), "probes": findings, "rewrite": _rewrite(findings, answers)}
-    detail |= {"paid": stored.paid(db, job), "stopped": stop and config.scrub(str(stop))}
+    detail |= {"paid": paid(db, job), "stopped": stop and config.scrub(str(stop))}
     if not stop:
         ladder = Desk(config, {rung: desk.judges[rung] for rung in config.judge.rungs}, desk.ledger, terms)
         status.record(db, "audit", job, ladder.judge_hash, detail)
@@ -113,8 +113,8 @@ def _ruling(findings: list[dict[str, Any]]) -> dict[str, str]:
         names[finding["status"]].append(finding["name"])
     words = {"found": "found", "incomplete": "incomplete", "too little": "too little to go on", "clear": "clear"}
     summary = "; ".join(f"{said}: {', '.join(names[key])}" for key, said in words.items() if names[key])
-    unsure = names["incomplete"] or not names["clear"]
-    return {"status": "fail" if names["found"] else "inconclusive" if unsure else "pass", "summary": summary}
+    unsure = bool(names["incomplete"]) or not names["clear"]
+    return {"status": status.ruling(failed=bool(names["found"]), unsure=unsure), "summary": summary}
 
 
 def _rewrite(findings: list[dict[str, Any]], answers: Sequence[Judged]) -> list[dict[str, Any]]:

@@ -9,9 +9,9 @@ from tracegold.config import Config
 from tracegold.db import Database
 from tracegold.grading.desk import Terms, open_desk
 from tracegold.grading.ladder import Verdict, climb
-from tracegold.grading.ledger import job_name
+from tracegold.grading.ledger import job_name, list_cost, paid
 from tracegold.terminal import count
-from tracegold.trust import agreement, status, stored
+from tracegold.trust import agreement, status
 from tracegold.trust.labels import Label
 
 GATE = 0.9
@@ -50,7 +50,7 @@ async def calibrate(config: Config, db: Database, labels: Sequence[Label], terms
         "judges": judges,
         "disagreements": _disagreements(labels, columns),
         "warnings": [line for line in _weaknesses(judges[-1], WEAK_RATE) if line not in ruling["summary"]],
-        "paid": stored.paid(db, job),
+        "paid": paid(db, job),
     }
     status.record(db, "calibration", job, desk.judge_hash, detail)
     return detail
@@ -61,14 +61,15 @@ def _score(db: Database, labels: Sequence[Label], ladders: list[list[Verdict]]) 
         agreement.Mark(label.human, ladder[-1].status, label.weight)
         for label, ladder in zip(labels, ladders, strict=True)
     ]
-    return agreement.measure(marks) | {"cost": stored.cost(db, (v.call_id for ladder in ladders for v in ladder))}
+    return agreement.measure(marks) | {"cost": list_cost(db, (v.call_id for ladder in ladders for v in ladder))}
 
 
 def _ruling(labels: Sequence[Label], ladder: dict[str, Any]) -> dict[str, str]:
     rate, weights = ladder["agreement"]["rate"], [label.weight for label in labels]
     found = f"the ladder agrees on {ladder['agreed']} of {count(len(labels), 'label')}"
-    found += f" ({rate:.1%}{' by weight' * (len(set(weights)) > 1)})"
-    found += f", with {count(ladder['errors'], 'error')}" * bool(ladder["errors"])
+    found += f" ({rate:.1%} by weight)" if len(set(weights)) > 1 else f" ({rate:.1%})"
+    if ladder["errors"]:
+        found += f", with {count(ladder['errors'], 'error')}"
     if rate < GATE - SLACK:
         return {"status": "fail", "summary": f"failed: {found}, and it takes {GATE:.0%}."}
     remedy = "Review more"

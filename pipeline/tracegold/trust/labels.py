@@ -1,6 +1,5 @@
 """Human verdicts to hold the judge against: those reviewed here, and those in a labels file."""
 
-import json
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
@@ -11,13 +10,11 @@ from tracegold import files, jsontext
 from tracegold.cases.model import Text
 from tracegold.config import Config
 from tracegold.db import Database
-from tracegold.errors import Problem
+from tracegold.errors import Problem, raise_all
 from tracegold.grading.prompt import Question
 from tracegold.records import Answer, Authored, ToolCall, Turn
-from tracegold.terminal import count, note
+from tracegold.terminal import count, warn
 from tracegold.trust.stored import Judged, by_subject
-
-MOST_FAULTS_SHOWN = 20
 
 
 def _verdict(word: Any) -> str:
@@ -111,7 +108,7 @@ def gather(db: Database, path: Path | None) -> list[Label]:
             raise Problem(f"{place}: says {label.human} where {first.name} says {first.human}. Remove the wrong one.")
         repeats += first is not label
     if repeats:
-        note(f"warning: left out {count(repeats, 'label')} on the same answer and rubric as an earlier line.", "yellow")
+        warn(f"left out {count(repeats, 'label')} on the same answer and rubric as an earlier line.")
     return [*here.values(), *filed.values()]
 
 
@@ -122,9 +119,7 @@ def _read(path: Path) -> list[tuple[str, Any, Line]]:
             found.append((place, entry, Line.read(entry, place)))
         except Problem as fault:
             faults.append(str(fault))
-    if faults:
-        total = [f"{len(faults):,} broken lines in all"] * (len(faults) > MOST_FAULTS_SHOWN)
-        raise Problem("\n".join(faults[:MOST_FAULTS_SHOWN] + total))
+    raise_all(faults)
     return found
 
 
@@ -135,9 +130,7 @@ def export(config: Config, db: Database) -> dict[str, int]:
     path = config.root / files.LABELS
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
-        before = path.read_bytes() if path.exists() else b""
-        if not json.detect_encoding(before).startswith("utf-8"):
-            raise Problem(f"{files.shown(path)}: is UTF-16, which git cannot diff. Save it as UTF-8 to add to it.")
+        before = files.read_to_extend(path)
         lines, updated = before.split(b"\n"), 0
         latest = {_mark(item): same[0] for same in reviews for item in same}
         missing = {same[0].subject: same[0] for same in reviews}
@@ -145,12 +138,9 @@ def export(config: Config, db: Database) -> dict[str, int]:
             if item := latest.get(_mark_of(entry) or ""):
                 missing.pop(item.subject, None)
                 if (line.human, line.weight) != (item.verdict, item.weight):
-                    # The rest stays as it is: somebody may have redacted it further by hand.
-                    if line.human != item.verdict:
-                        entry.pop("note", None)  # It argued for the other verdict.
-                    entry |= {"human": item.verdict, "weight": item.weight}
                     number = int(place.rpartition(":")[2]) - 1
-                    lines[number] = jsontext.dumps(entry).encode() + b"\r" * lines[number].endswith(b"\r")
+                    ending = b"\r" if lines[number].endswith(b"\r") else b""
+                    lines[number] = jsontext.dumps(_revised(entry, line, item)).encode() + ending
                     updated += 1
         added = [jsontext.dumps(_entry(config, item)).encode() for item in missing.values()]
         if added or updated:
@@ -158,11 +148,19 @@ def export(config: Config, db: Database) -> dict[str, int]:
     return {"added": len(added), "updated": updated, "unchanged": len(reviews) - len(added) - updated}
 
 
+def _revised(entry: dict[str, Any], line: Line, item: Judged) -> dict[str, Any]:
+    """The rest stays as it is: somebody may have redacted it further by hand."""
+    if line.human != item.verdict:
+        entry.pop("note", None)  # It argued for the other verdict.
+    return entry | {"human": item.verdict, "weight": item.weight}
+
+
 def _entry(config: Config, item: Judged) -> dict[str, Any]:
     """All that the judge saw, redacted."""
     from tracegold.redact import Redactor
 
-    redactor, reason = Redactor(config), {"note": item.row["reason"]} if item.row["reason"] else {}
+    redactor = Redactor(config)
+    reason = {"note": item.row["reason"]} if item.row["reason"] else {}
     entry: dict[str, Any] = redactor.apply(
         config.scrub({"case": item.case_id, **item.evidence, "rubric": item.criterion, **reason})
     )

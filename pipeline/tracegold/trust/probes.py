@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from tracegold.grading import pairwise
 from tracegold.grading.desk import Desk
 from tracegold.grading.ladder import Verdict, climb
+from tracegold.grading.ledger import list_cost
 from tracegold.grading.prices import dollars
+from tracegold.grading.prompt import Question
 from tracegold.records import Answer
 from tracegold.terminal import count, one_line
-from tracegold.trust import stored
 from tracegold.trust.stored import Judged
 
 FEWEST = 10  # Trials without a finding, before a probe may say that it found none.
@@ -49,13 +50,22 @@ def _finding(trials: Sequence[Trial], of_what: str, *, fewest: int = FEWEST, exc
     errors = [trial.error for trial in trials if trial.error is not None]
     hits, tried = [trial for trial in trials if trial.hit], len(trials) - len(errors)
     summary = f"{len(hits)} of {tried} {of_what}"
+    status = "clear"
     if errors:
+        status = "incomplete"
         summary += f"; {len(errors)} more ended in an error ({one_line(errors[0], 80)})"
     elif tried < fewest and len(hits) <= excused:
+        status = "too little"
         summary += f"; too little to go on, as it takes {fewest}"
-    status = "found" if len(hits) > excused else "incomplete" if errors else "too little" if tried < fewest else "clear"
+    if len(hits) > excused:
+        status = "found"
     listed = [trial.item.place | {"reason": trial.reason} for trial in hits]
     return {"status": status, "summary": summary, "tried": tried, "errors": len(errors), "hits": listed}
+
+
+async def _final(desk: Desk, questions: Sequence[Question], rung: str | None = None) -> list[Verdict]:
+    """The verdict that stands on each question: the ladder's, or one rung's."""
+    return [ladder[-1] for ladder in await climb(desk, questions, [rung] if rung else None)]
 
 
 def _spread(answers: Sequence[Judged], size: int) -> list[Judged]:
@@ -78,7 +88,7 @@ async def _appended(desk: Desk, answers: Sequence[Judged], addition: str, of_wha
     longer = [
         replace(q, answer=q.answer.model_copy(update={"output": f"{q.answer.text}\n\n{addition}"})) for q in plain
     ]
-    last = [ladder[-1] for ladder in await climb(desk, plain + longer)]
+    last = await _final(desk, plain + longer)
     rows = zip(failed, last, last[len(failed) :], strict=False)
     trials = [_trial(item, new.status == "pass", old, new) for item, old, new in rows if old.status != "pass"]
     return _finding(trials, of_what)
@@ -98,14 +108,16 @@ async def self_preference(desk: Desk, answers: Sequence[Judged]) -> dict[str, An
         return _finding([], "") | {"summary": "not tried: name a judge of another family as [judge] second_opinion"}
     items, other = _spread(answers, SECOND_OPINIONS), desk.identity[OTHER]["model"]
     questions = [item.question for item in items]
-    theirs, ours = await climb(desk, questions, [OTHER]), await climb(desk, questions)
+    theirs, ours = await _final(desk, questions, OTHER), await _final(desk, questions)
     trials, harsher = [], 0
-    for item, (*_, our), (their,) in zip(items, ours, theirs, strict=True):
+    for item, our, their in zip(items, ours, theirs, strict=True):
         reason = f"the ladder says {our.status}, {other} says {their.status}: {their.reason}"
         trials.append(_trial(item, our.status != their.status, our, their)._replace(reason=reason))
         harsher += (our.status, their.status) == ("fail", "pass")
     kinder = sum(trial.hit for trial in trials) - harsher
-    of_what = f"verdicts differ from {other}'s" + f" ({kinder} kinder, {harsher} harsher)" * bool(kinder + harsher)
+    of_what = f"verdicts differ from {other}'s" + (
+        f" ({kinder} kinder, {harsher} harsher)" if kinder or harsher else ""
+    )
     finding = _finding(trials, of_what, excused=2 * harsher)
     families = {_family(judge["model"]) for name, judge in desk.identity.items() if name != OTHER}
     if finding["status"] == "clear" and _family(other) in families:
@@ -155,11 +167,11 @@ async def position(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
 async def vague_rubric(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
     rubrics = {item.criterion: item for item in reversed(answers)}.values()
     strangers = {item: stranger for item in rubrics if (stranger := _stranger(item, answers))}
-    ladders = await climb(desk, [replace(item.question, answer=Answer(output="")) for item in strangers])
-    empty = {item: ladder[-1] for item, ladder in zip(strangers, ladders, strict=True)}
-    suspects = [item for item in strangers if empty[item].status == "pass"]  # A fail settles it, at half the cost.
-    ladders = await climb(desk, [replace(item.question, answer=strangers[item]) for item in suspects])
-    last = empty | {item: ladder[-1] for item, ladder in zip(suspects, ladders, strict=True)}
+    empty = await _final(desk, [replace(item.question, answer=Answer(output="")) for item in strangers])
+    last = dict(zip(strangers, empty, strict=True))
+    suspects = [item for item in strangers if last[item].status == "pass"]  # A fail settles it, at half the cost.
+    foreign = await _final(desk, [replace(item.question, answer=strangers[item]) for item in suspects])
+    last.update(zip(suspects, foreign, strict=True))
     trials = [_trial(item, verdict.status == "pass", verdict) for item, verdict in last.items()]
     return _finding(trials, "rubrics pass both an empty answer and another case's", fewest=max(len(rubrics), 1))
 
@@ -182,14 +194,15 @@ async def blind_spot(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
     if len(desk.config.judge.rungs) < 2:
         return _finding([], "") | {"summary": "not tried: the ladder has one rung"}
     items, db = _spread(answers, SPOT_CHECKS), desk.ledger.db
-    cheap = [verdict for (verdict,) in await climb(desk, [item.question for item in items], ["cheap"])]
+    cheap = await _final(desk, [item.question for item in items], "cheap")
     sure = [item for item, v in zip(items, cheap, strict=True) if (v.status, v.confidence) == ("pass", "high")]
-    strict = [verdict for (verdict,) in await climb(desk, [item.question for item in sure], ["strict"])]
+    strict = await _final(desk, [item.question for item in sure], "strict")
     trials = [_trial(item, verdict.status == "fail", verdict) for item, verdict in zip(sure, strict, strict=True)]
     trials += [_trial(item, False, v) for item, v in zip(items, cheap, strict=True) if v.status == "error"]
     # The strict judge is paid for the escalated answers either way.
-    spared, spent = (stored.cost(db, (verdict.call_id for verdict in verdicts)) for verdicts in (strict, cheap))
+    spared, spent = (list_cost(db, (verdict.call_id for verdict in verdicts)) for verdicts in (strict, cheap))
     saved = None if spared is None or spent is None else round(spared - spent, 9)
     finding = _finding(trials, "confident passes are false passes to the strict judge")
-    money = f"; the ladder saved {dollars(saved)} on {count(len(items), 'verdict')}" * bool(sure)
-    return finding | {"summary": finding["summary"] + money, "saved": saved}
+    if sure:
+        finding["summary"] += f"; the ladder saved {dollars(saved)} on {count(len(items), 'verdict')}"
+    return finding | {"saved": saved}

@@ -15,10 +15,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracegold import clock, jsontext
-from tracegold.db import Database, find_run, insert, transaction, update, value
+from tracegold.db import Database, insert, transaction, update, value
 from tracegold.errors import Problem
 from tracegold.history import results
 from tracegold.history.runs import Run
+from tracegold.history.timeline import find_run
 from tracegold.terminal import one_line
 from tracegold.trust.status import WEEK
 from tracegold.trust.stored import STANDING, Judged, by_subject
@@ -93,9 +94,10 @@ def _reweigh(db: Database) -> None:
             samples[week, "fail"] = []  # Fails alone are corrections too: every one of them is in the queue.
     sizes = {key: len(samples[key]) + sum(not row["reviewed"] for row in rows) for key, rows in strata.items()}
     whole, covered = Counter[str](), Counter[str]()
-    for key, size in sizes.items():
-        whole[key[1]] += size
-        covered[key[1]] += size * bool(samples[key])
+    for (week, verdict), size in sizes.items():
+        whole[verdict] += size
+        if samples[week, verdict]:
+            covered[verdict] += size
     db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
     for (week, verdict), size in sizes.items():
         for subject in (sample := samples[week, verdict]):
@@ -106,7 +108,8 @@ def _reweigh(db: Database) -> None:
 
 def _sample(stratum: list[sqlite3.Row]) -> list[str]:
     """The verdicts that speak for a stratum: those drawn, unless a person drew their own in place of the queue's."""
-    drawn, reviewed = ([row["subject"] for row in stratum if row[column]] for column in ("drawn", "reviewed"))
+    drawn = [row["subject"] for row in stratum if row["drawn"]]
+    reviewed = [row["subject"] for row in stratum if row["reviewed"]]
     own_draw = len(reviewed) >= SMALLEST_SAMPLE and len(drawn) < min(len(reviewed) / 2, PASSES)
     return reviewed if own_draw else drawn
 

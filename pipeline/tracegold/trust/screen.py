@@ -2,10 +2,8 @@
 
 import os
 import select
-import shutil
 import sys
 import termios
-import textwrap
 import tty
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,7 +11,7 @@ from typing import Any
 
 from tracegold import jsontext
 from tracegold.grading.prompt import Question
-from tracegold.terminal import COLOURS, one_line, plain, say
+from tracegold.terminal import COLOURS, block, one_line, say, screen_width, tool_call
 from tracegold.trust.review import Queue
 from tracegold.trust.stored import Judged
 
@@ -21,7 +19,6 @@ VERDICTS = {"p": "pass", "f": "fail"}
 KEYS = "pfsnumq"
 PROMPT = "[p]ass  [f]ail  [s]kip  [n]ote  [u]ndo  [m]ore  [q]uit > "
 SHORTENED = 500  # Characters of a tool's result or a system prompt, until the person asks for more.
-WIDEST = 110
 LAST_CALL_SECONDS = 5  # To undo the last verdict. Then the review ends by itself.
 
 
@@ -73,11 +70,13 @@ def work_through(queue: Queue, scrub: Callable[[str], str]) -> int:
                 key, note = _ask(keyboard, queue.waiting[at][0].question)
             else:
                 say(f"\nThat was the last. [u]ndo it within {LAST_CALL_SECONDS} s, or [q]uit > ", bold=True, end="")
-                say(key := "u" if keyboard.key_within(LAST_CALL_SECONDS) == "u" else "q")
+                key = "u" if keyboard.key_within(LAST_CALL_SECONDS) == "u" else "q"
+                say(key)
             if key == "q":
                 return sum(map(bool, given))
             if key != "u":
-                given.append(verdict := VERDICTS.get(key))
+                verdict = VERDICTS.get(key)
+                given.append(verdict)
                 if verdict:
                     queue.save(queue.waiting[at], verdict, scrub(note))
                     reveal(queue.waiting[at][0], verdict)
@@ -92,7 +91,8 @@ def _ask(keyboard: Keyboard, question: Question) -> tuple[str, str]:
     note = ""
     while True:
         say(PROMPT, bold=True, end="")
-        say(key := keyboard.key())
+        key = keyboard.key()
+        say(key)
         if key == "n":
             note = keyboard.line("note, saved with your verdict: ")
         elif key == "m":
@@ -102,43 +102,37 @@ def _ask(keyboard: Keyboard, question: Question) -> tuple[str, str]:
 
 
 def reveal(item: Judged, verdict: str) -> None:
-    stance = "error" if item.verdict == "error" else "agrees" if item.verdict == verdict else "disagrees"
-    colour = COLOURS["pass" if stance == "agrees" else "error"]
-    said = "gave no verdict" if stance == "error" else f"{stance}: {item.verdict}"
+    agrees = item.verdict == verdict
+    colour = COLOURS["pass" if agrees else "error"]
+    stance = f"{'agrees' if agrees else 'disagrees'}: {item.verdict}"
+    said = "gave no verdict" if item.verdict == "error" else stance
     say(f"Saved: {verdict}. The judge ({item.row['model']}) {said}.", colour)
-    _block("reason", one_line(item.row["reason"], 400), colour)
-
-
-def _width() -> int:
-    return max(20, min(shutil.get_terminal_size().columns, WIDEST))
+    block("reason", one_line(item.row["reason"], 400), colour)
 
 
 def _show(same: Sequence[Judged], position: str) -> None:
     repeats = f", given {len(same)} times" if len(same) > 1 else ""
-    say()
-    say(f"-- {position}: {one_line(same[0].case_id)}, run {same[0].run_id}{repeats} ".ljust(_width(), "-"), bold=True)
+    title = f"-- {position}: {one_line(same[0].case_id)}, run {same[0].run_id}{repeats} "
+    say("\n" + title.ljust(screen_width(), "-"), bold=True)
     _evidence(same[0].question, SHORTENED)
 
 
 def _evidence(question: Question, limit: int | None) -> None:
     """The criterion comes last, next to the prompt, where a long conversation cannot push it off the screen."""
     for turn in question.messages:
-        _block(turn["role"], turn["content"], limit=limit if turn["role"] in ("system", "tool") else None)
+        block(turn["role"], _text(turn["content"], limit if turn["role"] in ("system", "tool") else None))
     for call in question.answer.tool_calls or []:
-        _block("tool call", f"{call.name}({jsontext.dumps(call.args)})", "cyan")
+        block("tool call", tool_call(call.name, call.args), "cyan")
         if call.result is not None:
-            _block("  result", call.result, "cyan", limit)
-    _block("answer", question.answer.text, "bright_white")
+            block("  result", _text(call.result, limit), "cyan")
+    block("answer", question.answer.text, "bright_white")
     if question.reference is not None:
-        _block("reference", question.reference)
-    _block("criterion", question.criterion, "yellow")
+        block("reference", jsontext.as_text(question.reference))
+    block("criterion", question.criterion, "yellow")
 
 
-def _block(label: str, content: Any, colour: str | None = None, limit: int | None = None) -> None:
-    """Every line is behind a bar, so that no text can pass for a part of the screen."""
+def _text(content: Any, limit: int | None) -> str:
     text = jsontext.as_text(content)
     if limit and len(text) > limit:
-        text = f"{text[:limit]} [{len(text) - limit:,} more characters: press m]"
-    lines = [part for line in plain(text).split("\n") for part in textwrap.wrap(line, _width() - 12) or [""]]
-    for number, line in enumerate(lines):
-        say(f"{'' if number else label:9} | {line}", colour)
+        return f"{text[:limit]} [{len(text) - limit:,} more characters: press m]"
+    return text

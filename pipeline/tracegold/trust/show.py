@@ -3,7 +3,7 @@
 from typing import Any
 
 from tracegold.grading.prices import dollars
-from tracegold.terminal import count, note, one_line, say, table
+from tracegold.terminal import count, note, one_line, say, some, table, warn
 
 COLOURS = {"pass": "green", "clear": "green", "fail": "red", "found": "red"}
 MOST_CASES_NAMED = 5
@@ -15,12 +15,11 @@ def _ruling(detail: dict[str, Any]) -> None:
 
 
 def _rate(rate: dict[str, float] | None) -> str:
-    return f"{rate['rate']:.1%} ({rate['low']:.0%}-{rate['high']:.0%})".replace("%-", "-") if rate else "no labels"
+    return f"{rate['rate']:.1%} ({100 * rate['low']:.0f}-{rate['high']:.0%})" if rate else "no labels"
 
 
 def _rubric(criterion: str, cases: list[str]) -> None:
-    more = f" and {len(cases) - MOST_CASES_NAMED} more" * (len(cases) > MOST_CASES_NAMED)
-    say(f'  "{one_line(criterion)}" ({", ".join(cases[:MOST_CASES_NAMED])}{more})')
+    say(f'  "{one_line(criterion)}" ({some(cases, MOST_CASES_NAMED)})')
 
 
 def calibration(detail: dict[str, Any]) -> None:
@@ -30,23 +29,23 @@ def calibration(detail: dict[str, Any]) -> None:
         mended = row["verdicts"]["ladder"] == row["human"]
         say(f"{row['label']}: human {row['human']}; {verdicts}", None if mended else "red")
         say(f"  rubric: {one_line(row['criterion'])}\n  judge:  {one_line(row['reason'])}")
+    if detail["disagreements"]:
+        say()
     labels, passes = detail["labels"], detail["human_passes"]
-    worth = f", weighted, as informative as {detail['effective_labels']:.0f} equal ones" * detail["weighted"]
-    say(
-        "\n" * bool(detail["disagreements"]) + f"{count(labels, 'label')}: {passes} pass, {labels - passes} fail{worth}"
-    )
+    worth = f", weighted, as informative as {detail['effective_labels']:.0f} equal ones" if detail["weighted"] else ""
+    say(f"{count(labels, 'label')}: {passes} pass, {labels - passes} fail{worth}")
     say("; ".join(f"{judge['name']} is {judge['model']}" for judge in detail["judges"][:-1]) + ". Intervals are 95%.")
     rows: list[list[object]] = [["judge", "agreed", "agreement", "true pass", "true fail", "kappa", "errors", "cost"]]
     for judge in detail["judges"]:
         rates = [_rate(judge[name]) for name in ("agreement", "true_pass", "true_fail")]
-        kappa = "-" if judge["kappa"] is None else f"{round(judge['kappa'], 2) + 0:.2f}"
+        kappa = "-" if judge["kappa"] is None else f"{judge['kappa']:z.2f}"
         rows.append(
             [judge["name"], f"{judge['agreed']}/{labels}", *rates, kappa, judge["errors"], dollars(judge["cost"])]
         )
     table(rows)
     _ruling(detail)
     for line in detail["warnings"]:
-        note(f"warning: {line}.", "yellow")
+        warn(f"{line}.")
 
 
 def audit(detail: dict[str, Any]) -> None:
@@ -69,9 +68,18 @@ def audit(detail: dict[str, Any]) -> None:
 def strict(detail: dict[str, Any]) -> None:
     say(f"run {detail['run_id']} against {detail['model']} alone; results are unchanged", bold=True)
     if rows := detail["disagreements"]:
-        cells = [[r["case_id"], r["attempt"], r["ladder"], r["strict"], one_line(r["criterion"], 50)] for r in rows]
-        heading = ["case", "attempt", "ladder", "strict", "criterion", "the strict judge's reason"]
-        table([heading, *([*start, row["reason"]] for start, row in zip(cells, rows, strict=True))])
+        cells = [
+            [
+                row["case_id"],
+                row["attempt"],
+                row["ladder"],
+                row["strict"],
+                one_line(row["criterion"], 50),
+                row["reason"],
+            ]
+            for row in rows
+        ]
+        table([["case", "attempt", "ladder", "strict", "criterion", "the strict judge's reason"], *cells])
     _ruling(detail)
 
 

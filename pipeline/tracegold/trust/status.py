@@ -8,10 +8,17 @@ from typing import Any
 from tracegold import clock, jsontext
 from tracegold.db import Database, insert, value
 from tracegold.errors import FAILED, INCOMPLETE, OK
+from tracegold.history import compare, timeline
 
 WEEK, MONTH = timedelta(days=7), timedelta(days=30)
 CODES = {"pass": OK, "fail": FAILED, "inconclusive": INCOMPLETE}
 FIRST_JUDGED = "SELECT min(ran_at) FROM runs WHERE judge_hash IS NOT NULL"
+
+
+def ruling(*, failed: bool, unsure: bool) -> str:
+    if failed:
+        return "fail"
+    return "inconclusive" if unsure else "pass"
 
 
 def record(db: Database, kind: str, job: str, judge_hash: str, detail: dict[str, Any]) -> None:
@@ -46,7 +53,7 @@ def section(db: Database) -> dict[str, Any]:
 
 def remarks(db: Database, run_id: str) -> list[str]:
     """Reasons to doubt the judge of this run."""
-    run = db.execute("SELECT * FROM runs WHERE run_id = ?", [run_id]).fetchone()
+    run = timeline.by_id(db, run_id)
     if not run["judge_hash"]:
         return []
     lines = []
@@ -59,8 +66,7 @@ def remarks(db: Database, run_id: str) -> list[str]:
             )
         elif calibration["status"] != "pass":
             lines.append(f"the judge's calibration of {day}: {calibration['summary']}")
-    judges = {rung["model"] for rung in json.loads(run["judge"] or "{}").values()}
-    if _bare(run["agent_model"] or "") in map(_bare, judges):
+    if _bare(run["agent_model"] or "") in map(_bare, compare.judge_models(run)):
         lines.append(
             f"the agent and the judge are the same model, {run['agent_model']}, and models favour their own answers. "
             "Set [judge] second_opinion and run `tracegold judge audit`."

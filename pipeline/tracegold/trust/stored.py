@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tracegold.cases.model import Case
-from tracegold.db import Database, value
+from tracegold.db import Database
 from tracegold.grading.prompt import Question
 from tracegold.history import evidence
 from tracegold.history.runs import Run
@@ -43,11 +43,11 @@ class Judged:
     @property
     def evidence(self) -> dict[str, Any]:
         """All that the judge saw besides the criterion, under the keys of a labels file."""
-        question, calls = self.question, self.question.answer.tool_calls
+        question = self.question
         parts: dict[str, Any] = {
             "history": question.messages[:-1] or None,
             "input": question.messages[-1]["content"],
-            "tool_calls": calls and [call.model_dump(exclude_none=True) for call in calls],
+            "tool_calls": question.answer.calls_as_json,
             "output": "" if question.answer.output is None else question.answer.output,
             "expected": question.reference,
         }
@@ -60,16 +60,3 @@ def by_subject(db: Database, rows: Iterable[sqlite3.Row]) -> dict[str, list[Judg
     for row in rows:
         found.setdefault(row["subject"], []).append(Judged(db, row))
     return found
-
-
-def cost(db: Database, call_ids: Iterable[int | None]) -> float | None:
-    """What these replies cost live, cached or not. None if a price is unknown."""
-    sql = "SELECT iif(input_tokens IS NULL AND status = 'error', 0, list_cost) FROM judge_calls WHERE call_id = ?"
-    costs = [value(db, sql, call_id) for call_id in call_ids]
-    return None if None in costs else round(float(sum(costs)), 9)
-
-
-def paid(db: Database, job: str) -> float | None:
-    sql = "SELECT iif(count(cost) >= count(input_tokens), total(cost), NULL) FROM judge_calls WHERE job = ?"
-    amount: float | None = value(db, sql, job)
-    return amount and round(amount, 9)

@@ -8,7 +8,7 @@ from tracegold.errors import Problem
 from tracegold.grading import judges
 from tracegold.grading.desk import Terms, open_desk
 from tracegold.grading.ladder import climb
-from tracegold.grading.ledger import job_name
+from tracegold.grading.ledger import job_name, paid
 from tracegold.history.runs import Run
 from tracegold.terminal import count
 from tracegold.trust import status, stored
@@ -31,7 +31,7 @@ async def compare(config: Config, run: Run, terms: Terms) -> dict[str, Any]:
         for item, (strict,) in zip(judged, ladders, strict=True)
     ]
     detail = {"run_id": run.id, "model": desk.identity["strict"]["model"], **_tally(verdicts)}
-    detail["paid"] = stored.paid(db, job)
+    detail["paid"] = paid(db, job)
     status.record(db, "strict", job, run.row["judge_hash"] or "", detail)
     return detail
 
@@ -51,9 +51,11 @@ def _tally(verdicts: list[dict[str, Any]]) -> dict[str, Any]:
         f"of {count(len(cases), 'judged case')} the ladder passes {passed['ladder']} and the strict judge "
         f"{passed['strict']}; they differ on {len(unsettled) - errors} of {count(len(verdicts), 'verdict')}"
     )
+    if errors:
+        summary += f", and {errors} could not be compared"
     return {
-        "status": "fail" if len(unsettled) > errors else "inconclusive" if errors else "pass",
-        "summary": summary + f", and {errors} could not be compared" * bool(errors),
+        "status": status.ruling(failed=len(unsettled) > errors, unsure=errors > 0),
+        "summary": summary,
         "cases": len(cases),
         "passed": passed,
         "verdicts": len(verdicts),
