@@ -48,7 +48,7 @@ def test_the_loop_runs_tools_and_keeps_the_trajectory(serve, project, kind, mode
         ("refund", {}, "unknown tool refund. The tools are: lookup, calculator, decoy"),
         ("decoy", {}, "this tool is not available now"),
         ("lookup", '{"id": ', "the arguments are not JSON"),
-        ("lookup", "[1]", "the arguments must be a JSON object"),
+        ("lookup", "[1]", "the arguments are not JSON, or not an object"),
         ("lookup", {"id": 7}, "bad arguments: $.id: 7 is not of type 'string'"),
         ("lookup", {"id": "other"}, "no result for these arguments"),
         ("calculator", {"expression": "1/0"}, "division by zero"),

@@ -15,15 +15,12 @@ def plain(text): return text.upper()
 def optional(question=None): return question
 async def full(text): return {"output": False, "tool_calls": [{"name": "look"}], "model": "m-2"}
 def pieces(text): yield from ["Hel", "lo"]
-async def async_pieces(text): yield "Hel"; yield "lo"
 def aware(text, history, session): return f"{history[0]['content']}|{text}|{len(session)}"
 def chat(messages): return str(len(messages))
 def forgetful(text): pass
 def shapeless(text): return {"answer": text}
 def broken(text): return 1 / 0
 def opaque(text): return {"output": ValueError("no order")}
-def endless(text):
-    while True: yield "x" * 2**16
 
 def build(model="m"):
     heard = []
@@ -79,9 +76,7 @@ def asking(project):
     )
 
 
-@pytest.mark.parametrize(
-    ("function", "output"), [("plain", "HI"), ("optional", "hi"), ("pieces", "Hello"), ("async_pieces", "Hello")]
-)
+@pytest.mark.parametrize(("function", "output"), [("plain", "HI"), ("optional", "hi")])
 def test_a_function_that_returns_text(asking, function, output):
     [answer] = asking(f"agent:{function}")
     assert (answer.error, answer.output, answer.tool_calls) == (None, output, None)
@@ -97,9 +92,9 @@ def test_a_function_that_returns_the_usual_reply(asking):
     [
         ("forgetful", "it returned None"),
         ("shapeless", "the reply has no `output`"),
-        ("broken", "ZeroDivisionError: division by zero (agent.py:11)"),
+        ("broken", "ZeroDivisionError: division by zero (agent.py:10)"),
         ("opaque", "it returned a ValueError, which is not JSON"),
-        ("endless", "reply larger than the limit"),
+        ("pieces", "it returned a generator, which is not JSON"),
     ],
 )
 def test_no_answer_is_an_error(asking, function, error):

@@ -41,7 +41,9 @@ def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, ser
     def traced(request):
         if request.json["input"] == "traced":
             trace_id = request.headers["traceparent"].split("-")[1]
-            langfuse.rows += turn(trace_id, at=ago(seconds=1), calls=[("lookup_order", {"id": 7})])
+            langfuse.rows += turn(
+                trace_id, at=ago(seconds=1), calls=[("lookup_order", {"id": 7})], promptName="shop", promptVersion=3
+            )
         return {"output": "done", "tool_calls": []}
 
     os.environ["AGENT_URL"] = serve(FakeAgent(traced)).url
@@ -52,6 +54,7 @@ def test_tool_calls_come_from_the_trace_and_the_wait_is_not_latency(project, ser
     )
     assert "did not arrive in Langfuse" in project("run", code=3).output
     assert project.sql("SELECT case_id, status FROM results ORDER BY 1") == [("a", "pass"), ("b", "error")]
+    assert project.sql("SELECT json_extract(versions, '$.prompt') FROM answers WHERE case_id = 'a'") == [("shop@3",)]
 
 
 def test_a_bare_model_is_recorded_with_its_quantization_and_steps(project, serve):

@@ -242,7 +242,7 @@ def test_read_back_waits_until_the_trace_stops_growing(serve, patient, mode):
     root, *children = turn("a", calls=REFUND)
     coming = [[], [children[2]], [], [root], [children[0]], [children[1]]]
     server.fault = lambda request: server.rows.extend(coming.pop(0)) if coming else None
-    answer = asyncio.run(live.read_back(config.load(), "a"))
+    answer = asyncio.run(live.LiveTraces(config.load()).read("a"))
     assert [call.name for call in answer.tool_calls] == ["lookup_order", "create_refund"]
     assert answer.model == "gpt-4o-mini"
 
@@ -251,7 +251,8 @@ def test_many_read_backs_share_one_probe(serve, patient):
     server = serve(Langfuse([row for key in "abc" for row in turn(key)])).use()
 
     async def several():
-        return await asyncio.gather(*(live.read_back(config.load(), key) for key in "abc"))
+        traces = live.LiveTraces(config.load())
+        return await asyncio.gather(*(traces.read(key) for key in "abc"))
 
     assert [answer.tool_calls for answer in asyncio.run(several())] == [[], [], []]
     assert len(server.asked("/traces")) == 1
@@ -262,7 +263,7 @@ def test_a_trace_that_proves_nothing_is_an_error(project, serve):
     server = serve(Langfuse(turn("bare")[:1])).use()
     for trace_id, words in {"missing": "did not arrive", "bare": "showed neither|still growing"}.items():
         with pytest.raises(CallFailed, match=words):
-            asyncio.run(live.read_back(config.load(), trace_id))
+            asyncio.run(live.LiveTraces(config.load()).read(trace_id))
     server.fault = lambda request: Response(401, {})
     with pytest.raises(Unavailable, match="refused the keys"):
-        asyncio.run(live.read_back(config.load(), "bare"))
+        asyncio.run(live.LiveTraces(config.load()).read("bare"))

@@ -21,6 +21,7 @@ BUSY_RETRIES = 4
 # the server has been seen to keep one open this long, and only that long after their last reply.
 KEEP_ALIVE = 0.1
 LIMITS = httpx.Limits(keepalive_expiry=KEEP_ALIVE)
+HEADERS = {"accept-encoding": "identity", "user-agent": "tracegold"}
 
 
 @dataclass
@@ -35,21 +36,8 @@ class Reply:
 Reader = Callable[[httpx.Response], Awaitable[Reply]]
 
 
-async def chunks(response: httpx.Response) -> AsyncIterator[bytes]:
-    """The body, within the size limit. httpx would unpack a compressed chunk whole, whatever that comes to."""
-    packed = response.headers.get("content-encoding", "identity").lower() in ("gzip", "deflate")
-    async for chunk in net.bounded(_unpacked(response) if packed else response.aiter_raw()):
-        yield chunk
-
-
-async def _unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
-    async for chunk in net.bounded(response.aiter_raw()):
-        yield unpacker.decompress(chunk, net.MAX_REPLY_BYTES + 1)
-
-
 async def read_whole(response: httpx.Response) -> Reply:
-    body = b"".join([chunk async for chunk in chunks(response)])
+    body = await net.read(response)
     try:
         return Reply(response.status_code, jsontext.loads(body))
     except ValueError as error:
@@ -78,7 +66,7 @@ class Endpoint:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[httpx.AsyncClient]:
         """A client with no cookies that nobody else is using: httpx's shared pool is slow under load."""
-        client = self._idle.pop() if self._idle else self._new_client()
+        client = self._idle.pop() if self._idle else net.client(self.url, limits=LIMITS, headers=HEADERS)
         try:
             yield client
         except BaseException:
@@ -97,9 +85,6 @@ class Endpoint:
     def _inspect(self, connection: Any) -> None:
         # An idle connection has something to read only once it is closed.
         self._keeps_alive = not connection.get_extra_info("is_readable")
-
-    def _new_client(self) -> httpx.AsyncClient:
-        return net.client(self.url, limits=LIMITS, headers={"accept-encoding": "identity", "user-agent": "tracegold"})
 
     def quote(self, value: Any) -> str:
         return net.complaint(self.scrub(value))
@@ -124,9 +109,10 @@ class Endpoint:
         A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
         """
         for tries in range(BUSY_RETRIES + 1):
-            reply = await self.connected(client, request, timeout, read)
+            reply = await self._connected(client, request, timeout, read)
             turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
-            if tries == BUSY_RETRIES or not (turned_away or (harmless and reply.status >= 500 and tries < 2)):
+            may_pass = harmless and reply.status >= 500 and tries < 2
+            if tries == BUSY_RETRIES or not (turned_away or may_pass):
                 break
             await net.pause(self.who, tries, reply.headers)
         # Once we have been let in, a 403 is about that one request.
@@ -135,18 +121,23 @@ class Endpoint:
         self._let_in |= reply.status < 300
         return reply
 
-    async def connected(
-        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader = read_whole
+    async def look(self, method: str, url: str, headers: dict[str, str]) -> Reply:
+        """The reply to a question about the server itself. One that gives none is down."""
+        try:
+            async with self.session() as client:
+                return await self._connected(client, client.build_request(method, url, headers=headers), 10, read_whole)
+        except CallFailed as error:
+            raise self.down(str(error)) from None
+
+    async def _connected(
+        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
     ) -> Reply:
         """One request, once the server takes the connection."""
-        for pause in REFUSED_PAUSES:
+        for pause in (*REFUSED_PAUSES, 0):
             with suppress(ConnectionRefusedError):
-                return await self.once(client, request, timeout, read)
+                return await self._once(client, request, timeout, read)
             await asyncio.sleep(pause)
-        try:
-            return await self.once(client, request, timeout, read)
-        except ConnectionRefusedError:
-            raise self.down("connection refused") from None
+        raise self.down("connection refused")
 
     def locked_out(self, reply: Reply) -> Unavailable:
         return Unavailable(f"{self.who} refused our credentials ({self.failure(reply)}). {self.remedy}")
@@ -154,8 +145,8 @@ class Endpoint:
     def down(self, why: str) -> Unavailable:
         return Unavailable(f"cannot reach {self.who}: {why}. {self.remedy}")
 
-    async def once(
-        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader = read_whole
+    async def _once(
+        self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
     ) -> Reply:
         """One try. Raises ConnectionRefusedError if nothing was sent and another try may get through."""
         started = time.perf_counter()

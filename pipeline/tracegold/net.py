@@ -4,16 +4,19 @@ import asyncio
 import re
 import ssl
 import time
+import zlib
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 import httpx
 
-from tracegold import jsontext, terminal
-from tracegold.errors import CallFailed, Postponed
+from tracegold import files, jsontext, terminal
+from tracegold.environment import expand
+from tracegold.errors import CallFailed, Postponed, Problem
 
 MAX_REPLY_BYTES = 8 * 2**20
 LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
@@ -38,23 +41,41 @@ def client(url: str, **options: Any) -> httpx.AsyncClient:
 
 
 def public(url: str) -> str:
-    """A URL without the password or query that may hold a key."""
+    """A URL without the password or query that may hold a key. It may be a path, or start with a `${NAME}`."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
 
 
-async def bounded(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+def resolve(url: str, key: str) -> str:
+    """The URL under a key of the config, with each `${NAME}` filled in. Raises Problem unless httpx can use it."""
+    with suppress(httpx.InvalidURL, ValueError):
+        parsed = httpx.URL(expand(url))
+        if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 1) < 2**16:
+            return expand(url)
+    raise Problem(f"{files.CONFIG}: {key}: {public(url)} is not a URL. Write it like http://127.0.0.1:8000/path")
+
+
+async def bounded(stream: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
     """Pass on a reply's chunks, and refuse it as soon as it outgrows the limit."""
     size = 0
-    async for chunk in chunks:
+    async for chunk in stream:
         size += len(chunk)
         if size > limit:
             raise CallFailed(f"reply larger than the limit of {limit >> 20} MiB")
         yield chunk
 
 
-async def read(chunks: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> bytes:
-    return b"".join([chunk async for chunk in bounded(chunks, limit)])
+def chunks(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+    """The body, within the limit. httpx would unpack a compressed chunk whole, whatever that comes to."""
+    raw = bounded(response.aiter_raw(), limit)
+    if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+        return raw
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    return bounded((unpacker.decompress(chunk, limit + 1) async for chunk in raw), limit)
+
+
+async def read(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> bytes:
+    return b"".join([chunk async for chunk in chunks(response, limit)])
 
 
 def complaint(value: Any) -> str:

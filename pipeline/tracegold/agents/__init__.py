@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from tracegold import files
 from tracegold.agents.base import Agent
-from tracegold.agents.reply import LANGFUSE
 from tracegold.config import Config
 from tracegold.errors import Problem
 
@@ -15,9 +14,9 @@ __all__ = ["Agent", "describe", "open_agent", "probe", "require"]
 def describe(config: Config) -> str | None:
     """The agent's URL or Python target, fit to print and store. None if there is no agent."""
     if url := config.agent.url or config.agent.base_url:
-        from tracegold.agents.http import shown
+        from tracegold.net import public
 
-        return shown(url)
+        return public(url)
     return config.agent.python
 
 
@@ -48,13 +47,7 @@ async def probe(config: Config) -> None:
 def _build(config: Config, run_id: str) -> Agent:
     settings = config.agent
     if settings.python and settings.start:
-        raise Problem(
-            f"{files.CONFIG}: agent.start needs a url to wait for. Remove it: a Python agent starts by itself."
-        )
-    if settings.tool_calls == LANGFUSE and not settings.base_url:
-        from tracegold.traces import live
-
-        live.require_langfuse(config)
+        raise Problem(f"{files.CONFIG}: agent.start needs a url. Remove it: a Python agent starts by itself.")
     if settings.url:
         from tracegold.agents.http import HttpAgent
 

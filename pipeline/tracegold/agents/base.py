@@ -2,7 +2,9 @@
 
 import os
 import time
+import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -11,6 +13,8 @@ from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.records import EVAL_TRACE_PREFIX, Answer
+
+Messages = list[dict[str, Any]]
 
 
 def new_trace_id() -> str:
@@ -21,13 +25,6 @@ def traceparent(trace_id: str) -> str:
     return f"00-{trace_id}-{os.urandom(8).hex()}-01"
 
 
-def new_session() -> str:
-    """A UUID, since some agent servers take nothing else as a thread id."""
-    import uuid
-
-    return str(uuid.uuid4())
-
-
 class Agent(ABC):
     """Making one checks its settings and calls nothing."""
 
@@ -35,6 +32,11 @@ class Agent(ABC):
 
     def __init__(self, config: Config, run_id: str) -> None:
         self.config, self.settings, self.run_id = config, config.agent, run_id
+        self._traces = None
+        if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
+            from tracegold.traces.live import LiveTraces
+
+            self._traces = LiveTraces(config)
 
     @abstractmethod
     async def open(self, stack: AsyncExitStack) -> None:
@@ -56,35 +58,38 @@ class Agent(ABC):
             answer = Answer(error=str(error))
         answer.seconds = round(time.perf_counter() - started if answer.seconds is None else answer.seconds, 4)
         answer.trace_id = answer.trace_id or trace_id
+        if self._traces and not answer.error:
+            try:
+                traced = await self._traces.read(answer.trace_id)
+                answer.tool_calls, answer.model = traced.tool_calls, answer.model or traced.model
+                answer.versions = traced.versions | answer.versions
+            except CallFailed as error:
+                answer.error = str(error)
         if not answer.error:
-            if self.settings.tool_calls == LANGFUSE and not answer.steps:
-                await self._read_back(answer, answer.trace_id)
             answer.model = answer.model or self.settings.model
         return answer
-
-    async def _read_back(self, answer: Answer, trace_id: str) -> None:
-        from tracegold.traces.live import read_back
-
-        try:
-            traced = await read_back(self.config, trace_id)
-        except CallFailed as error:
-            answer.error = str(error)
-        else:
-            answer.tool_calls, answer.model = traced.tool_calls, answer.model or traced.model
 
     async def reset(self) -> None:
         """Run `[agent] reset`, if there is one."""
         if self.settings.reset:
-            from tracegold.agents import commands
+            from tracegold.usercode.job import shell
 
-            await commands.reset(self.config, self.settings.reset)
+            await shell(self.config, self.settings.reset, "agent.reset", self.settings.start_timeout)
 
-    def turns(self, case: Case) -> list[list[dict[str, Any]]]:
-        """The messages of each request that a case takes."""
+    async def converse(
+        self, case: Case, trace_id: str, say: Callable[[Messages, str, str], Awaitable[Answer]]
+    ) -> Answer:
+        """Call `say(messages, session, traceparent)` for each request that the case takes. The last reply counts."""
+        session = str(uuid.uuid4())  # Some agent servers take nothing else as a thread id.
+        turns = [case.messages]
         if self.settings.turns == "each":
-            return [[message] for message in case.messages if message["role"] == "user"]
-        return [case.messages]
-
-    @staticmethod
-    def in_turn(error: CallFailed, number: int, total: int) -> CallFailed:
-        return CallFailed(f"turn {number} of {total}: {error}") if total > 1 else error
+            turns = [[message] for message in case.messages if message["role"] == "user"]
+        for number, messages in enumerate(turns, 1):
+            trace = trace_id if number == len(turns) else new_trace_id()
+            try:
+                answer = await say(messages, session, traceparent(trace))
+            except CallFailed as error:
+                if len(turns) == 1:
+                    raise
+                raise CallFailed(f"turn {number} of {len(turns)}: {error}") from None
+        return answer

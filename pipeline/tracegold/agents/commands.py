@@ -1,4 +1,4 @@
-"""The `start`, `reset` and `token` commands."""
+"""The `start` and `token` commands."""
 
 import asyncio
 import tempfile
@@ -11,9 +11,7 @@ import httpx
 from tracegold import net, terminal
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.usercode.job import Job
-
-SHOWN_LINES = 12
+from tracegold.usercode.job import Job, failure, shell
 
 
 @asynccontextmanager
@@ -34,25 +32,21 @@ async def started(config: Config, command: str, url: str) -> AsyncIterator[None]
                     await asyncio.sleep(0.02)
         except TimeoutError:
             late = f"agent.start: nothing answered at {where} within {config.agent.start_timeout:g} s"
-            raise await _failed(job, config, f"{late}. Check the port, or raise agent.start_timeout") from None
+            raise await failure(job, config, f"{late}. Check the port, or raise agent.start_timeout") from None
         if job.code:
-            raise await _failed(job, config, f"agent.start ended with code {job.code} before {where} answered")
+            raise await failure(job, config, f"agent.start ended with code {job.code} before {where} answered")
         try:
             yield
         finally:
             if job.code:
-                terminal.note(str(await _failed(job, config, f"agent.start ended mid-run with code {job.code}")))
+                terminal.note(str(await failure(job, config, f"agent.start ended mid-run with code {job.code}")))
     finally:
         await job.stop()
 
 
-async def reset(config: Config, command: str) -> None:
-    await _complete(config, "agent.reset", command)
-
-
 async def token(config: Config, command: str) -> str:
     with tempfile.TemporaryFile() as printed:
-        await _complete(config, "agent.token", command, stdout=printed.fileno())
+        await shell(config, command, "agent.token", config.agent.start_timeout, stdout=printed.fileno())
         printed.seek(0)
         words = printed.read(2**16).decode(errors="replace").split()
     if len(words) != 1 or not (words[0].isascii() and words[0].isprintable()):
@@ -61,35 +55,11 @@ async def token(config: Config, command: str) -> str:
     return words[0]
 
 
-async def _complete(config: Config, key: str, command: str, stdout: int | None = None) -> None:
-    job = Job(["/bin/sh", "-c", command], config.root, stdout=stdout)
-    try:
-        async with asyncio.timeout(config.agent.start_timeout):
-            code = await job.wait()
-        if code:
-            raise await _failed(job, config, f"{key} ended with code {code}")
-        job.release()
-    except TimeoutError:
-        late = f"{key} did not end within {config.agent.start_timeout:g} s. Raise agent.start_timeout"
-        raise await _failed(job, config, late) from None
-    finally:
-        job.kill()
-
-
-async def _failed(job: Job, config: Config, what: str) -> Unavailable:
-    lines = config.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]
-    if not lines:
-        return Unavailable(f"{what}. It printed nothing: try the command by hand.")
-    return Unavailable("\n  ".join([f"{what}. It printed:", *map(terminal.one_line, lines)]))
-
-
 async def _listening(url: str) -> bool:
     parts = urlsplit(url)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
     try:
-        async with asyncio.timeout(2):
-            _, writer = await asyncio.open_connection(
-                parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-            )
+        _, writer = await asyncio.wait_for(asyncio.open_connection(parts.hostname, port), 2)
     except OSError:
         return False
     writer.close()

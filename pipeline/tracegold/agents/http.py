@@ -3,14 +3,15 @@
 import asyncio
 import re
 import time
+import uuid
 from contextlib import AsyncExitStack
-from typing import Any
+from functools import partial
 
 import httpx
 
 from tracegold import files, jsontext, net
-from tracegold.agents import reply
-from tracegold.agents.base import Agent, new_session, new_trace_id, traceparent
+from tracegold.agents import reply, template
+from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.endpoint import Endpoint, Reply, read_whole
@@ -24,28 +25,13 @@ STREAMS = ("text/event-stream", "application/x-ndjson", "application/jsonl")
 REMEDY = "Check that it is running, and check agent.url (or AGENT_URL) and agent.headers."
 
 
-def shown(url: str) -> str:
-    """A URL as the config spells it, so that nothing from a `${NAME}` is printed."""
-    return net.public(url) if url.startswith("http") else url.partition("?")[0]
-
-
-def resolve(url: str, key: str) -> str:
-    try:
-        parsed = httpx.URL(expand(url))
-        if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 1) < 2**16:
-            return expand(url)
-    except (httpx.InvalidURL, ValueError):
-        pass
-    raise Problem(f"{files.CONFIG}: {key}: {shown(url)} is not a URL. Write it like http://127.0.0.1:8000/path")
-
-
-def _headers(stated: dict[str, str]) -> dict[str, str]:
+def _checked(stated: dict[str, str]) -> dict[str, str]:
     headers = {}
-    for name, template in stated.items():
+    for name, text in stated.items():
         place = f"{files.CONFIG}: agent.headers: {name!r}"
         if not HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
             raise Problem(f"{place} is not a header that can be set. Use a name like Authorization.")
-        headers[name.lower()] = value = expand(template).strip()
+        headers[name.lower()] = value = expand(text).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise Problem(f"{place} holds a line break or a character outside ASCII. Copy its value again.")
     return headers
@@ -57,20 +43,17 @@ class HttpAgent(Agent):
     def __init__(self, config: Config, run_id: str) -> None:
         super().__init__(config, run_id)
         stated = self.settings.url or ""
-        self.url = resolve(stated, "agent.url")
-        self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _headers(self.settings.headers)
+        self.url = net.resolve(stated, "agent.url")
+        self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _checked(self.settings.headers)
         if self.settings.turns == "each":
             self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
-        self.endpoint = Endpoint(self.url, f"the agent at {shown(stated)}", REMEDY, config.scrub)
+        self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, config.scrub)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
         self._token, self._token_expires, self._renewing = "", 0.0, asyncio.Lock()
         if bool(self.settings.token) != any("{token}" in value for value in self.headers.values()):
             raise Problem(f'{files.CONFIG}: agent.token and a header like "Bearer {{token}}" go together.')
-        self._sends_history = True
-        if self.settings.body is not None:
-            from tracegold.agents import template
-
-            self._sends_history = bool(template.slots(self.settings.body) & {"messages", "history"})
+        body = self.settings.body
+        self._drops_history = body is not None and not template.slots(body) & {"messages", "history"}
 
     async def open(self, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.endpoint.aclose)
@@ -86,39 +69,22 @@ class HttpAgent(Agent):
                 self._token_expires = time.monotonic() + self.settings.token_lifetime
 
     async def probe(self) -> None:
-        async with self.endpoint.session() as client:
-            try:
-                found = await self.endpoint.once(
-                    client, self._request(client, "HEAD", new_session(), new_trace_id()), 10
-                )
-            except ConnectionRefusedError:
-                raise self.endpoint.down("connection refused") from None
-            except CallFailed as error:
-                raise self.endpoint.down(str(error)) from None
+        session = str(uuid.uuid4())
+        headers = self._headers(session, traceparent(new_trace_id()))
+        found = await self.endpoint.look("HEAD", self.url.replace("{session}", session), headers)
         # Any other status may only mean that it takes nothing but POST.
         if found.status in (401, 502, 503, 504):
             raise self.endpoint.down(self.endpoint.failure(found))
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
-        turns, session = self.turns(case), new_session()
-        if len(turns[-1]) > 1 and not self._sends_history:
+        if case.history and self.settings.turns == "whole" and self._drops_history:
             raise CallFailed('not asked: agent.body would drop the history. Add {messages}, or set turns = "each"')
         async with self.endpoint.session() as client:
-            for number, messages in enumerate(turns, 1):
-                trace = trace_id if number == len(turns) else new_trace_id()
-                await self._renew_token()
-                try:
-                    request = self._request(client, "POST", session, trace, self._body(messages, session))
-                    answer = await self._exchange(client, request)
-                except CallFailed as error:
-                    raise self.in_turn(error, number, len(turns)) from None
-        return answer
+            return await self.converse(case, trace_id, partial(self._say, client))
 
-    def _body(self, messages: list[dict[str, Any]], session: str) -> bytes:
+    def _body(self, messages: Messages, session: str) -> bytes:
         body = {"input": messages[-1]["content"]}
         if self.settings.body is not None:
-            from tracegold.agents import template
-
             values = body | {"messages": messages, "history": messages[:-1], "session": session}
             body = template.fill(self.settings.body, values)
         elif self.settings.turns == "each":
@@ -127,18 +93,17 @@ class HttpAgent(Agent):
             body["messages"] = messages
         return jsontext.encodable(jsontext.dumps(body)).encode()
 
-    def _request(
-        self, client: httpx.AsyncClient, method: str, session: str, trace_id: str, body: bytes | None = None
-    ) -> httpx.Request:
-        headers = {
+    def _headers(self, session: str, parent: str) -> dict[str, str]:
+        filled = {
             name: value.replace("{session}", session).replace("{token}", self._token)
             for name, value in self.headers.items()
         }
-        headers |= {"traceparent": traceparent(trace_id), "x-tracegold-session": session}
-        url = self._fixed_url or self.url.replace("{session}", session)
-        return client.build_request(method, url, content=body, headers=headers)
+        return filled | {"traceparent": parent, "x-tracegold-session": session}
 
-    async def _exchange(self, client: httpx.AsyncClient, request: httpx.Request) -> Answer:
+    async def _say(self, client: httpx.AsyncClient, messages: Messages, session: str, parent: str) -> Answer:
+        await self._renew_token()
+        url, body = self._fixed_url or self.url.replace("{session}", session), self._body(messages, session)
+        request = client.build_request("POST", url, content=body, headers=self._headers(session, parent))
         got = await self.endpoint.send(client, request, timeout=self.settings.timeout, read=self._read)
         if got.status >= 300:
             raise CallFailed(self.endpoint.failure(got))

@@ -5,10 +5,9 @@ import time
 from contextlib import AsyncExitStack
 from typing import Any
 
-from tracegold import chat, files, jsontext, usercode
+from tracegold import chat, files, jsontext, net, usercode
 from tracegold.agents.base import Agent
-from tracegold.agents.http import resolve
-from tracegold.agents.tools import Toolbox, UserTools
+from tracegold.agents.tools import Toolbox, described
 from tracegold.cases.model import Case, Role
 from tracegold.config import Config
 from tracegold.environment import env
@@ -23,7 +22,7 @@ class ModelAgent(Agent):
 
     def __init__(self, config: Config, run_id: str) -> None:
         super().__init__(config, run_id)
-        self.url = resolve(self.settings.base_url or "", "agent.base_url")
+        self.url = net.resolve(self.settings.base_url or "", "agent.base_url")
         variable = self.settings.api_key_env
         self._key = env(variable) if variable else None
         if variable and not self._key:
@@ -31,15 +30,15 @@ class ModelAgent(Agent):
 
     async def open(self, stack: AsyncExitStack) -> None:
         self.server = await stack.enter_async_context(chat.connect(self.url, self.settings.model or "", self._key))
-        self.functions = UserTools(await stack.enter_async_context(usercode.open_workers(self.config)))
-        await self.functions.load()
+        self.workers = await stack.enter_async_context(usercode.open_workers(self.config))
+        self.functions = {name: await described(self.workers, name) for name in self.settings.tools}
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
         served, system = self.server.served, self.settings.system
         about = {"digest": served.digest, "quantization": served.quantization}
         about["prompt"] = system and jsontext.digest(system, 8)
         answer = Answer(model=served.model, versions={name: text for name, text in about.items() if text})
-        toolbox = Toolbox(case, self.functions)
+        toolbox = Toolbox(case, self.functions, self.workers)
         try:
             async with asyncio.timeout(self.settings.timeout):
                 answer.output = await self._take_turns(case, toolbox, answer)

@@ -2,11 +2,11 @@
 
 import time
 from contextlib import AsyncExitStack
-from typing import Any
+from functools import partial
 
 from tracegold import usercode
 from tracegold.agents import reply
-from tracegold.agents.base import Agent, new_session, new_trace_id, traceparent
+from tracegold.agents.base import Agent, Messages
 from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import CallFailed
@@ -24,23 +24,17 @@ class PythonAgent(Agent):
         await self.workers.load(self.target, "agent")
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
-        turns, session = self.turns(case), new_session()
         async with self.workers.lease(self.target, "agent") as worker:
-            for number, messages in enumerate(turns, 1):
-                parent = traceparent(trace_id if number == len(turns) else new_trace_id())
-                started = time.perf_counter()
-                try:
-                    value = await worker.request(
-                        "ask", self.target, messages, session, parent, timeout=self.settings.timeout
-                    )
-                    seconds = time.perf_counter() - started
-                    answer = self._read(value)
-                except CallFailed as error:
-                    raise self.in_turn(error, number, len(turns)) from None
-        answer.seconds = seconds
-        return answer
+            return await self.converse(case, trace_id, partial(self._say, worker))
 
-    def _read(self, value: Any) -> Answer:
+    async def _say(self, worker: usercode.Worker, messages: Messages, session: str, traceparent: str) -> Answer:
+        started = time.perf_counter()
+        value = await worker.request("ask", self.target, messages, session, traceparent, timeout=self.settings.timeout)
+        seconds = time.perf_counter() - started
         if value is None:
             raise CallFailed('it returned None. Return the text, or {"output": ..., "tool_calls": [...]}')
-        return reply.read(value if isinstance(value, dict) or self.settings.output else {"output": value}, self.config)
+        answer = reply.read(
+            value if isinstance(value, dict) or self.settings.output else {"output": value}, self.config
+        )
+        answer.seconds = seconds
+        return answer

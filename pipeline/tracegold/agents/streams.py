@@ -8,10 +8,9 @@ from typing import Any
 
 import httpx
 
-from tracegold import jsontext
+from tracegold import jsontext, net
 from tracegold.agents import reply
 from tracegold.config import Config
-from tracegold.endpoint import chunks
 from tracegold.errors import CallFailed
 from tracegold.messages import folds
 from tracegold.messages.folds import Event
@@ -79,7 +78,7 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[str, None]:
     """Lines as the event-stream standard has them: httpx would also split at U+2028, in the middle of an answer."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
     begun: list[str] = []
-    async for chunk in chunks(response):
+    async for chunk in net.chunks(response):
         *whole, rest = decoder.decode(chunk).split("\n")
         for line in whole:
             yield "".join([*begun, line])
@@ -100,9 +99,8 @@ def _event(name: str, raw: str, config: Config) -> Event:
             raise CallFailed(f"the stream holds broken JSON: {reply.quote(raw, config)}") from None
         event = Event(name, raw, raw)
     if event.fields.get("error") or name in FAILED_EVENTS or event.kind in FAILED_EVENTS:
-        raise CallFailed(
-            f"the stream holds an error: {reply.quote(event.fields.get('response') or event.data, config)}"
-        )
+        said = reply.quote(event.fields.get("response") or event.data, config)
+        raise CallFailed(f"the stream holds an error: {said}")
     return event
 
 

@@ -1,11 +1,13 @@
 """The tool loop's tools. Whatever goes wrong in one goes back to the model, which may do better next time."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from tracegold import jsontext
 from tracegold.agents import calculator
 from tracegold.cases.model import Case, Tool
+from tracegold.cases.patterns import schema_fault
 from tracegold.chat import ToolRequest
 from tracegold.errors import CallFailed
 from tracegold.records import ToolCall
@@ -15,33 +17,20 @@ JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", li
 FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
 
 
-class UserTools:
-    """The functions under `[agent] tools`."""
-
-    def __init__(self, workers: Workers) -> None:
-        self._workers, self._settings = workers, workers.config.agent
-        self.described: dict[str, Tool] = {}
-
-    async def load(self) -> None:
-        for name, target in self._settings.tools.items():
-            await self._workers.load(target)
-            self.described[name] = Tool.model_construct(name=name, **await self._ask("describe_tool", name))
-
-    async def call(self, name: str, args: dict[str, Any]) -> Any:
-        return await self._ask("call_tool", name, args)
-
-    async def _ask(self, action: str, name: str, *args: Any) -> Any:
-        target = self._settings.tools[name]
-        async with self._workers.lease(target) as worker:
-            return await worker.request(action, target, *args, timeout=self._settings.timeout)
+async def described(workers: Workers, name: str) -> Tool:
+    """The definition of a function under `[agent] tools`."""
+    settings = workers.config.agent
+    await workers.load(settings.tools[name])
+    found = await workers.call(settings.tools[name], timeout=settings.timeout, action="describe_tool")
+    return Tool.model_construct(name=name, **found)
 
 
 class Toolbox:
     """One attempt's tools. Each answers from the case's `tool_results`, else from a function, else as a calculator."""
 
-    def __init__(self, case: Case, functions: UserTools) -> None:
+    def __init__(self, case: Case, functions: dict[str, Tool], workers: Workers) -> None:
         self.calls: list[ToolCall] = []
-        self._functions = functions
+        self._functions, self._workers = functions, workers
         self._canned = list(case.tool_results)
         self._replaying = not case.tools  # A promoted trace holds the results of its tools, but not their definitions.
         stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
@@ -50,7 +39,7 @@ class Toolbox:
 
     def _completed(self, tool: Tool) -> Tool:
         """What the case leaves out of a definition comes from whatever answers the tool."""
-        known = self._functions.described.get(tool.name) or (calculator.TOOL if tool.name == "calculator" else None)
+        known = self._functions.get(tool.name) or (calculator.TOOL if tool.name == "calculator" else None)
         seen = {
             key: {"type": JSON_TYPES[type(value)]} if value is not None else {}
             for canned in self._canned
@@ -68,27 +57,19 @@ class Toolbox:
         call = ToolCall(name=request.name, args=request.arguments)
         self.calls.append(call)
         try:
-            call.args = self._arguments(request)
+            with suppress(ValueError):  # Then they stay text, which is refused below.
+                call.args = jsontext.loads(request.arguments)
             self._check(call)
             call.result = await self._result(call)
         except ValueError as error:
             call.result = {"error": str(error)}
         return call
 
-    @staticmethod
-    def _arguments(request: ToolRequest) -> Any:
-        try:
-            return jsontext.loads(request.arguments)
-        except ValueError as error:
-            raise ValueError(f"the arguments are not JSON: {error}") from None
-
     def _check(self, call: ToolCall) -> None:
-        from tracegold.cases.patterns import schema_fault
-
         if call.name not in self._tools:
             raise ValueError(f"unknown tool {call.name}. The tools are: {', '.join(self._tools) or 'none'}")
         if not isinstance(call.args, dict):
-            raise ValueError("the arguments must be a JSON object")
+            raise ValueError("the arguments are not JSON, or not an object")
         try:
             fault = schema_fault(self._tools[call.name].parameters or {}, call.args)
         except (LookupError, TimeoutError) as error:
@@ -99,7 +80,7 @@ class Toolbox:
     async def _result(self, call: ToolCall) -> Any:
         canned = [each for each in self._canned if each.name == call.name]
         fitting = [each for each in canned if _fits(each.args, call.args)]
-        if self._replaying and not fitting and call.name not in self._functions.described:
+        if self._replaying and not fitting and call.name not in self._functions:
             fitting = _reworded(canned, call.args)
         if fitting:
             closest = max(fitting, key=lambda each: len(each.args or {}))
@@ -107,9 +88,11 @@ class Toolbox:
             if sum(each.args == closest.args for each in fitting) > 1:
                 self._canned.remove(closest)
             return closest.result
-        if call.name in self._functions.described:
+        if call.name in self._functions:
+            settings = self._workers.config.agent
             try:
-                return await self._functions.call(call.name, call.args)
+                target = settings.tools[call.name]
+                return await self._workers.call(target, call.args, timeout=settings.timeout, action="call_tool")
             except CallFailed as error:
                 raise ValueError(str(error)) from None
         if call.name == "calculator":

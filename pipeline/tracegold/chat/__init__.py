@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from tracegold import jsontext, net
 from tracegold.chat import identity, wire
@@ -41,7 +42,7 @@ class ChatServer:
 
     def __init__(self, base_url: str, model: str, api_key: str | None) -> None:
         self._base_url, self._model = base_url, model
-        self._headers = {"content-type": "application/json"}
+        self._headers = {"content-type": "application/json", "connection": "close"}
         self._limit_key = "max_tokens"
         who = f"the model server at {net.public(base_url)}"
         if api_key:
@@ -56,13 +57,8 @@ class ChatServer:
 
     async def look(self, url: str) -> dict[str, Any]:
         """The object at one of the server's information routes; empty if it has no such route."""
-        try:
-            async with self.endpoint.session() as client:
-                request = client.build_request("GET", url, headers=self._headers | {"connection": "close"})
-                reply = await self.endpoint.connected(client, request, timeout=10)
-        except CallFailed as error:
-            raise self.endpoint.down(str(error)) from None
-        if reply.status == 401 and request.url.path.endswith("/models"):
+        reply = await self.endpoint.look("GET", url, self._headers)
+        if reply.status == 401 and urlsplit(url).path.endswith("/models"):
             raise self.endpoint.locked_out(reply)
         if reply.status == 503 and "loading model" in self.endpoint.quote(reply.value).lower():
             raise self.endpoint.down("it is still loading its model")
@@ -84,12 +80,11 @@ class ChatServer:
             )
         completion = None
         if self.served.kind == "ollama":
-            completion = await self._complete_ollama(
-                wire.ollama_request(self._model, messages, max_tokens, schema, tools)
-            )
-        completion = completion or await self._complete_openai(
-            wire.openai_request(self._model, messages, schema, tools), max_tokens
-        )
+            body = wire.ollama_request(self._model, messages, max_tokens, schema, tools)
+            completion = await self._complete_ollama(body)
+        if not completion:
+            body = wire.openai_request(self._model, messages, schema, tools)
+            completion = await self._complete_openai(body, max_tokens)
         if completion.model in ("", self._model, self.served.alias):
             completion.model = self.served.model
         if self.is_full(completion) and completion.stop != "length":
@@ -123,13 +118,15 @@ class ChatServer:
         url = identity.route(self._base_url, path, from_root=self.served.kind != "other")
         content = jsontext.encodable(jsontext.dumps(body)).encode()
         async with self.endpoint.session() as client:
-            headers = self._headers | {"connection": "close"}
-            request = client.build_request("POST", url, content=content, headers=headers)
+            request = client.build_request("POST", url, content=content, headers=self._headers)
             return await self.endpoint.send(client, request, harmless=True)
 
     def _read(self, reply: Reply, parse: wire.Parser) -> Completion:
         if reply.status == 404:
-            raise self._not_found(reply)
+            if NO_MODEL.search(self.endpoint.quote(reply.value)):
+                raise identity.never_pulled(self._base_url, self._model)
+            remedy = f"Check the model's name, {self._model}, and base_url, which usually ends in /v1."
+            raise Problem(f"{self.endpoint.who} answers {self.endpoint.failure(reply)}. {remedy}")
         if reply.status >= 300 or (isinstance(reply.value, dict) and reply.value.get("error")):
             if OVERFLOW.search(said := self.endpoint.quote(reply.value)):
                 raise self.overflow(said)
@@ -138,14 +135,6 @@ class ChatServer:
             return parse(reply.value)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise CallFailed(f"the reply is no finished chat completion: {self.endpoint.quote(reply.value)}") from None
-
-    def _not_found(self, reply: Reply) -> Problem:
-        if NO_MODEL.search(self.endpoint.quote(reply.value)):
-            return identity.never_pulled(self._base_url, self._model)
-        return Problem(
-            f"{self.endpoint.who} answers {self.endpoint.failure(reply)}. "
-            f"Check the model's name, {self._model}, and base_url, which usually ends in /v1."
-        )
 
     def is_full(self, completion: Completion) -> bool:
         """Whether the prompt and the reply together took up the whole context."""

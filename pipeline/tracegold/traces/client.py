@@ -3,18 +3,17 @@
 import asyncio
 import json
 import time
+import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold import net
+from tracegold import jsontext, net
 from tracegold.config import Config
-from tracegold.environment import env, expand
+from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
-from tracegold.terminal import one_line
 from tracegold.traces.link import site
 
 MAX_PAGE_BYTES = 24 * 2**20
@@ -55,8 +54,7 @@ REFUSALS: dict[int, tuple[type[Unavailable], str]] = {
 }
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     url: str
     public_key: str
     secret_key: str
@@ -69,8 +67,7 @@ def access(config: Config) -> Access:
     keys = {f"LANGFUSE_{kind}_KEY": env(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") for kind in ("PUBLIC", "SECRET")}
     if missing := [name for name, key in keys.items() if not key]:
         raise Problem(f"set {' and '.join(missing)}, in the environment or .env. See your Langfuse project's settings.")
-    url = type(config.langfuse).read({"base_url": expand(config.langfuse.base_url)}, "langfuse").base_url
-    return Access(site(str(url)), *map(str, keys.values()))
+    return Access(site(net.resolve(config.langfuse.base_url, "langfuse.base_url")), *map(str, keys.values()))
 
 
 class Client:
@@ -119,7 +116,7 @@ class Client:
             tries += 1
             try:
                 reply, body = await self._exchange(method, path, options)
-            except httpx.HTTPError as error:
+            except (httpx.HTTPError, zlib.error) as error:
                 if tries == TRIES:
                     why = str(error) or type(error).__name__
                     raise Down(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {WHERE}") from None
@@ -141,7 +138,7 @@ class Client:
                 asyncio.timeout(TIMEOUT),
                 self.http.stream(method, f"{self.url}/api/public{path}", **options) as reply,
             ):
-                body = await net.read(reply.aiter_bytes(), MAX_PAGE_BYTES)
+                body = await net.read(reply, MAX_PAGE_BYTES)
         except TimeoutError:
             self.silences += 1
             kind = TooMuch if self.answered and self.silences < MAX_SILENCES else Down
@@ -150,15 +147,14 @@ class Client:
             raise TooLarge(f"Langfuse at {self.url} sent a {error}.") from None
         finally:
             waited = time.monotonic() - began - (time.process_time() - worked)
-            self.not_before = max(
-                began + self.gap, time.monotonic() + (min(waited, LONGEST_REST) if waited > SLOW else 0)
-            )
+            rest = min(waited, LONGEST_REST) if waited > SLOW else 0
+            self.not_before = max(began + self.gap, time.monotonic() + rest)
         self.received, self.answered, self.silences = self.received + len(body), True, 0
         return reply, body
 
     def _understood(self, path: str, reply: httpx.Response, body: bytes) -> dict[str, Any]:
         if reply.is_redirect:
-            target = net.public(reply.headers.get("location", "")).removeprefix("://")
+            target = net.public(reply.headers.get("location", ""))
             raise Unavailable(f"{self.url} redirects {path} to {target}. {WHERE} A sign-in proxy must let /api by.")
         if not reply.is_success:
             kind, remedy = REFUSALS.get(reply.status_code, (Rejected, "Check the server's log and version."))
@@ -175,13 +171,15 @@ class Client:
         return value
 
     def _refusal(self, path: str, reply: httpx.Response, body: bytes) -> str:
-        try:
-            said = json.loads(body)
-            issues = said.get("error") if isinstance(said.get("error"), list) else []
-            words = ": ".join([said["message"], *(issue["message"] for issue in issues[:1])])
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            words = "an HTML page" if body.lstrip().startswith(b"<") else reply.reason_phrase
-        words = one_line(self.config.scrub(words), 160).rstrip(".")
+        said: Any = body.decode(errors="replace")
+        with suppress(ValueError):
+            said = jsontext.loads(said)
+        match said:  # Langfuse's `error` is only the name of a class, or a list of what did not validate.
+            case {"message": message, "error": [{"message": detail}, *_]}:
+                said = f"{message}: {detail}"
+            case {"message": message}:
+                said = message
+        words = net.complaint(self.config.scrub(said)).rstrip(".") or reply.reason_phrase
         did = "refused the keys" if reply.status_code in (401, 403) else f"answered {path}"
         return f"Langfuse at {self.url} {did} with HTTP {reply.status_code} ({words})."
 
@@ -189,5 +187,6 @@ class Client:
 @asynccontextmanager
 async def connect(config: Config, rate: float = RATE) -> AsyncIterator[Client]:
     server = access(config)
-    async with net.client(server.url, auth=(server.public_key, server.secret_key)) as http:
+    login = server.public_key, server.secret_key
+    async with net.client(server.url, auth=login, headers={"accept-encoding": "gzip"}) as http:
         yield Client(config, http, server.url, rate)

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import time
-from collections import defaultdict
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from contextlib import suppress
 
 from tracegold import jsontext
 from tracegold.config import Config
@@ -21,28 +19,6 @@ QUIET_WITHOUT_ROOT = 6.0  # OpenTelemetry sends its spans every 5 seconds.
 POLL = 0.5
 
 
-@dataclass
-class _Probed:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    api: type[Api] | None = None
-
-
-_PROBED: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[str, _Probed]] = WeakKeyDictionary()
-
-
-def require_langfuse(config: Config) -> None:
-    """Raise a Problem unless the URL and the keys are set. It sends nothing."""
-    access(config)
-
-
-async def _api(client: Client) -> Api:
-    """A run reads many traces at once, and probes only for the first."""
-    probed = _PROBED.setdefault(asyncio.get_running_loop(), defaultdict(_Probed))[client.url]
-    async with probed.lock:
-        probed.api = probed.api or type(await probe(client, last_week()))
-    return probed.api(client)
-
-
 def _closed(rows: list[Row]) -> bool:
     """Whether the root is in, and the parent of every other span."""
     real = [row for row in rows if row["id"] != f"t-{row['traceId']}"]
@@ -56,35 +32,47 @@ def _running(rows: list[Row]) -> bool:
     return any(not row.get("endTime") and row.get("type") != "EVENT" and row["id"][:2] != "t-" for row in rows)
 
 
-async def read_back(config: Config, trace_id: str) -> Answer:
-    """What the trace says that the agent did, once it has stopped growing. Raises CallFailed rather than guess."""
-    patience = config.agent.trace_timeout
-    why = "did not arrive in Langfuse"
-    rows: list[Row] = []
-    try:
-        async with connect(config) as client, asyncio.timeout(patience):
-            while True:
-                try:
-                    latest = distinct(await (await _api(client)).trace(trace_id))
-                except (Down, TooMuch) as error:
-                    why, latest = f"could not be fetched ({error})", []
-                if latest != rows or not rows:
-                    rows, grew = latest, time.monotonic()
-                    why = "was still growing" if rows else why
-                else:
-                    sure = _closed(rows) and not _running(rows)
-                    quiet = min(QUIET, patience / 3) if sure else min(QUIET_WITHOUT_ROOT, patience * 0.6)
-                    if time.monotonic() - grew >= quiet:
-                        answer = _answer(config, rows)
-                        if answer.tool_calls is not None:
+class LiveTraces:
+    def __init__(self, config: Config) -> None:
+        access(config)  # A missing URL or key is found before the agent is asked.
+        self.config, self.patience = config, config.agent.trace_timeout
+        self._probing = asyncio.Lock()
+        self._api: type[Api] | None = None
+
+    async def _rows(self, client: Client, trace_id: str) -> list[Row]:
+        async with self._probing:  # A run reads many traces at once, and probes only for the first.
+            self._api = self._api or type(await probe(client, last_week()))
+        return distinct(await self._api(client).trace(trace_id))
+
+    def _quiet(self, rows: list[Row]) -> float:
+        """How long these rows must stay as they are to count as the whole trace."""
+        if _closed(rows) and not _running(rows):
+            return min(QUIET, self.patience / 3)
+        return min(QUIET_WITHOUT_ROOT, self.patience * 0.6)
+
+    async def read(self, trace_id: str) -> Answer:
+        """What the trace says that the agent did, once it has stopped growing. Raises CallFailed rather than guess."""
+        why = "did not arrive in Langfuse"
+        rows: list[Row] = []
+        with suppress(TimeoutError):
+            async with connect(self.config) as client, asyncio.timeout(self.patience):
+                while True:
+                    try:
+                        latest = await self._rows(client, trace_id)
+                    except (Down, TooMuch) as error:
+                        why, latest = f"could not be fetched ({error})", []
+                    if latest != rows or not rows:
+                        rows, grew = latest, time.monotonic()
+                        why = "was still growing" if rows else why
+                    elif time.monotonic() - grew >= self._quiet(rows):
+                        if (answer := _answer(self.config, rows)).tool_calls is not None:
                             return answer
                         why = "showed neither a model call nor a tool call"
-                await asyncio.sleep(min(POLL, patience / 10))
-    except TimeoutError:
+                    await asyncio.sleep(min(POLL, self.patience / 10))
         raise CallFailed(
-            f"trace {trace_id} {why} within {patience:g} s, so its tool calls are unknown. Have the agent follow "
+            f"trace {trace_id} {why} within {self.patience:g} s, so its tool calls are unknown. Have the agent follow "
             "`traceparent` or reply with its `trace_id`, or raise agent.trace_timeout"
-        ) from None
+        )
 
 
 def _answer(config: Config, rows: list[Row]) -> Answer:

@@ -56,6 +56,13 @@ class Worker:
             # With -B, an edit made within the second of the last run cannot be hidden by cached bytecode.
             self.job = Job([self.python, "-B", "-u", str(CHILD)], config.root, stdout=theirs.fileno())
 
+    async def load(self, target: str, kind: Kind) -> None:
+        try:
+            await self.request(f"load_{kind}", target, timeout=self.config.agent.start_timeout)
+        except CallFailed as error:
+            raise type(error)(f"cannot load {target} with {self.python}: {error}") from None
+        self.loaded.add((kind, target))
+
     async def request(self, action: str, target: str, *args: Any, timeout: float) -> Any:
         try:
             async with asyncio.timeout(timeout):
@@ -116,29 +123,22 @@ class Workers:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self._idle: list[Worker] = []
+        self.idle: list[Worker] = []
         self._room = asyncio.Semaphore(config.agent.concurrency)  # Quick calls need no process for every grader.
 
     @asynccontextmanager
     async def lease(self, target: str, kind: Kind = "function") -> AsyncIterator[Worker]:
         """A worker that has imported the target, which takes none of a call's own time."""
-        while self._idle and self._idle[-1].job.code is not None:
-            await self._idle.pop().close()
-        worker = self._idle.pop() if self._idle else Worker(self.config)
+        while self.idle and self.idle[-1].job.code is not None:
+            await self.idle.pop().close()
+        worker = self.idle.pop() if self.idle else Worker(self.config)
         try:
             if (kind, target) not in worker.loaded:
-                await self._import(worker, target, kind)
+                await worker.load(target, kind)
             yield worker
         finally:
             if worker.alive:
-                self._idle.append(worker)
-
-    async def _import(self, worker: Worker, target: str, kind: Kind) -> None:
-        try:
-            await worker.request(f"load_{kind}", target, timeout=self.config.agent.start_timeout)
-        except CallFailed as error:
-            raise type(error)(f"cannot load {target} with {worker.python}: {error}") from None
-        worker.loaded.add((kind, target))
+                self.idle.append(worker)
 
     async def load(self, target: str, kind: Kind = "function") -> None:
         """Raise Problem unless the target can be imported. An agent that breaks on import is down, not misnamed."""
@@ -149,14 +149,10 @@ class Workers:
             fault = Unavailable if kind == "agent" and not isinstance(error, Misnamed) else Problem
             raise fault(f"{error}. Mend that, or set agent.interpreter to the Python that has your packages.") from None
 
-    async def call(self, target: str, *args: Any, timeout: float) -> Any:
+    async def call(self, target: str, *args: Any, timeout: float, action: str = "call") -> Any:
         """What `target(*args)` returns, as JSON. Raises CallFailed."""
         async with self._room, self.lease(target) as worker:
-            return await worker.request("call", target, *args, timeout=timeout)
-
-    async def close(self) -> None:
-        idle, self._idle = self._idle, []
-        await asyncio.gather(*(worker.close() for worker in idle))
+            return await worker.request(action, target, *args, timeout=timeout)
 
 
 @asynccontextmanager
@@ -165,4 +161,4 @@ async def open_workers(config: Config) -> AsyncIterator[Workers]:
     try:
         yield workers
     finally:
-        await workers.close()
+        await asyncio.gather(*(worker.close() for worker in workers.idle))

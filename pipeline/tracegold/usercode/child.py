@@ -19,10 +19,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-EXTRAS = ("messages", "history", "session", "traceparent")
 INPUT_NAMES = ("input", "user_input", "question", "message", "messages", "query", "text")
 JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array"}
-MAX_STREAMED = 8 * 2**20
 
 
 class Misfit(Exception):
@@ -92,7 +90,7 @@ def call(target: str, *args: Any) -> Any:
 def call_tool(target: str, arguments: dict[str, Any]) -> Any:
     tool = find(target)
     if hasattr(tool, "invoke"):  # LangChain's @tool.
-        return settled(tool.ainvoke(arguments) if only_async(tool) else tool.invoke(arguments))
+        return invoke(tool, arguments)
     return settled(tool(**arguments))
 
 
@@ -143,32 +141,17 @@ def ask(target: str, messages: list[dict[str, Any]], session: str, traceparent: 
     with traced(traceparent):
         if hasattr(agent, "invoke"):
             return ask_runnable(agent, messages, session)
-        extras = dict(zip(EXTRAS, (messages, messages[:-1], session, traceparent)))  # noqa: B905
-        return joined(ask_function(agent, extras))
+        return ask_function(agent, messages, session, traceparent)
 
 
-def ask_function(agent: Callable[..., Any], extras: dict[str, Any]) -> Any:
+def ask_function(agent: Callable[..., Any], messages: list[dict[str, Any]], session: str, traceparent: str) -> Any:
+    extras = {"messages": messages, "history": messages[:-1], "session": session, "traceparent": traceparent}
     first, *others = [*inspect.signature(agent).parameters] or [""]
     if extras["history"] and not {"messages", "history"} & {first, *others}:
-        raise Misfit(
-            'not asked: the function would miss the history. Give it a `history` parameter, or set turns = "each"'
-        )
-    given = extras["messages"] if first == "messages" else extras["messages"][-1]["content"]
-    return settled(agent(given, **{name: extras[name] for name in others if name in EXTRAS}))
-
-
-def joined(value: Any) -> Any:
-    """The whole text of an agent that yields it in pieces."""
-    if not (inspect.isgenerator(value) or inspect.isasyncgen(value)):
-        return value
-    pieces: list[Any] = []
-    size = 0
-    with contextlib.suppress(StopIteration, StopAsyncIteration):
-        while size <= MAX_STREAMED:
-            pieces.append(next(value) if inspect.isgenerator(value) else settled(value.__anext__()))
-            size += len(pieces[-1]) + 1
-        raise Misfit(f"reply larger than the limit of {MAX_STREAMED >> 20} MiB")
-    return "".join(pieces) if pieces else None
+        remedy = 'Give it a `history` parameter, or set turns = "each"'
+        raise Misfit(f"not asked: the function would miss the history. {remedy}")
+    given = messages if first == "messages" else messages[-1]["content"]
+    return settled(agent(given, **{name: extras[name] for name in others if name in extras}))
 
 
 def ask_runnable(agent: Any, messages: list[dict[str, Any]], session: str) -> Any:
@@ -182,22 +165,21 @@ def ask_runnable(agent: Any, messages: list[dict[str, Any]], session: str) -> An
         given = said  # The case spells out the graph's state.
     elif channels is not None and "messages" not in channels:
         raise Misfit("this graph has no `messages` in its state. Write the case's input as its state, or wrap it")
-    state = settled(
-        (agent.ainvoke if only_async(agent) else agent.invoke)(given, {"configurable": {"thread_id": session}})
-    )
+    state = invoke(agent, given, {"configurable": {"thread_id": session}})
     if isinstance(state, dict) and state.get("__interrupt__"):
         raise Misfit("the graph stopped at an interrupt. Wrap it in a function that resumes it")
     return state
 
 
-def only_async(runnable: Any) -> bool:
-    """Whether a part of it has no sync form. We must know beforehand: a second try could repeat what a tool did."""
+def invoke(runnable: Any, *args: Any) -> Any:
+    """Async if a part of it has no sync form. We must know beforehand: a second try could repeat what a tool did."""
     parts = [getattr(node, "bound", None) for node in getattr(runnable, "nodes", {}).values()]
     parts += [tool for part in parts for tool in getattr(part, "tools_by_name", {}).values()]
-    return any(
+    only_async = any(
         getattr(part, "func", None) is None and (getattr(part, "afunc", None) or getattr(part, "coroutine", None))
         for part in [runnable, *parts]
     )
+    return settled(runnable.ainvoke(*args) if only_async else runnable.invoke(*args))
 
 
 def as_text(value: Any) -> str:

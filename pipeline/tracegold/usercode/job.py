@@ -7,8 +7,15 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+from tracegold.config import Config
+from tracegold.errors import Unavailable
+from tracegold.terminal import one_line
+
 GRACE = 5
 KEPT_BYTES = 64 * 2**10
+SHOWN_LINES = 12
+# A job has no terminal and no input. These stop git and ssh from opening a window to ask instead.
+NO_PROMPT = ["GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "SSH_ASKPASS_REQUIRE=never", "GIT_MERGE_AUTOEDIT=no"]
 
 # Only we hold the other end of the job's stdin. If it closes without a word, we were killed, and the group follows.
 GUARD = f"""
@@ -90,3 +97,29 @@ class Job:
             lifeline.write(b"\n")
         asyncio.get_running_loop().remove_reader(self._pipe)
         os.close(self._pipe)
+
+
+async def last_lines(job: Job, config: Config) -> list[str]:
+    return [one_line(line) for line in config.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]]
+
+
+async def failure(job: Job, config: Config, what: str) -> Unavailable:
+    return Unavailable("\n  ".join([f"{what}. Try it by hand, as this user.", *await last_lines(job, config)]))
+
+
+async def shell(config: Config, command: str, what: str, seconds: float, *, stdout: int | None = None) -> list[str]:
+    """Run a command to its end, and return its last lines. Raises Unavailable, naming `what`, if it fails."""
+    job = Job(["env", *NO_PROMPT, "/bin/sh", "-c", command], config.root, stdout=stdout)
+    try:
+        async with asyncio.timeout(seconds):
+            code = await job.wait()
+        if code:
+            raise await failure(job, config, f"{what} ended with code {code}")
+        return await last_lines(job, config)
+    except TimeoutError:
+        raise await failure(job, config, f"{what} did not end within {seconds:g} s") from None
+    finally:
+        if job.code == 0:
+            job.release()  # It may have started a server in the background.
+        else:
+            await job.stop()  # Asked first, git takes its lock files away.
