@@ -154,10 +154,9 @@ def test_eval_traces_with_the_agents_own_ids_are_left_out(project, serve):
     assert stored(project).keys() == {"theirs"}
 
 
-def test_the_wrong_api_does_not_look_like_a_quiet_day(project, serve):
+def test_legacy_write_mode_does_not_look_like_a_quiet_day(project, serve):
     serve(Langfuse(turn("a"), mode="legacy")).use()
-    project.config('[langfuse]\napi = "v4"')
-    assert "legacy write mode" in project("export", code=2).stderr
+    assert "exported 1 trace" in project("export", code=0).stdout
 
 
 def test_recorded_legacy_replies(project, serve):
@@ -195,6 +194,7 @@ def test_bad_options(project, options):
         (Response(200, {"hello": "world"}), "not Langfuse's"),
         (Response(429, "", {"retry-after": "86400"}), "wait 86400 s"),
         (Response(429, ""), "HTTP 429"),
+        (Response(400, {"message": "Invalid data", "error": [{"message": "too big"}]}), "(Invalid data: too big)"),
         (RESET, "cannot reach Langfuse"),
     ],
 )

@@ -14,18 +14,17 @@ from typing import Any
 
 from tracegold import clock, db, jsontext, terminal
 from tracegold.cases.model import Case
-from tracegold.config import Config, listed
+from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.history import results
+from tracegold.history import results, timeline
 from tracegold.history.runs import Run
+from tracegold.promote.seal import vouched
 from tracegold.redact import Redactor, leaks
-from tracegold.redact.check import PROVENANCE
-from tracegold.terminal import count, note
+from tracegold.terminal import count, warn
 from tracegold.traces.api import Api, items_of, last_week, probe
 from tracegold.traces.client import Absent, Client, Rejected, TooMuch, connect
 from tracegold.traces.rows import Row, Scored
 
-SCORE = "tracegold"
 IDS_AT_ONCE = 50
 TRACES_SAMPLED = 3
 
@@ -36,11 +35,10 @@ def _shareable(case: Case, config: Config) -> Row:
     found = [leak for leak in leaks(data, config) if leak.kind != "id"]
     source = data.pop("source", None)
     if found:
-        vouched = [str(text) for key in PROVENANCE if isinstance(source, dict) for text in listed(source.get(key, []))]
         # A case written by hand names records of the test backend, and is no use without them.
-        vouched += [value.text for _, value in Redactor(config, mask=True).found(data) if value.kind == "id"]
-        data = Redactor(config, keep=vouched, mask=True).apply(data)
-        note(f"warning: case {case.id} is masked in the dataset, because of {found[0]}", "yellow")
+        ids = [value.text for _, value in Redactor(config, mask=True).found(data) if value.kind == "id"]
+        data = Redactor(config, keep=[*vouched(source), *ids], mask=True).apply(data)
+        warn(f"case {case.id} is masked in the dataset, because of {found[0]}")
     return dict(config.scrub(data))
 
 
@@ -72,7 +70,7 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str
     names = dict(zip(items, (case.id for case in cases), strict=True))
     held: dict[str, Row] = {}
     with suppress(Absent):
-        held = {str(item.get("id")): item for item in await items_of(client, dataset)}
+        held = await items_of(client, dataset)
     if not held:
         await client.send("POST", "/v2/datasets", json={"name": dataset})
     changed = [item for key, item in items.items() if _state(held.get(key, {})) != _state(item)]
@@ -90,14 +88,12 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str
                 raise Unavailable(f"case {names.get(item['id'], item['id'])}: {error}") from None
             advance(1)
     if changed or retired:
-        held = {str(item.get("id")): item for item in await items_of(client, dataset)}
+        held = await items_of(client, dataset)
         lost = [item for item in changed if _state(held.get(item["id"], {})) != _state(item)]
         lost += [item for item in retired if item["id"] in held and _state(held[item["id"]]) != _state(item)]
         if lost:
-            raise Unavailable(
-                f"Langfuse at {client.url} accepted {count(len(lost), 'dataset item')} and did not store "
-                f"{'it' if len(lost) == 1 else 'them'}. Check its log, then push again."
-            )
+            lacking = f"accepted but did not store {count(len(lost), 'dataset item')}"
+            raise Unavailable(f"Langfuse at {client.url} {lacking}. Check its log, then push again.")
     archived = f", {len(retired):,} archived" if retired else ""
     return f"dataset {dataset}: {count(len(items), 'case')} confirmed ({len(changed):,} sent{archived})"
 
@@ -105,7 +101,7 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str
 def chosen_run(history: db.Database, reference: str | None) -> Run | None:
     """The named run, else the newest that has closed."""
     newest = "SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL ORDER BY ran_at DESC"
-    run_id = db.find_run(history, reference)["run_id"] if reference else db.value(history, newest)
+    run_id = timeline.find_run(history, reference)["run_id"] if reference else db.value(history, newest)
     run = Run(history, run_id) if run_id else None
     if run and run.row["closed_at"] is None:
         raise Problem(f"run {run.id} is still open. Finish it with `tracegold run --resume` or `tracegold grade`.")
@@ -114,7 +110,8 @@ def chosen_run(history: db.Database, reference: str | None) -> Run | None:
 
 def scores_of(run: Run) -> list[Row]:
     """One score for each attempt's trace. Reasons quote answers, so a score names only the checks that failed."""
-    grades, left_out, about = results.grades(run), results.unjudged(run), run.row
+    grades, left_out = results.grades(run), results.unjudged(run)
+    about = {"run_id": run.id, "git_sha": run.row["git_sha"]}
     scores = []
     sql = "SELECT case_id, attempt, trace_id, checks FROM answers WHERE run_id = ? AND trace_id != ''"
     for case_id, attempt, trace_id, checks in run.db.execute(sql, [run.id]):
@@ -124,18 +121,10 @@ def scores_of(run: Run) -> list[Row]:
         failed = ", ".join(dict.fromkeys(check["name"] for check in json.loads(checks) if check["status"] != "pass"))
         why = failed or ("not graded" if grade.status == "error" else grade.graded_by)
         metadata = {"case_id": case_id, "attempt": attempt, "status": grade.status, "graded_by": grade.graded_by}
-        scores.append(
-            {
-                # Without the run's id, so that a regrade of the same answer replaces its score.
-                "id": f"tracegold-{jsontext.digest([trace_id, case_id, attempt], 24)}",
-                "traceId": trace_id,
-                "name": SCORE,
-                "dataType": "BOOLEAN",
-                "value": int(grade.status == "pass"),
-                "comment": f"{case_id}: {grade.status} ({why})",
-                "metadata": metadata | {"run_id": run.id, "git_sha": about["git_sha"]},
-            }
-        )
+        # Without the run's id, so that a regrade of the same answer replaces its score.
+        score = {"id": f"tracegold-{jsontext.digest([trace_id, case_id, attempt], 24)}", "traceId": trace_id}
+        score |= {"name": "tracegold", "dataType": "BOOLEAN", "value": int(grade.status == "pass")}
+        scores.append(score | {"comment": f"{case_id}: {grade.status} ({why})", "metadata": about | metadata})
     return scores
 
 
@@ -179,21 +168,22 @@ async def push_scores(client: Client, run: Run, wait: float) -> str:
     if not scores:
         return f"run {run.id}: no scores, because none of its graded answers has a trace id"
     held = await _held(api, scores)
-    pending = changed = _differing(scores, held)
+    changed = _differing(scores, held)
     with terminal.progress("Sending scores", len(changed)) as advance:
         for score in changed:
             await _send(client, score, held.get(score["id"]))
             advance(1)
-    deadline, pause = time.monotonic() + wait, 0.1
-    while pending and (pending := _differing(pending, await _held(api, pending))):
+    pending, deadline, pause = changed, time.monotonic() + wait, 0.2
+    while pending := _differing(pending, await _held(api, pending)):
         if time.monotonic() >= deadline:
             raise Unavailable(
                 f"Langfuse at {client.url} accepted {count(len(changed), 'score')}, but {len(pending):,} could not be "
                 f"read back after {wait:g} s. Check that its worker is running, then push again."
             )
-        await asyncio.sleep(min(pause := min(pause * 2, 2), wait))
+        await asyncio.sleep(min(pause, wait))
+        pause = min(pause * 2, 2)
     if changed and not await _has_any_trace(client, scores):
-        note("warning: Langfuse does not show this run's traces. Does the agent follow `traceparent`?", "yellow")
+        warn("Langfuse does not show this run's traces. Does the agent follow `traceparent`?")
     return f"run {run.id}: {count(len(scores), 'score')} confirmed ({len(changed):,} sent)"
 
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from tracegold.terminal import note, say
+from tracegold.terminal import note, say, warn
 
 
 @click.command("export")
@@ -47,7 +47,7 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     settings = config.load()
     summary = export_files(settings, paths, wanted) if paths else tasks.run(export(settings, wanted, rate))
     for warning in summary.warnings:
-        note(f"warning: {warning}", "yellow")
+        warn(warning)
     if summary.unread:
         note(f"To see why a trace could not be read, and the setting that mends it: tracegold traces {summary.unread}")
     say(str(summary))

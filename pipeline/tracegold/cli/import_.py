@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 
@@ -8,14 +10,7 @@ import click
 @click.option("--keep", multiple=True, metavar="VALUE", help="Spare this value. May be repeated.")
 @click.option("--replace", multiple=True, metavar="REAL=FIXTURE", help="Use this stand-in. May be repeated.")
 @click.option("--dry-run", is_flag=True, help="Show the cases and what is replaced; write nothing.")
-def command(
-    sources: tuple[str, ...],
-    tags: tuple[str, ...],
-    rubric: str | None,
-    keep: tuple[str, ...],
-    replace: tuple[str, ...],
-    dry_run: bool,
-) -> None:
+def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) -> None:
     """Bring cases from CSV, JSON, YAML or Langfuse.
 
     SOURCE is a file, a folder of files, or langfuse:NAME for a dataset. Rows are redacted as by promote. If any row
@@ -30,4 +25,4 @@ def command(
     from tracegold.importing.flow import Terms, import_cases
     from tracegold.promote.wishes import pairs
 
-    import_cases(config.load(), list(sources), Terms(tags, rubric, keep, pairs(replace), dry_run))
+    import_cases(config.load(), list(sources), Terms(replace=pairs(replace), **terms))

@@ -26,8 +26,6 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     Example:
       tracegold push --dataset support-golden
     """
-    from contextlib import ExitStack
-
     from tracegold import config, db, push, tasks
     from tracegold.cases import files as case_files
     from tracegold.traces.client import access
@@ -35,13 +33,11 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     settings = config.load()
     access(settings)
     cases = [] if only == "scores" else case_files.load(settings)
-    with ExitStack() as stack:
-        run = None
-        if only != "cases":
-            if only or reference or db_path or db.locate(None).exists():
-                run = push.chosen_run(stack.enter_context(db.connect(db_path)), reference)
-            if not run and only:
-                raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
-            if not run:
-                note("No finished run yet, so there are no scores to send.")
-        tasks.run(push.push(settings, cases, dataset or settings.langfuse.dataset, run, wait))
+    run = None
+    if only == "scores" or (not only and (reference or db_path or db.locate(None).exists())):
+        run = push.chosen_run(click.get_current_context().with_resource(db.connect(db_path)), reference)
+    if only == "scores" and not run:
+        raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
+    if not (only or run):
+        note("No finished run yet, so there are no scores to send.")
+    tasks.run(push.push(settings, cases, dataset or settings.langfuse.dataset, run, wait))

@@ -2,7 +2,7 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import note
+from tracegold.terminal import note, warn
 
 
 @click.command("traces")
@@ -29,7 +29,7 @@ def command(
     from tracegold.traces import listing, store
     from tracegold.traces.triage import Triage
 
-    if (reference is not None) + coverage + bool(unfolded or search) > 1:
+    if [reference is not None, coverage, bool(unfolded or search)].count(True) > 1:
         raise Problem("TRACE and --coverage each stand alone. Leave out the other options.")
     settings = config.load()
     try:
@@ -38,7 +38,7 @@ def command(
         if coverage:
             raise
         cases = []
-        note(f"warning: promoted traces are not marked, because the cases cannot be read: {problem}", "yellow")
+        warn(f"promoted traces are not marked, because the cases cannot be read: {problem}")
     if reference is not None:
         from tracegold import tasks
         from tracegold.traces.find import find_trace
@@ -52,5 +52,7 @@ def command(
             note("No traces are stored. Fetch some with `tracegold export`.")
         elif coverage:
             listing.coverage(triage, limit, as_json)
+        elif unfolded:
+            listing.every(triage, search, limit, as_json)
         else:
-            (listing.every if unfolded else listing.ranked)(triage, search, limit, as_json)
+            listing.ranked(triage, search, limit, as_json)

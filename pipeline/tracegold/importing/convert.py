@@ -1,23 +1,56 @@
 """A row in any of the formats, as the fields of a case. A Problem from here lacks only the row's place."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from tracegold import jsontext
+from tracegold.cases.model import Case
 from tracegold.config import listed
 from tracegold.errors import Problem
-from tracegold.importing.columns import field_of, refuse_misspelt
-from tracegold.importing.spreadsheet import Cell
 from tracegold.messages.shapes import read_chat
 from tracegold.redact.fields import snake
 
 Fields = dict[str, Any]
+# What other tools call a case's fields.
+SYNONYMS = {
+    "id": "case_id test_id task_id",
+    "input": "prompt question query user_input user_message",
+    "expected": "expected_output expected_answer expected_response expected_result reference reference_answer answer "
+    "ideal ground_truth",
+    "must_include": "expected_substring expected_substrings",
+    "expected_tool": "expected_tools",
+    "rubric": "judge_rubric criteria",
+    "tags": "tag",
+    "note": "notes description",
+    "meta": "metadata",
+    "scorer": "",
+}
+FIELDS = {name: name for name in Case.model_fields} | {
+    synonym: name for name, synonyms in SYNONYMS.items() for synonym in [name, *synonyms.split()]
+}
+# A `score` or a `role` column is somebody's own, however near it is to a key of ours.
+CHECKED = [heading for heading, name in FIELDS.items() if name.startswith(("must_", "max_", "expected", "rubric"))]
 NAMES = ("tags", "must_call", "must_not_call", "expected_tool", "tools", "checks")
 PHRASES = ("must_include", "must_not_include")
 TEXTS = ("id", "input", "expected", "equals", "note", "known_failing")
 TOOL_CALL_MATCH = ("expected_tool", "expected_expression_regex", "expected_final_answer_regex")
 SCORER_KEYS = ("type", "expected", "criteria", *TOOL_CALL_MATCH)
-WEIGHTS = {"must_call": 0.4, "must_call.args": 0.3, "must_match": 0.3}
+
+
+class Cell(str):
+    """Text from a spreadsheet, which has no other way to write a number or a list."""
+
+
+def field_of(heading: str) -> str | None:
+    return FIELDS.get(snake(heading))
+
+
+def refuse_misspelt(heading: str, known: Iterable[str] = CHECKED) -> None:
+    """An unknown column is kept as the user's own data, unless it is a slip for a check, which would never run."""
+    if close := get_close_matches(snake(heading), list(known), 1, cutoff=0.85):
+        raise Problem(f"unknown key {heading!r}. Did you mean {close[0]!r}? If not, give it a more distinct name.")
 
 
 def convert(row: Any) -> tuple[Fields, list[str]]:
@@ -43,11 +76,11 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
     fields = {name: value for name, value in fields.items() if not _is_blank(value)}
     if "input" not in fields:
         raise Problem("has no input. Write what the user says, or remove the row if it is a total or a remark.")
-    fields |= _conversation(fields["input"]) if "history" not in fields else {}
+    if "history" not in fields:
+        fields |= _conversation(fields["input"])
     if "tools" in fields:
-        fields["tools"] = [
-            tool.get("function", tool) if isinstance(tool, dict) else tool for tool in listed(fields["tools"])
-        ]
+        tools = listed(fields["tools"])
+        fields["tools"] = [tool.get("function", tool) if isinstance(tool, dict) else tool for tool in tools]
     if others:
         own = fields.get("meta", {})
         fields["meta"] = (own if isinstance(own, dict) else {"meta": own}) | others
@@ -128,10 +161,13 @@ def _tool_call_match(scorer: Fields) -> Fields:
     tool, arguments, answer = (scorer.get(key) for key in TOOL_CALL_MATCH)
     if not (isinstance(tool, str) and tool.strip()):
         raise Problem("scorer: tool_call_match has no `expected_tool`. Add the tool's name.")
-    call = {"name": tool.strip()} | ({} if _is_blank(arguments) else {"args_match": jsontext.as_text(arguments)})
-    fields: Fields = {"must_call": [call], "must_match": [] if _is_blank(answer) else [jsontext.as_text(answer)]}
-    present = [True, "args_match" in call, bool(fields["must_match"])]
-    return fields | {"weights": dict(pair for pair, there in zip(WEIGHTS.items(), present, strict=True) if there)}
+    call, weights = {"name": tool.strip()}, {"must_call": 0.4}
+    fields: Fields = {"must_call": [call], "weights": weights}
+    if not _is_blank(arguments):
+        call["args_match"], weights["must_call.args"] = jsontext.as_text(arguments), 0.3
+    if not _is_blank(answer):
+        fields["must_match"], weights["must_match"] = [jsontext.as_text(answer)], 0.3
+    return fields
 
 
 def _criteria(criteria: Any) -> list[Any]:

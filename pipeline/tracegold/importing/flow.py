@@ -13,7 +13,7 @@ from tracegold.cases import files as case_files
 from tracegold.cases.checks import fold
 from tracegold.cases.model import Case
 from tracegold.config import Config, listed
-from tracegold.errors import Problem
+from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources
 from tracegold.importing.convert import convert
 from tracegold.promote import phrases, seal
@@ -32,8 +32,7 @@ class Terms(NamedTuple):
     dry_run: bool = False
 
 
-@dataclass
-class Row:
+class Row(NamedTuple):
     place: str
     case: Case
     named: bool  # Its id is the source's own.
@@ -54,10 +53,8 @@ def import_cases(config: Config, named: list[str], terms: Terms) -> None:
     path, existing, plan = case_files.target(config), case_files.existing(config), Plan()
     rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, terms, plan)]
     _sort(rows, existing, plan)
-    if faults := plan.faults:
-        if more := faults[case_files.MOST_FAULTS_SHOWN :]:
-            faults[case_files.MOST_FAULTS_SHOWN :] = [f"... and {len(more):,} more"]
-        raise Problem("\n".join(["nothing was imported.", *faults]))
+    if plan.faults:
+        raise_all(["nothing was imported.", *plan.faults])
     if not rows:
         raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
     if plan.new and not terms.dry_run:
@@ -99,11 +96,13 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
     source = fields.pop("source", {})
     source = source if isinstance(source, dict) else {"from": source}
     # A case of our own has been redacted before, and vouches for its stand-ins as it does to `redact --check`.
-    vouched = [str(text) for name in PROVENANCE for text in listed(source.pop(name, []))]
-    if named := "id" in fields:
-        fields["id"] = str(fields["id"]) if isinstance(fields["id"], int | float) else fields["id"]
-    else:
-        fields = {"id": _made_up_id(config, fields)} | fields
+    vouched = seal.vouched(source)
+    source = {name: value for name, value in source.items() if name not in PROVENANCE}
+    named = "id" in fields
+    if not named:
+        fields["id"] = _made_up_id(config, fields)
+    elif isinstance(fields["id"], int | float):
+        fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in seal.LABELS}
     keep = [*terms.keep, *vouched, *seal.own_labels(config, fields, data)]
     redactor = Redactor(config, keep=keep, replace=terms.replace)

@@ -8,14 +8,10 @@ from typing import Any
 
 from tracegold import files
 from tracegold.errors import Problem
-from tracegold.importing.columns import field_of, refuse_misspelt
+from tracegold.importing.convert import Cell, field_of, refuse_misspelt
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # Rows.
-
-
-class Cell(str):
-    """Text from a spreadsheet, which has no other way to write a number or a list."""
 
 
 def _header(text: str, name: str) -> tuple[str, int]:

@@ -5,9 +5,10 @@ from typing import Any
 
 from tracegold import jsontext
 from tracegold.cases.model import Case
-from tracegold.config import Config
+from tracegold.config import Config, listed
 from tracegold.errors import Refused
 from tracegold.redact import Redactor, Replacement, leaks
+from tracegold.redact.check import PROVENANCE
 from tracegold.redact.known import Value
 
 LABELS = ("id", "tags")
@@ -15,6 +16,11 @@ LABELS = ("id", "tags")
 
 def label(found: Replacement) -> str:
     return (found.field if found.kind == "id" and found.field else found.kind).replace("_", " ")
+
+
+def vouched(source: Any) -> list[str]:
+    """The stand-ins and kept values that a case's `source` lists."""
+    return [str(text) for key in PROVENANCE if isinstance(source, dict) for text in listed(source.get(key, []))]
 
 
 def own_labels(config: Config, fields: dict[str, Any], data: Any) -> list[str]:

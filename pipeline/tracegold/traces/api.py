@@ -6,7 +6,7 @@ Both list *heads* (rows that name a trace) in a window of time, and then fetch w
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -38,12 +38,10 @@ class Window(NamedTuple):
         return time is None or self.start <= time < self.end
 
 
-def _any_of(column: str, values: Sequence[str], kind: str = "stringOptions") -> Row:
-    return {"type": kind, "column": column, "operator": "any of", "value": list(values)}
-
-
-def _filter(*conditions: Row) -> str | None:
-    return json.dumps(conditions, separators=(",", ":")) if conditions else None
+def _filter(*conditions: tuple[str, str, str, Any]) -> str | None:
+    """Langfuse's filter, from the type, column, operator and value of each condition."""
+    named = [dict(zip(("type", "column", "operator", "value"), each, strict=True)) for each in conditions]
+    return json.dumps(named, separators=(",", ":")) if named else None
 
 
 def _core(row: Any) -> Any:
@@ -53,7 +51,7 @@ def _core(row: Any) -> Any:
 
 class Api:
     name: str
-    newest_first: bool
+    roots: tuple[str, str]  # The listing that shows whether it has traces, and its time column.
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -76,6 +74,15 @@ class Api:
         """Every observation of one trace, of any age. Empty if there is no such trace."""
         raise NotImplementedError
 
+    async def has_rows(self, window: Window) -> bool:
+        path, column = self.roots
+        try:
+            return bool((await self.client.rows(path, limit=1, fields="core", **window.query(column)))[0])
+        except TooMuch:
+            if window.end - window.start < timedelta(minutes=5):
+                raise
+            return await self.has_rows(Window(window.end - (window.end - window.start) / 8, window.end))
+
     def inside(self, window: Window, heads: list[Row]) -> list[Row]:
         kept = [head for head in heads if window.holds(head.get("startTime"))]
         if 2 * len(kept) < len(heads):  # A stray row, or one on the window's edge, proves nothing.
@@ -83,11 +90,13 @@ class Api:
             self.ignores_windows |= not all(near.holds(head.get("startTime")) for head in heads)
         return kept
 
-    def around(self, heads: Sequence[Row]) -> dict[str, str]:
-        """A window wide enough for these traces' other observations, which may start long before or after."""
-        times = [time for head in heads for key in ("startTime", "endTime") if (time := moment(head.get(key)))]
-        margin = max(DAY / 2**self.strain, HOUR)
-        return Window(min(times) - margin, max(times) + margin).query("StartTime") if times else {}
+    async def around(self, heads: Sequence[Row], path: str, **query: Any) -> dict[str, list[Row]]:
+        """These traces' observations, in a window wide enough for those that start long before or after."""
+        ids = [head["traceId"] for head in heads]
+        if times := [time for head in heads for key in ("startTime", "endTime") if (time := moment(head.get(key)))]:
+            margin = max(DAY / 2**self.strain, HOUR)
+            query |= Window(min(times) - margin, max(times) + margin).query("StartTime")
+        return await self.gather(path, ids, filter=_filter(("stringOptions", "traceId", "any of", ids)), **query)
 
     def readable(self, rows: list[Any], test: Callable[[Any], bool] = is_observation) -> list[Row]:
         good = list(filter(test, rows))
@@ -127,13 +136,13 @@ class Api:
 
 
 class V4(Api):
-    name, newest_first = "v4", True
     PATH = "/v2/observations"
+    name, roots = "v4", (PATH, "StartTime")
 
     async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
-        conditions = [_any_of("tags", wanted.tags, "arrayOptions")] if wanted.tags else []
+        conditions: list[Any] = [("arrayOptions", "tags", "any of", wanted.tags)] if wanted.tags else []
         if len(wanted.names) == 1:
-            conditions.append({"type": "string", "column": "traceName", "operator": "=", "value": wanted.names[0]})
+            conditions.append(("string", "traceName", "=", wanted.names[0]))
         query: Row = {"environment": list(wanted.environments), "userId": wanted.user, "sessionId": session}
         query |= {"filter": _filter(*conditions), "limit": self.share(1000), **window.query("StartTime")}
         # The second listing finds traces that have no root, and older ones that a late span has joined.
@@ -144,9 +153,7 @@ class V4(Api):
                 yield self.inside(window, heads)
 
     async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
-        ids = [head["traceId"] for head in heads]
-        query: Row = {"filter": _filter(_any_of("traceId", ids)), **self.around(heads)}
-        return await self.gather(self.PATH, ids, fields=ALL_FIELDS, limit=self.share(1000), **query)
+        return await self.around(heads, self.PATH, fields=ALL_FIELDS, limit=self.share(1000))
 
     async def trace(self, trace_id: str) -> list[Row]:
         while True:
@@ -160,7 +167,7 @@ class V4(Api):
 
 
 class Legacy(Api):
-    name, newest_first = "legacy", False
+    name, roots = "legacy", ("/traces", "Timestamp")
     batches = True  # Until the server shows that it cannot filter by many traces, as those before 3.120 cannot.
 
     async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
@@ -186,13 +193,11 @@ class Legacy(Api):
                     yield heads
 
     async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
-        ids = [head["traceId"] for head in heads]
         found: dict[str, list[Row]] = defaultdict(list)
         before = self.client.received
         if self.batches:
-            query: Row = {"filter": _filter(_any_of("traceId", ids)), **self.around(heads)}
             try:
-                found = await self.gather("/observations", ids, page=1, limit=self.share(100), **query)
+                found = await self.around(heads, "/observations", page=1, limit=self.share(100))
             except (Absent, Rejected):
                 self.batches, before = False, self.client.received
         for head in heads:
@@ -206,11 +211,9 @@ class Legacy(Api):
 
     async def _alone(self, root: Row) -> list[Row]:
         trace_id = root["traceId"]
-        try:
+        with suppress(TooMuch):  # In pages it may still come.
             if rows := await self.trace(trace_id):
                 return rows
-        except TooMuch:
-            pass  # In pages it may still come.
         found = await self.gather("/observations", [trace_id], traceId=trace_id, page=1, limit=self.share(100))
         return [root, *found[trace_id]]
 
@@ -224,73 +227,37 @@ class Legacy(Api):
         return [legacy_root(trace), *self.readable(trace.get("observations") or [])]
 
 
-APIS = {"v4": V4, "legacy": Legacy}
-
-
 def last_week(end: datetime | None = None) -> Window:
     end = end or datetime.now(UTC)
     return Window(end - 7 * DAY, end)
 
 
-async def _has_rows(client: Client, path: str, column: str, window: Window) -> bool:
-    try:
-        return bool((await client.rows(path, limit=1, fields="core", **window.query(column)))[0])
-    except TooMuch:
-        if window.end - window.start < timedelta(minutes=5):
-            raise
-        return await _has_rows(client, path, column, Window(window.end - (window.end - window.start) / 8, window.end))
-
-
-async def has_legacy_traces(client: Client, window: Window) -> bool | None:
-    """None if the server does not have the legacy API."""
-    try:
-        return await _has_rows(client, "/traces", "Timestamp", window)
-    except Absent:
-        return None
-
-
 async def probe(client: Client, window: Window) -> Api:
     """The API that holds the server's traces. Its version does not tell: that depends on its write mode."""
-    if client.config.langfuse.api != "auto":
-        return APIS[client.config.langfuse.api](client)
-    legacy = await has_legacy_traces(client, window)
-    if legacy is None:
-        return V4(client)
-    if not legacy:
-        # A v4 server in legacy write mode has both APIs, and its new one answers 200 with no rows.
-        try:
-            if await _has_rows(client, V4.PATH, "StartTime", window):
-                return V4(client)
-        except Unavailable:
-            pass  # Each v3 release has its own way to say that it lacks this endpoint.
-    return Legacy(client)
-
-
-async def require_right_api(api: Api, window: Window) -> None:
-    """Call this after finding nothing, so that the wrong API does not pass for a quiet day."""
-    if api.client.config.langfuse.api == "v4" and await has_legacy_traces(api.client, window):
-        raise Problem(
-            f"Langfuse at {api.client.url} has traces that its v4 API does not show: it is in legacy write mode. "
-            'Remove api = "v4" from [langfuse] in tracegold.toml.'
-        )
+    legacy, v4 = Legacy(client), V4(client)
+    try:
+        if await legacy.has_rows(window):
+            return legacy  # A v4 server in legacy write mode has both APIs, and its new one answers 200 with no rows.
+    except Absent:
+        return v4
+    with suppress(Unavailable):  # Each v3 release has its own way to say that it lacks this endpoint.
+        if await v4.has_rows(window):
+            return v4
+    return legacy
 
 
 async def check(config: Config) -> str:
     """For `doctor`: one line about a Langfuse that works. Raises a Problem that says how to mend one that does not."""
-    window = last_week()
     async with connect(config) as client:
-        api = await probe(client, window)
-        path, column = (V4.PATH, "StartTime") if isinstance(api, V4) else ("/traces", "Timestamp")
-        rows = await _has_rows(client, path, column, window)
-        if not rows:
-            await require_right_api(api, window)
+        api = await probe(client, last_week())
+        rows = await api.has_rows(last_week())
     return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"
 
 
-async def items_of(client: Client, dataset: str) -> list[Row]:
+async def items_of(client: Client, dataset: str) -> dict[str, Row]:
     pages = client.pages("/dataset-items", datasetName=dataset, page=1, limit=100)
     rows = [row async for page, _ in pages for row in page if isinstance(row, dict)]
-    return list({str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}.values())
+    return {str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}
 
 
 async def dataset_items(config: Config, name: str) -> list[Row]:
@@ -300,7 +267,7 @@ async def dataset_items(config: Config, name: str) -> list[Row]:
             items = await items_of(client, name)
         except Absent:
             raise Problem(f"Langfuse at {client.url} has no dataset {name!r}. Check the name and the keys.") from None
-    active = [item for item in items if item.get("status") != "ARCHIVED"]
+    active = [item for item in items.values() if item.get("status") != "ARCHIVED"]
     try:
         return list(jsontext.loads(json.dumps(sorted(active, key=lambda item: str(item.get("createdAt"))))))
     except ValueError as error:

@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import ExitStack, aclosing
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import TypeVar
 
 from tracegold import clock, files, terminal
 from tracegold.config import Config
-from tracegold.errors import Problem, Unavailable
+from tracegold.errors import INCOMPLETE, Problem, Unavailable
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.terminal import count
-from tracegold.traces.api import DAY, MAX_STRAIN, Api, Window, last_week, probe, require_right_api
+from tracegold.traces.api import DAY, MAX_STRAIN, Api, Window, last_week, probe
 from tracegold.traces.client import RATE, Absent, Down, Rejected, TooLarge, TooMuch, connect
 from tracegold.traces.intake import Intake, Summary
 from tracegold.traces.marks import Job
@@ -29,24 +29,24 @@ Traces = dict[str, list[Row]]
 
 
 class Exporter:
-    def __init__(self, api: Api, store: Store, job: Job, advance: Callable[[float], None]) -> None:
+    def __init__(self, api: Api, store: Store, job: Job) -> None:
         self.api, self.store, self.job = api, store, job
-        self.advance, self.shown = advance, job.window.start
         source = f"{api.client.url} ({api.name} API) since {clock.stamp(job.window.start)[:16]}Z"
         self.intake = Intake(store, job.wanted, source, renew=not job.incremental)
         self.summary = self.intake.summary
         self.gap = False  # Something is missing that the next export may get, so the mark must stay where it is.
         self.refused = 0
 
-    async def run(self) -> Summary:
+    async def run(self, advance: Callable[[float], None]) -> Summary:
+        """`advance` is told the seconds of traffic that each window held."""
         await self.scores()
         job, summary = self.job, self.summary
         async with aclosing(ahead(self.by_window(job.window, DAY, self.traces))) as steps:
             async for step in steps:
-                if isinstance(step, datetime):
-                    self.show(step)
+                if isinstance(step, Window):
+                    advance((min(step.end, job.now) - step.start).total_seconds())
                     if not self.gap:
-                        job.reached(step)
+                        job.reached(step.end)
                 else:
                     kept = [rows for rows in step.values() if self.intake.take(rows)]
                     job.settle((rows[0]["traceId"], max(str(row.get("startTime")) for row in rows)) for rows in kept)
@@ -55,27 +55,19 @@ class Exporter:
             job.finish()
         if self.api.unreadable:
             summary.warnings.append(f"skipped {count(len(self.api.unreadable), 'unreadable row')}, without an id")
-        if not summary.traces + summary.left_out:
-            await require_right_api(self.api, last_week(min(job.window.end, job.now)))
-            if not job.incremental:
-                summary.warnings.append("no trace matched. Look further back with --since, like 30d, or filter less.")
+        if not (summary.traces or summary.left_out or job.incremental):
+            summary.warnings.append("no trace matched. Look further back with --since, like 30d, or filter less.")
         return summary
-
-    def show(self, time: datetime) -> None:
-        """Move the progress bar, which counts seconds of traffic, up to this time."""
-        time = max(min(time, self.job.now), self.shown)
-        self.advance((time - self.shown).total_seconds())
-        self.shown = time
 
     def lack(self, warning: str, *, for_good: bool = False) -> None:
         self.summary.warnings.append(warning)
-        self.summary.complete = False
+        self.summary.code = INCOMPLETE
         self.gap |= not for_good
 
     async def by_window(
         self, span: Window, width: timedelta, fetch: Callable[[Window], AsyncIterator[T]]
-    ) -> AsyncGenerator[T | datetime]:
-        """What `fetch` gives for each window, then the window's end.
+    ) -> AsyncGenerator[T | Window]:
+        """What `fetch` gives for each window, then the window.
 
         Windows widen while they are nearly empty. When the server cannot cope, they narrow and so do pages.
         """
@@ -98,7 +90,7 @@ class Exporter:
                 else:
                     raise
                 continue
-            yield end
+            yield Window(start, end)
             start, worked = end, end - start
             if self.api.client.received - received < SPARSE:
                 width = min(width * 4, widest)
@@ -108,7 +100,7 @@ class Exporter:
         span = Window(self.job.window.start, max(self.job.window.end, self.job.now + timedelta(hours=1)))
         try:
             async for page in self.by_window(span, WIDEST, lambda part: self.api.scores((), **part.query("Timestamp"))):
-                if not isinstance(page, datetime):
+                if not isinstance(page, Window):
                     self.store.save_scores(s for s in page if not (s.trace_id or "").startswith(EVAL_TRACE_PREFIX))
                     self.store.db.commit()
         except (Absent, Down, Rejected, TooMuch) as error:
@@ -125,9 +117,6 @@ class Exporter:
             newest = moment(max((str(head.get("startTime")) for head in heads), default=None))
             self.job.newest = max(self.job.newest, newest or self.job.newest)
             due = list(filter(self.is_due, heads))
-            if due and newest:
-                gone = min(window.end, self.job.now) - newest if self.api.newest_first else newest - window.start
-                self.show(window.start + gone)
             calm = 0
             while due:
                 batch, received = due[: self.api.share(BATCH)], self.api.client.received
@@ -191,10 +180,10 @@ async def export(config: Config, wanted: Selection = EVERYTHING, rate: float = R
             store = stack.enter_context(opened(config))
             job = Job(store, wanted.under(config))
             start, end = job.window.start, min(job.window.end, job.now)
-            advance = stack.enter_context(terminal.progress("Exporting", (end - start).total_seconds()))
-            exporter = Exporter(await probe(client, last_week(end)), store, job, advance)
+            exporter = Exporter(await probe(client, last_week(end)), store, job)
             try:
-                return await exporter.run()
+                with terminal.progress("Exporting", (end - start).total_seconds()) as advance:
+                    return await exporter.run(advance)
             except Problem as problem:
                 if saved := exporter.summary.traces:
                     problem.args = (f"{problem} Saved so far: {count(saved, 'trace')}. Run it again for the rest.",)

@@ -40,7 +40,9 @@ class Scales:
             return 0, max(most, 14)  # Up to 6 is a detractor.
         if most <= 1 and not (least == 1 and STARS.search(name.lower())):
             return 0, 1
-        return (1, 5) if most <= 5 else (0, 10) if most <= 10 else (0, max(most, 100))
+        if most <= 5:
+            return 1, 5
+        return 0, 10 if most <= 10 else max(most, 100)
 
     def is_bad(self, name: str, value: Any) -> bool:
         lower = name.lower()

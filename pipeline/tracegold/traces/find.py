@@ -36,13 +36,6 @@ def _keep(store: Store, rows: list[Row]) -> None:
     store.db.commit()
 
 
-async def _fetch(api: Api, store: Store, trace_id: str) -> str:
-    if not (rows := await api.trace(trace_id)):
-        raise Problem(f"Langfuse at {api.client.url} has none. Give a whole id, and use the keys of its project.")
-    _keep(store, rows)
-    return trace_id
-
-
 async def _fetch_context(api: Api, store: Store, trace: Trace) -> None:
     """Store the trace's scores, and the turns that came before it."""
     with suppress(Absent):
@@ -71,12 +64,11 @@ def _may_lack_turns(store: Store, trace: Trace) -> bool:
     """Whether the trace came from a server by an export that may have cut its session short."""
     if not (trace.session_id and store.config.langfuse.base_url):
         return False
-    (earliest,) = store.db.execute(
-        "SELECT min(started_at) FROM traces WHERE session_id = ?", [trace.session_id]
-    ).fetchone()
+    query = "SELECT min(started_at) FROM traces WHERE session_id = ?"
+    (earliest,) = store.db.execute(query, [trace.session_id]).fetchone()
     before = clock.stamp((moment(earliest) or clock.parse(store.now)) - DAY)
-    marks = store.db.execute("SELECT whole_sessions AND first <= ? FROM marks", [before]).fetchall()
-    return bool(marks) and (1,) not in marks
+    whole = [found for (found,) in store.db.execute("SELECT whole_sessions AND first <= ? FROM marks", [before])]
+    return bool(whole) and not any(whole)
 
 
 async def find_trace(config: Config, reference: str) -> Trace:
@@ -91,7 +83,11 @@ async def find_trace(config: Config, reference: str) -> Trace:
         try:
             async with connect(config) as client:
                 api = await probe(client, last_week())
-                stored = stored or await _fetch(api, store, wanted)
+                if not stored:
+                    if not (rows := await api.trace(wanted)):
+                        raise Problem(f"Langfuse at {client.url} has none. Give a whole id, and its project's keys.")
+                    _keep(store, rows)
+                    stored = wanted
                 await _fetch_context(api, store, store.trace(stored))
         except Problem as problem:
             if stored:

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from tracegold import files
-from tracegold.errors import INCOMPLETE, OK
+from tracegold.errors import OK
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.terminal import count
 from tracegold.traces.rows import Row, moment
@@ -23,15 +23,11 @@ class Summary:
     scores: int = 0
     left_out: int = 0  # Eval and experiment traffic.
     warnings: list[str] = field(default_factory=list)
-    complete: bool = True
+    code: int = OK  # The exit code.
 
     @property
     def traces(self) -> int:
         return self.changes.total()
-
-    @property
-    def code(self) -> int:
-        return OK if self.complete else INCOMPLETE
 
     def __str__(self) -> str:
         changes = ", ".join(f"{self.changes[kind]:,} {kind}" for kind in ("new", "updated") if self.changes[kind])
@@ -45,14 +41,10 @@ class Summary:
 def _reported_ids(store: Store) -> set[str]:
     """The traces of eval requests to an agent that made its own trace ids, which lack our prefix."""
     path = store.config.root / files.RESULTS
+    query = "SELECT trace_id FROM answers WHERE trace_id NOT LIKE ?"
     if path.is_file():
         with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=30)) as db:  # `run` reports a bad history.
-            return {
-                key
-                for (key,) in db.execute(
-                    "SELECT trace_id FROM answers WHERE trace_id NOT LIKE ?", [f"{EVAL_TRACE_PREFIX}%"]
-                )
-            }
+            return {key for (key,) in db.execute(query, [f"{EVAL_TRACE_PREFIX}%"])}
     return set()
 
 
@@ -81,6 +73,8 @@ class Intake:
         if self.renew or reading.change != "unchanged":
             self.store.save(reading)
         summary.changes[reading.change] += 1
-        summary.readable += reading.signs.readable
-        summary.unread = summary.unread if reading.signs.readable else trace.trace_id
+        if reading.signs.readable:
+            summary.readable += 1
+        else:
+            summary.unread = trace.trace_id
         return True

@@ -83,9 +83,8 @@ def _records(value: Any, depth: int = 0) -> Iterator[Row | Scored | None]:
     elif is_legacy_trace(value):
         yield legacy_root(value)
         for part in (value.get("observations"), value.get("scores")):
-            yield from _records(
-                [item for item in part if isinstance(item, dict)] if isinstance(part, list) else [], depth + 1
-            )
+            if isinstance(part, list):  # A listing names them by id alone.
+                yield from _records([item for item in part if isinstance(item, dict)], depth + 1)
     else:
         yield value if is_observation(value) else None
 
@@ -100,8 +99,10 @@ def _spool(path: Path, store: Store, spool: IO[bytes], places: dict[str, list[in
             elif record:
                 places[record["traceId"]].append(spool.tell())
                 spool.write(json.dumps(record).encode() + b"\n")
-            elif (skipped := skipped + 1) <= MAX_WARNINGS:
-                first.append(f"{place}: {value if isinstance(value, Unreadable) else 'no id and traceId'}")
+            else:
+                skipped += 1
+                if skipped <= MAX_WARNINGS:
+                    first.append(f"{place}: {value if isinstance(value, Unreadable) else 'no id and traceId'}")
     if skipped and not found:
         raise Problem(f"{first[0]}. Give Langfuse observations, one a line, or pages saved from its API.")
     summary.warnings += [f"{warning}; skipped. Mend it and export again." for warning in first]

@@ -1,10 +1,10 @@
 """Which traces an export keeps. Servers ignore parameters that they do not know, so we check every trace too."""
 
-import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
 from tracegold import clock
@@ -12,14 +12,7 @@ from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.records import EVAL_TRACE_PREFIX, Score, Trace
 
-COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "=": operator.eq,
-}
+COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC)  # No Langfuse holds anything older.
 
 
@@ -57,8 +50,10 @@ class ScoreTest(NamedTuple):
     def met_by(self, score: Score) -> bool:
         if score.name != self.name or not self.sign:
             return score.name == self.name
-        value = _comparable(score.value)
-        return COMPARISONS[self.sign](value, self.value) if type(value) is type(self.value) else self.sign == "!="
+        value: Any = _comparable(score.value)
+        if type(value) is not type(self.value):
+            return self.sign == "!="
+        return bool(COMPARISONS[self.sign](value, self.value))
 
 
 @dataclass(frozen=True)
@@ -101,7 +96,9 @@ class Selection:
         )
 
     def spans(self, started: datetime | None) -> bool:
-        return started is None or ((self.since or started) <= started and not (self.until and started >= self.until))
+        if started is None:
+            return True
+        return not (self.since and started < self.since) and not (self.until and started >= self.until)
 
 
 EVERYTHING = Selection()

@@ -70,9 +70,8 @@ class Store:
         self.now = clock.stamp()
         # What was worked out under other overrides, or by other code, is worked out again.
         package = Path(__file__).parents[1]
-        code = b"".join(
-            path.read_bytes() for path in sorted([*package.glob("traces/*.py"), *package.glob("messages/*.py")])
-        )
+        readers = sorted([*package.glob("traces/*.py"), *package.glob("messages/*.py")])
+        code = b"".join(path.read_bytes() for path in readers)
         overrides = config.langfuse.model_dump_json(include={"input", "output", "tool_calls"}).encode()
         self.reader = hashlib.sha256(code + overrides).hexdigest()[:12]
         self._bare = lru_cache(2 * SESSION_TURNS)(lambda trace_id: self._read(self.observations(trace_id)))
@@ -116,7 +115,8 @@ class Store:
             rows = self.config.scrub(list(map(_storable, rows)))
             packed = to_json(rows, inf_nan_mode="null")
         trace = self._read(rows)
-        return Reading(trace, signs(trace), packed, "new" if not old else "unchanged" if old == packed else "updated")
+        change: Change = "unchanged" if old == packed else "updated"
+        return Reading(trace, signs(trace), packed, change if old else "new")
 
     def save(self, reading: Reading, *, listed: bool = True) -> None:
         """A trace that is not `listed` can be looked up, but is no part of triage."""
@@ -143,11 +143,10 @@ class Store:
     def scores(self, trace_id: str, session_id: str | None) -> list[Score]:
         """A trace's scores, with those of its observations and its session."""
         query = "SELECT name, value, data_type, source, comment FROM scores WHERE trace_id = ? OR session_id = ?"
+        rows = self.db.execute(f"{query} ORDER BY id", [trace_id, session_id])
         return [
             Score(name=name, value=json.loads(value), data_type=data_type, source=source, comment=comment)
-            for name, value, data_type, source, comment in self.db.execute(
-                f"{query} ORDER BY id", [trace_id, session_id]
-            )
+            for name, value, data_type, source, comment in rows
         ]
 
     def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from statistics import median
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from tracegold.config import Config
 from tracegold.jsontext import as_text
@@ -30,24 +30,10 @@ WEIGHTS = {
 FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback"]  # The first names the kind.
 ASKING = {"what", "when", "where", "which", "tell", "know", "much", "many", "some", "also", "help", "sure", "they"}
 SURE = 10
-UNCOVERED = "no case covers this"
-UNREADABLE = "cannot be read"
 ALIKE = 0.7  # The share of their words that two near-duplicates have in common.
 MOST_COMPARED = 1000  # Bounds the search for near-duplicates where every message uses the same few words.
 FEWEST_PEERS = 5
-
-
-class Case(Protocol):
-    """As much of a case as triage looks at."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def input(self) -> Any: ...
-    @property
-    def source(self) -> Any: ...
-    @property
-    def must_call(self) -> Sequence[Any]: ...
+Case = Any  # A `cases.model.Case`, which belongs to a later stage than this one.
 
 
 class Kind(NamedTuple):
@@ -127,7 +113,9 @@ def _flag_outliers(entries: list[Entry], signal: str, measure: str, least: float
         if len(peers) >= FEWEST_PEERS:
             usual = median(peers)
             bounds[name] = usual, max(4 * usual, usual + least, usual + 10 * median(abs(v - usual) for v in peers))
-    for entry, value in measured if bounds else []:
+    if not bounds:
+        return
+    for entry, value in measured:
         usual, bound = bounds.get(entry.name or "") or bounds[None]
         if value > bound:
             entry.signals[signal] = f"{show(value)}, usually {show(usual)}"
@@ -171,7 +159,7 @@ class Triage:
         bad = {key for key, value in values.items() if scales.is_bad(key[0], value)}
         sessions = {}
         query = "SELECT trace_id, session_id, name, value FROM scores ORDER BY name"
-        for trace_id, session_id, name, text in self.store.db.execute(query) if bad else []:
+        for trace_id, session_id, name, text in self.store.db.execute(query):
             if (name, text) in bad:
                 evidence = one_line(f"{name} = {as_text(values[name, text])}", 60)
                 if entry := self.entries.get(trace_id):
@@ -179,7 +167,7 @@ class Triage:
                     entry.signals["bad feedback"] = one_line(f"{earlier}, {evidence}" if earlier else evidence)
                 elif session_id:
                     sessions[session_id] = evidence
-        for entry in self.entries.values() if sessions else []:
+        for entry in self.entries.values():
             if entry.session_id in sessions:
                 entry.signals["bad feedback on its session"] = sessions[entry.session_id]
 
@@ -200,8 +188,8 @@ class Triage:
         signals = [(key, entry.signals[key]) for key in WEIGHTS if key in entry.signals]
         reasons = [f"{key}: {evidence}" if evidence else key for key, evidence in signals]
         if not entry.question:
-            return [*reasons, UNREADABLE]
-        return reasons if entry.kind in self.covering else [*reasons, UNCOVERED]
+            return [*reasons, "cannot be read"]
+        return reasons if entry.kind in self.covering else [*reasons, "no case covers this"]
 
     def matching(self, search: str | None) -> list[Entry]:
         """Newest first."""
@@ -298,7 +286,7 @@ def _sort_into_kinds(entries: list[Entry]) -> dict[Kind, list[Entry]]:
     return kinds
 
 
-def queue(config: Config, cases: Sequence[Case], limit: int | None = 200) -> list[Candidate]:
+def queue(config: Config, cases: Sequence[Case]) -> list[Candidate]:
     """The readable traces that no case was made from, best first and varied: what bare `promote` walks."""
     with opened(config) as store:
-        return list(islice((row for row in Triage(store, cases).candidates() if row.input and not row.promoted), limit))
+        return [row for row in Triage(store, cases).candidates() if row.input and not row.promoted]
