@@ -17,25 +17,8 @@ from pathlib import Path
 
 import score
 
-HOSTILE = [
-    "a",
-    "1",
-    "a1-",
-    "a.",
-    "a1-",
-    "a.",
-    "1 ",
-    "1-",
-    "+1 (",
-    "\\",
-    "%25",
-    "John ",
-    "12 Oak ",
-    "name: ",
-    "password=",
-    "sk-",
-    "eyJ",
-]
+HOSTILE = ["a", "1", "a1-", "a.", "a@", "1 ", "1-", "+1 (", "\\", "%25", "name: ", "sk-", "eyJ"]
+HOSTILE += ["John ", "12 Oak ", "password="]  # Lines full of values.
 
 
 def redact(records, *flags):

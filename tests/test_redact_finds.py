@@ -36,6 +36,7 @@ PROSE = [
     '{"customer": {"name": "⟦Zyx Qorbel⟧", "phone": ⟦4158675309⟧, "note": "cut off',
     "Mail\\n⟦ana\\u0040shop.pt⟧ or ⟦ana&#64;shop.pt⟧ or ⟦ana\u200b＠shop.pt⟧",
     "\x1b[1m⟦Maria⟧\x1b[0m wrote",
+    "Ask ⟦Priya⟧¹ at ⟦p@corp.io⟧² or ⟦инфо@почта.рф⟧",
     "⟦Maria Garcia⟧ uploaded ⟦maria_garcia⟧_cv.pdf as ⟦MariaGarcia⟧, ⟦mariagarcia⟧ and ⟦GARCIA/MARIA⟧",
     "My user id is ⟦omar_rossi_1241⟧. The booking is ⟦H8Q05L⟧.",
     "Tell ⟦Olumide⟧ and ⟦Hyun-woo Baek⟧ that it's for my son ⟦mateo⟧. Sorry about that, ⟦Mark⟧.",
@@ -106,6 +107,17 @@ def test_a_product_named_like_a_person_stays_once_a_tool_has_listed_it():
 def test_a_known_number_stays_where_it_is_an_amount():
     value = {"zip": "78750", "amount": 78750, "text": "Refund $78750 or 787.50 to 78750"}
     assert masked(value) == {"zip": "<POSTCODE_1>", "amount": 78750, "text": "Refund $78750 or 787.50 to <POSTCODE_1>"}
+
+
+@pytest.mark.parametrize("offset", [9_990, 9_999, 10_000, 39_995])
+def test_a_long_text_is_searched_across_the_edges_of_its_blocks(offset):
+    filler = "." * offset
+    value = {"order_id": "zq7-kx9-wv4", "text": f"{filler}ZQ7 KX9 WV4{filler} Priya Raman {filler}"}
+    assert masked(value)["text"] == f"{filler}<ID_1>{filler} <NAME_1> <NAME_2> {filler}"
+
+
+def test_a_number_with_an_exponent_stays_a_number():
+    assert masked({"user_id": "1.25e+16", "size": 1.25e16})["size"] == 1.25e16
 
 
 def test_json_in_strings_keeps_its_layout_and_its_types():

@@ -170,7 +170,7 @@ def _places(text: str, run: list[Word]) -> set[int]:
     places = set(range(_introduced(text, run, kinds)))
     if re.match("[wnm][GgFU]", kinds):  # The cue may be the run's first word: Tell Olumide, my son mateo.
         places.update(range(1, 1 + _introduced(text, run[1:], kinds[1:])))
-    if not kinds.strip("wIp") or text[first.start : first.end].lower() in PLACE_STARTS:
+    if kinds in ("n", "P") or not kinds.strip("wIp") or text[first.start : first.end].lower() in PLACE_STARTS:
         return places
     if INSTITUTION.search(text, first.end, run[-1].end):
         return places

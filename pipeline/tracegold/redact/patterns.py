@@ -10,6 +10,7 @@ from tracegold.redact.dates import DATE
 from tracegold.redact.fields import RECORDS
 from tracegold.redact.lexicon import everyday, word_class
 from tracegold.redact.rules import END, LINK, START, Rule, W, digits, unusual
+from tracegold.redact.spelling import LETTER
 
 PHONE = r"(?:\+ ?)?\(?\d(?>(?:\d|[ .-]?\(\d{1,4}\)|\)|[ ./-](?=\d)){5,20})(?<=\d)(?: ?(?:x|ext\.? ?)\d{1,6})?"
 CODE = r"(?=[\w-]{0,60}\d)[^\W_](?:[\w-]{0,78}[^\W_])?"
@@ -69,7 +70,7 @@ def _locator(text: str) -> bool:
 CONTACTS = [
     Rule("email",
          rf"(?<!{W})(?<![.+-]{W}){W}(?>(?:{W}|[.+'-]{{1,2}}(?={W})){{0,63}})"
-         rf"@(?:(?>(?:{W}|-){{1,63}})\.){{1,6}}[a-zA-Z]{{2,24}}+",
+         rf"@(?:(?>(?:{W}|-){{1,63}})\.){{1,6}}(?>{LETTER}{{2,24}})",
          needs="@", accept=lambda value: not re.search(r"^git@|\.(?:png|jpg|svg|js|service)$", value)),
     Rule("email",
          r"(?i)(?<![\w.])[\w.]{1,64}+(?: dot \w{1,30}+){0,3}"

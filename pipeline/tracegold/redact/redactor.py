@@ -162,6 +162,8 @@ class Redactor:
         """What to replace in a text, from left to right."""
         if place.kind == "amount" and re.fullmatch(r"[\d.,-]{1,12}", text):
             return []
+        if isinstance(item, float) and "e" in text:  # A measure, and its stand-in would be no number.
+            return []
         known = self._known.hits(text)
         hits = certain(text, [hit for hit in known if not hit.value.stays], product=place.kind == "product")
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.

@@ -17,15 +17,17 @@ LETTERS = (
     rf"|(?={LETTER})[A-Z]*+(?>(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*))"
 )
 TOKEN = re.compile(rf"(?![\x00-/:-@])(?:\d++|{LETTERS}|[{UNSPACED}])")
+ODD = r"\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e"  # Odd spaces and dashes, and wide letters.
+FOOTNOTE = r"¹²³¼½¾\u2070\u2074-\u2079"  # To a regex these are letters, which would hide the word before them.
 ESCAPE = re.compile(
     r"(?P<path>(?i:[a-z]:(?:\\{1,4}[\w .-]{1,40}+(?=\\)){1,8}\\{1,4}))"
     r"|\\{1,16}+(?:(?P<code>u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})|(?P<space>[nrt]|s[+*?]?|b)|(?P<sign>[^\w\s]| ))"
     r"|(?P<percent>%(?:25){0,2}[2-7][0-9A-Fa-f]|%0[9AaDd]|%[C-Fc-f][0-9A-Fa-f](?:%[89ABab][0-9A-Fa-f]){1,3})"
-    r"|(?P<colour>\x1b\[[\d;]{0,20}m)"
+    rf"|(?P<mark>\x1b\[[\d;]{{0,20}}m|[{FOOTNOTE}])"
     r"|(?P<entity>&#?\w{2,8};)"
-    r"|(?P<odd>[\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e])"
+    rf"|(?P<odd>[{ODD}])"
 )
-MAY_ESCAPE = re.compile(r"[\\%&\x1b\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e]")
+MAY_ESCAPE = re.compile(rf"[\\%&\x1b{ODD}{FOOTNOTE}]")
 PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum()}
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "þ": "th"})
 
@@ -76,7 +78,7 @@ def _unescape(text: str, kind: str | None) -> str:
             return re.sub("[\ud800-\udfff]", "\ufffd", chr(int(text.lstrip("\\")[1:], 16)))
         case "space":
             return "\n" if text[-1] in "nr" else " "
-        case "colour":
+        case "mark":
             return " "
         case "sign":
             return text[-1]
