@@ -101,9 +101,9 @@ def test_an_edit_is_redacted_and_proven_against_the_answer_in_hand(project, term
     assert [request.json["input"] for request in fixed.requests][1:] == [case["input"]]
 
 
-def test_keep_a_value_and_mark_the_case_known_failing(project, terminal, agent):
-    seen = terminal(TRACE, "--must-call", "refund").answer("drop", "m").answer("88213").answer("Which", "1\n")
-    seen.answer("back", "k").answer("drop", "y").answer("known failing", "k").answer("for now", "no tool yet\n")
+def test_mark_the_case_known_failing(project, terminal, agent):
+    seen = terminal(TRACE, "--must-call", "refund", "--keep", "88213")
+    seen.answer("drop", "y").answer("known failing", "k").answer("for now", "no tool yet\n")
     seen.answer("accept", "y").ends("added")
     (case,) = cases(project)
     assert (case["known_failing"], case["source"]["kept"]) == ("no tool yet", ["88213"])

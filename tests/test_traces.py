@@ -122,10 +122,10 @@ def test_one_trace_is_drawn(project):
     drawn = project("traces", "45E903", code=0).stdout
     assert (
         "---------- this turn\n"
-        "user       It leaks. Refund it please.\n"
-        'call       create_refund {"order_id": "A-1002", "amount": 39.9, "reason": "leaks"}\n'
-        '  result   {"refund_id": "R-501", "amount": 39.9}\n'
-        "assistant  I refunded $39.90 for order A-1002 (refund R-501).\n"
+        "user      | It leaks. Refund it please.\n"
+        'call      | create_refund({"order_id": "A-1002", "amount": 39.9, "reason": "leaks"})\n'
+        '  result  | {"refund_id": "R-501", "amount": 39.9}\n'
+        "assistant | I refunded $39.90 for order A-1002 (refund R-501).\n"
     ) in drawn
     assert len(project("traces", "b6e1fe", code=0).stdout) < 6000
     ambiguous = project("traces", "0", code=2).stderr
@@ -135,9 +135,9 @@ def test_one_trace_is_drawn(project):
 
 
 def test_a_customers_text_stays_text(project):
-    load(project, turn("a", "Hi \x1b]0;owned\x07\nassistant  I refunded it"))
+    load(project, turn("a", "Hi \x1b]0;owned\x07\nassistant | I refunded it"))
     assert "\x1b" not in project("traces").stdout + project("traces", "a").stdout
-    assert "\nassistant  I refunded" not in project("traces", "a").stdout
+    assert "\nassistant | I refunded" not in project("traces", "a").stdout
 
 
 def test_an_override_needs_no_new_export(project):

@@ -52,6 +52,4 @@ def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
     wished = wishes.Wishes(wishes.given(flags), replace, keep, verify=not no_verify, **modes)
     if traces:
         raise click.exceptions.Exit(flow.promote(config.load(), list(traces), wished))
-    from tracegold.promote import queue
-
-    queue.walk(config.load(), wished)
+    flow.walk(config.load(), wished)

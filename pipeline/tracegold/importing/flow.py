@@ -91,8 +91,6 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
         fields["rubric"] = terms.rubric
     if terms.tags:
         fields["tags"] = [*(tag for tag in listed(fields.get("tags", [])) if tag not in terms.tags), *terms.tags]
-    if undeclared := [name for name in listed(fields.get("checks", [])) if str(name) not in config.checks]:
-        raise Problem(f"checks: {undeclared[0]!r} is not declared. Add it under [checks] in the config.")
     source = fields.pop("source", {})
     source = source if isinstance(source, dict) else {"from": source}
     # A case of our own has been redacted before, and vouches for its stand-ins as it does to `redact --check`.
@@ -108,6 +106,7 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
     redactor = Redactor(config, keep=keep, replace=terms.replace)
     redactor.learn(fields)
     case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    case_files.require_declared(config, case, place)
     return Row(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
 

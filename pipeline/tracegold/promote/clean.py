@@ -1,22 +1,25 @@
 """The one module that holds a raw trace. Everything else in this package gets only what has been through it."""
 
 import re
+from contextlib import suppress
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from tracegold import clock, jsontext
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.promote.context import surroundings
 from tracegold.promote.seal import label, own_labels, sealed
 from tracegold.promote.wishes import Wishes
 from tracegold.records import Answer, Trace
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.fields import snake
 from tracegold.redact.spelling import flat
+from tracegold.traces.store import opened
 
 OPAQUE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 SAID = {"output", "tool_calls", "error"}
+FIELDS = {"userId": "user_id", "sessionId": "session_id", "metadata": "metadata", "input": "input", "output": "output"}
+LONG = 80  # Characters. A shorter text may be a value that only its key gives away, so it is read under each key.
 
 
 class Unmapped(NamedTuple):
@@ -39,7 +42,7 @@ class Cleaned:
         fixtures = {name: str(value) for named in config.redact.fixtures.values() for name, value in named.items()}
         replace = {real: fixtures.get(fixture, fixture) for real, fixture in wishes.replace.items()}
         parts = [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=SAID), wishes.fields]
-        about = [surroundings(config, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
+        about = [_surroundings(config, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
         labels = own_labels(config, wishes.fields, [about, parts[:2]])
         self._start(about, parts, {}, labels)
         if replace or wishes.keep:
@@ -96,11 +99,6 @@ class Cleaned:
             self._present[key] = self._redactor.provenance(value).get("stand_ins", [])
         return self._present[key]
 
-    def original(self, stand_in: str) -> str:
-        """Only for a person at a terminal who asks to see it."""
-        found = next(found for found in self._redactor.replacements if found.stand_in == stand_in)
-        return "(a secret)" if found.kind == "secret" else found.original
-
     def unmapped(self, question: dict[str, Any]) -> list[Unmapped]:
         sent = set(map(flat, self.stand_ins([question["input"], question.get("history")])))
         return [
@@ -115,3 +113,33 @@ class Cleaned:
         kind = snake(found.field or "").partition("_")[0]
         groups = [named for name, named in listed.items() if snake(name).partition("_")[0] == kind]
         return {name: str(value) for named in groups or listed.values() for name, value in named.items()}
+
+
+def _surroundings(config: Config, trace: Trace, read_anyway: Any) -> list[Any]:
+    """The observations of the trace and of its earlier turns: a name that prose hides is plain in a tool's result."""
+    with opened(config) as store:
+        rows = [row for trace_id in [trace.trace_id, *store.earlier(trace)] for row in store.observations(trace_id)]
+    seen: set[str] = set()
+    _unseen(read_anyway, seen)
+    return [_unseen({name: _parsed(row.get(key)) for key, name in FIELDS.items()}, seen) for row in rows]
+
+
+def _parsed(value: Any) -> Any:
+    with suppress(ValueError):
+        return jsontext.loads(value) if isinstance(value, str) and value.startswith(("{", "[", '"')) else value
+    return value
+
+
+def _unseen(value: Any, seen: set[str]) -> Any:
+    """Each call to a model repeats the whole conversation, which would make the work quadratic."""
+    if isinstance(value, dict):
+        return {key: _unseen(item, seen) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unseen(item, seen) for item in value if not isinstance(item, dict) or _is_new(item, seen)]
+    return None if isinstance(value, str) and len(value) > LONG and not _is_new(value, seen) else value
+
+
+def _is_new(value: Any, seen: set[str]) -> bool:
+    before = len(seen)
+    seen.add(jsontext.digest(value))
+    return len(seen) > before

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, product
+from itertools import chain, count, product
 from typing import Any
 
 from tracegold import jsontext
@@ -41,6 +41,11 @@ def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from leaves(item, key)
     elif value is not None:
         yield key, value
+
+
+def said_in(value: Any) -> str:
+    """The text of a message, without the keys of one that is JSON."""
+    return " | ".join(str(leaf) for _, leaf in leaves(value))
 
 
 def spellings(value: Any) -> set[str]:
@@ -85,7 +90,7 @@ class Drafter:
 
     @cached_property
     def _said(self) -> str:
-        return fold(" | ".join(str(value) for _, value in leaves(self.conversation)))
+        return fold(said_in(self.conversation))
 
     def contrasts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
         """Candidates, each for one behaviour, the sturdiest first. The caller tries them on both answers."""
@@ -120,20 +125,20 @@ class Drafter:
 
         return bool(self.unmapped) and missed(live) and not missed(recorded)
 
-    def _arguments(self, before: list[ToolCall], after: list[ToolCall], backend: set[str]) -> Iterator[Checks]:
-        found = []
+    def _arguments(self, before: list[ToolCall], after: list[ToolCall], backend: set[str]) -> list[Checks]:
+        """Those that come from the conversation first, then the agent's own choices."""
+        copied, chosen = [], []
         for call in after:
             old = [other.args for other in before if other.name == call.name]
             for args in _single_arguments(call.args) if old else ():
-                values = list(leaves(args))
+                values, checks = list(leaves(args)), {"must_call": [{"name": call.name, "args": args}]}
                 if any(same(args, theirs, subset=True) for theirs in old) or not values:
                     continue
-                if all(self._from_the_user(*pair) for pair in values):
-                    found.append((0, call.name, args))
-                elif all(_is_choice(*pair) and not spellings(pair[1]) & backend for pair in values):
-                    found.append((1, call.name, args))
-        for _, name, args in sorted(found, key=lambda entry: entry[0]):
-            yield {"must_call": [{"name": name, "args": args}]}
+                if all(self._from_the_user(key, value) for key, value in values):
+                    copied.append(checks)
+                elif all(_is_choice(key, value) and not spellings(value) & backend for key, value in values):
+                    chosen.append(checks)
+        return copied + chosen
 
     def _searches(self, before: list[ToolCall], after: list[ToolCall]) -> Iterator[Checks]:
         """A query is worded anew each time. It counts when it now has the user's words, and had none of them before."""
@@ -144,9 +149,8 @@ class Drafter:
             return [word for word in words if mentions(self._said, word)]
 
         for call, key in product(after, SEARCH_KEYS):
-            if (words := asked_for(call, key)) and not any(
-                asked_for(old, key) for old in before if old.name == call.name
-            ):
+            had_some = any(asked_for(old, key) for old in before if old.name == call.name)
+            if (words := asked_for(call, key)) and not had_some:
                 yield {"must_call": [{"name": call.name, "args_match": {key: f"(?i){'|'.join(words[:3])}"}}]}
 
     def _from_the_user(self, key: str, value: Any) -> bool:
@@ -189,10 +193,10 @@ class Drafter:
             checks["must_include"] = facts[:1]
         return with_room(checks, good)
 
-    def keywords(self, good: Answer, live: Answer | None) -> list[Checks]:
-        """For a good answer with nothing sturdier: the words that it adds to the conversation."""
+    def keyword(self, good: Answer, live: Answer | None) -> Checks:
+        """For a good answer with nothing sturdier: a word that it adds to the conversation."""
         found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
-        return [{"must_include": [word]} for word in found if not live or word in fold(live.text)]
+        return next(({"must_include": [word]} for word in found if not live or word in fold(live.text)), {})
 
     def _calls(self, good: Answer) -> list[Any]:
         wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
@@ -250,16 +254,12 @@ def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:
 def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
     """The topic and the behaviour, in ordinary words."""
     asked = [turn.content for turn in case.history if turn.role == "user"]
-    topics = [_topic(message, stand_ins) for message in [case.input, *asked[:3]]]
+    topics = [phrases.topic(phrases.lasting(said_in(each)[:1000], stand_ins)) for each in [case.input, *asked[:3]]]
     topic = next((found for found in topics if len(found) > 2), max(topics, key=len))
     calls = _weightiest([call.name for call in case.must_call])
     behaviour = [*calls, *(f"no_{name}" for name in case.must_not_call), ""][0]
     act = snake(behaviour).split("_")[:4]
-    stem = "-".join(filter(None, [*[word for word in topic if word not in act][: 2 if behaviour else 4], *act]))
-    taken = set(used)
-    names = (f"{stem or 'trace'}-{number}" if number > 1 else stem or "trace" for number in count(1))
+    topic = [word for word in topic if word not in act][: 2 if behaviour else 4]
+    stem, taken = "-".join(filter(None, [*topic, *act])) or "trace", set(used)
+    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     return next(name for name in names if name not in taken)
-
-
-def _topic(message: Any, stand_ins: list[str]) -> list[str]:
-    return phrases.topic(phrases.lasting(" ".join(str(value) for _, value in leaves(message))[:1000], stand_ins))

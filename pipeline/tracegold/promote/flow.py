@@ -1,18 +1,21 @@
-"""`promote` from start to end, for each trace that is named."""
+"""`promote` from start to end, for the traces that are named or for the queue."""
 
 from contextlib import closing
 from dataclasses import replace
 
-from tracegold import jsontext, tasks, terminal
+from tracegold import agents, files, jsontext, tasks, terminal
 from tracegold.config import Config
 from tracegold.errors import MISUSED, OK, Problem, worst
-from tracegold.promote import drafts, steps
-from tracegold.promote.dialogue import Dialogue
-from tracegold.promote.promotion import NoChecks, NotJudged, Promotion
+from tracegold.promote import steps
+from tracegold.promote.dialogue import Dialogue, choose
+from tracegold.promote.promotion import Promotion, Sitting
 from tracegold.promote.screen import Screen
-from tracegold.promote.sitting import Sitting
-from tracegold.promote.wishes import Wishes
+from tracegold.promote.wishes import Wishes, checks_in, draft_file, resumed
+from tracegold.traces import triage
 from tracegold.traces.find import find_trace
+
+SKIPPED = "skipped.txt"
+OPTIONS = {"g": "good", "b": "bad", "s": "skip", "m": "smoke (good, and tagged)", "v": "view all", "q": "quit"}
 
 
 def promote(config: Config, references: list[str], wishes: Wishes) -> int:
@@ -33,7 +36,7 @@ def promote(config: Config, references: list[str], wishes: Wishes) -> int:
 def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
     trace = tasks.run(find_trace(sitting.config, reference))
     if wishes.resume:
-        wishes = drafts.resumed(drafts.path(sitting.config, trace.trace_id), wishes)
+        wishes = resumed(draft_file(sitting.config, trace.trace_id), wishes)
     if terminal.interactive() and not (wishes.yes or wishes.dry_run):
         return Dialogue(sitting, trace, wishes).one()
     promotion = Promotion(sitting, trace, replace(wishes, dry_run=wishes.dry_run or not wishes.yes))
@@ -41,10 +44,10 @@ def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
     screen.trace()
     screen.ids()
     if not promotion.wishes.dry_run:
-        _unattended(promotion)
+        steps.unattended(promotion)
         return OK
     try:
-        _preview(promotion)
+        steps.preview(promotion)
     finally:
         if wishes.dry_run:
             terminal.note("Dry run: nothing was sent to the agent or a judge, and no case was written.")
@@ -53,25 +56,70 @@ def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
     return OK if wishes.dry_run else MISUSED
 
 
-def _unattended(promotion: Promotion) -> None:
-    try:
-        steps.settle(promotion, lambda: True)
-        steps.add(promotion)
-    except Problem as problem:
-        if promotion.recorded_grade or promotion.reply:
-            raise type(problem)(f"{problem}\nNo case was added. {promotion.keep_draft()}") from None
-        raise
+def walk(config: Config, wishes: Wishes) -> None:
+    """Bare `promote`: one key for each stored trace. It can stop anywhere, since skips are noted too."""
+    if wishes.yes or wishes.dry_run or not terminal.interactive():
+        raise Problem(
+            "with no TRACE, promote asks about each stored trace at a terminal, so nothing was sent or written. "
+            "Name the traces (`tracegold traces` lists them), or run it at a terminal without --yes and --dry-run."
+        )
+    if wishes.resume or wishes.good or wishes.fields.keys() - {"tags", "note"}:
+        raise Problem("--id, --good, --known-failing, --resume and the checks are about one trace. Name it.")
+    with closing(Sitting(config)) as sitting:
+        _walk(sitting, wishes)
 
 
-def _preview(promotion: Promotion) -> None:
-    """As much as can be done without sending anything."""
-    has_judge, promotion.may_judge = promotion.may_judge, False
-    try:
-        steps.settle(promotion, lambda: False)
-    except NoChecks:
-        terminal.note("Checks are drafted from the fixed agent's answer, or given as flags.")
+def _walk(sitting: Sitting, wishes: Wishes) -> None:
+    config, cases = sitting.config, sitting.cases
+    skipped = files.private_dir(config.root) / SKIPPED
+    seen = set(skipped.read_text(encoding="utf-8").split("\n")) if skipped.exists() else set()
+    waiting = [row for row in triage.queue(config, cases) if seen.isdisjoint([row.trace_id, *row.similar])]
+    if not waiting:
+        again = f", or delete {files.shown(skipped)} to see the skipped ones again" if seen else ""
+        terminal.note(f"No trace is waiting. Get more with `tracegold export`{again}.")
         return
-    except NotJudged:
-        if not has_judge:
-            raise
-    terminal.say(jsontext.dumps(promotion.case().to_json()))
+    wishes, before = replace(wishes, verify=wishes.verify and _may_verify(config)), len(cases)
+    try:
+        for number, row in enumerate(waiting, 1):
+            heading = f"{number} of {len(waiting):,}, {terminal.count(len(cases), 'case')} so far: "
+            try:
+                key = _offer(sitting, row, wishes, heading)
+            except Problem as problem:
+                terminal.note(f"\n{problem}", "yellow")
+                continue
+            if key == "q":
+                break
+            if key == "s":
+                with skipped.open("a", encoding="utf-8") as file:
+                    file.write(f"{row.trace_id}\n")
+    finally:
+        terminal.note(f"\nAdded {terminal.count(len(cases) - before, 'case')}. `tracegold promote` goes on from here.")
+
+
+def _may_verify(config: Config) -> bool:
+    if not (agent := agents.describe(config)):
+        return False
+    question = f"Send each trace that you pick, redacted, to {agent} to prove its case? It may act on it."
+    return choose(question, {"y": "send", "n": "don't send"}) == "y"
+
+
+def _offer(sitting: Sitting, row: triage.Candidate, wishes: Wishes, heading: str) -> str:
+    """Show one trace and act on the key, which is returned. A case that was dropped counts as a skip."""
+    dialogue = Dialogue(sitting, tasks.run(find_trace(sitting.config, row.trace_id)), wishes)
+    promotion, screen = dialogue.promotion, Screen(dialogue.promotion)
+    screen.trace(heading)
+    alike = [f"{row.count} alike"] if row.count > 1 else []
+    screen.row("why", ", ".join(promotion.clean.redact(row.reasons) + alike), 1)
+    if wishes.verify:
+        screen.ids()
+    if likeness := checks_in(promotion.drafter.likeness(promotion.clean.recorded, None)):
+        screen.row("if good", jsontext.dumps(likeness)[1:-1], 3)
+    while (key := choose("", OPTIONS)) == "v":
+        Screen(promotion, whole=True).everything()
+    if key in "sq":
+        return key
+    promotion.wishes = replace(wishes, good=key != "b")
+    if key == "m":
+        dialogue.wish(fields=wishes.fields | {"tags": list(dict.fromkeys([*wishes.fields.get("tags", []), "smoke"]))})
+    dialogue.consent = True
+    return key if dialogue.decide(at_once=key != "b") else "s"

@@ -1,6 +1,8 @@
 """One trace on its way to being a case. It prints nothing and asks nobody."""
 
+import asyncio
 from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,14 +12,14 @@ from tracegold import agents, files, jsontext, tasks
 from tracegold.cases import files as case_files
 from tracegold.cases.checks import fold, run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
+from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
-from tracegold.promote import draft, drafts, judging, phrases, proof
+from tracegold.promote import draft, phrases, proof
 from tracegold.promote.clean import Cleaned, Unmapped
 from tracegold.promote.draft import Checks, Drafter
-from tracegold.promote.sitting import Sitting
-from tracegold.promote.wishes import CHECKS, Wishes, checks_in, given
+from tracegold.promote.wishes import Wishes, checks_in, draft_file, given, keep_draft
 from tracegold.records import Answer, Trace
 from tracegold.terminal import one_line
 
@@ -54,6 +56,28 @@ class Reply:
     learnt_from: bool  # It showed that the input held one more personal value.
 
 
+class Sitting:
+    """What the traces of one `promote` share: the golden set, and an agent that is started once."""
+
+    def __init__(self, config: Config) -> None:
+        case_files.target(config)  # If there is nowhere to write, say so before the work.
+        self.config, self.cases = config, case_files.existing(config)
+        self._runner, self._stack = asyncio.Runner(), AsyncExitStack()  # One loop, which the open agent is tied to.
+        self._agent: agents.Agent | None = None
+
+    def ask(self, case: Case) -> Answer:
+        return self._runner.run(self._ask(case))
+
+    async def _ask(self, case: Case) -> Answer:
+        self._agent = self._agent or await self._stack.enter_async_context(agents.open_agent(self.config, "promote"))
+        await self._agent.reset()
+        return await self._agent.ask(case)
+
+    def close(self) -> None:
+        with self._runner:
+            self._runner.run(self._stack.aclose())
+
+
 class Promotion:
     def __init__(self, sitting: Sitting, trace: Trace, wishes: Wishes) -> None:
         config = sitting.config
@@ -66,10 +90,10 @@ class Promotion:
         if wishes.with_tool_results and clean.recorded.tool_calls:
             self.fields.setdefault("tool_results", [call.model_dump() for call in clean.recorded.tool_calls])
         self._trial(clean.typed if checks_in(clean.typed) else clean.typed | ANY_CHECK)  # Before anything is sent.
-        self.draft_file = drafts.path(config, trace.trace_id)
+        self.draft_file = draft_file(config, trace.trace_id)
         self.may_judge = judges.configured(config)
         self.notes: list[str] = []  # About the draft.
-        self.alternatives: list[Checks] = []  # Drafts, the one in use first. Empty once the user has had a say.
+        self.drafted = False  # The checks are ours, and the user has not changed them.
         self.recorded_grade: Grade | None = None
         self.live_grade: Grade | None = None
         self.in_hand: Reply | None = None
@@ -120,9 +144,9 @@ class Promotion:
         self.fields = self.clean.absorb(given(fields))
         self.recorded_grade = self.live_grade = None
 
-    def use(self, alternatives: list[Checks]) -> None:
-        self.alternatives = alternatives
-        self.change({name: value for name, value in self.fields.items() if name not in CHECKS} | alternatives[0])
+    def _use(self, checks: Checks) -> None:
+        self.drafted = True
+        self.change(self.fields | checks)
 
     def _trial(self, checks: Checks) -> Case:
         return Case.read({"id": "draft", **self.question, **checks}, "the case")
@@ -136,15 +160,11 @@ class Promotion:
     def case(self) -> Case:
         """Sealed once for each state of the fields, since that reads them all again."""
         if not self._sealed or self._sealed[0] != self.fields:
-            self._sealed = dict(self.fields), self._seal()
+            self._require_free_id()
+            case = self.clean.case(self.fields | {"id": self.name()})
+            case_files.require_declared(self.config, case, "the case")
+            self._sealed = dict(self.fields), case
         return self._sealed[1]
-
-    def _seal(self) -> Case:
-        self._require_free_id()
-        case = self.clean.case(self.fields | {"id": self.name()})
-        if undeclared := [name for name in case.checks if name not in self.config.checks]:
-            raise Problem(f"the check {undeclared[0]!r} is not declared. Add it under [checks] in the config.")
-        return case
 
     def ask(self) -> None:
         """Send the agent the redacted input, once."""
@@ -164,6 +184,7 @@ class Promotion:
 
     def draft(self) -> None:
         """Fill in the checks. Raises when there is nothing sound to draft."""
+        self.notes = []
         recorded, live = self.clean.recorded, self.reply.redacted if self.reply else None
         drafter = self.drafter
         if self.wishes.good:
@@ -191,15 +212,16 @@ class Promotion:
                 if not checks:
                     raise
                 self.notes.append(str(error))
-        if alternatives := [checks] if checks else drafter.keywords(good, live):
-            self.notes += [] if checks else [ONLY_WORDING]
-            self.use(alternatives)
-        else:
+        if not checks:
+            checks = drafter.keyword(good, live)
+            self.notes.append(ONLY_WORDING)
+        if not checks:
             raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
+        self._use(checks)
 
     def _rubric_for(self, good: Answer) -> Checks:
         """With no bug to show that the rubric can fail, an answer that says nothing has to."""
-        if rubric := tasks.run(judging.draft_rubric(self.config, self.fields, good, None)):
+        if rubric := tasks.run(proof.draft_rubric(self.config, self.fields, good, None)):
             checks = self.clean.absorb({"rubric": rubric})
             if proof.grade(self.config, self._trial(checks), Answer(output="OK."), [], judge=True).status == "fail":
                 return dict(checks)
@@ -217,31 +239,27 @@ class Promotion:
             )
         if not found and not self.may_judge:
             found = self._sound(drafter.last_resorts(bug, fixed), fixed)
-            self.notes += [ONLY_WORDING] if found else []
+            self.notes.append(ONLY_WORDING)
         elif not found and bug.output is not None:
-            rubric = tasks.run(judging.draft_rubric(self.config, self.fields, fixed, bug))
-            found = [draft.with_room({"rubric": rubric}, fixed)] if rubric else []
+            rubric = tasks.run(proof.draft_rubric(self.config, self.fields, fixed, bug))
+            found = draft.with_room({"rubric": rubric}, fixed) if rubric else {}
         if not found:
             judge = "" if self.may_judge else ", or configure a judge to draft a rubric"
             raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.{self._ids()}")
-        self.use(found)
+        self._use(found)
 
-    def _sound(self, candidates: Iterable[Checks], fixed: Answer) -> list[Checks]:
-        """Those that the bug fails and the agent's very reply passes, and that redaction leaves as they are."""
+    def _sound(self, candidates: Iterable[Checks], fixed: Answer) -> Checks:
+        """The first that the bug fails and the agent's very reply passes, and that redaction leaves as it is."""
         assert self.reply
-        sound = []
         for candidate in islice(candidates, MOST_CANDIDATES):
             checks = draft.with_room(candidate, fixed)
             case = Case.read({"id": "draft", "input": "", **checks}, "the draft")
             on_the_bug = proof.recorded_checks(case, self.clean.recorded)
-            if (
-                checks not in sound
-                and candidate.keys() <= {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
-                and needs_judge(run_checks(case, self.reply.as_it_came))
-                and self.clean.redact(checks) == checks
-            ):
-                sound.append(checks)
-        return sound
+            failed = {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
+            fix_passes = needs_judge(run_checks(case, self.reply.as_it_came))
+            if candidate.keys() <= failed and fix_passes and self.clean.redact(checks) == checks:
+                return checks
+        return {}
 
     def prove_recorded(self) -> None:
         """The first half: the bug must fail the case, and a good answer must pass it."""
@@ -290,9 +308,7 @@ class Promotion:
             )
 
     def _agent_error(self, error: str) -> Unavailable:
-        return Unavailable(
-            f"the agent gave no answer, which proves nothing: {error}. Mend it and try again.{self._ids()}"
-        )
+        return Unavailable(f"the agent gave no answer, which proves nothing: {error}. Mend it.{self._ids()}")
 
     def _ids(self) -> str:
         if not (ids := self.unmapped):
@@ -318,7 +334,7 @@ class Promotion:
 
     def keep_draft(self) -> str:
         """Returns where it is, and how to go on."""
-        drafts.keep(self.draft_file, self.fields, self.wishes)
+        keep_draft(self.draft_file, self.fields, self.wishes)
         return (
             f"The draft is kept in {files.shown(self.draft_file)}. "
             f"Go on with: tracegold promote {self.clean.trace_id} --resume"

@@ -1,15 +1,32 @@
-"""Grading an answer as `run` would, except that a reply which the trace does not hold is not taken for a wrong one."""
+"""Grading as `run` would, except that a reply which the trace does not hold is not taken for a wrong one.
 
-from tracegold import tasks
+The judge, which also words rubrics here, reads redacted text only.
+"""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from tracegold import db, tasks, terminal
 from tracegold.cases.checks import run_checks
+from tracegold.cases.custom import open_checks
+from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.grading import ladder
-from tracegold.promote import judging
+from tracegold.errors import Unavailable
+from tracegold.grading import ladder, prompt
+from tracegold.grading.desk import Desk, Terms, open_desk
+from tracegold.grading.ledger import Request, job_name
 from tracegold.records import Answer, Check
 
 ON_CALLS = ("must_call", "must_not_call", "max_tool_calls")
 NO_REPLY = "the trace does not hold the reply"
+INSTRUCTIONS = (
+    "Write one grading criterion for an AI agent's answer: a single sentence, starting 'The reply', that names one "
+    "fact or act which the right answer has and any wrong answer shown lacks. Every good answer must meet it, however "
+    "it is worded. Use no praise such as 'helpful', and no names, ids, dates or times. "
+    f"If the two answers mean the same, leave the rubric empty. {prompt.FENCED}"
+)
 UNJUDGED = ladder.Grade("error", "error", "the rubric was not judged")
 
 
@@ -36,8 +53,6 @@ def live_checks(case: Case, live: Answer, redacted: Answer) -> list[Check]:
 
 
 async def _own_checks(config: Config, case: Case, answer: Answer) -> list[Check]:
-    from tracegold.cases.custom import open_checks
-
     async with open_checks(config, case.checks) as own:
         return await own.run(case, answer)
 
@@ -54,4 +69,35 @@ def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, ju
         return ladder.grade(case, checks, {})
     if not judge:
         return UNJUDGED
-    return ladder.grade(case, checks, tasks.run(judging.verdicts(config, case, answer)))
+    return ladder.grade(case, checks, tasks.run(_verdicts(config, case, answer)))
+
+
+@asynccontextmanager
+async def _desk(config: Config) -> AsyncIterator[Desk]:
+    with db.connect(create=True) as history, terminal.progress("asking the judge", None):
+        async with open_desk(config, history, job_name(history, "promote"), Terms()) as desk:
+            yield desk
+
+
+async def _verdicts(config: Config, case: Case, answer: Answer) -> dict[str, ladder.Verdict | None]:
+    async with _desk(config) as desk:
+        climbed = await ladder.climb(desk, prompt.questions(case, answer))
+    return {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
+
+
+async def draft_rubric(config: Config, fields: dict[str, Any], right: Answer, wrong: Answer | None) -> str | None:
+    """A criterion that `lint` has nothing against, from the strongest judge. None if it has none."""
+    sections = {"history": fields.get("history") or None, "user": fields["input"], "right_answer": right.text}
+    sections["wrong_answer"] = wrong and wrong.text
+    instructions = INSTRUCTIONS
+    async with _desk(config) as desk:
+        for _ in range(2):
+            asked = prompt.Prompt(instructions, prompt.fence(**sections), prompt.shape(rubric=None))
+            (reply,) = await desk.ask([Request([*desk.judges.values()][-1], asked)])
+            if reply.error:
+                raise Unavailable(f"{reply.model} drafted no rubric: {reply.error}. Try again, or give --rubric.")
+            rubric = " ".join(reply.fields["rubric"].split())
+            if not rubric or not (advice := rubric_advice(rubric)):
+                return rubric or None
+            instructions = f"{INSTRUCTIONS} Your last try {advice.partition('.')[0]}."
+    return None

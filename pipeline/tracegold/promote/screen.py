@@ -12,14 +12,16 @@ from tracegold import agents, jsontext, terminal
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import ASKED, Case
 from tracegold.grading.ladder import Grade
-from tracegold.promote import twins
+from tracegold.promote.draft import said_in
 from tracegold.promote.promotion import Promotion
 from tracegold.records import Answer
+from tracegold.traces.signs import wording
+from tracegold.traces.triage import Likeness
 
 MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
 TURNS_SHOWN = 2
-CALLS_SHOWN = 4
+CALLS_SHOWN = 3
 IDS_SHOWN = 20
 
 
@@ -45,11 +47,14 @@ class Screen:
         wrapped = textwrap.wrap(self._marked(text) if mark else text, self.width, break_on_hyphens=False)
         if most and len(wrapped) > most:
             wrapped[most - 1 :] = [wrapped[most - 1][: self.width - 3] + "..."]
-        for number, line in enumerate(wrapped or [""]):
-            line = (
-                click.style(line, colour) if colour else MARKED.sub(lambda found: click.style(found[0], "cyan"), line)
-            )
-            click.echo(click.style(f"{'' if number else label:>{MARGIN - 2}}  ", dim=True) + line)
+        for line in wrapped or [""]:
+            marked = MARKED.sub(lambda found: click.style(found[0], "cyan"), line)
+            click.echo(click.style(f"{label:>{MARGIN - 2}}  ", dim=True), nl=False)
+            click.echo(click.style(line, colour) if colour else marked)
+            label = ""
+
+    def warn(self, label: str, text: str) -> None:
+        self.row(label, text, colour="yellow", mark=False)
 
     def trace(self, heading: str = "") -> None:
         clean, fields = self.promotion.clean, self.promotion.fields
@@ -63,25 +68,22 @@ class Screen:
         self.row("input", fields["input"], 4)
         self.answer("recorded", clean.recorded)
         for doubt in clean.doubts:
-            self.row("doubt", doubt, colour="yellow")
-        if clean.idle_fixtures:
-            idle = ", ".join(clean.idle_fixtures)
-            self.row(
-                "note", f"--replace found nothing to point at {idle}. Check the value before its =.", colour="yellow"
-            )
+            self.warn("doubt", doubt)
+        if idle := ", ".join(clean.idle_fixtures):
+            self.warn("note", f"--replace found nothing to point at {idle}. Check the value before its =.")
         kinds = Counter(kind for kind, _ in clean.replaced)
         counts = ", ".join(f"{kind} x{number}" if number > 1 else kind for kind, number in kinds.items())
         self.row("replaced", counts or "nothing", 2)
 
     def answer(self, label: str, answer: Answer) -> None:
         calls = answer.tool_calls or []
-        shown = calls if self.whole or len(calls) <= CALLS_SHOWN else calls[1 - CALLS_SHOWN :]
-        if len(shown) < len(calls):
-            self.row(label, f"... {terminal.count(len(calls) - len(shown), 'earlier call')}")
-        for number, call in enumerate(shown):
+        if not self.whole and len(calls) > CALLS_SHOWN:
+            self.row(label, f"... {terminal.count(len(calls) - CALLS_SHOWN, 'earlier call')}")
+            label, calls = "", calls[-CALLS_SHOWN:]
+        for call in calls:
             result = "" if call.result is None else f" -> {jsontext.as_text(call.result)}"
-            heading = "" if number or len(shown) < len(calls) else label
-            self.row(heading, f"{call.name}({jsontext.as_text(call.args)}){result}", 1)
+            self.row(label, terminal.tool_call(call.name, call.args) + result, 1)
+            label = ""
         if not calls:
             self.row(label, "(tool calls unknown)" if answer.tool_calls is None else "(no tool called)")
         if answer.error:
@@ -95,13 +97,11 @@ class Screen:
         if self.promotion.recorded_grade:
             self.case(self.promotion.case())
 
-    def ids(self, *, flags: bool = True) -> None:
-        """The ids that no backend knows, and with `flags` how to map them."""
+    def ids(self) -> None:
+        """The ids that no backend knows, and how to map them."""
         for found in self.promotion.unmapped[:IDS_SHOWN]:
-            offers = [f"--replace {found.stand_in}={value} ({name})" for name, value in found.fixtures.items()]
-            self.row(
-                "unmapped", f"{found}" + (f". Fixtures: {', '.join(offers)}" if offers and flags else ""), mark=False
-            )
+            offers = ", ".join(f"--replace {found.stand_in}={value} ({name})" for name, value in found.fixtures.items())
+            self.row("unmapped", f"{found}. Fixtures: {offers}" if offers else str(found), mark=False)
 
     def reply(self) -> None:
         if reply := self.promotion.reply:
@@ -120,7 +120,7 @@ class Screen:
             self.row("", f"with {terminal.count(len(case.tool_results), 'tool result')} for replay")
         self._proof(case)
         for warning in self._warnings(case):
-            self.row("note", warning, colour="yellow", mark=False)
+            self.warn("note", warning)
 
     def _proof(self, case: Case) -> None:
         promotion, wishes = self.promotion, self.promotion.wishes
@@ -130,14 +130,14 @@ class Screen:
             self._half("", "the agent now", promotion.live_grade, "pass")
         elif promotion.recorded_grade and not promotion.reply:
             why = "was not asked" if agents.describe(promotion.config) else "is not configured"
-            self.row("", f"not verified: the agent {why}, so only the recorded answer was graded", colour="yellow")
+            self.warn("", f"not verified: the agent {why}, so only the recorded answer was graded")
         if case.criteria and not promotion.may_judge:
             why = "no judge is asked in a preview" if wishes.dry_run else "no judge is configured"
-            self.row("", f"the rubric was not judged: {why}", colour="yellow")
+            self.warn("", f"the rubric was not judged: {why}")
 
     def _half(self, label: str, who: str, grade: Grade, wanted: str) -> None:
         if grade.status == "error":
-            self.row(label, f"unproven: {who} cannot be graded: {grade.reason}", colour="yellow", mark=False)
+            self.warn(label, f"unproven: {who} cannot be graded: {grade.reason}")
             return
         judge = "" if grade.graded_by == "deterministic" else f" (judged by {grade.graded_by})"
         said = f"fails: {grade.reason}" if grade.status == "fail" else "passes"
@@ -146,7 +146,7 @@ class Screen:
     def _warnings(self, case: Case) -> list[str]:
         promotion = self.promotion
         found = [f"the rubric {advice}." for rubric in case.rubric if (advice := rubric_advice(rubric))]
-        if twin := twins.nearest(case, promotion.cases):
+        if twin := _twin(case, promotion.cases):
             found.append(f"a {'' if twin.hash == case.hash else 'near-'}duplicate of the case {twin.id}.")
         if case.must_call and promotion.clean.recorded.tool_calls is None and not promotion.wishes.good:
             found.append("the trace shows no tool activity, which counts as no call. Make sure that none was made.")
@@ -156,4 +156,17 @@ class Screen:
             found.append("the id held a personal value, which was replaced. --keep spares it.")
         if promotion.wishes.with_tool_results and not case.tool_results:
             found.append("the trace holds no tool results to keep.")
-        return found + promotion.notes if promotion.alternatives else found
+        return found + promotion.notes if promotion.drafted else found
+
+
+def _twin(case: Case, others: list[Case]) -> Case | None:
+    """The case that is made from the same trace, or else a near-duplicate, as `traces` sees them."""
+
+    def asked(case: Case) -> str:
+        return wording(said_in([case.input, *(turn.content for turn in case.history if turn.role == "user")]))
+
+    for other in others:
+        if isinstance(other.source, dict) and other.source.get("trace_id") == case.source["trace_id"]:
+            return other
+    worded = {asked(other): other for other in others}
+    return next((worded[text] for text in Likeness(worded).near(asked(case))), None)

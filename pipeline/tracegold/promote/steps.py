@@ -1,9 +1,10 @@
-"""The steps that are the same with and without a person watching, and what each prints."""
+"""The steps of a promotion and what each prints, and taking them with nobody watching."""
 
 from collections.abc import Callable
 
-from tracegold import agents, files, terminal
-from tracegold.promote.promotion import Promotion
+from tracegold import agents, files, jsontext, terminal
+from tracegold.errors import Problem
+from tracegold.promote.promotion import NoChecks, NotJudged, Promotion
 from tracegold.promote.screen import Screen
 
 
@@ -30,3 +31,27 @@ def settle(promotion: Promotion, may_send: Callable[[], bool]) -> None:
 def add(promotion: Promotion) -> None:
     case, path = promotion.add()
     terminal.say(f"added {case.id} to {files.shown(path)}", "green")
+
+
+def unattended(promotion: Promotion) -> None:
+    try:
+        settle(promotion, lambda: True)
+        add(promotion)
+    except Problem as problem:
+        if promotion.recorded_grade or promotion.reply:
+            raise type(problem)(f"{problem}\nNo case was added. {promotion.keep_draft()}") from None
+        raise
+
+
+def preview(promotion: Promotion) -> None:
+    """As much as can be done without sending anything."""
+    has_judge, promotion.may_judge = promotion.may_judge, False
+    try:
+        settle(promotion, lambda: False)
+    except NoChecks:
+        terminal.note("Checks are drafted from the fixed agent's answer, or given as flags.")
+        return
+    except NotJudged:
+        if not has_judge:
+            raise
+    terminal.say(jsontext.dumps(promotion.case().to_json()))

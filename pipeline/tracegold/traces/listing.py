@@ -1,14 +1,12 @@
 """What `traces` prints: one trace as a conversation, many as a list, or the coverage."""
 
-import shutil
-import textwrap
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from tracegold.jsontext import as_text
 from tracegold.records import Trace
-from tracegold.terminal import count, note, one_line, say, say_json, table
+from tracegold.terminal import block, count, note, one_line, say, say_json, screen_width, table, tool_call
 from tracegold.traces.link import trace_link
 from tracegold.traces.triage import Candidate, Triage
 
@@ -65,19 +63,11 @@ def coverage(triage: Triage, limit: int | None, as_json: bool) -> None:
         note(f"Not counted: {count(unread, 'trace')} whose message could not be read.")
 
 
-def _width() -> int:
-    return max(shutil.get_terminal_size((120, 24)).columns, 60)
-
-
 def _speech(who: str, value: Any, longest: int = LONGEST_TEXT) -> None:
-    """Every line is indented, so that a customer's text cannot pass for another speaker."""
     text = as_text(value)
     if len(text) > longest:
         text = f"{text[:longest]} [{len(text) - longest:,} more characters; --json has them]"
-    wrap = textwrap.TextWrapper(_width() - 11, break_long_words=False, break_on_hyphens=False).wrap
-    lines = [part for line in text.splitlines() for part in wrap(line) or [""]]
-    say(f"{who:<10}", COLOURS.get(who), bold=True, end=" ")
-    say(("\n" + " " * 11).join(lines) or "(empty)")
+    block(who, text or "(empty)", COLOURS.get(who))
 
 
 def _conversation(trace: dict[str, Any], link: str | None) -> None:
@@ -96,7 +86,7 @@ def _conversation(trace: dict[str, Any], link: str | None) -> None:
         say("---------- this turn")
     _speech("user", "(could not be read)" if trace["input"] is None else trace["input"])
     for call in trace["tool_calls"] or []:
-        _speech("call", f"{call['name']} {as_text(call['args'])}", LONGEST_RESULT)
+        _speech("call", tool_call(call["name"], call["args"]), LONGEST_RESULT)
         _speech("  result", "(not recorded)" if call["result"] is None else call["result"], LONGEST_RESULT)
     _speech("assistant", "(no answer found)" if trace["output"] is None else trace["output"])
     notes = [("error", error) for error in trace["errors"]]
@@ -126,7 +116,7 @@ def _table(triage: Triage, rows: Sequence[Candidate]) -> None:
         why = [f"promoted as {', '.join(row.promoted)}"] if row.promoted else []
         why += [one_line(reason, 64) for reason in row.reasons]
         when = row.started_at[5:16].replace("T", " ")
-        message = one_line(row.input, min(_width() // 3 + 8, 70)) or "?"
+        message = one_line(row.input, min(screen_width() // 3 + 8, 70)) or "?"
         lines.append([_short(triage, row.trace_id), when, row.count, message, "; ".join(why)])
     table(lines)
 
