@@ -181,3 +181,9 @@ def test_any_line_is_refused_clearly_or_survives_a_round_trip(fields):
         assert str(problem).startswith("cases.jsonl:1: ")
     else:
         assert Case.read(json.loads(json.dumps(case.to_json())), place).hash == case.hash
+
+
+def test_a_repeated_key_that_may_be_personal_is_not_quoted(project):
+    project.write("evals/cases.jsonl", '{"id": "a", "input": {"ana@corp.io": 1, "ana@corp.io": 2}, "equals": "x"}')
+    said = project("lint", code=2).stderr
+    assert "cases.jsonl:1: bad JSON (a key appears twice)" in said and "ana@" not in said

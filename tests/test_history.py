@@ -60,3 +60,13 @@ def test_the_readers_start_without_the_heavy_libraries(project, agent):
         sys.exit(", ".join({"pydantic", "httpx", "rich", "jinja2", "asyncio"} & set(sys.modules)) or 0)"""
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_every_command_finds_a_run_by_its_commit(project, agent, claude):
+    project.cases({"id": "a", "input": "hi", "rubric": "Greets."})
+    project.commit()
+    rowless = read(project, "run", "--no-judge")["run_id"]
+    regrade = read(project, "grade", "HEAD")["run_id"]
+    assert project.sql("SELECT run_id FROM runs WHERE regrade_of = ?", rowless) == [(regrade,)]
+    assert read(project, "show", "a", "--run", "HEAD")["result"]["run_id"] == regrade
+    assert read(project, "review", "a", "--verdict", "fail", "--run", "HEAD")["run_id"] == regrade

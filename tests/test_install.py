@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tracegold import files
-from tracegold.ops import launcher, units
+from tracegold.ops import own_command, units
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs root, to become another user")
@@ -134,7 +134,7 @@ def test_a_missing_user_is_named_with_the_command_that_makes_it(project, tmp_pat
 
 
 def test_the_launcher_is_this_installation():
-    done = subprocess.run([*launcher.command(), "--version"], env={}, capture_output=True, text=True)
+    done = subprocess.run([*own_command(), "--version"], env={}, capture_output=True, text=True)
     assert "version" in done.stdout
 
 

@@ -171,7 +171,6 @@ class Langfuse(Authored):
     """Your Langfuse. Its keys come from `LANGFUSE_PUBLIC_KEY` and `LANGFUSE_SECRET_KEY`."""
 
     base_url: Url | None = Field(None, description="`LANGFUSE_BASE_URL` overrides it. There is no default.")
-    api: Literal["auto", "v4", "legacy"] = Field("auto", description="Which read API to use; `auto` probes.")
     environment: Texts = Field([], description="Export only these environments.")
     name: Texts = Field([], description="Export only traces with these names.")
     input: JmesPath | None = Field(None, description="JMESPath to the user's message in the root's input.")

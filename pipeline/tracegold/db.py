@@ -120,19 +120,3 @@ def update(db: Database, table: str, key: dict[str, Any], **changes: Any) -> Non
     sets = ", ".join(f"{name} = ?" for name in changes)
     where = " AND ".join(f"{name} = ?" for name in key)
     db.execute(f"UPDATE {table} SET {sets} WHERE {where}", [*changes.values(), *key.values()])
-
-
-def find_run(db: Database, reference: str) -> sqlite3.Row:
-    """A run by its id; else the newest whose commit, or the only one whose id, starts with `reference`."""
-    for condition, newest_will_do in [
-        ("run_id = ?1", True),
-        ("length(?1) >= 4 AND instr(git_sha, ?1) = 1 AND closed_at IS NOT NULL", True),
-        ("instr(run_id, ?1) = 1", False),
-    ]:
-        sql = f"SELECT * FROM runs WHERE {condition} ORDER BY scope = 'all' DESC, ran_at DESC LIMIT 2"
-        found: list[sqlite3.Row] = db.execute(sql, [reference]).fetchall()
-        if len(found) > 1 and not newest_will_do:
-            raise Problem(f"{reference} starts several run ids, such as {found[0]['run_id']}. Give more of it.")
-        if found:
-            return found[0]
-    raise Problem(f"no run or commit {reference} in the history. `tracegold history` lists them.")

@@ -38,7 +38,9 @@ def _finite(number: str) -> float | str:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        is_field = re.fullmatch("[a-z_]{1,30}", key)  # Any other key may be a customer's data.
+        raise ValueError(f"the key {key!r} appears twice" if is_field else "a key appears twice")
     return found
 
 
@@ -51,7 +53,8 @@ def loads(text: str | bytes, *, strict: bool = False) -> Any:
 
     `strict` refuses a repeated key and NaN, which is otherwise read as text.
     """
-    pairs, constant = _without_repeats if strict else None, _no_constant if strict else str
+    pairs = _without_repeats if strict else None
+    constant = _no_constant if strict else str
     try:
         value = json.loads(text, parse_constant=constant, parse_float=_finite, object_pairs_hook=pairs)
         return map_text(value, encodable)

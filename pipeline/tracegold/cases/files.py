@@ -11,7 +11,6 @@ from tracegold.config import Config
 from tracegold.errors import Problem, raise_all
 
 YAML = (".yaml", ".yml")
-MOST_FAULTS_SHOWN = 20
 FIRST_CASE = "Add one with `tracegold promote`, or see how it works with `tracegold demo`."
 
 

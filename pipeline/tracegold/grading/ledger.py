@@ -74,9 +74,12 @@ class Ledger:
             ORDER BY status = 'ok' DESC, call_id DESC""",
             [request.key, self.job],
         ).fetchall()
-        if rows and rows[0]["error"] is None:
-            return Reply(rows[0]["call_id"], rows[0]["model"], fit(rows[0]["reply"], request.prompt.schema))
-        return Reply(rows[0]["call_id"], rows[0]["model"], {}, rows[0]["error"]) if len(rows) >= TRIES else None
+        if not rows:
+            return None
+        call_id, model, error, reply = rows[0]
+        if error is None:
+            return Reply(call_id, model, fit(reply, request.prompt.schema))
+        return Reply(call_id, model, {}, error) if len(rows) >= TRIES else None
 
     def open(self, request: Request, batch_token: str | None = None) -> int:
         """Note a call that is about to leave. Raises OverBudget if it could pass the cap."""

@@ -15,6 +15,7 @@ from tracegold.history.runs import Run
 from tracegold.records import Check, Status
 from tracegold.terminal import one_line
 
+WORST_FIRST = ("fail", "error", "pass")
 NOT_ASKED = Grade("error", "error", "agent: not asked")
 
 
@@ -89,7 +90,7 @@ def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict])
 
 
 def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[sqlite3.Row], model: str) -> Result:
-    worst = min(grades, key=lambda grade: (("fail", "error", "pass").index(grade.status), grade.graded_by != "human"))
+    worst = min(grades, key=lambda grade: (WORST_FIRST.index(grade.status), grade.graded_by != "human"))
     scores = [grade.score for grade in grades]
     seconds = [row["seconds"] for row in rows if row["seconds"] is not None and not row["error"]]
     return Result(

@@ -89,17 +89,26 @@ def _closed(db: Database, reference: str, scope: str = "all") -> Row:
 
 def _at_commit(db: Database, reference: str) -> list[Row]:
     """The runs of a commit, given as a hash or as anything that git resolves."""
-    # An agent may report a short hash, so either of the two may be the start of the other.
-    matches = "min(length(git_sha), length(?1)) >= 4 AND (instr(git_sha, ?1) = 1 OR instr(?1, git_sha) = 1)"
-    if reference.isalnum() and (found := list(standing(db, matches, reference))):
+    found = _with_hash(db, reference) if reference.isalnum() else []
+    if found:
         longest = max((run["git_sha"] for run in found), key=len)
         if not all(longest.startswith(run["git_sha"]) for run in found):
             raise Problem(f"{reference} starts several commits, such as {longest}. Give more of it.")
         return found
     sha = git.git(files.find_root(), "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
-    if sha and not (found := list(standing(db, matches, sha))):
+    if not sha:
+        return list(standing(db, "git_sha = ?", reference))
+    if not (found := _with_hash(db, sha)):
         raise Problem(f"{reference} is commit {sha:.7}, which has no run. `tracegold history` lists those that do.")
-    return found if sha else list(standing(db, "git_sha = ?", reference))
+    return found
+
+
+def _with_hash(db: Database, sha: str) -> list[Row]:
+    """An agent may report a short hash, so either of the two may be the start of the other."""
+    matches = "min(length(git_sha), length(?1)) >= 4 AND (instr(git_sha, ?1) = 1 OR instr(?1, git_sha) = 1)"
+    # Under --no-judge a run may have no results, yet answers to grade.
+    ungraded = f"SELECT * FROM runs WHERE {STANDING} AND {matches} {NEWEST_FIRST}"
+    return list(standing(db, matches, sha)) or list(rows(db, ungraded, sha))
 
 
 def baseline(db: Database, run: Row) -> Row | None:

@@ -20,9 +20,9 @@ from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges, prices
 from tracegold.ops import notify, salvage
-from tracegold.ops.update import unattended
 from tracegold.running import plan
 from tracegold.terminal import count, one_line
+from tracegold.usercode.job import shell
 
 SECONDS = 30  # For each service to answer.
 LEAST_FREE_BYTES = 200 * 2**20
@@ -136,9 +136,9 @@ class Doctor:
         if not git.git(self.root, "rev-parse", "--abbrev-ref", "@{upstream}"):
             raise Problem("git has no upstream branch to pull from here. Set one with `git branch -u origin/BRANCH`.")
         try:
-            await unattended(self.config, "git ls-remote --quiet >/dev/null", SECONDS)
+            await shell(self.config, "git ls-remote --quiet >/dev/null", "`git ls-remote`", SECONDS)
         except Unavailable as error:
-            raise Unavailable(f"git cannot read the remote without a prompt. With `git ls-remote`, {error}") from None
+            raise Unavailable(f"git cannot read the remote without a prompt: {error}") from None
         return "ok", "git can read the remote without a prompt"
 
     async def history(self) -> Found:

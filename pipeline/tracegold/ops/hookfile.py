@@ -8,7 +8,7 @@ from pathlib import Path
 from tracegold import files, jsontext
 from tracegold.errors import Problem
 from tracegold.git import git
-from tracegold.ops import launcher
+from tracegold.ops import own_command
 
 KEPT = "pre-push.before-tracegold"
 SHELL = re.compile(rb"#! *(/\S*/env +)?(/\S*/)?(ba|da|z)?sh( +-\w+)* *\n")
@@ -73,7 +73,7 @@ class HookFile:
 
     def _lines(self, judge: bool) -> str:
         flags = [] if judge else ["--no-judge"]
-        command, common = launcher.command(), shlex.quote(str(self.common))
+        command, common = own_command(), shlex.quote(str(self.common))
         this_repository = f'[ "$(git rev-parse --path-format=absolute --git-common-dir)" = {common} ]'
         return BLOCK.format(
             key=self.key,

@@ -15,11 +15,11 @@ from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import runs
 from tracegold.history.runs import Run
 from tracegold.ops import notify, salvage
-from tracegold.ops.update import unattended
 from tracegold.report import outcome as report
 from tracegold.running import plan
 from tracegold.running.outcome import Interrupted, Outcome
 from tracegold.terminal import count, note, say
+from tracegold.usercode.job import shell
 
 UPDATE_SECONDS = 600
 
@@ -165,7 +165,7 @@ class Night:
 
     async def update(self) -> None:
         before = git.head(self.root)
-        for line in await unattended(self.config, self.config.nightly.update or "", UPDATE_SECONDS):
+        for line in await shell(self.config, self.config.nightly.update or "", "the command", UPDATE_SECONDS):
             say(f"update: {line}")
         after = git.head(self.root)
         moved = before and after and before != after

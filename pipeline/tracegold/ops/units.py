@@ -15,7 +15,7 @@ from tracegold.config import Config
 from tracegold.environment import env
 from tracegold.errors import Problem
 from tracegold.git import git
-from tracegold.ops import launcher
+from tracegold.ops import own_command
 
 NAME = "tracegold-nightly"
 SYSTEM_UNITS = Path("/etc/systemd/system")
@@ -116,7 +116,7 @@ class Units:
         return [top] if common.is_relative_to(top) else [top, common]
 
     def service(self) -> str:
-        where, program = literal(self.root), launcher.command()
+        where, program = literal(self.root), own_command()
         venvs = [*(self.root / name for name in (".venv", "venv")), *map(Path, filter(None, [env("VIRTUAL_ENV")]))]
         search = [*(str(venv / "bin") for venv in venvs if venv.is_dir()), "/usr/local/bin", "/usr/bin", "/bin"]
         variables = {
@@ -165,7 +165,7 @@ class Units:
         if not (user := account(name)):
             return [f"there is no user {name}. Make it with: sudo useradd --system --create-home {name} && {give}"]
         found = []
-        if closed := [p for p in (Path(launcher.command()[0]), Path(sys.executable)) if not may(user, p, READ | ENTER)]:
+        if closed := [p for p in (Path(own_command()[0]), Path(sys.executable)) if not may(user, p, READ | ENTER)]:
             found.append(
                 f"{name} cannot run {closed[0].resolve()}. Install tracegold under /opt, on the system's Python."
             )

@@ -1,15 +1,18 @@
 """What `show` prints: one case's history, where it broke, and its evidence in full."""
 
+from contextlib import suppress
 from difflib import get_close_matches
 from itertools import groupby
 
-from tracegold import jsontext
+from tracegold import files, jsontext
 from tracegold.db import EIGHT, Database
+from tracegold.environment import LANGFUSE_URL, env, expand, read_settings
 from tracegold.errors import Problem
 from tracegold.history import evidence, past, timeline
 from tracegold.history.timeline import Row
-from tracegold.report import links, words
+from tracegold.report import words
 from tracegold.terminal import COLOURS, block, count, one_line, say, table, tool_call
+from tracegold.traces.link import trace_link
 
 MARKS = {"pass": ".", "fail": "F", "error": "E"}
 STRIP_RUNS, LISTED_RUNS = 60, 10
@@ -20,7 +23,6 @@ def gather(db: Database, case_id: str, reference: str | None = None) -> Row:
     """Everything about a case, as JSON. The evidence is from the run named, else from its latest."""
     history = list(past.results(db, case_id))
     result = _chosen(db, case_id, reference, history)
-    case, site = evidence.case(db, result), links.langfuse_url()
     breaks = [
         {name: broke.first_fail[name] for name in ("run_id", "ran_at", "git_sha", "agent_model")}
         | {"last_good_run": broke.last_pass["run_id"], "last_good_sha": broke.last_pass["git_sha"]}
@@ -34,12 +36,31 @@ def gather(db: Database, case_id: str, reference: str | None = None) -> Row:
         "flaky": bool(history) and past.is_flaky(history, history[0]["case_hash"]),
         "first_broke": breaks[-1] if breaks else None,
         "breaks": breaks[::-1],
-        "case": case,
-        "source": links.linked(site, case.get("source")),
         "result": {name: result.get(name) for name in SHOWN},
-        "attempts": [answer | links.linked(site, answer) for answer in evidence.attempts(db, result)],
+        **linked_evidence(db, result, langfuse_url()),
         "history": [{name: row[name] for name in SHOWN} for row in reversed(history)],
     }
+
+
+def langfuse_url() -> str | None:
+    """A link is a convenience: the history can be read whatever state the config is in."""
+    configured = ""
+    with suppress(Problem, KeyError, TypeError):
+        configured = expand(read_settings(files.find_root())[0]["langfuse"]["base_url"])
+    url = env(*LANGFUSE_URL) or configured
+    return url if url.startswith(("http://", "https://")) else None
+
+
+def linked_evidence(db: Database, result: Row, site: str | None) -> Row:
+    """The `case`, its `source` and the `attempts`. Those two have their trace's id, and its page at `site`."""
+
+    def link(holder: Row) -> Row:
+        trace_id = holder.get("trace_id")
+        return {"trace_id": trace_id, "trace_url": trace_link(site, str(trace_id)) if site and trace_id else None}
+
+    case = evidence.case(db, result)
+    attempts = [answer | link(answer) for answer in evidence.attempts(db, result)]
+    return {"case": case, "source": link(case.get("source", {})), "attempts": attempts}
 
 
 def _chosen(db: Database, case_id: str, reference: str | None, history: list[Row]) -> Row:
@@ -123,12 +144,13 @@ def _show_case(case: Row, source: Row) -> None:
     _show_trace("source", source)
 
 
-def show_reply(answer: Row) -> None:
-    """What the agent did and said, in full."""
+def show_reply(answer: Row, *, short_results: bool = False) -> None:
+    """What the agent did and said."""
     for call in answer["tool_calls"] or []:
         block("tool", tool_call(call["name"], call["args"]), "cyan")
         if call.get("result") is not None:
-            block("  result", jsontext.as_text(call["result"]))
+            result = jsontext.as_text(call["result"])
+            block("  result", one_line(result) if short_results else result)
     if answer["error"]:
         block("error", answer["error"], COLOURS["error"])
     else:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tracegold.db import Database, value
-from tracegold.grading.prices import dollars
+from tracegold.db import Database
+from tracegold.grading.ledger import paid
+from tracegold.grading.prices import dollars, total
 from tracegold.history import compare, stats
 from tracegold.history.timeline import Row
 from tracegold.report import words
@@ -76,11 +77,12 @@ def latency(db: Database, runs: Sequence[Row]) -> Chart | None:
 def cost(db: Database, runs: Sequence[Row]) -> Chart | None:
     """What the judges were paid for each run and those it replaced. One unpriced call, and it has no point."""
     sql = """WITH RECURSIVE jobs (job) AS (SELECT ? UNION SELECT regrade_of FROM runs JOIN jobs ON run_id = job)
-        SELECT iif(count(cost) >= count(input_tokens), total(cost), NULL) FROM judge_calls WHERE job IN jobs"""
+        SELECT job FROM jobs WHERE job IS NOT NULL"""
     points = []
     for run in runs:
-        if run["judge_hash"] and (paid := value(db, sql, run["run_id"])) is not None:
-            points.append(Point(f"{run['ran_at']:.10}", paid, paid, paid, dollars(paid)))
+        amount = total([paid(db, job) for (job,) in db.execute(sql, [run["run_id"]])])
+        if run["judge_hash"] and amount is not None:
+            points.append(Point(f"{run['ran_at']:.10}", amount, amount, amount, dollars(amount)))
     return _from_zero(points, lambda amount: f"${amount:f}".rstrip("0").rstrip("."))
 
 

@@ -65,7 +65,7 @@ def _show_answers(outcome: Outcome, result: Result) -> None:
     for answer in evidence.attempts(outcome.run.db, {"run_id": outcome.run.id, "case_id": result.case_id}):
         if result.attempts > 1:
             say(f"attempt {answer['attempt']}")
-        show_reply(answer)
+        show_reply(answer, short_results=True)
 
 
 def _in_context(outcome: Outcome) -> tuple[compare.Diff | None, list[rot.Flag]]:

@@ -15,9 +15,11 @@ from tracegold import clock, files, git, jsontext
 from tracegold.db import Database, path_of
 from tracegold.errors import Problem
 from tracegold.history import compare, evidence, past, rot, timeline
+from tracegold.history.results import WORST_FIRST
 from tracegold.history.timeline import Row
-from tracegold.report import charts, links, words
+from tracegold.report import charts, words
 from tracegold.report import diff as diffs
+from tracegold.report.case import langfuse_url, linked_evidence
 from tracegold.terminal import count, plain
 from tracegold.trust import status
 
@@ -29,7 +31,6 @@ TEXT_LIMITS = (24_000, 6000, 1600, 400, 100)  # Characters of any one text, trie
 MOST_MARKED = 2000  # Characters of a broken case's two answers that are set side by side.
 MOST_SIDE_BY_SIDE = 25
 NOT_HTML = re.compile("[\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]")
-ORDER = ("fail", "error", "pass")
 
 
 def write(db: Database, path: Path) -> None:
@@ -110,7 +111,7 @@ def _mark(result: Row | None) -> str:
 def _urgency(case: Row) -> tuple[int, bool, int, str]:
     """Failures first, the sure ones before the flaky; then whatever last had trouble."""
     trouble = len(case["marks"].rstrip("pn"))
-    return ORDER.index(case["status"]), case["flaky"] and case["status"] == "fail", -trouble, case["case_id"]
+    return WORST_FIRST.index(case["status"]), case["flaky"] and case["status"] == "fail", -trouble, case["case_id"]
 
 
 def _cases(db: Database, run: Row) -> list[Row]:
@@ -118,12 +119,11 @@ def _cases(db: Database, run: Row) -> list[Row]:
     latest: dict[str, Row] = {}
     for later in timeline.standing(db, f"NOT {timeline.EARLIER}", run["run_id"]):
         latest = timeline.results(db, later) | latest
-    site = links.langfuse_url()
+    site = langfuse_url()
     for case_id, result in latest.items():
-        result["case"] = evidence.case(db, result)
-        result["source"] = links.linked(site, result["case"].get("source"))
-        answers = sorted(evidence.attempts(db, result), key=lambda answer: not answer["faulted"])
-        result["answers"] = [answer | links.linked(site, answer) for answer in answers]
+        found = linked_evidence(db, result, site)
+        result |= {"case": found["case"], "source": found["source"]}
+        result["answers"] = sorted(found["attempts"], key=lambda answer: not answer["faulted"])
         result["flaky"] = past.is_flaky(past.results(db, case_id), result["case_hash"])
         result["broke"] = past.standing_break(db, result) if result["status"] == "fail" else None
     return list(latest.values())

@@ -89,13 +89,13 @@ class Work:
 
     async def _open_desk(self) -> None:
         run, judge = self.run, self.config.judge
-        # A base_url may hold a password.
+        # A base_url may hold a password, so the run stores it scrubbed, and takes it from the config while they match.
         stored = {name: r.model_copy(update=self.config.scrub(r.model_dump())) for name, r in judge.rungs.items()}
         if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
             run.choose(rungs=stored, instructions=judge.instructions)  # From the first verdict on, they stay.
         rungs = {name: judge.rungs[name] if r == stored.get(name) else r for name, r in run.options.rungs.items()}
         kept: dict[str, object] = {"instructions": run.options.instructions}
-        if run.options.concurrency and not any(rung.base_url for rung in run.options.rungs.values()):
+        if run.options.concurrency and not any(rung.base_url for rung in rungs.values()):
             kept["concurrency"] = run.options.concurrency
         config = self.config.model_copy(update={"judge": judge.model_copy(update=kept)})
         terms = Terms(run.options.batch, run.options.wait, run.options.max_cost)

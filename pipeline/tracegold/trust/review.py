@@ -7,7 +7,6 @@ the number of answers however a review is cut short, and an answer that recurs f
 An answer that a person picked is likely to be one that the judge got wrong, so as a rule it stands for itself alone.
 """
 
-import heapq
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tracegold import clock, jsontext
+from tracegold.cases.model import Case
 from tracegold.db import Database, insert, transaction, update, value
 from tracegold.errors import Problem
 from tracegold.history import results
@@ -36,18 +36,21 @@ class Queue:
         self.db, self.week = db, f"{now:%G-W%V}"
         self.pool = by_subject(db, db.execute(STANDING, [clock.stamp(now - since)]))
         self.reviewed = {subject for (subject,) in db.execute("SELECT subject FROM verdicts WHERE rung = 'human'")}
-        monday = f"{now - timedelta(days=now.weekday()):%F}"
+        # The lots stay the same all week, so a review that is taken up again goes on with the same sample.
+        self._seed = [self.week, value(db, "SELECT run_id FROM runs ORDER BY rowid LIMIT 1")]
+        self.drawn = self._draw(monday=f"{now - timedelta(days=now.weekday()):%F}") - self.reviewed
+        order = sorted(self.drawn, key=lambda subject: jsontext.digest([self._seed, "order", subject]))
+        self.waiting = [self.pool[subject] for subject in order]
+
+    def _draw(self, monday: str) -> set[str]:
+        """Every fail and a sample of the passes. What this week's queue has already had reviewed keeps its lot."""
         sql = """SELECT subject FROM review_pool JOIN verdicts USING (subject)
             WHERE drawn AND rung = 'human' GROUP BY subject HAVING min(given_at) >= ?"""
-        settled = self.reviewed - {subject for (subject,) in db.execute(sql, [monday])}
-        # The lots stay the same all week, so a review that is taken up again goes on with the same sample.
-        seed = [self.week, value(db, "SELECT run_id FROM runs ORDER BY rowid LIMIT 1")]
-        verdicts = {subject: same[0].verdict for subject, same in self.pool.items() if subject not in settled}
-        passes = [subject for subject, verdict in verdicts.items() if verdict == "pass"]
-        drawn = heapq.nsmallest(PASSES, passes, key=lambda subject: jsontext.digest([seed, "draw", subject]))
-        self.drawn = {*drawn, *(subject for subject, verdict in verdicts.items() if verdict == "fail")} - self.reviewed
-        order = sorted(self.drawn, key=lambda subject: jsontext.digest([seed, "order", subject]))
-        self.waiting = [self.pool[subject] for subject in order]
+        settled = self.reviewed - {subject for (subject,) in self.db.execute(sql, [monday])}
+        subjects = self.pool.keys() - settled
+        fails = {subject for subject in subjects if self.pool[subject][0].verdict == "fail"}
+        passes = sorted(subjects - fails, key=lambda subject: jsontext.digest([self._seed, "draw", subject]))
+        return fails | set(passes[:PASSES])
 
     def save(self, same: Sequence[Judged], verdict: str, note: str = "") -> None:
         """Record a person's verdict on these copies of one answer, and work their results out again."""
@@ -120,13 +123,8 @@ def pick(db: Database, case_id: str, reference: str | None, attempt: int | None,
     rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? AND decides", [run_id, case_id])
     if not (judged := [Judged(db, row) for row in rows]):
         raise Problem(_why_not(db, run_id, case_id))
-    criteria = next(case.criteria for case in Run(db, run_id).cases if case.id == case_id)
-    if criterion is not None or len(criteria) > 1:
-        wanted = {str(number): text for number, text in enumerate(criteria, 1)}.get(criterion or "", criterion)
-        if wanted not in criteria:
-            choices = "".join(f"\n  {number}  {one_line(text)}" for number, text in enumerate(criteria, 1))
-            raise Problem(f"a verdict is on one criterion of {case_id}. Give its number with --criterion:{choices}")
-        judged = [item for item in judged if item.criterion == wanted]
+    wanted = _criterion(next(case for case in Run(db, run_id).cases if case.id == case_id), criterion)
+    judged = [item for item in judged if item.criterion == wanted]
     if len(subjects := {item.subject for item in judged if attempt in (None, item.attempt)}) != 1:
         attempts = ", ".join(str(item.attempt) for item in judged) or "none yet"
         raise Problem(f"a verdict is on one answer to {case_id}. Choose it with --attempt; judged were: {attempts}.")
@@ -134,6 +132,17 @@ def pick(db: Database, case_id: str, reference: str | None, attempt: int | None,
             VALUES (?) UNION SELECT runs.run_id FROM runs JOIN line ON regrade_of = line.run_id)
         SELECT verdicts.* FROM line JOIN verdicts USING (run_id) WHERE decides AND subject = ? ORDER BY case_id != ?"""
     return [Judged(db, row) for row in db.execute(sql, [run_id, *subjects, case_id])]
+
+
+def _criterion(case: Case, named: str | None) -> str:
+    """By its number or its text. A lone one needs neither."""
+    if named is None and len(case.criteria) == 1:
+        return case.criteria[0]
+    numbered = {str(number): text for number, text in enumerate(case.criteria, 1)}
+    if (wanted := numbered.get(named or "", named or "")) not in case.criteria:
+        choices = "".join(f"\n  {number}  {one_line(text)}" for number, text in numbered.items())
+        raise Problem(f"a verdict is on one criterion of {case.id}. Give its number with --criterion:{choices}")
+    return wanted
 
 
 def _newest_run(db: Database, case_id: str) -> str:
