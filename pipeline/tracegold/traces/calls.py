@@ -1,6 +1,7 @@
 """This turn's tool calls: what the models asked for, joined with what the tool spans show to have run."""
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from typing import Any
 
@@ -19,6 +20,8 @@ STEERS = re.compile(
 )
 HANDS_OFF = re.compile(r"(?:transfer|transfer_back|hand_?off|delegate)_to_(\w+)")
 ACCEPTED = ("Returning structured response", "Successfully validated")
+NO_REASON = re.compile(r"(?i)(tool (execution |call )?)?(failed|error)?")
+LONGEST_CODE = 10_000
 PERSON = re.compile(r"human|live_|operator|person|staff|representative")
 
 
@@ -37,9 +40,21 @@ def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
     if any(call.result is None for _, call in asked):
         _add_results([call for _, call in asked], generations)
     if unasked:
-        order = {span.id: index for index, span in enumerate(spans)}
-        asked = sorted(asked + unasked, key=lambda pair: order[pair[0].id])
+        asked = sorted(asked + _as_written(unasked, generations), key=lambda pair: pair[0].start)
     return [call for _, call in asked]
+
+
+def _as_written(ran: list[tuple[Span, Call]], generations: list[Span]) -> list[tuple[Span, Call]]:
+    """Tools that a model's code calls may start in one millisecond. Then the code shows which came first."""
+    starts = [span.start for span in generations]
+
+    def place(pair: tuple[Span, Call]) -> int:
+        span, call = pair
+        before = bisect_right(starts, span.start)
+        code = (generations[before - 1].said or "")[:LONGEST_CODE] if before else ""
+        return max(code.find(str(text)) for text in (call.name, *(_by_values(call) or ()))) if call.name in code else 0
+
+    return sorted(ran, key=place)
 
 
 def submitted(calls: list[Call]) -> Any:
@@ -113,7 +128,8 @@ def _is_echo(span: Span) -> bool:
 def _execution(span: Span) -> Call:
     result, call_id = span.output, _call_id(span)
     if result is None and span.failed:
-        result = word(span.row, ("statusMessage",)) or None
+        status = word(span.row, ("statusMessage",))
+        result = None if NO_REASON.fullmatch(status) else status  # The next prompt may hold the reason.
     elif isinstance(result, dict) and result.keys() == {"message", "id"} and result["id"] == call_id:
         result = result["message"]  # OpenTelemetry's choice event.
     elif isinstance(result, dict) and "response" in result and result.get("name") == span.tool_name:

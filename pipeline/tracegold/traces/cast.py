@@ -3,7 +3,9 @@
 import re
 from typing import NamedTuple
 
+from tracegold.messages.shapes import Chat, read_chat
 from tracegold.messages.values import slug
+from tracegold.traces.prose import mark_observations
 from tracegold.traces.spans import WRAPPER, Span
 
 SIDE_JOB = re.compile(
@@ -22,6 +24,8 @@ class Cast(NamedTuple):
 
 def read_cast(spans: list[Span]) -> Cast:
     generations = [span for span in spans if span.type == "GENERATION" and not span.checking]
+    if not generations and (generations := [*filter(None, map(_transcribed, spans))]):
+        spans = sorted(spans + generations, key=lambda span: span.start)
     if len(generations) > 1:
         generations = list(filter(_is_model_call, generations)) or generations
         shared = set(_around(generations))
@@ -30,6 +34,20 @@ def read_cast(spans: list[Span]) -> Cast:
     anchors = speakers or [span for span in spans if span.is_tool and not span.tool and not span.checking]
     around = (_around(anchors) if anchors else []) or ([] if speakers else _lone_top(spans))
     return Cast(spans, generations, speakers, around[:MOST_COMPARED])
+
+
+def _transcribed(agent: Span) -> Span | None:
+    """A stand-in for model calls that went untraced, made from the conversation that their agent returned."""
+    messages = read_chat(agent.output).messages if agent.type == "AGENT" and not agent.checking else []
+    mark_observations(messages)
+    # What follows a tool's result under the user's role is the framework urging the model on.
+    asking = [i for i, message in enumerate(messages) if message.asks and not (i and messages[i - 1].results)]
+    if not asking or len(messages) < 2:
+        return None
+    stand_in = Span(agent.row | {"id": f"{agent.id}/model", "type": "GENERATION", "input": agent.row["output"]})
+    stand_in.prompt, stand_in.reply = Chat(messages[: asking[-1] + 1]), Chat(messages[asking[-1] + 1 :])
+    stand_in.parent, stand_in.helping, stand_in.failed = agent, agent.helping, False
+    return stand_in
 
 
 def _around(anchors: list[Span]) -> list[Span]:

@@ -10,6 +10,7 @@ from tracegold.messages.values import decoded, storable
 
 ACTION = re.compile(r"^Action: *`?([^\n`]{1,100})`?\s{1,9}Action Input:\s*", re.MULTILINE)
 FINAL = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)
+REMINDER = re.compile(r"^Action Input: [^{]", re.MULTILINE)  # A result may end with how to write the next reply.
 SPEAKER = re.compile(r"^(system|developer|user|human|assistant|ai|tool): ", re.IGNORECASE | re.MULTILINE | re.ASCII)
 SECTION = re.compile(r"^\[\[ ## (\w+) ## \]\]", re.MULTILINE)
 ASIDES = ("reasoning", "next_thought", "completed")
@@ -91,7 +92,7 @@ def mark_observations(messages: list[Message]) -> None:
     for index, message in enumerate(messages):
         if message.role == "assistant":
             observed = message.text.partition("\n" + OBSERVATION)[2] if not message.calls else ""
-            if final := FINAL.search(observed):  # A finished turn, remembered with all its reasoning.
+            if (final := FINAL.search(observed)) and not REMINDER.search(observed):  # A whole turn, remembered.
                 message.text = observed[final.end() :].strip()
                 continue
             read_actions(message)

@@ -10,7 +10,7 @@ from typing import Any
 from tracegold import clock, files, jsontext
 from tracegold.config import Langfuse
 from tracegold.messages import read_tool_calls
-from tracegold.messages.reply import as_records, final_text
+from tracegold.messages.reply import as_records, final_text, last_turn
 from tracegold.messages.shapes import SCHEMA, Call, read_chat
 from tracegold.messages.values import first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
@@ -33,7 +33,7 @@ def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
     spans = read_spans(observations)
     cast = read_cast(spans)
     outer = cast.around or [span for span in spans if not span.parent and not span.checking][:MOST_COMPARED]
-    made = calls.find_calls(spans, cast.generations)
+    made = calls.find_calls(cast.spans, cast.generations)
 
     if settings.input:
         asked, question = _chosen_question(_search(settings.input, (span.input for span in outer)))
@@ -150,6 +150,8 @@ def _tool_calls(made: list[Call], cast: Cast, answer: Any) -> list[ToolCall] | N
             (span for span in reversed(cast.generations) if span.row.get("input") or span.row.get("output")), None
         )
         seen = last and (last.reply.messages or (last.prompt.messages and (last.failed or answer is not None)))
+        if last and any(message.results for message in last_turn(last.prompt.messages)):
+            seen = False  # Tools ran, and what was asked of them is in another trace.
         if reported is None and not seen:
             return None
         made = reported or []
@@ -176,13 +178,18 @@ def _versions(speaker: Span | None, cast: Cast) -> dict[str, str]:
             versions["prompt"] = jsontext.encodable(f"{name}@{number}" if isinstance(number, int | str) else name)
             break
     # The first agent's tools: which agent speaks last depends on the question, and a version should not.
-    agents = (span for span in cast.around if OFFERED in span.metadata)
+    agents = (span for span in cast.around if OFFERED in span.metadata or _lists_tools(span))
     for span in chain(cast.speakers[:MOST_COMPARED], agents):
         if definitions := _definitions(span.offered):
             with suppress(RecursionError, TypeError):
                 versions["tools"] = jsontext.digest(definitions, 8)
             break
     return versions
+
+
+def _lists_tools(agent: Span) -> bool:
+    """Langfuse moves the definitions from a span's attributes into its input."""
+    return isinstance(agent.input, dict) and "tools" in agent.input and bool(agent.offered)
 
 
 def _definitions(tools: list[Any]) -> dict[str, Any]:

@@ -19,7 +19,9 @@ OWN_TYPES = {kind: kind for kind in ("TOOL", "AGENT", *CHECKS, *LOOKUPS)} | {"ex
 WRAPPER = "WRAPPER"  # Our own type for an outer record of one model call.
 TOOL_NAME = ("attributes.tool.name", "attributes.gen_ai.tool.name", "attributes.ai.toolCall.name")
 OFFERED = "attributes.gen_ai.tool.definitions"
+SETTINGS = "attributes.llm.invocation_parameters"
 CALL_ID = ("attributes.gen_ai.tool.call.id", "tool_call_id", "attributes.ai.toolCall.id", "attributes.tool.id")
+BODY_KEY = re.compile(r"attributes\.llm\.\w+\.(messages|tools|choices|model)")
 PRINTED_CALL = re.compile(r"\w+\(.{0,200}?\bmessages=")
 STARTS = ("message_start", "response.created")  # Events that hold the reply while it is still empty.
 RESPONSE_KEYS = ("usage", "choices", "candidates", "object")
@@ -116,6 +118,8 @@ class Span:
         listed = self.prompt.tools or decoded(self.metadata.get(OFFERED))
         if not listed:
             listed = [value for key, value in self.metadata.items() if str(key).endswith(".tool.json_schema")]
+        if not listed and isinstance(settings := decoded(self.metadata.get(SETTINGS)), dict):
+            listed = settings.get("tools")
         return [revived(tool) for tool in listed] if isinstance(listed, list) else []
 
     def lineage(self) -> list["Span"]:
@@ -141,6 +145,8 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
         twin = by_id.get(span.id)
         if twin is None or _freshness(span) > _freshness(twin):
             by_id[span.id] = span
+    if sum(span.type == "GENERATION" for span in by_id.values()) < 2:
+        by_id |= _untyped_generations(by_id)
     # Start times are in milliseconds and often tie. A conversation only grows, so the longer input is the later one.
     spans = sorted(by_id.values(), key=lambda span: (span.start, span.end, _size(span.row.get("input")), span.id))
     children: dict[str, list[Span]] = {}
@@ -155,6 +161,19 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
         for span in tops:
             span.parent = None if span is whole else whole
     return sorted(ordered, key=lambda span: (span is not whole, span.start))
+
+
+def _untyped_generations(by_id: dict[str, Span]) -> dict[str, Span]:
+    """The model calls that are kept only as a provider's request and response, in the attributes of a plain span."""
+    found = {}
+    for span in by_id.values():
+        if span.type == "SPAN" and not span.row.get("input"):
+            body = {key[1]: value for name, value in span.metadata.items() if (key := BODY_KEY.fullmatch(str(name)))}
+            if body.get("messages") and body.get("choices"):
+                given = {key: decoded(body.get(key)) for key in ("messages", "tools")}
+                call = {"input": given, "output": {"choices": decoded(body["choices"])}, "model": body.get("model")}
+                found[span.id] = Span(span.row | call | {"type": "GENERATION"})
+    return found if len(found) > sum(span.type == "GENERATION" for span in by_id.values()) else {}
 
 
 def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:
