@@ -127,7 +127,8 @@ def _cells(row: Row) -> list[str]:
 
 def _show_trace(title: str, trace: Row) -> None:
     if trace["trace_id"]:
-        block(title, trace["trace_url"] or f"{trace['trace_id']} (set LANGFUSE_BASE_URL for a link)")
+        link = trace["trace_url"] or f"{trace['trace_id']} (set LANGFUSE_BASE_URL for a link)"
+        say(f"{title:9} | {one_line(link, 2000)}")  # Wrapped as a block, it could not be clicked.
 
 
 def _show_case(case: Row, source: Row) -> None:

@@ -51,6 +51,8 @@ def _show_results(outcome: Outcome, verbose: bool) -> None:
     heads = [f"{'OPEN' if r.is_gap and not outcome.closed else r.status.upper()} {r.case_id}" for r in listed]
     width = min(max(map(len, heads), default=0), 40)
     for head, result in zip(heads, listed, strict=True):
+        if verbose:
+            say()
         say(head.ljust(width), COLOURS[result.status], end="  ")
         say(words.explain(result._asdict()))
         if verbose:
