@@ -40,7 +40,7 @@ def test_how_the_file_was_saved_changes_nothing(project, content):
     [
         ('{"id": "b", "input": ', "bad JSON"),
         ("[1, 2]", "expected an object"),
-        ("[" * 5000, "nested more than 100 levels"),
+        ("[" * 5000 + "]" * 5000, "nested more than 100 levels"),
         ('{"id": "b", "input": "x", "must_call": "a", "must_call": "b"}', "'must_call' appears twice"),
         (b'{"id": "b", "input": "caf\xe9"}', "Save the file as UTF-8"),
         (GOOD, "already used at evals/cases.jsonl:1"),

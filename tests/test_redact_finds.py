@@ -15,6 +15,7 @@ PROSE = [
     "Ich heiße ⟦Jürgen Müller-Lüdenscheidt⟧, ⟦Hauptstraße 12⟧, ⟦10115⟧ Berlin. Meine Bestellung ist weg.",
     "Je m'appelle ⟦Amélie Lefèvre⟧, ⟦12 rue de la Paix⟧, ⟦75002⟧ Paris. Née le ⟦3 mars 1985⟧. ⟦06 12 34 56 78⟧",
     "⟦Oluwaseun Adeyemi⟧ met ⟦Siobhán O'Brien⟧, ⟦Jisoo Park⟧, ⟦Nguyễn Văn Hùng⟧ and ⟦Иван Петров⟧.",
+    "Grüße ⟦Jürgen Weiß⟧, geb. ⟦03.04.1971⟧. Date de naissance : ⟦04/05/1990⟧; data di nascita ⟦1988-07-09⟧",
     "我叫⟦王小明⟧，电话⟦13812345678⟧",
     "My name is ⟦Will Price⟧. Will you check the price? Thanks, ⟦Will⟧",
     "I am ⟦Mia Chen⟧, flying from San Francisco to MIA on May 20, 2024.",

@@ -26,7 +26,7 @@ sincerely so sorry support sure team than thank thanks that the their them then 
 false unknown up us user very was we were what when where which who why with would yeah yes you your jr phd md
 monday tuesday wednesday thursday friday saturday sunday january february july september october november december
 hola bonjour hallo ciao ola merci gracias danke grazie ich und je et visa mastercard paypal im ive btw pls thx
-friend guest montag freitag sonntag اسمي שמי नाम зовут"""
+friend guest grüße grusse gruß gruss saludos cordialement montag freitag sonntag اسمي שמי नाम зовут"""
 NAMESAKES = """alexa siri claude nike dyson bosch miele siemens philips dell garmin nikon bose mercedes porsche ferrari
 tesla hilton marriott hyatt hertz avis chanel dior gucci prada zara levi jenkins kafka cassandra ruby django pascal
 celsius kelvin watt braille cigna aetna humana pfizer zelle klarna maestro jira charlotte virginia georgia carolina

@@ -128,9 +128,10 @@ DOCUMENTS = [
          rf"(?i:\b(?:plate|registration)(?: number)?{LINK})(?P<v>[A-Z\d]{{1,4}}(?:[ -]?[A-Z\d]{{2,4}}){{1,2}})\b",
          needs="plate|registration", accept=lambda value: re.search(r"[A-Z].*\d|\d.*[A-Z]", value) and len(value) > 5),
     Rule("birth_date",
-         r"(?i)\b(?:birth ?(?:day|date)?s?|born|dob|d\.o\.b|bday|geboren|geburtsdatum|nacimiento|nací|née? le)\b"
+         r"(?i)\b(?:birth ?(?:day|date)?s?|born|dob|d\.o\.b|bday|geb|geboren|geburts(?:datum|tag)"
+         r"|nacimiento|nací|nacid[oa]|nascita|nascimento|naissance|née? le)\b"
          rf"[^\d\n]{{0,40}}?(?P<v>{DATE.pattern})",
-         needs="birth|born|dob|d.o.b|bday|geb|naci|nací|né"),
+         needs="birth|born|dob|d.o.b|bday|geb|naci|nací|nasci|naiss|né"),
 ]  # fmt: skip
 IDS = [
     Rule("id",
