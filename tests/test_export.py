@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import os
 import sqlite3
@@ -309,6 +310,17 @@ def test_a_row_that_slips_between_numbered_pages_is_found(project, serve, monkey
     server.fault = fault
     project("export", code=0)
     assert len(stored(project)) == 15
+
+
+def test_compressed_pages_are_read(project, serve):
+    server = serve(Langfuse(turn("a"))).use()
+    server.fault = lambda request: (
+        Response(200, gzip.compress(json.dumps(server.answer(request)).encode()), {"content-encoding": "gzip"})
+        if "observations" in request.path
+        else None
+    )
+    project("export", code=0)
+    assert stored(project)["a"]["output"] == "It has shipped."
 
 
 def test_a_trace_of_5_mb(project, serve):

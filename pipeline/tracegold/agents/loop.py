@@ -65,9 +65,8 @@ class ModelAgent(Agent):
                     break
             if role:
                 for call in toolbox.calls[before:]:
-                    scratchpad.append(
-                        f"[{role.name}] {call.name}({jsontext.dumps(call.args)}): {jsontext.as_text(call.result)}"
-                    )
+                    args, result = jsontext.dumps(call.args), jsontext.as_text(call.result)
+                    scratchpad.append(f"[{role.name}] {call.name}({args}): {result}")
                 scratchpad.append(f"[{role.name}] {said.text}")
         if not said.text.strip():
             raise CallFailed("the model ended without an answer")

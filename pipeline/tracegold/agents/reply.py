@@ -26,11 +26,11 @@ def read(value: Any, config: Config, *, paths: bool = True) -> Answer:
         seen = terminal.one_line(jsontext.dumps(config.scrub(value)), 120)
         raise CallFailed(f"the reply has nothing at `{path}`: {seen}" if path else f"the reply has no `output`: {seen}")
     if settings.tool_calls != LANGFUSE:
-        path = settings.tool_calls if paths else None
-        if (stated := search(path, value) if path else fields.get("tool_calls")) is not None:
-            answer.tool_calls = _tool_calls(stated, config) or (not path and answer.tool_calls) or []
-        elif path:
-            answer.tool_calls = None
+        if paths and settings.tool_calls:
+            stated = search(settings.tool_calls, value)
+            answer.tool_calls = None if stated is None else _tool_calls(stated, config)
+        elif fields.get("tool_calls") is not None:
+            answer.tool_calls = _tool_calls(fields["tool_calls"], config) or answer.tool_calls or []
     if answer.tool_calls is None and settings.absent_tool_calls == "none":
         answer.tool_calls = []
     for name in ("model", "git_sha", "trace_id"):
@@ -55,12 +55,11 @@ def search(path: str, value: Any) -> Any:
 
 
 def _unconfigured(value: Any) -> Answer:
-    if not isinstance(value, dict) or "output" not in value or value.get("object") == "response":
-        return _shaped(value) or Answer()
-    if value.get("intermediate_steps") is not None:
+    is_ours = isinstance(value, dict) and "output" in value
+    if not is_ours or value.get("object") == "response" or value.get("intermediate_steps") is not None:
         return _shaped(value) or Answer()
     answer = _unwrapped(value["output"])
-    if answer.tool_calls is None and (beside := "messages" in value and _shaped({"messages": value["messages"]})):
+    if answer.tool_calls is None and "messages" in value and (beside := _shaped({"messages": value["messages"]})):
         answer.tool_calls = beside.tool_calls or None  # A transcript without calls may only be what the user saw.
     return answer
 

@@ -51,27 +51,35 @@ async def read(response: httpx.Response, config: Config) -> Answer:
 async def _events(response: httpx.Response, config: Config) -> tuple[list[Event], bool]:
     """The events, and whether the server said that they were all."""
     events: list[Event] = []
-    sse = "event-stream" in response.headers["content-type"].lower()
-    async with aclosing(_lines(response)) as lines:
-        name, data = "", list[str]()
-        async for line in lines:
-            field, _, text = line.partition(":") if sse else ("data", "", line)
-            if field == "event":
-                name = text.strip()
-            elif field == "data" and line:
-                data.append(text.removeprefix(" "))
-            if (sse and line) or not (name or data):
-                continue
-            event, name, data = _event(name, "\n".join(data), config), "", []
-            if event.raw.strip() in LAST_WORDS:
+    async with aclosing(_frames(response)) as frames:
+        async for name, raw in frames:
+            event = _event(name, raw, config)
+            if raw.strip() in LAST_WORDS:
                 return events, True
-            if event.fields or (event.raw and event.name not in LAST_EVENTS):
+            if event.fields or (raw and name not in LAST_EVENTS):
                 events.append(event)
             if len(events) > MAX_EVENTS:
                 raise CallFailed(f"stream longer than the limit of {MAX_EVENTS:,} events")
-            if event.name in LAST_EVENTS or event.kind == "done":
+            if name in LAST_EVENTS or event.kind == "done":
                 return events, True
     return events, False
+
+
+async def _frames(response: httpx.Response) -> AsyncGenerator[tuple[str, str], None]:
+    """The name and the text of each event. In JSON Lines, each line is an event without a name."""
+    is_sse = "event-stream" in response.headers["content-type"].lower()
+    name, data = "", list[str]()
+    async for line in _lines(response):
+        field, _, text = line.partition(":")
+        if line and not is_sse:
+            yield "", line
+        elif field == "event":
+            name = text.strip()
+        elif field == "data":
+            data.append(text.removeprefix(" "))
+        elif not line and (name or data):
+            yield name, "\n".join(data)
+            name, data = "", []
 
 
 async def _lines(response: httpx.Response) -> AsyncGenerator[str, None]:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,16 +46,14 @@ def examine(path: Path) -> tuple[str, str | None]:
 
 
 def _quantization(path: Path) -> str | None:
-    with path.open("rb") as file:
-        try:
-            magic, _version, _tensors, entries = struct.unpack("<4sIQQ", file.read(24))
-            for _ in range(entries if magic == b"GGUF" else 0):
-                key, kind = file.read(min(_number(file, "<Q"), 2**16)), _number(file, "<I")
-                if key == b"general.file_type":
-                    return FILE_TYPES.get(_number(file, "<I"))
-                _skip(file, kind)
-        except (struct.error, KeyError, ValueError):
-            pass  # The digest still says which file it was.
+    # Without a header that we can read, the digest still says which file it was.
+    with path.open("rb") as file, suppress(struct.error, KeyError, ValueError):
+        magic, _version, _tensors, entries = struct.unpack("<4sIQQ", file.read(24))
+        for _ in range(entries if magic == b"GGUF" else 0):
+            key, kind = file.read(min(_number(file, "<Q"), 2**16)), _number(file, "<I")
+            if key == b"general.file_type":
+                return FILE_TYPES.get(_number(file, "<I"))
+            _skip(file, kind)
     return None
 
 

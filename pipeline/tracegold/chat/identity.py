@@ -4,6 +4,7 @@ import asyncio
 import re
 import shlex
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 from urllib.parse import quote, urlsplit
@@ -46,12 +47,14 @@ async def identify(look: Look, base_url: str, model: str) -> Served:
             return await _llama(props, _listed(await look(route(base_url, "/v1/models")), "data"), base_url)
         listed = _listed(await look(route(base_url, "/models", from_root=False)), "data")
         entry = next((entry for entry in listed if entry.get("id") == model), {})
-        if (only := entry or next(iter(listed), {})).get("owned_by") == "llamacpp":  # A proxy hides its /props.
-            return await _llama({"model_path": only["id"], "model_alias": only["id"]}, listed, base_url)
+        loaded = entry or next(iter(listed), {})
+        if loaded.get("owned_by") == "llamacpp":  # A proxy hides its /props.
+            return await _llama({"model_path": loaded["id"], "model_alias": loaded["id"]}, listed, base_url)
         if not model:
             raise Problem(f"{net.public(base_url)} has to be told which model to use. Set `model` beside base_url.")
-        if isinstance((tags := await look(route(base_url, "/api/tags"))).get("models"), list):
-            return await _ollama(look, _listed(tags, "models"), base_url, model)
+        tags = await look(route(base_url, "/api/tags"))
+        if isinstance(tags.get("models"), list):
+            return _ollama(_listed(tags, "models"), base_url, model)
         return Served(kind="other", model=model, context=entry.get("max_model_len"))
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise Unavailable(f"cannot read how {net.public(base_url)} describes its model. Check base_url.") from None
@@ -74,7 +77,7 @@ def never_pulled(base_url: str, model: str) -> Problem:
     return Problem(f"Ollama at {net.public(base_url)} has no model {model}. Run: ollama pull {shlex.quote(model)}")
 
 
-async def _ollama(look: Look, pulled: list[dict[str, Any]], base_url: str, model: str) -> Served:
+def _ollama(pulled: list[dict[str, Any]], base_url: str, model: str) -> Served:
     if not (entry := _entry(pulled, model)):
         raise never_pulled(base_url, model)
     return Served(
@@ -108,12 +111,10 @@ async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: 
         alias=alias,
         takes_tools=(props.get("chat_template_caps") or {}).get("supports_tools") is not False,
     )
-    try:
+    with suppress(OSError):  # The server runs as another user, say. What it told us about the file has to do.
         if urlsplit(base_url).hostname in net.LOOPBACK and _is_the_file(Path(path), meta.get("size")):
             served.digest, quantization = await asyncio.to_thread(gguf.examine, Path(path))
             served.quantization = quantization or served.quantization
-    except OSError:
-        pass  # The server runs as another user, say. What it told us about the file has to do.
     return served
 
 

@@ -59,16 +59,7 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
         raise row
     if not isinstance(row, dict):
         raise Problem('expected an object, like {"input": "...", "expected_substring": "..."}')
-    fields: Fields = {}
-    others: Fields = {}
-    for key, value in row.items():
-        if not (name := field_of(key)):
-            refuse_misspelt(key)
-            others[key] = value
-        elif name in fields:
-            raise Problem(f"two keys are the case's {name}, one of them {key!r}. Remove one.")
-        else:
-            fields[name] = _from_cell(name, str(value)) if isinstance(value, Cell) else value
+    fields, others = _renamed(row)
     if "expected_tool" in fields:
         _merge(fields, _expected_tool(fields.pop("expected_tool")))
     if (scorer := fields.pop("scorer", None)) is not None:
@@ -85,6 +76,21 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
         own = fields.get("meta", {})
         fields["meta"] = (own if isinstance(own, dict) else {"meta": own}) | others
     return fields, list(others)
+
+
+def _renamed(row: Fields) -> tuple[Fields, Fields]:
+    """The values under our names for their keys, and the others."""
+    fields: Fields = {}
+    others: Fields = {}
+    for key, value in row.items():
+        if not (name := field_of(key)):
+            refuse_misspelt(key)
+            others[key] = value
+        elif name in fields:
+            raise Problem(f"two keys are the case's {name}, one of them {key!r}. Remove one.")
+        else:
+            fields[name] = _from_cell(name, str(value)) if isinstance(value, Cell) else value
+    return fields, others
 
 
 def _is_blank(value: Any) -> bool:
@@ -115,9 +121,9 @@ def _from_cell(name: str, text: str) -> Any:
         if not is_list:
             return int(value) if isinstance(value, float) and value.is_integer() else value
         # [1] is a citation and [0-9] a regex: only a list of texts or calls is a list.
-        if (isinstance(value, dict) and name in NAMES) or (
-            isinstance(value, list) and all(isinstance(item, str | dict) for item in value)
-        ):
+        if isinstance(value, list) and all(isinstance(item, str | dict) for item in value):
+            return value
+        if isinstance(value, dict) and name in NAMES:
             return value
     if name == "expected_tool" and text.lower() in ("null", "none"):
         return None

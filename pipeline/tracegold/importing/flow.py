@@ -130,10 +130,10 @@ def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
     numbers: Counter[str] = Counter()
     for row in rows:
         case = row.case
-        if not row.named and case.hash in by_content:
-            plan.same.append(row)
-            continue
         if not row.named:
+            if case.hash in by_content:
+                plan.same.append(row)
+                continue
             for number in count(numbers[case.id] + 1):
                 name = case.id if number == 1 else f"{case.id}-{number}"
                 if name not in claimed and _origin(by_id.get(name, case)) == _origin(case):
@@ -168,7 +168,8 @@ def _report(plan: Plan, path: Path, terms: Terms) -> None:
     if terms.dry_run:
         for row in plan.new:
             terminal.say(jsontext.dumps(row.case.to_json()))
-    there = f"; {len(plan.same) + len(plan.changed):,} already there" if plan.same or plan.changed else ""
+    old = len(plan.same) + len(plan.changed)
+    there = f"; {old:,} already there" if old else ""
     done = "would import" if terms.dry_run else "imported"
     terminal.say(f"{done} {terminal.count(len(plan.new), 'case')} into {files.shown(path)}{there}")
 

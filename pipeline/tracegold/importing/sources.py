@@ -63,8 +63,9 @@ def _unwrapped(found: Rows) -> Rows:
     """A list, bare or as the one thing under a key such as `tasks`, stands for its items."""
     for place, entry in found:
         items = entry
-        if isinstance(entry, dict) and len(keys := [key for key in LISTS if isinstance(entry.get(key), list)]) == 1:
-            items = entry if {"input", "prompt"} & entry.keys() else entry[keys[0]]
+        if isinstance(entry, dict) and not {"input", "prompt"} & entry.keys():
+            lists = [entry[key] for key in LISTS if isinstance(entry.get(key), list)]
+            items = lists[0] if len(lists) == 1 else entry
         if isinstance(items, list):
             yield from ((f"{place}: row {number}", item) for number, item in enumerate(items, 1))
         else:

@@ -44,8 +44,7 @@ def rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """Each row that holds something, by the number that the spreadsheet shows. A fault stands in place of its row."""
     csv.field_size_limit(files.MAX_FILE_BYTES)
     delimiter, first = _header(text, name)
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     number, headings = 0, list[str]()
     try:
         for number, raw in enumerate(reader, 1):
@@ -60,6 +59,5 @@ def rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
             else:
                 yield place, {heading: Cell(cell) for heading, cell in zip(headings, cells, strict=False) if cell}
     except csv.Error:
-        raise Problem(
-            f"{name}: row {number + 1}: a quote is not closed, or text follows it. Double each quote inside a cell."
-        ) from None
+        fault = "a quote is not closed, or text follows it. Double each quote inside a cell."
+        raise Problem(f"{name}: row {number + 1}: {fault}") from None

@@ -31,13 +31,13 @@ BLANKS: dict[str, Any] = {name: [] for name in ["tags", *(field for field, _, _ 
 
 
 def choose(question: str, options: dict[str, str]) -> str:
-    """One of the  Enter means nothing, so that a habit of typing it cannot answer the next question."""
+    """One of the keys. Enter means nothing, so that a habit of typing it cannot answer the next question."""
     menu = "  ".join(f"[{click.style(key, bold=True)}] {terminal.plain(text)}" for key, text in options.items())
     stdin = sys.stdin.fileno()
     before = termios.tcgetattr(stdin)
     try:
         tty.setcbreak(stdin, termios.TCSANOW)
-        click.echo("\n".join(["", *filter(None, [terminal.plain(question)]), f"{menu} "]), nl=False)
+        click.echo(f"\n{terminal.plain(question)}\n{menu} " if question else f"\n{menu} ", nl=False)
         while (key := os.read(stdin, 1)).decode("latin-1") not in options:
             if key in (b"", b"\x04"):
                 raise KeyboardInterrupt
@@ -74,9 +74,7 @@ class Dialogue:
 
     def one(self) -> int:
         Screen(self.promotion).trace()
-        if self.decide() or not self.objection:
-            return OK
-        return self.objection.code
+        return OK if self.decide() or not self.objection else self.objection.code
 
     def decide(self, *, at_once: bool = False) -> bool:
         """Whether a case was added. With `at_once`, a case that is proven as drafted needs no further yes."""
@@ -85,8 +83,9 @@ class Dialogue:
             self._settle()
             if isinstance(self.objection, NoChecks):
                 self._add_check()
-            while not self._act("y" if at_once and not self.objection else choose("", self._options())):
-                at_once = False
+            added = at_once and not self.objection and self._act("y")
+            while not added:
+                added = self._act(choose("", self._options()))
         except (Dropped, KeyboardInterrupt) as end:
             worth_keeping = self.promotion.checks and (self.objection or not self.promotion.drafted)
             terminal.note(f"No case was added. {self.promotion.keep_draft() if worth_keeping else ''}".strip())
@@ -110,11 +109,10 @@ class Dialogue:
         self.objection = None
         try:
             steps.settle(self.promotion, self._may_send)
-        except NoChecks as problem:
-            self.objection = problem
         except Problem as problem:
             self.objection = problem
-            Screen(self.promotion).row("not yet", str(problem), 12, "red", mark=False)
+            if not isinstance(problem, NoChecks):  # For those, the person is asked.
+                Screen(self.promotion).row("not yet", str(problem), 12, "red", mark=False)
 
     def _may_send(self) -> bool:
         while self.consent is None:

@@ -39,11 +39,12 @@ def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
         wishes = resumed(draft_file(sitting.config, trace.trace_id), wishes)
     if terminal.interactive() and not (wishes.yes or wishes.dry_run):
         return Dialogue(sitting, trace, wishes).one()
-    promotion = Promotion(sitting, trace, replace(wishes, dry_run=wishes.dry_run or not wishes.yes))
+    preview = wishes.dry_run or not wishes.yes
+    promotion = Promotion(sitting, trace, replace(wishes, dry_run=preview))
     screen = Screen(promotion)
     screen.trace()
     screen.ids()
-    if not promotion.wishes.dry_run:
+    if not preview:
         steps.unattended(promotion)
         return OK
     try:

@@ -107,7 +107,8 @@ class Api:
     async def gather(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[Row]]:
         """Observations by trace. What is held at once is bounded, however large the traces are."""
         found: dict[str, list[Row]] = {trace_id: [] for trace_id in ids}
-        before, most = self.client.received, MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
+        before = self.client.received
+        most = MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
         async with aclosing(self.client.pages(path, **query)) as pages:
             async for rows, _ in pages:
                 for row in self.readable(rows):
@@ -180,8 +181,10 @@ class Legacy(Api):
             async for rows, meta in pages:
                 traces = self.readable(rows, is_legacy_trace)
                 seen.update(str(row.get("id") or id(row)) if isinstance(row, dict) else str(id(row)) for row in rows)
-                inside = self.inside(window, [legacy_root(t) | {"children": t.get("observations")} for t in traces])
-                divisible &= len(inside) == len(traces)  # Halving is no help if the server ignores the window.
+                roots = [legacy_root(trace) | {"children": trace.get("observations")} for trace in traces]
+                inside = self.inside(window, roots)
+                if len(inside) < len(roots):
+                    divisible = False  # Halving is no help if the server ignores the window.
                 yield inside
                 if divisible and (meta.get("totalPages") or 0) > DEEPEST_PAGE:
                     break
@@ -202,8 +205,9 @@ class Legacy(Api):
                 self.batches, before = False, self.client.received
         for head in heads:
             root = dict(head)
-            named, rows = root.pop("children"), found[root["traceId"]]
-            whole = self.batches and {row["id"] for row in rows} >= {id for id in named or [] if isinstance(id, str)}
+            named = {child for child in root.pop("children") or [] if isinstance(child, str)}
+            rows = found[root["traceId"]]
+            whole = self.batches and named <= {row["id"] for row in rows}
             found[root["traceId"]] = [root, *rows] if whole else await self._alone(root)
             if len(heads) > 1 and self.client.received - before > MAX_PAGE_BYTES:
                 raise TooMuch("these traces are too large to hold at once.")

@@ -64,10 +64,10 @@ def access(config: Config) -> Access:
     """The server and its keys, or a Problem that names what is not set. It sends nothing."""
     if not config.langfuse.base_url:
         raise Problem("no Langfuse to ask: set LANGFUSE_BASE_URL, like http://127.0.0.1:3000. There is no default.")
-    keys = {f"LANGFUSE_{kind}_KEY": env(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") for kind in ("PUBLIC", "SECRET")}
-    if missing := [name for name, key in keys.items() if not key]:
+    keys = {kind: env(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") or "" for kind in ("PUBLIC", "SECRET")}
+    if missing := [f"LANGFUSE_{kind}_KEY" for kind, key in keys.items() if not key]:
         raise Problem(f"set {' and '.join(missing)}, in the environment or .env. See your Langfuse project's settings.")
-    return Access(site(net.resolve(config.langfuse.base_url, "langfuse.base_url")), *map(str, keys.values()))
+    return Access(site(net.resolve(config.langfuse.base_url, "langfuse.base_url")), keys["PUBLIC"], keys["SECRET"])
 
 
 class Client:
@@ -97,8 +97,9 @@ class Client:
             rows, meta = await self.rows(path, **query)
             yield rows, meta
             if "page" in query:
-                last = meta.get("totalPages")
-                if not rows or (query["page"] >= last if isinstance(last, int) else len(rows) < query["limit"]):
+                pages = meta.get("totalPages")
+                is_last = query["page"] >= pages if isinstance(pages, int) else len(rows) < query["limit"]
+                if is_last or not rows:
                     return
                 query["page"] += 1
             elif not (cursor := meta.get("cursor")):  # Only this ends a listing: an empty page does not.

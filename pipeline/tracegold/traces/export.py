@@ -21,6 +21,7 @@ from tracegold.traces.store import Store, opened
 
 WIDEST = 64 * DAY
 SPARSE = 2**19  # Bytes. After a window that held less, the next is wider.
+LIGHT = 2**21  # Bytes. After three batches that held less, a server under strain is asked for more again.
 BATCH = 125  # Trace ids in one request: a 5 KB address, where proxies commonly allow 8.
 MAX_REFUSED = 3
 
@@ -125,7 +126,8 @@ class Exporter:
                     continue
                 yield traces
                 del traces, due[: len(batch)]
-                calm += self.api.client.received - received < 2**21
+                if self.api.client.received - received < LIGHT:
+                    calm += 1
                 if calm >= 3 and self.api.strain:
                     calm, self.api.strain = 0, self.api.strain - 1
 
@@ -143,7 +145,8 @@ class Exporter:
             if self.api.strain < MAX_STRAIN:
                 self.api.strain += 1
                 return None
-            self.refused += not isinstance(error, TooLarge)
+            if not isinstance(error, TooLarge):
+                self.refused += 1
             if self.refused > MAX_REFUSED:
                 raise Unavailable(str(error)) from None
             self.lack(f"trace {batch[0]['traceId']} was not exported: {error}", for_good=isinstance(error, TooLarge))

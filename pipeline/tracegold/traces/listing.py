@@ -22,6 +22,7 @@ def one(triage: Triage, trace: Trace, as_json: bool) -> None:
         say_json(record)
     else:
         _conversation(record, trace_link(url, trace.trace_id) if url and "${" not in url else None)
+        _findings(record)
 
 
 def ranked(triage: Triage, search: str | None, limit: int | None, as_json: bool) -> None:
@@ -76,9 +77,9 @@ def _conversation(trace: dict[str, Any], link: str | None) -> None:
     facts = [trace["started_at"], trace["name"], trace["environment"], trace["model"]]
     facts += [trace["seconds"] and f"{trace['seconds']:.2f} s", trace["cost"] and f"${trace['cost']:.5f}"]
     labels = {"user": trace["user_id"], "session": trace["session_id"], "tags": ",".join(trace["tags"])}
-    for line in (facts, [f"{key} {value}" for key, value in (labels | trace["versions"]).items() if value], [link]):
-        if any(line):
-            say("  ".join(one_line(fact, 300) for fact in line if fact))
+    labelled = [f"{key} {value}" for key, value in (labels | trace["versions"]).items() if value]
+    for line in filter(any, [facts, labelled, [link]]):
+        say("  ".join(one_line(fact, 300) for fact in line if fact))
     say()
     for turn in trace["history"]:
         _speech(turn["role"], turn["content"], LONGEST_RESULT)
@@ -89,6 +90,9 @@ def _conversation(trace: dict[str, Any], link: str | None) -> None:
         _speech("call", tool_call(call["name"], call["args"]), LONGEST_RESULT)
         _speech("  result", "(not recorded)" if call["result"] is None else call["result"], LONGEST_RESULT)
     _speech("assistant", "(no answer found)" if trace["output"] is None else trace["output"])
+
+
+def _findings(trace: dict[str, Any]) -> None:
     notes = [("error", error) for error in trace["errors"]]
     for score in trace["scores"]:
         comment = f": {score['comment']}" if score["comment"] else ""
@@ -99,7 +103,7 @@ def _conversation(trace: dict[str, Any], link: str | None) -> None:
     for label, text in notes:
         _speech(label, text, LONGEST_RESULT)
     for doubt in trace["doubts"]:  # Unwrapped, so that the setting can be copied.
-        say(f"{'doubt':<10} {one_line(doubt, 2000)}", COLOURS["doubt"])
+        say(f"{'doubt':9} | {one_line(doubt, 2000)}", COLOURS["doubt"])
 
 
 def _short(triage: Triage, trace_id: str) -> str:

@@ -30,12 +30,14 @@ class Job:
         if first and through and not wanted.since and max(first, through - OVERLAP) < end:
             # A score may arrive days after its trace, and only then make it wanted.
             start = max(first, through - (FIRST_EXPORT if wanted.scores else OVERLAP))
-            self.incremental, self.marking, self.first, self.newest = True, True, first, through
+            self.incremental = self.marking = True
+            self.first, self.newest = first, through
         else:
             start = max(wanted.since or min(end, self.now) - FIRST_EXPORT, EPOCH)
-            self.incremental, self.first, self.newest = False, min(first or start, start), start
+            self.incremental = False
             # A mark may move back, for a catch-up that ends now, but never forward over a gap.
             self.marking = through is None or start <= through <= end
+            self.first, self.newest = min(first or start, start), start
         self.window = Window(*(clock.parse(clock.stamp(time)) for time in (start, end)))
         self.wanted = replace(wanted, since=self.first if self.incremental else min(start, wanted.since or start))
         self.db.execute("DELETE FROM seen WHERE job = ? AND NOT settled", [self.key])

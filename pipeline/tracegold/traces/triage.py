@@ -237,8 +237,9 @@ class Triage:
             sure = weight > SURE
             like = (*entry.signals,) if entry.signals and not sure else entry.kind
             repeats[like] += 1
-            weight *= 0.5 + 0.5 / repeats[like] if sure else 3 / (2 + repeats[like])
-            weight += len(self.kinds.get(entry.kind, ())) / len(self.entries) / repeats[like] / 2
+            weight *= (0.5 + 0.5 / repeats[like]) if sure else 3 / (2 + repeats[like])
+            share_of_traffic = len(self.kinds.get(entry.kind, ())) / len(self.entries)
+            weight += share_of_traffic / repeats[like] / 2
             worth[key] = weight if entry.question else weight / 10  # Without its question, it cannot be promoted.
         return sorted(worth, key=worth.__getitem__, reverse=True)
 
