@@ -54,7 +54,7 @@ def test_a_frameworks_trace_reads_as_it_was_scripted(run):
     assert "question" in lacks or trace.input == run["question"]
     assert "prior_turns" in lacks or [turn.model_dump() for turn in trace.history] == run["prior_turns"]
     assert trace.answer.output == (None if "final_answer" in lacks else run["final_answer"])
-    assert "model" in lacks or trace.answer.model.endswith("gpt-4o-mini")
+    assert "model" in lacks or trace.answer.model.endswith(run.get("model", "gpt-4o-mini"))
     if "tool_calls" not in lacks:
         for call, scripted in zip(trace.answer.tool_calls, run["tool_calls"], strict=True):
             assert (call.name, call.args) == (scripted["name"], scripted["args"])
@@ -100,8 +100,10 @@ def test_the_same_tools_have_one_hash_in_every_api():
     assert read(edited).answer.versions["tools"] != same
 
 
-@pytest.mark.parametrize("framework", ["agentframework/", "strands-semconv/"])
-def test_tools_that_only_the_agents_span_lists_are_hashed(framework):
+@pytest.mark.parametrize(
+    "framework", ["agentframework/", "strands-semconv/", "sdk/litellm-bare/", "sdk/agno-openlit-bare/"]
+)
+def test_tools_that_no_prompt_lists_are_hashed(framework):
     runs = [run for run in FRAMEWORKS if run["label"].startswith(framework)]
     assert len({read(run["observations"]).answer.versions["tools"] for run in runs}) == 1
 

@@ -193,3 +193,24 @@ def test_cycles_depth_and_broken_text():
     assert (trace.input, trace.answer.output, names(trace)) == ("cut \ufffd", ANSWER, ["lookup"])
     assert jsontext.loads(jsontext.dumps([trace.model_dump()]))[0] == trace.model_dump()
     assert len(read().doubts) == 3
+
+
+def test_results_whose_requests_are_in_another_trace_are_not_read_as_no_tools():
+    prompt = [{"role": "user", "content": QUESTION}, {"role": "tool", "tool_call_id": "c1", "content": "shipped"}]
+    trace = read(row("root", prompt, ANSWER, "GENERATION"))
+    assert (trace.input, trace.answer.output, trace.answer.tool_calls) == (QUESTION, ANSWER, None)
+
+
+@pytest.mark.parametrize("order", [["lookup", "refund"], ["refund", "lookup"]])
+def test_tools_that_start_in_one_millisecond_are_in_the_order_of_the_models_code(order):
+    code = model("model", QUESTION, "\n".join(f"{name}()" for name in order))
+    first = row("lookup", {}, "ok", "TOOL")
+    assert names(read(row("root", QUESTION, ANSWER), code, first, first | {"id": "refund", "name": "refund"})) == order
+
+
+def test_a_failure_that_gives_no_reason_takes_it_from_the_next_prompt():
+    prompt = [{"role": "user", "content": QUESTION}, requests("lookup"), {"role": "tool", "content": "no such order"}]
+    asking = model("asking", QUESTION, requests("lookup"))
+    failed = row("lookup", {}, None, "TOOL", level="ERROR", statusMessage="Tool execution failed")
+    trace = read(row("root"), asking, failed, row("answering", prompt, ANSWER, "GENERATION"))
+    assert [call.result for call in trace.answer.tool_calls] == ["no such order"]

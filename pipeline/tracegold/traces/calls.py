@@ -1,7 +1,7 @@
 """This turn's tool calls: what the models asked for, joined with what the tool spans show to have run."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from typing import Any
 
@@ -40,7 +40,7 @@ def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
     if any(call.result is None for _, call in asked):
         _add_results([call for _, call in asked], generations)
     if unasked:
-        asked = sorted(asked + _as_written(unasked, generations), key=lambda pair: pair[0].start)
+        asked = sorted(asked + _as_written(unasked, generations), key=lambda pair: (pair[0].start, pair[0].end))
     return [call for _, call in asked]
 
 
@@ -50,7 +50,7 @@ def _as_written(ran: list[tuple[Span, Call]], generations: list[Span]) -> list[t
 
     def place(pair: tuple[Span, Call]) -> int:
         span, call = pair
-        before = bisect_right(starts, span.start)
+        before = bisect_left(starts, span.start)
         code = (generations[before - 1].said or "")[:LONGEST_CODE] if before else ""
         return max(code.find(str(text)) for text in (call.name, *(_by_values(call) or ()))) if call.name in code else 0
 
@@ -111,11 +111,11 @@ def _requests(generations: list[Span]) -> list[tuple[Span, Call]]:
     last = next((span for span in reversed(generations) if not span.helping and span.prompt.messages), None)
     if last is None:
         return asked
-    counts = Counter(call.name for span, call in asked if span is not last)
+    counts = Counter(slug(call.name) for span, call in asked if span is not last)
     missing = []
     for call in reversed(calls_in(last_turn(last.prompt.messages))):
-        counts[call.name] -= 1
-        if counts[call.name] < 0:
+        counts[name := slug(call.name)] -= 1  # A prompt may be recorded with its names in quotes.
+        if counts[name] < 0:
             missing.append((generations[0], call))
     return missing[::-1] + asked
 

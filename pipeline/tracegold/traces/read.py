@@ -142,8 +142,7 @@ def _chosen_calls(value: Any) -> list[ToolCall] | None:
 
 def _tool_calls(made: list[Call], cast: Cast, answer: Any) -> list[ToolCall] | None:
     if not made:
-        agents = [] if cast.generations else [span for span in cast.spans if span.type == "AGENT"][:1]
-        listed = (calls.reported_calls(span.output) for span in cast.around + agents)
+        listed = (calls.reported_calls(span.output) for span in cast.around)
         reported = next((found for found in listed if found is not None), None)
         # A model whose reply went unrecorded may have asked for anything, unless its prompt led straight to the answer.
         last = next(
