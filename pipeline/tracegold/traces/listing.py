@@ -6,7 +6,7 @@ from typing import Any
 
 from tracegold.jsontext import as_text
 from tracegold.records import Trace
-from tracegold.terminal import block, count, note, one_line, say, say_json, screen_width, table, tool_call
+from tracegold.terminal import block, count, note, one_line, say, say_json, table, tool_call
 from tracegold.traces.link import trace_link
 from tracegold.traces.triage import Candidate, Triage
 
@@ -35,7 +35,7 @@ def ranked(triage: Triage, search: str | None, limit: int | None, as_json: bool)
     elif rows:
         _table(triage, rows)
     if next(found, None):
-        note(f"These are the best {len(rows):,} rows. --limit 0 lists them all.")
+        note(f"That is the top {len(rows):,}. --limit 0 lists them all.")
     if not rows:
         note(f"None of {count(len(triage.entries), 'stored trace')} holds {search!r}.")
     elif not as_json:
@@ -120,7 +120,7 @@ def _table(triage: Triage, rows: Sequence[Candidate]) -> None:
         why = [f"promoted as {', '.join(row.promoted)}"] if row.promoted else []
         why += [one_line(reason, 64) for reason in row.reasons]
         when = row.started_at[5:16].replace("T", " ")
-        message = one_line(row.input, min(screen_width() // 3 + 8, 70)) or "?"
+        message = one_line(row.input, 48) or "?"
         lines.append([_short(triage, row.trace_id), when, row.count, message, "; ".join(why)])
     table(lines)
 
