@@ -35,7 +35,7 @@ def ranked(triage: Triage, search: str | None, limit: int | None, as_json: bool)
     elif rows:
         _table(triage, rows)
     if next(found, None):
-        note(f"That is the top {len(rows):,}. --limit 0 lists them all.")
+        note(f"Showing the best {count(len(rows), 'row')}. --limit 0 lists them all.")
     if not rows:
         note(f"None of {count(len(triage.entries), 'stored trace')} holds {search!r}.")
     elif not as_json:
