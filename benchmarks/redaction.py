@@ -67,6 +67,11 @@ def accuracy(folder, half):
         )
         kinds = {kind: rates for kind, rates in result["kinds"].items() if kind in (*score.CORE, "dob", "password")}
         print("   ", ", ".join(f"{kind} {rates['recall']:.0%} of {rates['n']}" for kind, rates in kinds.items()))
+    for size in (len(conversations) // 10, len(conversations)):
+        records = [row["messages"] for row in conversations[:size]]
+        print(
+            f"{size} conversations ({len(json.dumps(records)) // 1000} KB), with start-up: {redact(records)[1]:.2f} s"
+        )
     longest = max(conversations, key=lambda row: len(json.dumps(row["messages"])))["messages"]
     print(f"longest conversation ({len(json.dumps(longest)) // 1000} KB), with start-up: {redact([longest])[1]:.2f} s")
 

@@ -423,7 +423,7 @@ def test_a_trace_split_over_two_exports_is_joined(project):
 
 
 def test_bad_lines_are_named_and_the_rest_is_kept(project):
-    result = project("export", "--from", project.write("x.jsonl", LINES + '{"id": "cut\n[1]\n' + "[" * 9999), code=0)
+    result = project("export", "--from", project.write("x.jsonl", LINES + '{"id": "cut\n[1]\n' + "[" * 999_999), code=0)
     assert "x.jsonl:6: bad JSON" in result.stderr
     assert "x.jsonl:7: no id" in result.stderr
     assert "x.jsonl:8: bad JSON (nested too deeply" in result.stderr
