@@ -166,7 +166,7 @@ def test_recorded_legacy_replies(project, serve):
     replies = {"traces": {"data": [listed], "meta": {"totalPages": 1}}, trace["id"]: trace}
     server = serve(lambda request: replies.get(request.path.split("/")[-1], Response(404, "no")))
     os.environ.update(KEYS, LF_HOST=server.url + "/api/public/")
-    assert "no scores endpoint" in project("export", code=0).stderr
+    assert "no scores endpoint" in project("export", "--since", "2027-01-01", code=0).stderr
     (found,) = stored(project).values()
     assert found["input"] == "My kettle from order A-1002 arrived broken. Please refund it."
     assert [call["name"] for call in found["tool_calls"]] == ["lookup_order", "create_refund"]
