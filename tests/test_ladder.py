@@ -306,3 +306,10 @@ def test_a_regrade_with_the_judge_down_leaves_its_parent_standing(project, agent
     claude.use(monkeypatch)
     project("grade", code=0)
     assert project.sql("SELECT kind, passed FROM pass_rate") == [("regrade", 1)]
+
+
+def test_a_judge_that_gives_no_reason_is_not_recorded_as_a_review(project, agent, claude):
+    project.cases(RUBRIC)
+    claude.decide = lambda _: verdict(reason="")
+    project("run", code=0)
+    assert project.sql(ROW) == [("pass", CHEAP, "no reason given")]

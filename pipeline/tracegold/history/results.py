@@ -55,7 +55,8 @@ def grades(run: Run) -> dict[tuple[str, int], Grade]:
     verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
     sql = "SELECT * FROM verdicts WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"
     for row in run.db.execute(sql, [run.id]):
-        verdict = Verdict(row["rung"], row["model"], row["verdict"], row["reason"] or f"reviewed: {row['verdict']}")
+        unexplained = f"reviewed: {row['verdict']}" if row["rung"] == "human" else "no reason given"
+        verdict = Verdict(row["rung"], row["model"], row["verdict"], row["reason"] or unexplained)
         verdicts[row["case_id"], row["attempt"]][row["criterion"]] = verdict
     cases = {case.id: case for case in run.cases}
     rows = {(row["case_id"], row["attempt"]): row for row in _answers(run)}
