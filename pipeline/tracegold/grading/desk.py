@@ -17,7 +17,7 @@ from tracegold.grading.prompt import VERDICT, instructions
 
 DEFAULT_WAIT = 3600
 MAY_BE_BILLED = (408, 502, 504)  # A gateway gave up on the model, which may have gone on.
-HOPELESS_AFTER = 24  # Calls that failed alike, without one reply.
+HOPELESS_AFTER = 24  # Failed calls to a judge that has not replied once.
 
 
 class Terms(NamedTuple):
@@ -125,10 +125,11 @@ async def open_desk(
     ledger = Ledger(db, config, job, config.judge.max_cost if terms.max_cost is None else terms.max_cost)
     async with AsyncExitStack() as stack:
         judges = {name: await open_judge(model, config, stack) for name, model in models.items()}
-        for judge in judges.values():
-            if ledger.cap is not None:
+        if ledger.cap is not None:
+            for judge in judges.values():
                 prices.require(judge.settings)
-            ledger.dearest = judges.get("strict", judge).settings
+        if judges:
+            ledger.dearest = (judges.get("strict") or list(judges.values())[-1]).settings
         # What is already in a batch is collected from there, not bought again.
         terms = terms._replace(batch=terms.batch or has_pending_batch(db, job))
         yield Desk(config, judges, ledger, terms)
