@@ -17,7 +17,7 @@ PACKAGE = Path(tracegold.__file__).parent
 LAYERS = [
     *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records", "config"],
     *["net", "endpoint", "db", "messages", "chat", "usercode"],
-    *["traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "report"],
+    *["langfuse", "traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "views", "report"],
     *["promote", "importing", "push", "scaffold", "demo", "ops", "cli", "__main__"],
 ]
 

@@ -77,7 +77,7 @@ def test_no_error_becomes_a_pass_and_no_result_is_lost_or_doubled(project, agent
 
 
 def test_exports_from_a_flaky_langfuse_end_with_every_trace_once(project, serve, monkeypatch):
-    monkeypatch.setattr("tracegold.traces.client.TIMEOUT", TIMEOUT * (1 + SIZE // 2000))
+    monkeypatch.setattr("tracegold.langfuse.client.TIMEOUT", TIMEOUT * (1 + SIZE // 2000))
     names = [f"{n:032x}" for n in range(SIZE)]
     langfuse = serve(
         Langfuse([row for n, name in enumerate(names) for row in turn(name, at=ago(seconds=600 + n * 50))])

@@ -18,12 +18,12 @@ from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.history import results, timeline
 from tracegold.history.runs import Run
+from tracegold.langfuse.api import Api, items_of, last_week, probe
+from tracegold.langfuse.client import Absent, Client, Rejected, TooMuch, connect
+from tracegold.langfuse.rows import Row, Scored
 from tracegold.promote.seal import vouched
 from tracegold.redact import Redactor, leaks
 from tracegold.terminal import count, warn
-from tracegold.traces.api import Api, items_of, last_week, probe
-from tracegold.traces.client import Absent, Client, Rejected, TooMuch, connect
-from tracegold.traces.rows import Row, Scored
 
 IDS_AT_ONCE = 50
 TRACES_SAMPLED = 3

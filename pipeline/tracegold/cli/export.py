@@ -36,9 +36,9 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
       tracegold export --since 7d --environment production
     """
     from tracegold import config, tasks
+    from tracegold.langfuse.filters import ScoreTest, Selection, when
     from tracegold.traces.export import export
-    from tracegold.traces.saved import export_files
-    from tracegold.traces.select import ScoreTest, Selection, when
+    from tracegold.traces.from_files import export_files
 
     for flag in ("since", "until"):
         filters[flag] = None if filters[flag] is None else when(filters[flag], f"--{flag}")

@@ -28,7 +28,7 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     """
     from tracegold import config, db, push, tasks
     from tracegold.cases import files as case_files
-    from tracegold.traces.client import access
+    from tracegold.langfuse.client import access
 
     settings = config.load()
     access(settings)

@@ -26,8 +26,9 @@ def command(
     """
     from tracegold import config
     from tracegold.cases import files as case_files
-    from tracegold.traces import listing, store
-    from tracegold.traces.triage import Triage
+    from tracegold.traces import store
+    from tracegold.traces.triage.rank import Triage
+    from tracegold.views import traces as listing
 
     if [reference is not None, coverage, bool(unfolded or search)].count(True) > 1:
         raise Problem("TRACE and --coverage each stand alone. Leave out the other options.")
@@ -41,7 +42,7 @@ def command(
         warn(f"promoted traces are not marked, because the cases cannot be read: {problem}")
     if reference is not None:
         from tracegold import tasks
-        from tracegold.traces.find import find_trace
+        from tracegold.traces.lookup import find_trace
 
         trace = tasks.run(find_trace(settings, reference))
     with store.opened(settings) as stored:

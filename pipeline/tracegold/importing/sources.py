@@ -73,7 +73,7 @@ def _unwrapped(found: Rows) -> Rows:
 
 
 def _dataset(config: Config, source: str) -> Rows:
-    from tracegold.traces.api import dataset_items
+    from tracegold.langfuse.api import dataset_items
 
     for number, item in enumerate(tasks.run(dataset_items(config, source.removeprefix(DATASET))), 1):
         meta, place = item.get("metadata"), f"{source}: row {number} (item {item.get('id')})"

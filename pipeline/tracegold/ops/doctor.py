@@ -160,7 +160,7 @@ class Doctor:
         return "ok", f"{files.shown(self.db_path)}: {detail}"
 
     async def langfuse(self) -> Found:
-        from tracegold.traces import api
+        from tracegold.langfuse import api
 
         settings = self.config
         needed = settings.nightly.export or settings.agent.tool_calls == "langfuse"

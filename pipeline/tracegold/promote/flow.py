@@ -11,8 +11,8 @@ from tracegold.promote.dialogue import Dialogue, choose
 from tracegold.promote.promotion import Promotion, Sitting
 from tracegold.promote.screen import Screen
 from tracegold.promote.wishes import Wishes, checks_in, draft_file, resumed
-from tracegold.traces import triage
-from tracegold.traces.find import find_trace
+from tracegold.traces.lookup import find_trace
+from tracegold.traces.triage import rank as triage
 
 SKIPPED = "skipped.txt"
 OPTIONS = {"g": "good", "b": "bad", "s": "skip", "m": "smoke (good, and tagged)", "v": "view all", "q": "quit"}

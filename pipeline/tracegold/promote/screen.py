@@ -15,8 +15,8 @@ from tracegold.grading.ladder import Grade
 from tracegold.promote.draft import said_in
 from tracegold.promote.promotion import Promotion
 from tracegold.records import Answer
-from tracegold.traces.signs import wording
-from tracegold.traces.triage import Likeness
+from tracegold.traces.triage.rank import Likeness
+from tracegold.traces.triage.signals import wording
 
 MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")

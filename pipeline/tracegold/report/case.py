@@ -10,9 +10,9 @@ from tracegold.environment import LANGFUSE_URL, env, expand, read_settings
 from tracegold.errors import Problem
 from tracegold.history import evidence, past, timeline
 from tracegold.history.timeline import Row
+from tracegold.langfuse.links import trace_link
 from tracegold.report import words
 from tracegold.terminal import COLOURS, block, count, one_line, say, table, tool_call
-from tracegold.traces.link import trace_link
 
 MARKS = {"pass": ".", "fail": "F", "error": "E"}
 STRIP_RUNS, LISTED_RUNS = 60, 10

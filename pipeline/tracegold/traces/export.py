@@ -9,14 +9,14 @@ from typing import TypeVar
 from tracegold import clock, files, terminal
 from tracegold.config import Config
 from tracegold.errors import INCOMPLETE, Problem, Unavailable
+from tracegold.langfuse.api import DAY, MAX_STRAIN, Api, Window, last_week, probe
+from tracegold.langfuse.client import RATE, Absent, Down, Rejected, TooLarge, TooMuch, connect
+from tracegold.langfuse.filters import EVERYTHING, Selection
+from tracegold.langfuse.rows import Row, moment
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.terminal import count
-from tracegold.traces.api import DAY, MAX_STRAIN, Api, Window, last_week, probe
-from tracegold.traces.client import RATE, Absent, Down, Rejected, TooLarge, TooMuch, connect
+from tracegold.traces.checkpoint import Job
 from tracegold.traces.intake import Intake, Summary
-from tracegold.traces.marks import Job
-from tracegold.traces.rows import Row, moment
-from tracegold.traces.select import EVERYTHING, Selection
 from tracegold.traces.store import Store, opened
 
 WIDEST = 64 * DAY

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from tracegold import files
 from tracegold.errors import OK
+from tracegold.langfuse.filters import Selection
+from tracegold.langfuse.rows import Row, moment
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.terminal import count
-from tracegold.traces.rows import Row, moment
-from tracegold.traces.select import Selection
 from tracegold.traces.store import Store
 
 

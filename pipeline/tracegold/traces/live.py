@@ -8,11 +8,11 @@ from contextlib import suppress
 from tracegold import jsontext
 from tracegold.config import Config
 from tracegold.errors import CallFailed
+from tracegold.langfuse.api import Api, last_week, probe
+from tracegold.langfuse.client import Client, Down, TooMuch, access, connect
+from tracegold.langfuse.rows import Row, adopted, distinct
 from tracegold.records import Answer
-from tracegold.traces.api import Api, last_week, probe
-from tracegold.traces.client import Client, Down, TooMuch, access, connect
-from tracegold.traces.read import read_trace
-from tracegold.traces.rows import Row, adopted, distinct
+from tracegold.traces.reader.read import read_trace
 
 QUIET = 3.0  # Seconds without growth, once the root is in. It ends last, so it is sent last.
 QUIET_WITHOUT_ROOT = 6.0  # OpenTelemetry sends its spans every 5 seconds.

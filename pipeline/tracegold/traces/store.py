@@ -15,10 +15,10 @@ from pydantic_core import from_json, to_json
 from tracegold import clock, files, jsontext, terminal
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
+from tracegold.langfuse.rows import Row, Scored, adopted, distinct, moment
 from tracegold.records import Answer, Score, Trace
-from tracegold.traces.read import read_trace, with_session
-from tracegold.traces.rows import Row, Scored, adopted, distinct, moment
-from tracegold.traces.signs import Signs, full_text, signs
+from tracegold.traces.reader.read import read_trace, with_session
+from tracegold.traces.triage.signals import Signs, full_text, signs
 
 FILE = "traces.db"
 KEPT = timedelta(days=30)
@@ -70,7 +70,7 @@ class Store:
         self.now = clock.stamp()
         # What was worked out under other overrides, or by other code, is worked out again.
         package = Path(__file__).parents[1]
-        readers = sorted([*package.glob("traces/*.py"), *package.glob("messages/*.py")])
+        readers = sorted([*package.glob("traces/**/*.py"), *package.glob("messages/*.py")])
         code = b"".join(path.read_bytes() for path in readers)
         overrides = config.langfuse.model_dump_json(include={"input", "output", "tool_calls"}).encode()
         self.reader = hashlib.sha256(code + overrides).hexdigest()[:12]

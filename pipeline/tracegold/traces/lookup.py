@@ -6,12 +6,12 @@ from contextlib import suppress
 from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.langfuse.api import DAY, Api, Window, last_week, probe
+from tracegold.langfuse.client import Absent, connect
+from tracegold.langfuse.filters import EVERYTHING
+from tracegold.langfuse.links import trace_id_in
+from tracegold.langfuse.rows import Row, moment
 from tracegold.records import Trace
-from tracegold.traces.api import DAY, Api, Window, last_week, probe
-from tracegold.traces.client import Absent, connect
-from tracegold.traces.link import trace_id_in
-from tracegold.traces.rows import Row, moment
-from tracegold.traces.select import EVERYTHING
 from tracegold.traces.store import SESSION_TURNS, Store, opened
 
 CANDIDATES = 5

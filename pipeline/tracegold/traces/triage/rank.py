@@ -12,9 +12,9 @@ from tracegold.config import Config
 from tracegold.jsontext import as_text
 from tracegold.records import Trace
 from tracegold.terminal import one_line
-from tracegold.traces.feedback import Scales
-from tracegold.traces.signs import searchable, wording
 from tracegold.traces.store import Store, opened
+from tracegold.traces.triage.feedback import Scales
+from tracegold.traces.triage.signals import searchable, wording
 
 WEIGHTS = {
     "bad feedback": 40,

@@ -12,8 +12,10 @@ from fakes.langfuse import KEYS, RECORDED, Langfuse, ago, exchange, recorded_row
 from fakes.server import RESET, Response, dead_url
 from tracegold import config, files, net
 from tracegold.errors import Problem, Unavailable
+from tracegold.langfuse import api, client
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.traces import api, client, export, marks
+from tracegold.traces import checkpoint as marks
+from tracegold.traces import export
 
 RECORDED_DAY = ["--since", "2027-01-02", "--until", "2027-01-03"]
 MODES = ["events_only", "dual", "legacy", "v3"]

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 from tracegold.messages.values import parsed, slug
-from tracegold.traces import fields
-from tracegold.traces.calls import only_stops
-from tracegold.traces.cast import MOST_COMPARED, Cast
-from tracegold.traces.fields import Field, by_name, is_label, is_opaque, is_prose, text_fields
-from tracegold.traces.spans import Span
+from tracegold.traces.reader import fields
+from tracegold.traces.reader.calls import only_stops
+from tracegold.traces.reader.fields import Field, by_name, is_label, is_opaque, is_prose, text_fields
+from tracegold.traces.reader.roles import MOST_COMPARED, Cast
+from tracegold.traces.reader.spans import Span
 
 SIDE_PROMPT = re.compile(
     r"(?i)\b(generate|write|create|give|suggest|produce)\b[^.\n]{0,40}\b(title|follow-up questions)\b"

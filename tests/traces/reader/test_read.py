@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from tracegold import jsontext
 from tracegold.config import Langfuse
 from tracegold.records import Trace
-from tracegold.traces.read import read_trace, with_session
+from tracegold.traces.reader.read import read_trace, with_session
 
-RECORDED = Path(__file__).parent / "recorded"
+RECORDED = Path(__file__).parents[2] / "recorded"
 EXPECTED = json.loads((RECORDED / "langfuse/expected.json").read_text())
 ROWS = defaultdict(list)
 for line in (RECORDED / "langfuse/observations.jsonl").read_bytes().splitlines():

@@ -8,7 +8,7 @@ from typing import Any
 from tracegold.messages.reply import calls_in, last_turn
 from tracegold.messages.shapes import Call, function_response, read_call, read_chat, read_result
 from tracegold.messages.values import decoded, first, slug, word
-from tracegold.traces.spans import CALL_ID, Span
+from tracegold.traces.reader.spans import CALL_ID, Span
 
 SUBMITS = re.compile(
     r"(submit_|provide_)?final_?(answer|result|response|output)(_\w+)?|finish|submit_answer|set_model_response"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from tracegold.messages.shapes import Chat, read_chat
 from tracegold.messages.values import slug
-from tracegold.traces.prose import mark_observations
-from tracegold.traces.spans import WRAPPER, Span
+from tracegold.traces.reader.react import mark_observations
+from tracegold.traces.reader.spans import WRAPPER, Span
 
 SIDE_JOB = re.compile(
     r"(?:^|_)(?:title|guard|moderat|classif|judge|evaluat|grade|sentiment|follow_?up|suggest|rewrite_qu|query_rewr|condens"

@@ -5,12 +5,12 @@ from typing import Any
 
 from tracegold.messages.shapes import Message, read_chat
 from tracegold.messages.values import first, revived, word
-from tracegold.traces import fields
-from tracegold.traces.calls import submitted
-from tracegold.traces.cast import MOST_COMPARED, Cast
-from tracegold.traces.fields import Field, by_name, is_name, is_prose, last_asked, text_fields
-from tracegold.traces.prose import NEW_TASK, RELAYED, mark_observations, unframed
-from tracegold.traces.spans import Span
+from tracegold.traces.reader import fields
+from tracegold.traces.reader.calls import submitted
+from tracegold.traces.reader.fields import Field, by_name, is_name, is_prose, last_asked, text_fields
+from tracegold.traces.reader.react import NEW_TASK, RELAYED, mark_observations, unframed
+from tracegold.traces.reader.roles import MOST_COMPARED, Cast
+from tracegold.traces.reader.spans import Span
 
 HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
 ASKER, ANSWERER = (

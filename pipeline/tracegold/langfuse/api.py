@@ -14,9 +14,9 @@ from urllib.parse import quote
 from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.traces.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooLarge, TooMuch, connect
-from tracegold.traces.rows import Row, Scored, is_id, is_legacy_trace, is_observation, legacy_root, moment, scored
-from tracegold.traces.select import Selection
+from tracegold.langfuse.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooLarge, TooMuch, connect
+from tracegold.langfuse.filters import Selection
+from tracegold.langfuse.rows import Row, Scored, is_id, is_legacy_trace, is_observation, legacy_root, moment, scored
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.

@@ -5,10 +5,10 @@ from itertools import islice
 from typing import Any
 
 from tracegold.jsontext import as_text
+from tracegold.langfuse.links import trace_link
 from tracegold.records import Trace
 from tracegold.terminal import block, count, note, one_line, say, say_json, table, tool_call
-from tracegold.traces.link import trace_link
-from tracegold.traces.triage import Candidate, Triage
+from tracegold.traces.triage.rank import Candidate, Triage
 
 ROWS, JSON_ROWS, KINDS = 30, 1000, 15
 LONGEST_TEXT = 4000

@@ -8,7 +8,7 @@ import pytest
 
 from tracegold import jsontext
 from tracegold.config import Langfuse
-from tracegold.traces.read import read_trace
+from tracegold.traces.reader.read import read_trace
 
 TICKS = count()
 QUESTION, ANSWER = "Where is my order?", "It has shipped."

@@ -14,12 +14,12 @@ from tracegold.messages.reply import as_records, final_text, last_turn
 from tracegold.messages.shapes import SCHEMA, Call, read_chat
 from tracegold.messages.values import first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
-from tracegold.traces import calls
-from tracegold.traces.answer import author, find_answer
-from tracegold.traces.cast import MOST_COMPARED, Cast, read_cast
-from tracegold.traces.fields import Field, expression, is_prose, last_asked, text_fields
-from tracegold.traces.question import find_history, find_question
-from tracegold.traces.spans import OFFERED, Span, read_spans
+from tracegold.traces.reader import calls
+from tracegold.traces.reader.answer import author, find_answer
+from tracegold.traces.reader.fields import Field, expression, is_prose, last_asked, text_fields
+from tracegold.traces.reader.question import find_history, find_question
+from tracegold.traces.reader.roles import MOST_COMPARED, Cast, read_cast
+from tracegold.traces.reader.spans import OFFERED, Span, read_spans
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.

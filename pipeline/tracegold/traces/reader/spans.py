@@ -9,8 +9,8 @@ from tracegold.messages.folds import Event, fold
 from tracegold.messages.reply import final_text, last_turn
 from tracegold.messages.shapes import Call, Chat, Message, read_call, read_chat
 from tracegold.messages.values import decoded, nested, revived, word
-from tracegold.traces import prose
-from tracegold.traces.fields import is_opaque
+from tracegold.traces.reader import react as prose
+from tracegold.traces.reader.fields import is_opaque
 
 CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
 LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])

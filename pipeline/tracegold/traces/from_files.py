@@ -12,9 +12,9 @@ from typing import IO, Any
 from tracegold import files, jsontext, terminal
 from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.langfuse.filters import EVERYTHING, Selection
+from tracegold.langfuse.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, scored
 from tracegold.traces.intake import Intake, Summary
-from tracegold.traces.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, scored
-from tracegold.traces.select import EVERYTHING, Selection
 from tracegold.traces.store import Store, opened
 
 MAX_WARNINGS = 5

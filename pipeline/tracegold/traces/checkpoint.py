@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tracegold import clock, jsontext
-from tracegold.traces.api import DAY, Window
-from tracegold.traces.client import access
-from tracegold.traces.select import EPOCH, Selection
+from tracegold.langfuse.api import DAY, Window
+from tracegold.langfuse.client import access
+from tracegold.langfuse.filters import EPOCH, Selection
 from tracegold.traces.store import Store
 
 FIRST_EXPORT = 7 * DAY

@@ -8,10 +8,12 @@ from fakes.server import Response
 from tracegold import config
 from tracegold.cases import files as case_files
 from tracegold.errors import CallFailed, Problem, Unavailable
+from tracegold.langfuse import links as link
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.traces import link, live, triage
-from tracegold.traces.feedback import Scales
-from tracegold.traces.signs import REFUSAL, wording
+from tracegold.traces import live
+from tracegold.traces.triage import rank as triage
+from tracegold.traces.triage.feedback import Scales
+from tracegold.traces.triage.signals import REFUSAL, wording
 
 LOOKUP = [("lookup_order", {"order_id": "A-1"})]
 REFUND = [*LOOKUP, ("create_refund", {"order_id": "A-1"})]

@@ -14,7 +14,7 @@ from tracegold import jsontext, net
 from tracegold.config import Config
 from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
-from tracegold.traces.link import site
+from tracegold.langfuse.links import site
 
 MAX_PAGE_BYTES = 24 * 2**20
 RATE = 100.0  # Requests a second, at most.

@@ -1,0 +1,1 @@
+"""Reads the observations of any framework into a `Trace`, without configuration."""

@@ -1,0 +1,1 @@
+"""Ranks stored traces by how much they deserve to become cases."""

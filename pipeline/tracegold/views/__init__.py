@@ -1,0 +1,1 @@
+"""Everything that is printed. Views take records and run no query."""
