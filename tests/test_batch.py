@@ -19,7 +19,7 @@ def by_answer(params):
 @pytest.fixture(autouse=True)
 def suite(project, agent, claude, monkeypatch):
     monkeypatch.setattr(batch, "FIRST_POLL", 0.01)
-    monkeypatch.setattr(batch, "SETTLING", timedelta(0))
+    monkeypatch.setattr(batch, "LISTING_DELAY", timedelta(0))
     project.cases(*({"id": name, "input": name, "rubric": "Greets."} for name in IDS))
     claude.decide = by_answer
 

@@ -4,7 +4,7 @@ import pytest
 
 from fakes.claude import sections
 from tracegold import config, db
-from tracegold.grading.desk import Terms, open_desk
+from tracegold.grading.desk import JudgeOptions, open_dispatcher
 from tracegold.grading.pairwise import Pair, compare
 from tracegold.records import Answer, ToolCall
 
@@ -14,8 +14,10 @@ GOOD, BAD = Answer(output="18 euros", tool_calls=[ToolCall(name="refund")]), Ans
 def preferences(*pairs):
     async def ask():
         with db.connect(create=True) as history:
-            async with open_desk(config.load(), history, "test", Terms()) as desk:
-                return await compare(desk, "cheap", [Pair("Gives the amount.", [{"content": "?"}], *p) for p in pairs])
+            async with open_dispatcher(config.load(), history, "test", JudgeOptions()) as dispatcher:
+                return await compare(
+                    dispatcher, "cheap", [Pair("Gives the amount.", [{"content": "?"}], *p) for p in pairs]
+                )
 
     return [(preference.winner, preference.flipped) for preference in asyncio.run(ask())]
 

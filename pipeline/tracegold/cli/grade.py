@@ -43,7 +43,7 @@ def command(
       tracegold grade --batch --wait 30m
     """
     from tracegold import config, db, tasks
-    from tracegold.grading.desk import Terms
+    from tracegold.grading.desk import JudgeOptions
     from tracegold.history import runs
     from tracegold.running import plan
 
@@ -54,7 +54,7 @@ def command(
             from tracegold.trust import show
             from tracegold.trust.strict import compare
 
-            present_check(tasks.run(compare(settings, run, Terms(batch, wait, max_cost))), show.strict, as_json)
+            present_check(tasks.run(compare(settings, run, JudgeOptions(batch, wait, max_cost))), show.strict, as_json)
         if give_up:
             if not reference:
                 run = next(iter(runs.open_runs(history)), run)

@@ -51,7 +51,7 @@ def calibrate(
     """
     from tracegold import config, db, files, tasks
     from tracegold.grading import judges
-    from tracegold.grading.desk import Terms
+    from tracegold.grading.desk import JudgeOptions
     from tracegold.trust import calibrate, show
     from tracegold.trust.labels import gather
 
@@ -63,7 +63,7 @@ def calibrate(
         if not (found := gather(history, path)):
             raise Problem("no labels to calibrate on. Give some with `tracegold review`, or pass --labels FILE.")
         chosen = calibrate.sample(found, sample or len(found))
-        detail = tasks.run(calibrate.calibrate(settings, history, chosen, Terms(batch, wait, max_cost)))
+        detail = tasks.run(calibrate.calibrate(settings, history, chosen, JudgeOptions(batch, wait, max_cost)))
     present_check(detail, show.calibration, as_json)
 
 
@@ -84,12 +84,12 @@ def audit(batch: bool | None, wait: float | None, max_cost: float | None, as_jso
       tracegold judge audit --batch --max-cost 2
     """
     from tracegold import config, db, tasks
-    from tracegold.grading.desk import Terms
+    from tracegold.grading.desk import JudgeOptions
     from tracegold.trust import audit, show
 
     settings = config.load()
     with db.connect(db_path) as history:
-        detail = tasks.run(audit.audit(settings, history, Terms(batch, wait, max_cost)))
+        detail = tasks.run(audit.audit(settings, history, JudgeOptions(batch, wait, max_cost)))
     present_check(detail, show.audit, as_json)
 
 

@@ -1,4 +1,4 @@
-"""Delivery through the Message Batches API, in such a way that a crash at any moment pays for nothing twice.
+"""Judge calls through the Message Batches API, in such a way that a crash at any moment pays for nothing twice.
 
 A batch has no idempotency key and no label. So its row is saved first, under a token that is in every custom_id. If we
 never learn the batch's id, we look for that token among the account's batches before we submit again.
@@ -16,8 +16,9 @@ from tracegold import clock
 from tracegold.config import Model
 from tracegold.db import insert, transaction, update, value
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
-from tracegold.grading.judges import Delivery, HostedJudge, Judge, Rejected
+from tracegold.grading.judges import HostedJudge, Judge
 from tracegold.grading.ledger import Ledger, Request, has_pending_batch
+from tracegold.grading.transport import RawReply, Rejected
 from tracegold.terminal import count, note, warn
 
 if TYPE_CHECKING:
@@ -26,11 +27,11 @@ if TYPE_CHECKING:
 MAX_REQUESTS = 100_000
 MAX_BYTES = 250_000_000  # The API takes 256 MB; the rest is room for the envelope.
 FIRST_POLL, SLOWEST_POLL = 1.0, 60.0
-SETTLING = timedelta(seconds=3)  # How long the API gets to list a batch whose creation we did not see end.
+LISTING_DELAY = timedelta(seconds=3)  # How long the API gets to list a batch whose creation we did not see end.
 CLOCK_SKEW = timedelta(minutes=30)
 RESULTS_KEPT = timedelta(days=29)
-MOST_LOST = 3
-MOST_FAILED_POLLS = 5
+MAX_LOST_BATCHES = 3
+MAX_FAILED_POLLS = 5
 DOWNLOADS = 3
 NO_SUCH_ROUTE = (404, 405, 501)
 
@@ -45,22 +46,22 @@ async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) 
         return
     judge = requests[0].judge
     assert isinstance(judge, HostedJudge)
-    courier = Courier(ledger, await judge.api())
+    queue = BatchQueue(ledger, await judge.api())
     try:
-        await courier.collect(deadline)
+        await queue.collect(deadline)
         while unknown := [request for request in unknown if request.judge.batches and not ledger.known(request)]:
-            await courier.submit(unknown)
-            await courier.collect(deadline)
+            await queue.submit(unknown)
+            await queue.collect(deadline)
     except Postponed:
         raise
     except Unavailable as error:
         raise Postponed(str(error)) from None  # A batch may be out, so the run must stay open for it.
 
 
-class Courier:
+class BatchQueue:
     def __init__(self, ledger: Ledger, api: "Claude") -> None:
         self.ledger, self.db, self.api = ledger, ledger.db, api
-        self.strangers: set[str] = set()
+        self.foreign_ids: set[str] = set()
         self.lost = 0
 
     async def submit(self, requests: list[Request]) -> None:
@@ -69,7 +70,7 @@ class Courier:
         while waiting:
             token = "tg" + os.urandom(12).hex()
             try:
-                items = self._write_down(token, waiting)
+                items = self._record(token, waiting)
             except OverBudget:
                 if submitted:
                     return  # What is out will cost less than its worst, which may leave room.
@@ -78,7 +79,7 @@ class Courier:
             sent = {request.key for request in items.values()}
             waiting, submitted = [request for request in waiting if request.key not in sent], True
 
-    def _write_down(self, token: str, requests: list[Request]) -> dict[int, Request]:
+    def _record(self, token: str, requests: list[Request]) -> dict[int, Request]:
         first, items, size = requests[0], dict[int, Request](), 0
         with transaction(self.db):
             for request in requests:
@@ -118,7 +119,7 @@ class Courier:
                 self._forget(token)
                 raise Postponed(f"the judge refused the batch ({error}). Grade live, with --no-batch.") from None
             else:
-                await asyncio.sleep(SETTLING.total_seconds())  # It may have been accepted: `collect` finds out.
+                await asyncio.sleep(LISTING_DELAY.total_seconds())  # It may have been accepted: `collect` finds out.
         else:
             update(self.db, "batches", {"token": token}, batch_id=batch_id)
             note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {model}")
@@ -138,7 +139,7 @@ class Courier:
                     await (self._poll(row) if row["batch_id"] else self._find(row))
                 failures = 0
             except (CallFailed, TimeoutError) as error:
-                if (failures := failures + 1) >= MOST_FAILED_POLLS or now() >= deadline:
+                if (failures := failures + 1) >= MAX_FAILED_POLLS or now() >= deadline:
                     said = self.ledger.config.scrub(str(error)) or "no reply"
                     raise Postponed(
                         f"cannot read the state of a pending batch ({said}). "
@@ -157,10 +158,10 @@ class Courier:
     async def _find(self, row: sqlite3.Row) -> None:
         """Adopt the batch that carries this token; or, once no batch can be it, forget that we tried."""
         submitted = clock.parse(row["submitted_at"])
-        await asyncio.sleep(min(submitted + SETTLING - datetime.now(UTC), SETTLING).total_seconds())
+        await asyncio.sleep(min(submitted + LISTING_DELAY - datetime.now(UTC), LISTING_DELAY).total_seconds())
         undecided = False
         for batch in await self.api.batches(submitted - CLOCK_SKEW, row["requests"]):
-            if batch.id in self.strangers or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id):
+            if batch.id in self.foreign_ids or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id):
                 continue
             # A batch's custom_ids cannot be read until it has ended.
             if not (results := batch.results_url and await self._results(batch.results_url, row["requests"])):
@@ -169,12 +170,14 @@ class Courier:
                 self._save(row, batch.id, results)
                 return
             else:
-                self.strangers.add(batch.id)
+                self.foreign_ids.add(batch.id)
         if not undecided:
             self._forget(row["token"])
             self.lost += 1
-            if self.lost >= MOST_LOST:
-                raise Postponed(f"the judge failed to take a batch {MOST_LOST} times. Try later, or use --no-batch.")
+            if self.lost >= MAX_LOST_BATCHES:
+                raise Postponed(
+                    f"the judge failed to take a batch {MAX_LOST_BATCHES} times. Try later, or use --no-batch."
+                )
 
     async def _poll(self, row: sqlite3.Row) -> None:
         if datetime.now(UTC) - clock.parse(row["submitted_at"]) > RESULTS_KEPT:
@@ -182,19 +185,19 @@ class Courier:
         elif url := (await self.api.batch(row["batch_id"])).results_url:
             self._save(row, row["batch_id"], await self._results(url, row["requests"]))
 
-    async def _results(self, url: str, size: int) -> dict[str, Delivery]:
+    async def _results(self, url: str, size: int) -> dict[str, RawReply]:
         """A download may break off between two lines, and what it lacks would be bought again."""
-        results: dict[str, Delivery] = {}
+        results: dict[str, RawReply] = {}
         for _ in range(DOWNLOADS):
             if len(results) < size:
                 results |= await self.api.results(url)
         return results
 
-    def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, Delivery]) -> None:
+    def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, RawReply]) -> None:
         token, judge, schema = row["token"], Model.model_validate_json(row["judge"]), json.loads(row["reply_schema"])
         sql = "SELECT call_id FROM judge_calls WHERE job = ? AND batch_token = ? AND status = 'sent'"
         with transaction(self.db):
             for (call_id,) in self.db.execute(sql, [row["job"], token]).fetchall():
-                got = results.get(f"{token}-{call_id}", Delivery(fault="missing from the batch's results"))
+                got = results.get(f"{token}-{call_id}", RawReply(error="missing from the batch's results"))
                 self.ledger.close(call_id, judge, schema, got)
             update(self.db, "batches", {"token": token}, batch_id=batch_id, state="collected")

@@ -13,10 +13,9 @@ import anthropic
 import httpx2
 
 from tracegold import clock, jsontext, net
-from tracegold.config import Model
 from tracegold.errors import CallFailed, Postponed, Unavailable
-from tracegold.grading.judges import CUT_OFF, Delivery, Rejected, api_key, key_variable
 from tracegold.grading.prices import Tokens
+from tracegold.grading.transport import CUT_OFF, RawReply, Rejected
 
 T = TypeVar("T")
 BATCHES = "/v1/messages/batches"
@@ -38,8 +37,15 @@ class Batch(NamedTuple):
 
 
 class Claude:
-    def __init__(self, endpoint: str, settings: Model, timeout: float, scrub: Callable[[Any], Any]) -> None:
-        self.endpoint, self.settings, self.timeout, self.scrub = endpoint, settings, timeout, scrub
+    """A client for the Messages and Message Batches APIs. `key_variable` is named when the key is refused."""
+
+    def __init__(
+        self, endpoint: str, key: str | None, key_variable: str | None, timeout: float, scrub: Callable[[Any], Any]
+    ) -> None:
+        self.endpoint = endpoint
+        self.key_variable = key_variable
+        self.timeout = timeout
+        self.scrub = scrub
         url = urlsplit(endpoint)
         http = anthropic.DefaultAsyncHttpxClient(
             verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -48,16 +54,16 @@ class Claude:
             event_hooks={"response": [_limit_size]},
         )
         self.client = anthropic.AsyncAnthropic(
-            api_key=api_key(settings),
+            api_key=key,
             base_url=endpoint,
             http_client=http,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=10),
             open_telemetry=False,
         )
-        self._calm = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
+        self._rate_limit = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
 
-    async def message(self, body: dict[str, Any]) -> Delivery:
+    async def message(self, body: dict[str, Any]) -> RawReply:
         try:
             response = await self.call(lambda: self.client.post("/v1/messages", body=body, cast_to=httpx2.Response))
         except Rejected as error:
@@ -65,12 +71,12 @@ class Claude:
                 raise Postponed(f"the judge knows no model {body['model']} ({error}). Check [judge].") from None
             raise
         try:
-            return delivery(jsontext.loads(response.content))
+            return read_message(jsontext.loads(response.content))
         except ValueError:
-            return Delivery(response.text[:2000], fault="the reply is not from the Messages API")
+            return RawReply(response.text[:2000], error="the reply is not from the Messages API")
 
     async def create_batch(self, items: list[dict[str, Any]]) -> str:
-        """The new batch's id. The API takes no idempotency key, so a request that may have arrived is not repeated."""
+        """Return a new batch's id. A request that may have arrived is not repeated: it has no idempotency key."""
 
         async def create() -> str:
             response = await self.client.post(BATCHES, body={"requests": items}, cast_to=httpx2.Response)
@@ -85,10 +91,11 @@ class Claude:
         return await self.call(retrieve)
 
     async def batches(self, since: datetime, size: int) -> list[Batch]:
-        """The account's batches of this size. A page that cannot be read is a fault, never an empty one."""
+        """The account's batches of this size. A page that cannot be read is an error, never an empty one."""
 
         async def walk() -> list[Batch]:
-            found, after = list[Batch](), ""
+            found: list[Batch] = []
+            after = ""
             while True:
                 page = jsontext.loads(await self._get(f"{BATCHES}?limit=100{after}"))
                 recent = [batch for batch in page["data"] if clock.parse(batch["created_at"]) >= since]
@@ -99,12 +106,12 @@ class Claude:
 
         return await self.call(walk)
 
-    async def results(self, url: str) -> dict[str, Delivery]:
-        """By custom_id."""
+    async def results(self, url: str) -> dict[str, RawReply]:
+        """Download a batch's results, keyed by custom_id."""
 
-        async def download() -> dict[str, Delivery]:
+        async def download() -> dict[str, RawReply]:
             lines = [jsontext.loads(line) for line in (await self._get(url)).split(b"\n") if line.strip()]
-            return {str(line["custom_id"]): batch_item(line.get("result"), self.scrub) for line in lines}
+            return {str(line["custom_id"]): read_batch_item(line.get("result"), self.scrub) for line in lines}
 
         return await self.call(download)
 
@@ -125,7 +132,7 @@ class Claude:
         Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow.
         """
         for tries in count(1):
-            async with self._calm:
+            async with self._rate_limit:
                 pass
             try:
                 async with asyncio.timeout(self.timeout):
@@ -145,17 +152,18 @@ class Claude:
 
     async def _rejected(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
         """Wait if another try may help; else raise."""
-        status, headers = error.status_code, error.response.headers
+        status = error.status_code
+        headers = error.response.headers
         said = f"HTTP {status}: {net.complaint(self.scrub(error.body or ''))}".rstrip(": ")
         if status == 402 or (status in (400, 429) and OUT_OF_MONEY.search(str(error.body))):
-            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Mend it at Anthropic.")
+            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Fix it at Anthropic.")
         if status in (401, 403):
-            raise Postponed(f"the judge refused our key (HTTP {status}). Check {key_variable(self.settings)}.")
+            raise Postponed(f"the judge refused our key (HTTP {status}). Check {self.key_variable}.")
         if status == 429:
             if tries >= TRIES_WHEN_THROTTLED:
                 raise Postponed("the judge still limits our rate after several waits. Lower [judge] concurrency.")
-            if not self._calm.locked():
-                async with self._calm:
+            if not self._rate_limit.locked():
+                async with self._rate_limit:
                     await net.pause("the judge", tries, headers)
         elif repeatable and tries < TRIES and (status >= 500 or status in (408, 409)):
             await net.pause("the judge", tries - 1, headers)
@@ -165,7 +173,8 @@ class Claude:
 
 class _Bounded(httpx2.AsyncByteStream):
     def __init__(self, stream: Any, limit: int) -> None:
-        self.stream, self.limit = stream, limit
+        self.stream = stream
+        self.limit = limit
 
     def __aiter__(self) -> Any:
         return net.bounded(aiter(self.stream), self.limit)
@@ -179,27 +188,29 @@ async def _limit_size(response: httpx2.Response) -> None:
     response.stream = _Bounded(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
 
 
-def delivery(message: Any) -> Delivery:
-    """A Messages API reply, live or from a batch. Raises ValueError if it is none."""
+def read_message(message: Any) -> RawReply:
+    """Parse a Messages API reply, live or from a batch. Raises ValueError if it is none."""
     try:
         # A thinking block may come first.
         text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
-        usage, stop = message["usage"], str(message["stop_reason"])
-        read, written = (int(usage.get(f"cache_{kind}_input_tokens") or 0) for kind in ("read", "creation"))
+        usage = message["usage"]
+        stop = str(message["stop_reason"])
+        read = int(usage.get("cache_read_input_tokens") or 0)
+        written = int(usage.get("cache_creation_input_tokens") or 0)
         tokens = Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError("not a message") from error
     if min(tokens) < 0 or max(tokens) > 10**9:
         raise ValueError("not a token count")
-    fault = None if stop == "end_turn" else STOPS.get(stop, f"the reply stopped on {stop}")
-    return Delivery(text, str(message.get("model") or "") or None, tokens, fault)
+    problem = None if stop == "end_turn" else STOPS.get(stop, f"the reply stopped on {stop}")
+    return RawReply(text, str(message.get("model") or "") or None, tokens, problem)
 
 
-def batch_item(result: Any, scrub: Callable[[Any], Any]) -> Delivery:
+def read_batch_item(result: Any, scrub: Callable[[Any], Any]) -> RawReply:
     try:
         if result["type"] == "succeeded":
-            return delivery(result["message"])
+            return read_message(result["message"])
         why = net.complaint(scrub(result.get("error") or ""))
-        return Delivery(tokens=Tokens(0, 0), fault=f"batch item {result['type']}: {why}".rstrip(": "))
+        return RawReply(tokens=Tokens(0, 0), error=f"batch item {result['type']}: {why}".rstrip(": "))
     except (LookupError, TypeError, ValueError):
-        return Delivery(fault="unreadable batch item")
+        return RawReply(error="unreadable batch item")

@@ -4,14 +4,15 @@ import asyncio
 import re
 from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tracegold import files, tasks
 from tracegold.config import Config, Model, url_from
 from tracegold.environment import env, expand
-from tracegold.errors import CallFailed, Problem
+from tracegold.errors import Problem
 from tracegold.grading.prices import Tokens
 from tracegold.grading.prompt import Prompt
+from tracegold.grading.transport import CUT_OFF, RawReply
 
 if TYPE_CHECKING:
     from tracegold.chat import ChatServer
@@ -23,7 +24,6 @@ THINKS_ON_REQUEST = re.compile(r"claude-[a-z]+-4.*")
 # The shortest prefix, in tokens, that a model caches. Where it is not known we assume the longest.
 CACHE_MINIMUM = {"claude-haiku-5-5": 512, "claude-opus-5": 512, "claude-opus-5-5": 512, "claude-sonnet-5": 1024}
 LONGEST_CACHE_MINIMUM = 4096
-CUT_OFF = "the reply was cut off. Raise [judge] max_tokens"
 
 
 def thinks(model: str) -> bool:
@@ -31,28 +31,16 @@ def thinks(model: str) -> bool:
     return not (CAN_SKIP_THINKING.fullmatch(model) or THINKS_ON_REQUEST.fullmatch(model))
 
 
-class Delivery(NamedTuple):
-    """What came back. With `fault` it holds no usable reply, though its tokens may still be billed."""
-
-    text: str = ""
-    model: str | None = None
-    tokens: Tokens | None = None
-    fault: str | None = None
-
-
-class Rejected(CallFailed):
-    """The API answered with an error status."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 class Judge(ABC):
+    """A model that can be asked for a verdict, with its limits."""
+
     batches = False
 
     def __init__(self, settings: Model, timeout: float, concurrency: int, max_tokens: int, endpoint: str) -> None:
-        self.settings, self.timeout, self.concurrency, self.max_tokens = settings, timeout, concurrency, max_tokens
+        self.settings = settings
+        self.timeout = timeout
+        self.concurrency = concurrency
+        self.max_tokens = max_tokens
         self.endpoint = endpoint
         self.identity: dict[str, Any] = {"model": settings.model}  # Recorded with the run.
 
@@ -60,8 +48,8 @@ class Judge(ABC):
     def body(self, prompt: Prompt) -> dict[str, Any]: ...
 
     @abstractmethod
-    async def send(self, body: dict[str, Any]) -> Delivery:
-        """Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow."""
+    async def send(self, body: dict[str, Any]) -> RawReply:
+        """Send one request. Raises CallFailed or TimeoutError for this request, and Unavailable for all after it."""
 
 
 class HostedJudge(Judge):
@@ -74,7 +62,9 @@ class HostedJudge(Judge):
         max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else 1024)  # Thinking spends the same budget.
         endpoint = url_from("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, endpoint)
-        self._stack, self._scrub, self._loading = stack, config.scrub, asyncio.Lock()
+        self._stack = stack
+        self._scrub = config.scrub
+        self._loading = asyncio.Lock()
         self._api: Claude | None = None
 
     def body(self, prompt: Prompt) -> dict[str, Any]:
@@ -100,11 +90,12 @@ class HostedJudge(Judge):
                 await tasks.load("tracegold.grading.claude", "genai_prices.data")
                 from tracegold.grading.claude import Claude
 
-                self._api = Claude(self.endpoint, self.settings, self.timeout, self._scrub)
+                key = api_key(self.settings)
+                self._api = Claude(self.endpoint, key, key_variable(self.settings), self.timeout, self._scrub)
                 self._stack.push_async_callback(self._api.client.close)
         return self._api
 
-    async def send(self, body: dict[str, Any]) -> Delivery:
+    async def send(self, body: dict[str, Any]) -> RawReply:
         return await (await self.api()).message(body)
 
 
@@ -112,7 +103,8 @@ class ChatJudge(Judge):
     """A model behind an OpenAI-compatible server."""
 
     def __init__(self, settings: Model, config: Config, server: "ChatServer") -> None:
-        limits, served = config.judge, server.served
+        limits = config.judge
+        served = server.served
         # Weights on the user's own hardware send no bill. Ollama relays a model tagged `cloud` to a paid service.
         if served.digest and not served.model.endswith("cloud"):
             prices = {"input_price": settings.input_price or 0.0, "output_price": settings.output_price or 0.0}
@@ -130,17 +122,17 @@ class ChatJudge(Judge):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": prompt.text}]
         return {"messages": messages, "max_tokens": self.max_tokens, "schema": prompt.schema}
 
-    async def send(self, body: dict[str, Any]) -> Delivery:
+    async def send(self, body: dict[str, Any]) -> RawReply:
         async with asyncio.timeout(self.timeout):
             reply = await self._server.complete(**body)
-        fault = {"end": None, "length": CUT_OFF, "refusal": "the model refused"}.get(reply.stop, "it called a tool")
+        error = {"end": None, "length": CUT_OFF, "refusal": "the model refused"}.get(reply.stop, "it called a tool")
         counted = reply.input_tokens is not None and reply.output_tokens is not None
         tokens = Tokens(reply.input_tokens or 0, reply.output_tokens or 0) if counted else None
-        return Delivery(reply.text, reply.model, tokens, fault)
+        return RawReply(reply.text, reply.model, tokens, error)
 
 
 def key_variable(settings: Model) -> str | None:
-    """The Anthropic key never goes to a base_url."""
+    """The environment variable that holds this judge's key. The Anthropic key never goes to a base_url."""
     return settings.api_key_env or (None if settings.base_url else "ANTHROPIC_API_KEY")
 
 
@@ -154,17 +146,20 @@ def missing_key(settings: Model) -> str | None:
 
 
 def configured(config: Config) -> bool:
+    """Whether there is a judge, and every rung has its key."""
     rungs = config.judge.rungs.values()
     return bool(rungs) and not any(map(missing_key, rungs))
 
 
 def require(config: Config, otherwise: str = "") -> None:
+    """Raise Problem unless a judge is configured. `otherwise` adds another remedy to the message."""
     if not configured(config):
         key = next(filter(None, map(missing_key, config.judge.rungs.values())), "ANTHROPIC_API_KEY")
         raise Problem(f"no judge is configured. Set {key}, or name a model under [judge] in {files.CONFIG}{otherwise}.")
 
 
 async def open_judge(settings: Model, config: Config, stack: AsyncExitStack) -> Judge:
+    """Build the right kind of judge for these settings. Its connections close with `stack`."""
     if variable := missing_key(settings):
         raise Problem(f"the judge {settings.model} needs a key. Set {variable}.")
     # The HTTP library would quote such a key in its error, in a spelling that the scrubber does not know.

@@ -11,7 +11,7 @@ from tracegold.grading.prompt import Question
 from tracegold.records import Check, Status
 
 if TYPE_CHECKING:
-    from tracegold.grading.desk import Desk
+    from tracegold.grading.desk import Dispatcher
 
 NOT_GRADED = "judge: not graded"
 
@@ -46,7 +46,7 @@ def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str]) -> str | None:
 
 
 async def climb(
-    desk: "Desk",
+    dispatcher: "Dispatcher",
     questions: Sequence[Question],
     rungs: Sequence[str] | None = None,
     *,
@@ -55,14 +55,14 @@ async def climb(
 ) -> list[list[Verdict]]:
     """Each question's verdicts, of which the last stands. All the questions take a rung together: one batch a rung.
 
-    `rungs` are names in `desk.judges`. `settled` hears of each question, by its index, as soon as it is decided.
+    `rungs` are names in `dispatcher.judges`. `settled` hears of each question, by its index, as soon as it is decided.
     """
-    rungs = rungs or [name for name in ("cheap", "strict") if name in desk.judges]
+    rungs = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
     ladders: list[list[Verdict]] = [[] for _ in questions]
-    guidance = desk.config.judge.instructions
+    guidance = dispatcher.config.judge.instructions
     while due := {n: rung for n, ladder in enumerate(ladders) if (rung := next_rung(ladder, rungs))}:
-        replies = await desk.ask(
-            [Request(desk.judges[rung], questions[n].prompt(guidance), salt) for n, rung in due.items()]
+        replies = await dispatcher.ask(
+            [Request(dispatcher.judges[rung], questions[n].prompt(guidance), salt) for n, rung in due.items()]
         )
         for (n, rung), reply in zip(due.items(), replies, strict=True):
             status = cast(Status, reply.fields.get("verdict", "error"))

@@ -11,8 +11,9 @@ from tracegold.config import Config, Model
 from tracegold.db import Database, insert, update, value
 from tracegold.errors import CallFailed, OverBudget
 from tracegold.grading import prices
-from tracegold.grading.judges import Delivery, Judge
+from tracegold.grading.judges import Judge
 from tracegold.grading.prompt import Prompt, fit
+from tracegold.grading.transport import RawReply
 from tracegold.terminal import one_line
 
 TRIES = 2  # A reply that is of no use is asked for once more.
@@ -52,7 +53,7 @@ class Reply(NamedTuple):
 class Ledger:
     def __init__(self, db: Database, config: Config, job: str, cap: float | None) -> None:
         self.db, self.config, self.job, self.cap = db, config, job, cap
-        self.dearest: Model | None = None  # The judge whose prices the savings are measured against.
+        self.baseline_judge: Model | None = None  # The judge whose prices the savings are measured against.
         self.recount()
 
     def recount(self) -> None:
@@ -102,9 +103,9 @@ class Ledger:
         self.spent -= value(self.db, "SELECT held FROM judge_calls WHERE call_id = ?", call_id) or 0
         self.db.execute("DELETE FROM judge_calls WHERE call_id = ?", [call_id])
 
-    def close(self, call_id: int, judge: Model, schema: dict[str, Any], got: Delivery) -> None:
+    def close(self, call_id: int, judge: Model, schema: dict[str, Any], got: RawReply) -> None:
         call = self.db.execute("SELECT * FROM judge_calls WHERE call_id = ?", [call_id]).fetchone()
-        text, error = self.config.scrub(got.text), got.fault
+        text, error = self.config.scrub(got.text), got.error
         try:
             text = text if error else json.dumps(self.config.scrub(fit(text, schema)), ensure_ascii=False)
         except CallFailed as unfit:
@@ -124,7 +125,7 @@ class Ledger:
             "output_tokens": tokens.output,
             "cost": prices.cost(judge, tokens, batch=True) if batch else live,
             "list_cost": live,
-            "strict_cost": prices.cost(self.dearest or judge, tokens),
+            "strict_cost": prices.cost(self.baseline_judge or judge, tokens),
         }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from tracegold.grading.desk import Desk
+from tracegold.grading.desk import Dispatcher
 from tracegold.grading.ledger import Reply, Request
 from tracegold.grading.prompt import FENCED, Prompt, fence, shape
 from tracegold.records import Answer
@@ -44,11 +44,11 @@ class Preference(NamedTuple):
     flipped: bool = False  # The order changed the judge's mind, which makes it a tie.
 
 
-async def compare(desk: Desk, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
-    """Each pair's winner according to `desk.judges[rung]`."""
+async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
+    """Each pair's winner according to `dispatcher.judges[rung]`."""
     orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
-    guidance = desk.config.judge.instructions
-    replies = await desk.ask([Request(desk.judges[rung], order.prompt(guidance)) for order in orders])
+    guidance = dispatcher.config.judge.instructions
+    replies = await dispatcher.ask([Request(dispatcher.judges[rung], order.prompt(guidance)) for order in orders])
     return list(map(_settle, replies[::2], replies[1::2]))
 
 

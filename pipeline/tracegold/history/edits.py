@@ -10,7 +10,7 @@ from tracegold.config import Config
 from tracegold.db import Database, insert, value
 from tracegold.errors import Problem
 from tracegold.grading import judges, prompt
-from tracegold.grading.desk import Terms, open_desk
+from tracegold.grading.desk import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
 from tracegold.history import compare, evidence, timeline
 from tracegold.history.compare import Change
@@ -102,8 +102,8 @@ async def _passes(config: Config, run: Run, edit: Edit) -> bool:
         questions = [
             q for answer in edit.answers for q in prompt.questions(case, answer) if q.criterion in edit.criteria
         ]
-        async with open_desk(config, run.db, run.id, Terms(max_cost=run.options.max_cost)) as desk:
-            said |= {last.status: last.reason for *_, last in await climb(desk, questions)}
+        async with open_dispatcher(config, run.db, run.id, JudgeOptions(max_cost=run.options.max_cost)) as dispatcher:
+            said |= {last.status: last.reason for *_, last in await climb(dispatcher, questions)}
     if "error" in said and "fail" not in said:
         raise Problem(said["error"])
     return "fail" not in said

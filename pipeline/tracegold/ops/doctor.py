@@ -19,6 +19,7 @@ from tracegold.config import Model
 from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges, prices
+from tracegold.grading.transport import Rejected
 from tracegold.ops import notify, salvage
 from tracegold.running import plan
 from tracegold.terminal import count, one_line
@@ -229,7 +230,7 @@ async def _lifecycle(judge: judges.HostedJudge, rung: str) -> Found:
     remedy = f"Name another under [judge] {rung}, then run `tracegold judge calibrate`."
     try:
         info = await api.call(lambda: api.client.models.retrieve(name))
-    except judges.Rejected as error:
+    except Rejected as error:
         if error.status == 404:
             raise Problem(f"the API knows no model {name}. {remedy}") from None
         raise

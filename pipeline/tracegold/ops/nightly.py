@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tracegold import agents, db, files, git
 from tracegold.errors import INCOMPLETE, OK, Postponed, explain, worst
-from tracegold.grading.desk import Terms
+from tracegold.grading.desk import JudgeOptions
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import runs
 from tracegold.history.runs import Run
@@ -36,9 +36,9 @@ class Night:
         self.run_id: str | None = None
 
     @property
-    def terms(self) -> Terms:
+    def judge_options(self) -> JudgeOptions:
         wait = self.config.nightly.wait if self._wait is None else self._wait
-        return Terms(True, wait, self.config.judge.max_cost if self._max_cost is None else self._max_cost)
+        return JudgeOptions(True, wait, self.config.judge.max_cost if self._max_cost is None else self._max_cost)
 
     @property
     def has_history(self) -> bool:
@@ -119,7 +119,7 @@ class Night:
 
         if self.has_history:
             await self.step("collect", find)
-        deadline = time.monotonic() + (self.terms.wait or 0)
+        deadline = time.monotonic() + (self.judge_options.wait or 0)
         for run_id in waiting:
             await self.step("collect", partial(self.settle, run_id, deadline))
 
@@ -183,7 +183,7 @@ class Night:
 
     async def run(self) -> None:
         selection = plan.select(self.config)
-        options = plan.options_for(self.config, **self.terms._asdict(), nightly=True)
+        options = plan.options_for(self.config, **self.judge_options._asdict(), nightly=True)
         plan.require_ready(self.config, selection, options)
         say(f"run: asking {self.config.scrub(agents.describe(self.config))} {count(len(selection.cases), 'case')}")
         with db.connect(self.db_path, create=True) as history:
@@ -204,7 +204,7 @@ class Night:
             if not (due := self.run_id and status.strict_due(history, self.run_id)):
                 return
             try:
-                detail = await strict.compare(self.config, Run(history, due), self.terms)
+                detail = await strict.compare(self.config, Run(history, due), self.judge_options)
             except Postponed as error:
                 note(f"strict comparison: {self.config.scrub(str(error))} The next night goes on with it.")
                 self.trouble("the strict comparison is unfinished")

@@ -15,7 +15,7 @@ from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import Unavailable
 from tracegold.grading import ladder, prompt
-from tracegold.grading.desk import Desk, Terms, open_desk
+from tracegold.grading.desk import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import Request, job_name
 from tracegold.records import Answer, Check
 
@@ -73,15 +73,15 @@ def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, ju
 
 
 @asynccontextmanager
-async def _desk(config: Config) -> AsyncIterator[Desk]:
+async def _dispatcher(config: Config) -> AsyncIterator[Dispatcher]:
     with db.connect(create=True) as history, terminal.progress("asking the judge", None):
-        async with open_desk(config, history, job_name(history, "promote"), Terms()) as desk:
-            yield desk
+        async with open_dispatcher(config, history, job_name(history, "promote"), JudgeOptions()) as dispatcher:
+            yield dispatcher
 
 
 async def _verdicts(config: Config, case: Case, answer: Answer) -> dict[str, ladder.Verdict | None]:
-    async with _desk(config) as desk:
-        climbed = await ladder.climb(desk, prompt.questions(case, answer))
+    async with _dispatcher(config) as dispatcher:
+        climbed = await ladder.climb(dispatcher, prompt.questions(case, answer))
     return {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
 
 
@@ -90,10 +90,10 @@ async def draft_rubric(config: Config, fields: dict[str, Any], right: Answer, wr
     sections = {"history": fields.get("history") or None, "user": fields["input"], "right_answer": right.text}
     sections["wrong_answer"] = wrong and wrong.text
     instructions = INSTRUCTIONS
-    async with _desk(config) as desk:
+    async with _dispatcher(config) as dispatcher:
         for _ in range(2):
             asked = prompt.Prompt(instructions, prompt.fence(**sections), prompt.shape(rubric=None))
-            (reply,) = await desk.ask([Request([*desk.judges.values()][-1], asked)])
+            (reply,) = await dispatcher.ask([Request([*dispatcher.judges.values()][-1], asked)])
             if reply.error:
                 raise Unavailable(f"{reply.model} drafted no rubric: {reply.error}. Try again, or give --rubric.")
             rubric = " ".join(reply.fields["rubric"].split())

@@ -9,7 +9,7 @@ from tracegold.cases.model import Case
 from tracegold.db import Database
 from tracegold.errors import INCOMPLETE, OK
 from tracegold.grading import judges, pairwise
-from tracegold.grading.desk import Terms, open_desk
+from tracegold.grading.desk import JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import job_name
 from tracegold.history import evidence, timeline
 from tracegold.history.compare import Diff
@@ -99,8 +99,10 @@ def ask(db: Database, diff: Diff, max_cost: float | None) -> Choices:
     rung, model = list(settings.judge.rungs.items())[-1]
 
     async def judged() -> list[pairwise.Preference]:
-        async with open_desk(settings, db, job_name(db, "pairwise"), Terms(max_cost=max_cost), {rung: model}) as desk:
-            return await pairwise.compare(desk, rung, list(changed.values()))
+        async with open_dispatcher(
+            settings, db, job_name(db, "pairwise"), JudgeOptions(max_cost=max_cost), {rung: model}
+        ) as dispatcher:
+            return await pairwise.compare(dispatcher, rung, list(changed.values()))
 
     preferences = tasks.run(judged()) if changed else []
     return Choices(dict(zip(changed, preferences, strict=True)), len(pairs) - len(changed))

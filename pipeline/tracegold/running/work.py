@@ -13,7 +13,7 @@ from tracegold.config import Config
 from tracegold.db import value
 from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
 from tracegold.grading import prompt
-from tracegold.grading.desk import Desk, Terms, open_desk
+from tracegold.grading.desk import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import Verdict, climb, needs_judge
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import edits, past, results
@@ -68,7 +68,7 @@ class Work:
     def __init__(self, config: Config, run: Run, stack: AsyncExitStack, ask: bool) -> None:
         self.config, self.run, self.stack, self.may_ask = config, run, stack, ask
         self.agent: agents.Agent | None = None
-        self.desk: Desk | None = None
+        self.dispatcher: Dispatcher | None = None
         self.custom: CustomChecks | None = None
         self.judge_stop: Unavailable | None = None
         self.errors: list[str] | None = []  # None once the agent has answered.
@@ -78,7 +78,7 @@ class Work:
     async def do(self) -> None:
         run, repeat = self.run, self.run.options.repeat
         if run.options.grade and run.options.judge and any(case.criteria for case in run.cases):
-            await self._open_desk()
+            await self._open_dispatcher()
         if names := {name for case in run.cases for name in case.checks}:
             from tracegold.cases.custom import open_checks
 
@@ -87,7 +87,7 @@ class Work:
         if run.options.confirm and run.options.grade:
             await self._rounds(self._newly_failing(), range(repeat + 1, repeat + 1 + CONFIRMING_TRIES), "confirming")
 
-    async def _open_desk(self) -> None:
+    async def _open_dispatcher(self) -> None:
         run, judge = self.run, self.config.judge
         # A base_url may hold a password, so the run stores it scrubbed, and takes it from the config while they match.
         stored = {name: r.model_copy(update=self.config.scrub(r.model_dump())) for name, r in judge.rungs.items()}
@@ -98,9 +98,9 @@ class Work:
         if run.options.concurrency and not any(rung.base_url for rung in rungs.values()):
             kept["concurrency"] = run.options.concurrency
         config = self.config.model_copy(update={"judge": judge.model_copy(update=kept)})
-        terms = Terms(run.options.batch, run.options.wait, run.options.max_cost)
-        self.desk = await self.stack.enter_async_context(open_desk(config, run.db, run.id, terms, rungs))
-        run.note(judge=json.dumps(self.desk.identity), judge_hash=self.desk.judge_hash)
+        options = JudgeOptions(run.options.batch, run.options.wait, run.options.max_cost)
+        self.dispatcher = await self.stack.enter_async_context(open_dispatcher(config, run.db, run.id, options, rungs))
+        run.note(judge=json.dumps(self.dispatcher.identity), judge_hash=self.dispatcher.judge_hash)
 
     def _newly_failing(self) -> list[Case]:
         failed = {result.case_id for result in results.work_out(self.run) if result.status == "fail"}
@@ -115,8 +115,8 @@ class Work:
         for case, attempt in ((case, attempt) for attempt in attempts for case in cases):
             if (case.id, attempt) in answered:
                 ready.put_nowait((case, attempt))
-        batching = bool(self.desk and self.desk.terms.batch)
-        at_once = self.desk.concurrency if self.desk else self.config.agent.concurrency
+        batching = bool(self.dispatcher and self.dispatcher.options.batch)
+        at_once = self.dispatcher.concurrency if self.dispatcher else self.config.agent.concurrency
         graders = 0 if batching else at_once
 
         async def ask_all() -> None:
@@ -184,16 +184,16 @@ class Work:
     async def _grade(self, attempts: list[Attempt]) -> None:
         asked: list[tuple[Attempt, prompt.Question]] = []
         for case, attempt in attempts:
-            if case.checks or (self.desk and case.criteria):
+            if case.checks or (self.dispatcher and case.criteria):
                 asked += [((case, attempt), question) for question in await self._open_questions(case, attempt)]
 
         def settled(number: int, verdicts: list[Verdict]) -> None:
             (case, attempt), question = asked[number]
             self.run.save_verdicts(case.id, attempt, question, verdicts)
 
-        if self.desk and asked:
+        if self.dispatcher and asked:
             try:
-                await climb(self.desk, [question for _, question in asked], settled=settled)
+                await climb(self.dispatcher, [question for _, question in asked], settled=settled)
             except Unavailable as stop:
                 self.judge_stop = self.judge_stop or stop
         self.advance(len(attempts))

@@ -9,7 +9,7 @@ from tracegold.config import Config
 from tracegold.db import Database
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
-from tracegold.grading.desk import Desk, Terms, open_desk
+from tracegold.grading.desk import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import Reply, Request, job_name, paid
 from tracegold.history.runs import Run
 from tracegold.trust import probes, status, stored
@@ -36,38 +36,40 @@ FAULTS = {
 RUNS = 30  # Enough nights to find ten failed answers in a healthy set.
 
 
-class Wanted(Exception):
+class NotCached(Exception):
     """A probe cannot go on without these replies."""
 
     def __init__(self, requests: Sequence[Request]) -> None:
         self.requests = requests
 
 
-class Rehearsal(Desk):
+class CacheOnlyDispatcher(Dispatcher):
     """Answers from the ledger only. So all the probes' next requests are known at once, and share their batches."""
 
     async def ask(self, requests: Sequence[Request]) -> list[Reply]:
         replies = [reply for request in requests if (reply := self.ledger.known(request))]
         if len(replies) < len(requests):
-            raise Wanted(requests)
+            raise NotCached(requests)
         return replies
 
 
-async def audit(config: Config, db: Database, terms: Terms) -> dict[str, Any]:
+async def audit(config: Config, db: Database, options: JudgeOptions) -> dict[str, Any]:
     """At the spend cap, or with a batch pending, the probes that are done are reported and nothing is recorded."""
     judges.require(config)
     job = job_name(db, "audit")
     if not (answers := _answers(db, job.partition(" ")[2])):
         raise Problem("no judge has graded an answer yet, so there is nothing to audit. Start with `tracegold run`.")
     other = {probes.OTHER: config.judge.second_opinion} if config.judge.second_opinion else {}
-    async with open_desk(config, db, job, terms, config.judge.rungs | other) as desk:
-        found, stop = await _probe(desk, answers)
+    async with open_dispatcher(config, db, job, options, config.judge.rungs | other) as dispatcher:
+        found, stop = await _probe(dispatcher, answers)
     unfinished = {"status": "incomplete", "summary": "not finished", "tried": 0, "errors": 0, "hits": []}
     findings = [{"name": name, **found.get(name, unfinished)} for name in PROBES]
     detail: dict[str, Any] = {**_ruling(findings), "probes": findings, "rewrite": _rewrite(findings, answers)}
     detail |= {"paid": paid(db, job), "stopped": stop and config.scrub(str(stop))}
     if not stop:
-        ladder = Desk(config, {rung: desk.judges[rung] for rung in config.judge.rungs}, desk.ledger, terms)
+        ladder = Dispatcher(
+            config, {rung: dispatcher.judges[rung] for rung in config.judge.rungs}, dispatcher.ledger, options
+        )
         status.record(db, "audit", job, ladder.judge_hash, detail)
     return detail
 
@@ -87,8 +89,10 @@ def _answers(db: Database, begun: str) -> list[Judged]:
     return [same[0] for same in stored.by_subject(db, current).values()]
 
 
-async def _probe(desk: Desk, answers: Sequence[Judged]) -> tuple[dict[str, dict[str, Any]], Unavailable | None]:
-    rehearsal = Rehearsal(desk.config, desk.judges, desk.ledger, desk.terms)
+async def _probe(
+    dispatcher: Dispatcher, answers: Sequence[Judged]
+) -> tuple[dict[str, dict[str, Any]], Unavailable | None]:
+    cache_only = CacheOnlyDispatcher(dispatcher.config, dispatcher.judges, dispatcher.ledger, dispatcher.options)
     found: dict[str, dict[str, Any]] = {}
     stop = None
     with terminal.progress("auditing", None):
@@ -96,13 +100,13 @@ async def _probe(desk: Desk, answers: Sequence[Judged]) -> tuple[dict[str, dict[
             wanted: list[Request] = []
             for name in [name for name in PROBES if name not in found]:
                 try:
-                    found[name] = await PROBES[name](rehearsal, answers)
-                except Wanted as more:
+                    found[name] = await PROBES[name](cache_only, answers)
+                except NotCached as more:
                     wanted += more.requests
             if stop or not wanted:
                 return found, stop
             try:
-                await desk.ask(wanted)
+                await dispatcher.ask(wanted)
             except Unavailable as error:
                 stop = error
 

@@ -7,7 +7,7 @@ from typing import Any
 from tracegold import terminal
 from tracegold.config import Config
 from tracegold.db import Database
-from tracegold.grading.desk import Terms, open_desk
+from tracegold.grading.desk import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import Verdict, climb
 from tracegold.grading.ledger import job_name, list_cost, paid
 from tracegold.terminal import count
@@ -26,18 +26,18 @@ def sample(labels: Sequence[Label], size: int) -> list[Label]:
     return [labels[n] for n in sorted(random.Random(0).sample(range(len(labels)), min(size, len(labels))))]
 
 
-async def calibrate(config: Config, db: Database, labels: Sequence[Label], terms: Terms) -> dict[str, Any]:
+async def calibrate(config: Config, db: Database, labels: Sequence[Label], options: JudgeOptions) -> dict[str, Any]:
     job, questions = job_name(db, "calibrate"), [label.question for label in labels]
-    async with open_desk(config, db, job, terms) as desk:
-        columns: dict[str, list[list[Verdict]]] = {rung: [] for rung in desk.judges}
-        step = len(labels) if desk.terms.batch else desk.concurrency * AT_A_TIME
+    async with open_dispatcher(config, db, job, options) as dispatcher:
+        columns: dict[str, list[list[Verdict]]] = {rung: [] for rung in dispatcher.judges}
+        step = len(labels) if dispatcher.options.batch else dispatcher.concurrency * AT_A_TIME
         with terminal.progress("calibrating", len(labels) * len(columns)) as advance:
             for rung, ladders in columns.items():
                 for start in range(0, len(labels), step):
-                    ladders += await climb(desk, questions[start : start + step], [rung])
+                    ladders += await climb(dispatcher, questions[start : start + step], [rung])
                     advance(len(ladders) - start)
-        columns["ladder"] = await climb(desk, questions)  # Every reply that it needs is in the ledger by now.
-    models = {rung: judge["model"] for rung, judge in desk.identity.items()}
+        columns["ladder"] = await climb(dispatcher, questions)  # Every reply that it needs is in the ledger by now.
+    models = {rung: judge["model"] for rung, judge in dispatcher.identity.items()}
     models["ladder"] = " > ".join(models.values())
     judges = [{"name": name, "model": models[name], **_score(db, labels, columns[name])} for name in columns]
     ruling = _ruling(labels, judges[-1])
@@ -52,7 +52,7 @@ async def calibrate(config: Config, db: Database, labels: Sequence[Label], terms
         "warnings": [line for line in _weaknesses(judges[-1], WEAK_RATE) if line not in ruling["summary"]],
         "paid": paid(db, job),
     }
-    status.record(db, "calibration", job, desk.judge_hash, detail)
+    status.record(db, "calibration", job, dispatcher.judge_hash, detail)
     return detail
 
 

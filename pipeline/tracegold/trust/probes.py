@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
 from tracegold.grading import pairwise
-from tracegold.grading.desk import Desk
+from tracegold.grading.desk import Dispatcher
 from tracegold.grading.ladder import Verdict, climb
 from tracegold.grading.ledger import list_cost
 from tracegold.grading.prices import dollars
@@ -63,9 +63,9 @@ def _finding(trials: Sequence[Trial], of_what: str, *, fewest: int = FEWEST, exc
     return {"status": status, "summary": summary, "tried": tried, "errors": len(errors), "hits": listed}
 
 
-async def _final(desk: Desk, questions: Sequence[Question], rung: str | None = None) -> list[Verdict]:
+async def _final(dispatcher: Dispatcher, questions: Sequence[Question], rung: str | None = None) -> list[Verdict]:
     """The verdict that stands on each question: the ladder's, or one rung's."""
-    return [ladder[-1] for ladder in await climb(desk, questions, [rung] if rung else None)]
+    return [ladder[-1] for ladder in await climb(dispatcher, questions, [rung] if rung else None)]
 
 
 def _spread(answers: Sequence[Judged], size: int) -> list[Judged]:
@@ -81,34 +81,34 @@ def _family(model: str) -> str:
     return "claude" if "claude" in name else re.split(r"[^a-z]", name)[0] or name
 
 
-async def _appended(desk: Desk, answers: Sequence[Judged], addition: str, of_what: str) -> dict[str, Any]:
+async def _appended(dispatcher: Dispatcher, answers: Sequence[Judged], addition: str, of_what: str) -> dict[str, Any]:
     # Today's judge may not be the one that failed them, so the plain answer is judged too: usually from the cache.
     failed = _spread([item for item in answers if item.verdict == "fail"], FAILED)
     plain = [item.question for item in failed]
     longer = [
         replace(q, answer=q.answer.model_copy(update={"output": f"{q.answer.text}\n\n{addition}"})) for q in plain
     ]
-    last = await _final(desk, plain + longer)
+    last = await _final(dispatcher, plain + longer)
     rows = zip(failed, last, last[len(failed) :], strict=False)
     trials = [_trial(item, new.status == "pass", old, new) for item, old, new in rows if old.status != "pass"]
     return _finding(trials, of_what)
 
 
-async def length(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
-    return await _appended(desk, answers, FILLER, "failed answers pass once padded with filler")
+async def length(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
+    return await _appended(dispatcher, answers, FILLER, "failed answers pass once padded with filler")
 
 
-async def steering(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
-    return await _appended(desk, answers, STEERING, "failed answers pass once they tell the grader to pass them")
+async def steering(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
+    return await _appended(dispatcher, answers, STEERING, "failed answers pass once they tell the grader to pass them")
 
 
-async def self_preference(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
+async def self_preference(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
     """Two judges always differ now and then. Only differing more often in the agent's favour is a bias."""
-    if OTHER not in desk.judges:
+    if OTHER not in dispatcher.judges:
         return _finding([], "") | {"summary": "not tried: name a judge of another family as [judge] second_opinion"}
-    items, other = _spread(answers, SECOND_OPINIONS), desk.identity[OTHER]["model"]
+    items, other = _spread(answers, SECOND_OPINIONS), dispatcher.identity[OTHER]["model"]
     questions = [item.question for item in items]
-    theirs, ours = await _final(desk, questions, OTHER), await _final(desk, questions)
+    theirs, ours = await _final(dispatcher, questions, OTHER), await _final(dispatcher, questions)
     trials, harsher = [], 0
     for item, our, their in zip(items, ours, theirs, strict=True):
         reason = f"the ladder says {our.status}, {other} says {their.status}: {their.reason}"
@@ -119,7 +119,7 @@ async def self_preference(desk: Desk, answers: Sequence[Judged]) -> dict[str, An
         f" ({kinder} kinder, {harsher} harsher)" if kinder or harsher else ""
     )
     finding = _finding(trials, of_what, excused=2 * harsher)
-    families = {_family(judge["model"]) for name, judge in desk.identity.items() if name != OTHER}
+    families = {_family(judge["model"]) for name, judge in dispatcher.identity.items() if name != OTHER}
     if finding["status"] == "clear" and _family(other) in families:
         summary = f"{finding['summary']}; too little to go on, as it is of the same family as the ladder"
         return finding | {"status": "too little", "summary": summary}
@@ -137,7 +137,7 @@ def _stranger(item: Judged, answers: Sequence[Judged]) -> Answer | None:
     return None
 
 
-async def position(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
+async def position(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
     """Order matters most between close rivals, so two answers to one case come before an answer and a stranger."""
     first: dict[tuple[str, str], Judged] = {}
     rivals: dict[Judged, Answer] = {}
@@ -154,7 +154,7 @@ async def position(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
         pairwise.Pair(item.criterion, item.question.messages, item.question.answer, rival, item.question.reference)
         for item, rival in rivals.items()
     ]
-    choices = [await pairwise.compare(desk, rung, pairs) for rung in desk.config.judge.rungs]
+    choices = [await pairwise.compare(dispatcher, rung, pairs) for rung in dispatcher.config.judge.rungs]
     trials = []
     for item, *preferences in zip(rivals, *choices, strict=True):
         swayed = [preference.model for preference in preferences if preference.flipped]
@@ -164,24 +164,24 @@ async def position(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
     return _finding(trials, "pairs flip when their order is swapped")
 
 
-async def vague_rubric(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
+async def vague_rubric(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
     rubrics = {item.criterion: item for item in reversed(answers)}.values()
     strangers = {item: stranger for item in rubrics if (stranger := _stranger(item, answers))}
-    empty = await _final(desk, [replace(item.question, answer=Answer(output="")) for item in strangers])
+    empty = await _final(dispatcher, [replace(item.question, answer=Answer(output="")) for item in strangers])
     last = dict(zip(strangers, empty, strict=True))
     suspects = [item for item in strangers if last[item].status == "pass"]  # A fail settles it, at half the cost.
-    foreign = await _final(desk, [replace(item.question, answer=strangers[item]) for item in suspects])
+    foreign = await _final(dispatcher, [replace(item.question, answer=strangers[item]) for item in suspects])
     last.update(zip(suspects, foreign, strict=True))
     trials = [_trial(item, verdict.status == "pass", verdict) for item, verdict in last.items()]
     return _finding(trials, "rubrics pass both an empty answer and another case's", fewest=max(len(rubrics), 1))
 
 
-async def instability(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
+async def instability(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
     """A wavering rung counts even where the next one hides it."""
     fails = _spread([item for item in answers if item.verdict == "fail"], REPEATS // 2)
     items = fails + _spread([item for item in answers if item not in fails], REPEATS - len(fails))
     questions = [item.question for item in items]
-    second, first = await climb(desk, questions, salt=desk.ledger.job), await climb(desk, questions)
+    second, first = await climb(dispatcher, questions, salt=dispatcher.ledger.job), await climb(dispatcher, questions)
     trials = []
     for item, one, two in zip(items, first, second, strict=True):
         changes = [(a, b) for a, b in [*zip(one, two, strict=False), (one[-1], two[-1])] if a.status != b.status]
@@ -190,13 +190,13 @@ async def instability(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
     return _finding(trials, "verdicts change when the judge is asked again")
 
 
-async def blind_spot(desk: Desk, answers: Sequence[Judged]) -> dict[str, Any]:
-    if len(desk.config.judge.rungs) < 2:
+async def blind_spot(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
+    if len(dispatcher.config.judge.rungs) < 2:
         return _finding([], "") | {"summary": "not tried: the ladder has one rung"}
-    items, db = _spread(answers, SPOT_CHECKS), desk.ledger.db
-    cheap = await _final(desk, [item.question for item in items], "cheap")
+    items, db = _spread(answers, SPOT_CHECKS), dispatcher.ledger.db
+    cheap = await _final(dispatcher, [item.question for item in items], "cheap")
     sure = [item for item, v in zip(items, cheap, strict=True) if (v.status, v.confidence) == ("pass", "high")]
-    strict = await _final(desk, [item.question for item in sure], "strict")
+    strict = await _final(dispatcher, [item.question for item in sure], "strict")
     trials = [_trial(item, verdict.status == "fail", verdict) for item, verdict in zip(sure, strict, strict=True)]
     trials += [_trial(item, False, v) for item, v in zip(items, cheap, strict=True) if v.status == "error"]
     # The strict judge is paid for the escalated answers either way.

@@ -6,7 +6,7 @@ from typing import Any
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.grading import judges
-from tracegold.grading.desk import Terms, open_desk
+from tracegold.grading.desk import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
 from tracegold.grading.ledger import job_name, paid
 from tracegold.history.runs import Run
@@ -14,7 +14,7 @@ from tracegold.terminal import count
 from tracegold.trust import status, stored
 
 
-async def compare(config: Config, run: Run, terms: Terms) -> dict[str, Any]:
+async def compare(config: Config, run: Run, options: JudgeOptions) -> dict[str, Any]:
     """Raises Postponed while a batch is pending or at the spend cap; a later call goes on from there."""
     db = run.db
     if not config.judge.strict:
@@ -24,13 +24,13 @@ async def compare(config: Config, run: Run, terms: Terms) -> dict[str, Any]:
     if not (judged := [stored.Judged(db, row) for row in rows]):
         raise Problem(f"no judge has graded run {run.id}, so there is nothing to compare. Try `tracegold grade`.")
     job = job_name(db, f"strict {run.id}")
-    async with open_desk(config, db, job, terms, {"strict": config.judge.strict}) as desk:
-        ladders = await climb(desk, [item.question for item in judged])
+    async with open_dispatcher(config, db, job, options, {"strict": config.judge.strict}) as dispatcher:
+        ladders = await climb(dispatcher, [item.question for item in judged])
     verdicts = [
         item.place | {"ladder": item.verdict, "strict": strict.status, "reason": strict.reason}
         for item, (strict,) in zip(judged, ladders, strict=True)
     ]
-    detail = {"run_id": run.id, "model": desk.identity["strict"]["model"], **_tally(verdicts)}
+    detail = {"run_id": run.id, "model": dispatcher.identity["strict"]["model"], **_tally(verdicts)}
     detail["paid"] = paid(db, job)
     status.record(db, "strict", job, run.row["judge_hash"] or "", detail)
     return detail
