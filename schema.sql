@@ -1,7 +1,7 @@
 -- tracegold's history. Load it with: sqlite3 results.db < schema.sql   (SQLite 3.37 or later)
 -- Times are UTC in ISO 8601. Money is USD, and NULL where the price is unknown.
 
-PRAGMA user_version = 1;
+PRAGMA user_version = 2;
 
 -- One row per case per run, all written in one transaction when the run closes.
 CREATE TABLE IF NOT EXISTS results (

@@ -16,7 +16,7 @@ PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
 LAYERS = [
     *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records", "config"],
-    *["net", "endpoint", "db", "messages", "chat", "usercode"],
+    *["net", "endpoint", "migrations", "db", "messages", "chat", "usercode"],
     *["langfuse", "traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "views", "report"],
     *["promote", "importing", "push", "scaffold", "demo", "ops", "cli", "__main__"],
 ]

@@ -3,14 +3,14 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from tracegold import files, git
 from tracegold.errors import Problem, Unavailable
 
-FORMAT = 1
+FORMAT = 2
 BUSY_SECONDS = 15
 EIGHT = ["run_id", "ran_at", "git_sha", "agent_model", "case_id", "passed", "graded_by", "reason"]
 RESTORE = "Restore it from a backup, or move it away to start a new history."
@@ -25,7 +25,11 @@ REMEDIES = {
 }
 PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
-Database = sqlite3.Connection
+
+class Database(sqlite3.Connection):
+    """A connection to a history."""
+
+    path: Path  # The history's file, even when a migrated copy is being read in its place.
 
 
 def locate(path: Path | None) -> Path:
@@ -47,9 +51,16 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
     frozen = not (create or os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
     uri = path.resolve().as_uri() + ("?immutable=1" if frozen else "")
     try:
-        with closing(sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)) as db:
-            db.row_factory = sqlite3.Row
-            if _format(db) != FORMAT or (create and value(db, "PRAGMA journal_mode") != "wal"):
+        with ExitStack() as stack:
+            db = stack.enter_context(_open(uri, path))
+            if _format(db) != FORMAT and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+                # A history that cannot be migrated in place is read from a copy, which SQLite deletes on closing.
+                copy = stack.enter_context(_open("", path))
+                db.backup(copy)
+                db = copy
+                _set_up(db, files.shown(path))
+                db.execute("PRAGMA query_only = ON")
+            elif _format(db) != FORMAT or (create and value(db, "PRAGMA journal_mode") != "wal"):
                 with files.locked(path.parent):
                     _set_up(db, files.shown(path))
             db.execute("PRAGMA synchronous = NORMAL")
@@ -63,12 +74,19 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
         raise (Unavailable if code in PASSING else Problem)(f"{files.shown(path)}: {error}. {REMEDIES[code]}") from None
 
 
+def _open(uri: str, path: Path) -> AbstractContextManager[Database]:
+    db = sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True, factory=Database)
+    db.row_factory = sqlite3.Row
+    db.path = path.resolve()
+    return closing(db)
+
+
 def _format(db: Database) -> int:
     return int(value(db, "PRAGMA user_version"))
 
 
 def _set_up(db: Database, name: str) -> None:
-    """Create the tables, or adopt a bare `results` table, in one transaction."""
+    """Create the tables, adopt a bare `results` table or migrate an older format, in one transaction."""
     if (found := _format(db)) > FORMAT:
         raise Problem(f"{name}: written in format {found} by a newer tracegold; this one reads {FORMAT}. Upgrade.")
     script = files.bundled("schema.sql").read_text(encoding="utf-8")
@@ -90,6 +108,12 @@ def _set_up(db: Database, name: str) -> None:
         except sqlite3.IntegrityError as error:
             remedy = "Each row needs its own run_id and case_id. Nothing was changed."
             raise Problem(f"{name}: cannot adopt `results` ({error}). {remedy}") from None
+    elif found < FORMAT:
+        from tracegold.migrations import migrate  # Loading sqlite-utils takes longer than all of `history`.
+
+        with transaction(db):
+            if _format(db) < FORMAT:  # A process that came by another path, such as a link, may have been first.
+                migrate(db, script, name)
     db.execute("PRAGMA journal_mode = WAL")
 
 
@@ -102,7 +126,7 @@ def transaction(db: Database) -> Iterator[None]:
 
 
 def path_of(db: Database) -> Path:
-    return Path(os.fsdecode(value(db, "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'")))
+    return db.path
 
 
 def value(db: Database, sql: str, *params: object) -> Any:

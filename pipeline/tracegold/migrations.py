@@ -1,0 +1,146 @@
+"""Migrate a history from format 1 to the format that `schema.sql` defines.
+
+The changes of shape are worked out by comparing the database with a fresh one, so a new table, column, constraint,
+index, view or trigger needs an edit to `schema.sql` alone. A new column must allow NULL or have a default. What old
+rows need beyond that default goes in `fill_in`.
+"""
+
+import re
+import sqlite3
+from contextlib import closing
+
+from sqlite_utils import Database
+from sqlite_utils.db import Table, quote_identifier
+
+from tracegold.errors import Problem
+
+# What format 1 held: each table with its number of columns, then the rest. Anything else is the user's, and is kept.
+RELEASED_TABLES = {
+    "results": 19,
+    "runs": 17,
+    "case_versions": 2,
+    "run_cases": 5,
+    "answers": 13,
+    "verdicts": 14,
+    "old_forms": 4,
+    "judge_calls": 16,
+    "batches": 8,
+    "judge_checks": 7,
+    "review_pool": 4,
+}
+RELEASED_OTHERS = {
+    "results_by_case",
+    "results_by_outcome",
+    "results_tally",
+    "runs_by_time",
+    "complete_result",
+    "run_cases_by_id",
+    "human_verdicts",
+    "judge_calls_by_request",
+    "judge_calls_by_job",
+    "pass_rate",
+    "case_history",
+    "regressions",
+    "flaky_cases",
+    "judge_agreement",
+    "spend",
+}
+SQL_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|.""", re.DOTALL)
+
+
+def fill_in(db: Database) -> None:
+    """Give format 1's rows the values that a column's default cannot. The tables already have their new shape."""
+    # Nothing so far: every new column's default is right for old rows.
+
+
+def migrate(connection: sqlite3.Connection, schema: str, name: str) -> None:
+    """Bring a format 1 database to `schema`, inside the caller's transaction. `name` is its path, for messages."""
+    db = Database(connection, recursive_triggers=False, execute_plugins=False)
+    with closing(Database(memory=True, execute_plugins=False)) as fresh:
+        fresh.executescript(schema)
+        _refuse_clashes(db, fresh, name)
+        before = _definitions(db)
+        wanted = _definitions(fresh)
+        # Triggers are off while rows are copied and filled in. Ours, like our views and indexes, are made anew.
+        for (kind, title), sql in before.items():
+            outdated = title in RELEASED_OTHERS and sql != wanted.get((kind, title))
+            if kind == "trigger" or outdated:
+                db.execute(f"DROP {kind} IF EXISTS {quote_identifier(title)}")
+        for table in fresh.tables:
+            if ("table", table.name) not in before:
+                db.execute(table.schema)
+            elif before["table", table.name] != table.schema:
+                _rebuild(db.table(table.name), table)
+        theirs = {(kind, title): sql for (kind, title), sql in before.items() if title not in RELEASED_OTHERS}
+        _create_missing(db, wanted | theirs, "index", "view")
+        fill_in(db)
+        _create_missing(db, wanted | theirs, "trigger")
+        db.execute(f"PRAGMA user_version = {fresh.execute('PRAGMA user_version').fetchone()[0]}")
+
+
+def _definitions(db: Database) -> dict[tuple[str, str], str]:
+    """The SQL of each table, index, view and trigger, by kind and name."""
+    rows = db.execute("SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid")
+    return {(kind, title): sql for kind, title, sql in rows}
+
+
+def _create_missing(db: Database, definitions: dict[tuple[str, str], str], *kinds: str) -> None:
+    present = _definitions(db)
+    for (kind, title), sql in definitions.items():
+        if kind in kinds and (kind, title) not in present:
+            db.execute(sql)
+
+
+def _refuse_clashes(db: Database, fresh: Database, name: str) -> None:
+    """Stop if the user gave something of their own a name that the new format takes, or if a table is lost."""
+    for table in RELEASED_TABLES:
+        db.execute(f"SELECT 1 FROM {table} LIMIT 0")  # An empty table in its place would hide the loss.
+    added = {title for _, title in _definitions(fresh)} - RELEASED_TABLES.keys() - RELEASED_OTHERS
+    clashes = [f"{kind} `{title}`" for kind, title in _definitions(db) if title.lower() in added]
+    for table, count in RELEASED_TABLES.items():
+        new_columns = _columns(fresh.table(table)).keys()
+        own_columns = list(_columns(db.table(table)))[count:]
+        clashes += [f"column `{table}.{column}`" for column in own_columns if column.lower() in new_columns]
+    if clashes:
+        raise Problem(
+            f"{name}: the new format needs the name of your {', '.join(clashes)}. "
+            "Rename yours with `sqlite3`, then try again. Nothing was changed."
+        )
+
+
+def _rebuild(old: Table, new: Table) -> None:
+    """Replace a table by its new definition, keeping its rows, their rowids and the columns that the user added.
+
+    `Table.transform` cannot do this: it writes its own SQL, and the result must be that of `schema.sql`.
+    """
+    db = old.db
+    ours = _columns(new)
+    own_columns = [sql for column, sql in _columns(old).items() if column not in ours]
+    stored = [quote_identifier(column.name) for column in old.columns]  # Generated columns are not listed.
+    if not old.schema.endswith("WITHOUT ROWID"):
+        stored.insert(0, "rowid")
+    db.execute("PRAGMA legacy_alter_table = ON")  # Views and foreign keys must not follow the table that steps aside.
+    db.execute(f"ALTER TABLE {old.name} RENAME TO tracegold_old")
+    db.execute(new.schema)
+    for definition in own_columns:
+        db.execute(f"ALTER TABLE {new.name} ADD COLUMN {definition}")
+    db.execute(f"INSERT INTO {new.name} ({', '.join(stored)}) SELECT {', '.join(stored)} FROM tracegold_old")
+    db.execute("DROP TABLE tracegold_old")
+    db.execute("PRAGMA legacy_alter_table = OFF")
+
+
+def _columns(table: Table) -> dict[str, str]:
+    """Each column's whole definition, by name. No pragma gives its CHECK, COLLATE or generating expression."""
+    definitions = [""]
+    depth = 0
+    for token in SQL_TOKEN.findall(table.schema):
+        if token == ")":
+            depth -= 1
+        if token == "," and depth == 1:
+            definitions.append("")
+        elif depth > 0:
+            definitions[-1] += " " if token.startswith(("--", "/*")) else token
+        if token == "(":
+            depth += 1
+    names = [row[1] for row in table.db.execute(f"PRAGMA table_xinfo({table.name})")]
+    return dict(zip(names, map(str.strip, definitions), strict=False))  # The table's constraints come last.

@@ -1,0 +1,264 @@
+-- tracegold's history. Load it with: sqlite3 results.db < schema.sql   (SQLite 3.37 or later)
+-- Times are UTC in ISO 8601. Money is USD, and NULL where the price is unknown.
+
+PRAGMA user_version = 1;
+
+-- One row per case per run, all written in one transaction when the run closes.
+CREATE TABLE IF NOT EXISTS results (
+    run_id TEXT NOT NULL,
+    ran_at TEXT,
+    git_sha TEXT,
+    agent_model TEXT,
+    case_id TEXT NOT NULL,
+    passed INTEGER,                             -- 1 only if every attempt passed; an error is 0
+    graded_by TEXT,                             -- deterministic, the deciding judge's model, human or error
+    reason TEXT,
+    status TEXT DEFAULT NULL CHECK (status IN ('pass', 'fail', 'error') AND (status = 'pass') = (passed = 1)),
+    attempts INTEGER NOT NULL DEFAULT 1,
+    passes INTEGER DEFAULT NULL,
+    errors INTEGER NOT NULL DEFAULT 0,          -- attempts that could not be graded
+    extra_attempts INTEGER NOT NULL DEFAULT 0,  -- those of `attempts` that --confirm added: subtract them
+    extra_passes INTEGER NOT NULL DEFAULT 0,    -- and these before any statistic
+    score REAL DEFAULT NULL,                    -- weighted share of checks passed, mean over the attempts
+    score_sd REAL DEFAULT NULL,
+    seconds REAL DEFAULT NULL,                  -- the agent's latency, mean over the attempts
+    case_hash TEXT DEFAULT NULL,
+    known_failing TEXT DEFAULT NULL,
+    UNIQUE (run_id, case_id)
+);
+CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ran_at);
+CREATE INDEX IF NOT EXISTS results_by_outcome ON results (case_id, status, ran_at);
+CREATE INDEX IF NOT EXISTS results_tally ON results (run_id, status);
+
+CREATE TABLE IF NOT EXISTS runs (
+    run_id TEXT PRIMARY KEY,
+    ran_at TEXT,                                -- when the agent was asked; a regrade is 1 ms after its parent
+    closed_at TEXT,                             -- NULL while the run is open
+    kind TEXT NOT NULL DEFAULT 'full' CHECK (kind IN ('full', 'selection', 'regrade')),
+    scope TEXT NOT NULL DEFAULT 'all',          -- which cases, such as 'set smoke': compare within one scope
+    regrade_of TEXT REFERENCES runs,
+    superseded_by TEXT REFERENCES runs,
+    git_sha TEXT,
+    sha_source TEXT NOT NULL DEFAULT 'unknown' CHECK (sha_source IN ('agent', 'head', 'unknown')),
+    cases_sha TEXT,                             -- HEAD of the repository that holds the cases
+    dirty INTEGER NOT NULL DEFAULT 0,
+    agent_model TEXT,
+    versions TEXT NOT NULL DEFAULT '{}',        -- JSON: what the agent reported (prompt, tools, retrieval)
+    judge TEXT,                                 -- JSON: each rung's model, with a local one's digest and quantization
+    judge_hash TEXT,                            -- covers those and the judge's prompt
+    options TEXT NOT NULL DEFAULT '{}',         -- JSON: what a resumed run keeps
+    problem TEXT                                -- why the run stopped early
+);
+CREATE INDEX IF NOT EXISTS runs_by_time ON runs (ran_at);
+
+-- A row that holds only the first eight columns, adopted or inserted by hand, gets the rest worked out.
+CREATE TRIGGER IF NOT EXISTS complete_result AFTER INSERT ON results BEGIN
+    UPDATE results
+    SET status = coalesce(status, iif(passed = 1, 'pass', iif(graded_by = 'error', 'error', 'fail'))),
+        passes = coalesce(passes, iif(passed = 1, attempts, 0))
+    WHERE rowid = new.rowid AND (new.status IS NULL OR new.passes IS NULL);
+    INSERT INTO runs (run_id, ran_at, closed_at, git_sha, agent_model)
+    SELECT new.run_id, coalesce(new.ran_at, ''), coalesce(new.ran_at, ''), new.git_sha, new.agent_model
+    WHERE NOT EXISTS (SELECT 1 FROM runs WHERE run_id = new.run_id);
+END;
+
+-- Every form that a case has had: its input and checks, as JSON.
+CREATE TABLE IF NOT EXISTS case_versions (
+    case_hash TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
+-- The cases that a run set out to ask, as they were then.
+CREATE TABLE IF NOT EXISTS run_cases (
+    run_id TEXT NOT NULL REFERENCES runs,
+    position INTEGER NOT NULL,
+    case_id TEXT NOT NULL,
+    case_hash TEXT NOT NULL REFERENCES case_versions,
+    about TEXT NOT NULL,                        -- JSON: tags, note, known_failing, meta and the source trace
+    PRIMARY KEY (run_id, position)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS run_cases_by_id ON run_cases (run_id, case_id);
+
+CREATE TABLE IF NOT EXISTS answers (
+    run_id TEXT NOT NULL REFERENCES runs,
+    case_id TEXT NOT NULL,
+    attempt INTEGER NOT NULL,                   -- from 1; those past the run's --repeat come from --confirm
+    error TEXT,
+    model TEXT,
+    git_sha TEXT,
+    trace_id TEXT,
+    seconds REAL,
+    versions TEXT NOT NULL DEFAULT '{}',        -- JSON
+    checks TEXT NOT NULL DEFAULT '[]',          -- JSON: [{name, status, detail}]
+    output TEXT,                                -- JSON: read a text with json_extract(output, '$')
+    tool_calls TEXT,                            -- JSON: [{name, args, result}]; NULL if the agent did not say
+    steps TEXT NOT NULL DEFAULT '[]',           -- JSON: the built-in tool loop's trajectory
+    PRIMARY KEY (run_id, case_id, attempt)
+);
+
+-- What each judge, and any person, said of one answer on one criterion.
+CREATE TABLE IF NOT EXISTS verdicts (
+    run_id TEXT NOT NULL REFERENCES runs,
+    case_id TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    criterion TEXT NOT NULL,
+    rung TEXT NOT NULL CHECK (rung IN ('cheap', 'strict', 'human')),
+    model TEXT NOT NULL,                        -- 'human' for a person
+    verdict TEXT NOT NULL CHECK (verdict IN ('pass', 'fail', 'error')),
+    confidence TEXT,
+    reason TEXT NOT NULL DEFAULT '',
+    decides INTEGER NOT NULL DEFAULT 0,         -- 1 where the judges' ladder ended
+    subject TEXT NOT NULL,                      -- hash of all that was judged: the same answer has the same one
+    call_id INTEGER REFERENCES judge_calls,
+    weight REAL,                                -- how many answers a human verdict stands for
+    given_at TEXT NOT NULL,
+    PRIMARY KEY (run_id, case_id, attempt, criterion, rung)
+);
+CREATE INDEX IF NOT EXISTS human_verdicts ON verdicts (subject) WHERE rung = 'human';
+
+-- Where an edited case turned green: whether the criteria and checks that the edit dropped pass the run's new answers.
+CREATE TABLE IF NOT EXISTS old_forms (
+    run_id TEXT NOT NULL REFERENCES runs,
+    case_id TEXT NOT NULL,
+    case_hash TEXT NOT NULL REFERENCES case_versions,  -- the old form
+    passed INTEGER NOT NULL,
+    PRIMARY KEY (run_id, case_id, case_hash)
+) WITHOUT ROWID;
+
+-- Every request to a judge: the bill, and the verdict cache. A row is written before its request leaves.
+CREATE TABLE IF NOT EXISTS judge_calls (
+    call_id INTEGER PRIMARY KEY,
+    job TEXT NOT NULL,                          -- who paid: a run id, or a command and its time
+    sent_at TEXT NOT NULL,
+    request_key TEXT NOT NULL,                  -- hash of the whole request, the endpoint and a local model's digest
+    prompt_hash TEXT NOT NULL,                  -- hash of the judge's instructions
+    model TEXT NOT NULL,
+    batch_token TEXT REFERENCES batches,
+    status TEXT NOT NULL DEFAULT 'sent' CHECK (status IN ('sent', 'ok', 'error')),
+    input_tokens INTEGER,
+    output_tokens INTEGER,
+    cost REAL,
+    held REAL,                                  -- the most it could cost; counts against a cap until `cost` is known
+    list_cost REAL,                             -- the same tokens, live
+    strict_cost REAL,                           -- the same tokens, live, from the strict judge
+    error TEXT,
+    reply TEXT                                  -- as the model wrote it
+);
+CREATE INDEX IF NOT EXISTS judge_calls_by_request ON judge_calls (request_key);
+CREATE INDEX IF NOT EXISTS judge_calls_by_job ON judge_calls (job);
+
+-- A row is written before the batch is submitted, and its token is in every custom_id.
+CREATE TABLE IF NOT EXISTS batches (
+    token TEXT PRIMARY KEY,
+    job TEXT NOT NULL,
+    batch_id TEXT,                              -- NULL until we know that the API accepted it
+    state TEXT NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'collected')),
+    submitted_at TEXT NOT NULL,
+    requests INTEGER NOT NULL,
+    judge TEXT NOT NULL,                        -- JSON: the model and any stated price
+    reply_schema TEXT NOT NULL
+);
+
+-- Each finished `judge calibrate`, `judge audit` and `grade --strict`.
+CREATE TABLE IF NOT EXISTS judge_checks (
+    job TEXT PRIMARY KEY,                       -- as in judge_calls
+    kind TEXT NOT NULL CHECK (kind IN ('calibration', 'audit', 'strict')),
+    finished_at TEXT NOT NULL,
+    judge_hash TEXT NOT NULL,                   -- as in runs: another one makes the check stale
+    status TEXT NOT NULL CHECK (status IN ('pass', 'fail', 'inconclusive')),
+    summary TEXT NOT NULL,
+    detail TEXT NOT NULL                        -- JSON: what the command prints with --json
+);
+
+-- The answers that review queues were drawn from, each once. The weights of human verdicts come from here.
+CREATE TABLE IF NOT EXISTS review_pool (
+    subject TEXT PRIMARY KEY,                   -- as in verdicts
+    week TEXT NOT NULL,                         -- the ISO week and newest run of the first queue that could draw it
+    verdict TEXT NOT NULL,                      -- the ladder's, then
+    drawn INTEGER NOT NULL DEFAULT 0            -- 1 if it was reviewed because a queue drew it
+) WITHOUT ROWID;
+
+-- Each closed run that no regrade has replaced. Errors count against the rate.
+CREATE VIEW IF NOT EXISTS pass_rate AS
+SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs.scope,
+       count(*) AS cases, sum(passed) AS passed, sum(status = 'fail') AS failed, sum(status = 'error') AS errors,
+       1.0 * sum(passed) / count(*) AS pass_rate
+FROM runs JOIN results USING (run_id)
+WHERE superseded_by IS NULL
+GROUP BY runs.run_id;
+
+-- The passes and fails of the cases that are still in the set, each case's newest first (`age` 1).
+-- Errors are left out, since they say nothing about the answer, and so are runs that a regrade has replaced.
+CREATE VIEW IF NOT EXISTS case_history AS
+WITH since_last_full_run AS (
+    SELECT run_id FROM runs
+    WHERE superseded_by IS NULL AND ran_at >= (
+        SELECT coalesce(max(ran_at), '') FROM runs
+        WHERE (scope = 'all' OR scope LIKE 'all,%') AND closed_at IS NOT NULL AND superseded_by IS NULL
+    )
+)
+SELECT results.*, runs.versions, runs.judge_hash, runs.dirty AND runs.sha_source = 'head' AS uncommitted,
+       row_number() OVER (PARTITION BY case_id ORDER BY results.ran_at DESC, results.rowid DESC) AS age
+FROM results JOIN runs USING (run_id)
+WHERE superseded_by IS NULL AND status != 'error' AND case_id IN (
+    SELECT case_id FROM results WHERE run_id IN since_last_full_run
+    UNION SELECT case_id FROM run_cases WHERE run_id IN since_last_full_run
+);
+
+-- Cases that once passed and fail now, with the run and commit where each broke. It stays here until it passes.
+-- A case that began to fail when it was itself edited is not a regression.
+CREATE VIEW IF NOT EXISTS regressions AS
+WITH recent AS MATERIALIZED (
+    SELECT case_id, age, run_id, ran_at, git_sha, agent_model, status, case_hash, known_failing, reason
+    FROM case_history
+), good AS (
+    SELECT case_id, min(age) AS age, run_id, git_sha, case_hash FROM recent WHERE status = 'pass' GROUP BY case_id
+)
+SELECT good.case_id, bad.run_id, bad.ran_at, bad.git_sha, bad.agent_model,
+       good.run_id AS last_good_run, good.git_sha AS last_good_sha, bad.age AS failing_runs,
+       now.known_failing, now.reason
+FROM good
+JOIN recent AS bad ON bad.case_id = good.case_id AND bad.age = good.age - 1
+JOIN recent AS now ON now.case_id = good.case_id AND now.age = 1
+WHERE coalesce(bad.case_hash = good.case_hash, 1);
+
+-- Cases whose present form, in their last 20 results, had attempts of one run disagree, or flipped twice
+-- with nothing changed that we record. `passes` and `attempts` leave out the tries that --confirm added.
+CREATE VIEW IF NOT EXISTS flaky_cases AS
+WITH recent AS (
+    SELECT *, first_value(case_hash) OVER (PARTITION BY case_id ORDER BY age) AS present_hash,
+           iif(git_sha != 'unknown' AND NOT uncommitted,
+               json_array(git_sha, agent_model, versions, judge_hash), NULL) AS conditions
+    FROM case_history WHERE age <= 20
+), steps AS (
+    SELECT *, status != lag(status) OVER back AND conditions = lag(conditions) OVER back AS flipped
+    FROM recent WHERE case_hash IS present_hash
+    WINDOW back AS (PARTITION BY case_id ORDER BY age)
+)
+SELECT case_id, count(*) AS runs, sum(passes - extra_passes) AS passes, sum(attempts - extra_attempts) AS attempts,
+       sum(status = 'fail' AND passes > 0) AS mixed_runs, sum(flipped IS 1) AS flips, max(ran_at) AS last_ran_at
+FROM steps
+GROUP BY case_id
+HAVING mixed_runs > 0 OR flips >= 2;
+
+-- Each judge against the people who reviewed the same answers. A judge's error is not an agreement.
+CREATE VIEW IF NOT EXISTS judge_agreement AS
+SELECT rung, model, count(*) AS reviewed, sum(agrees) AS agreed,
+       sum(weight * agrees) / sum(weight) AS agreement
+FROM (
+    SELECT judge.rung, judge.model, judge.verdict = human.verdict AS agrees, coalesce(human.weight, 1.0) AS weight,
+           max(human.given_at)
+    FROM verdicts AS human JOIN verdicts AS judge USING (run_id, case_id, attempt, criterion)
+    WHERE human.rung = 'human' AND judge.rung != 'human'
+    GROUP BY human.subject, judge.rung, judge.model
+)
+GROUP BY rung, model;
+
+-- What was paid, by day, job and model. One call of unknown price makes the sum unknown.
+CREATE VIEW IF NOT EXISTS spend AS
+SELECT date(sent_at) AS day, job, model, batch_token IS NOT NULL AS batched, count(*) AS calls,
+       sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+       iif(count(cost) >= count(input_tokens), total(cost), NULL) AS cost
+FROM judge_calls
+WHERE status != 'sent'
+GROUP BY day, job, model, batched;
