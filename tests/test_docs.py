@@ -21,7 +21,9 @@ NEEDS_A_TERMINAL = re.compile(r"review$|promote(?!.*--(yes|dry-run))")
 
 
 def blocks(*languages):
-    found = (block for page in PAGES.values() for block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page))
+    """The code blocks of every page but the tutorial, whose steps depend on each other: see test_tutorial.py."""
+    pages = (page for path, page in PAGES.items() if path.name != "tutorial.md")
+    found = (block for page in pages for block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page))
     return [body for language, body in found if language in languages]
 
 
