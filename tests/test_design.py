@@ -15,8 +15,8 @@ from tracegold.cli import main
 PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
 LAYERS = [
-    *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records", "config"],
-    *["net", "endpoint", "migrations", "db", "messages", "chat", "usercode"],
+    *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records"],
+    *["secrets", "config", "net", "endpoint", "migrations", "db", "messages", "chat", "usercode"],
     *["langfuse", "traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "views", "report"],
     *["promote", "importing", "push", "scaffold", "demo", "ops", "cli", "__main__"],
 ]

@@ -1,23 +1,20 @@
 """Settings: `tracegold.toml`, under the environment, which a `.env` beside it fills in."""
 
-import base64
 import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from tracegold import clock, files, jsontext
+from tracegold import clock, files
 from tracegold.environment import LANGFUSE_URL, VARIABLE, env, read_settings
 from tracegold.errors import Problem
 from tracegold.records import Authored
+from tracegold.secrets import Secrets, find_secrets
 
-KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"]
 NOT_A_URL = "not a URL. Write it like http://127.0.0.1:8000/path"
-KEY_PARAMETER = re.compile(r"key|token|secret|passw|auth|^sig|^code$", re.IGNORECASE)
-SHORTEST_SECRET = 6  # Anything shorter would match ordinary words.
 
 
 def listed(value: Any) -> Any:
@@ -41,16 +38,6 @@ def url_from(*names: str) -> str | None:
         except ValueError:
             raise Problem(f"{name}: {NOT_A_URL}") from None
     return None
-
-
-def _keys_in(url: str) -> list[str]:
-    """A URL's password, also as it is sent in a header, and the parameters that are named like keys."""
-    parts = urlsplit(url)
-    found = [text for name, text in parse_qsl(parts.query) if KEY_PARAMETER.search(name)]
-    if parts.password:
-        login = unquote(f"{parts.username}:{parts.password}")
-        found += [parts.password, unquote(parts.password), base64.b64encode(login.encode()).decode()]
-    return found
 
 
 def _jmespath(text: str) -> str:
@@ -228,34 +215,13 @@ class Config(Authored):
         return self._root
 
     @cached_property
-    def _secrets(self) -> list[str]:
-        models = [self.agent, self.judge.cheap, self.judge.strict, self.judge.second_opinion]
-        names = [*KEY_VARIABLES, *(model.api_key_env for model in models if model and model.api_key_env)]
-        names += VARIABLE.findall(self.model_dump_json(include={"agent", "judge", "langfuse", "notify"}))
-        found = {env(name) or "" for name in names} | {self.notify.webhook or "", self.notify.heartbeat or ""}
-        for header, value in self.agent.headers.items():
-            if header.lower() not in ("accept", "content-type"):
-                found.add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
-        for url in (self.agent.url, self.langfuse.base_url, *(model and model.base_url for model in models)):
-            found.update(_keys_in(url or ""))
-        literal = [text for text in found if len(text) >= SHORTEST_SECRET and not re.fullmatch(r"\$?\{\w+\}", text)]
-        return sorted(literal, key=len, reverse=True)
-
-    def hide(self, secret: str) -> None:
-        """Scrub this too from now on."""
-        if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
-            self._secrets.insert(0, secret)
+    def secrets(self) -> Secrets:
+        """The credentials in these settings and in the environment."""
+        return find_secrets(self.model_dump(include={"agent", "judge", "langfuse", "notify"}))
 
     def scrub(self, value: Any) -> Any:
-        """A JSON value without any of our keys or header values."""
-
-        def scrubbed(text: str) -> str:
-            for secret in secrets:
-                text = text.replace(secret, "[scrubbed]")
-            return text
-
-        secrets = self._secrets
-        return jsontext.map_text(value, scrubbed, depth=-10)  # Our records wrap a value in a few levels.
+        """A JSON value without any of our credentials."""
+        return self.secrets.scrub(value)
 
 
 def load(root: Path | None = None) -> Config:

@@ -164,7 +164,7 @@ async def _has_any_trace(client: Client, scores: list[Row]) -> bool:
 
 
 async def push_scores(client: Client, run: Run, wait: float) -> str:
-    scores, api = client.config.scrub(scores_of(run)), Api(client)
+    scores, api = scores_of(run), Api(client)
     if not scores:
         return f"run {run.id}: no scores, because none of its graded answers has a trace id"
     held = await _held(api, scores)

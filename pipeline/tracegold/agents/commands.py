@@ -51,7 +51,7 @@ async def token(config: Config, command: str) -> str:
         words = printed.read(2**16).decode(errors="replace").split()
     if len(words) != 1 or not (words[0].isascii() and words[0].isprintable()):
         raise Unavailable("agent.token printed something other than one token. Try the command by hand.")
-    config.hide(words[0])
+    config.secrets.add(words[0])
     return words[0]
 
 
