@@ -5,6 +5,8 @@ import os
 import pty
 import select
 import sys
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -87,13 +89,24 @@ def test_dropping_at_the_prompt_sends_nothing(project, terminal, fixed):
     assert (fixed.requests, (project.root / CASES).exists()) == ([], False)
 
 
+@pytest.mark.parametrize("paste", ["why my reply", "yy", "y\ny\n", "\x1b[D"])
+def test_a_stray_paste_answers_no_prompt(project, terminal, fixed, paste):
+    seen = terminal(TRACE).answer("drop", paste)
+    while seen.job.poll() is None:  # A key that arrives together with the paste is ignored with it.
+        time.sleep(0.2)
+        with suppress(OSError):
+            os.write(seen.fd, b"d")
+    seen.ends("No case was added")
+    assert (fixed.requests, (project.root / CASES).exists()) == ([], False)
+
+
 def test_an_edit_is_redacted_and_proven_against_the_answer_in_hand(project, terminal, fixed):
     mended = '"lookup_order"], "note": "For maria.okonkwo@gmail.com", "must_match": ["[Rr]efund"'
     editor(
         project, ('"refund"', "oops"), ("oops", '"lookup_order"'), ('"lookup_order"', mended), ("never came", "is late")
     )
     seen = terminal(TRACE).answer("drop", "y").answer("accept", "e").answer("Mend the JSON").answer("edit again", "e")
-    seen.answer("passes this case").answer("drop", "ye").answer("accept")
+    seen.answer("passes this case").answer("drop", "e").answer("accept")
     assert len(fixed.requests) == 1
     seen.answer("", "e").answer("Send the redacted input").answer("drop", "y").answer("accept", "y").ends("added")
     (case,) = cases(project)

@@ -23,6 +23,6 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) ->
     """
     from tracegold import config
     from tracegold.importing.flow import Terms, import_cases
-    from tracegold.promote.wishes import pairs
+    from tracegold.redact import parse_replace
 
-    import_cases(config.load(), list(sources), Terms(replace=pairs(replace), **terms))
+    import_cases(config.load(), list(sources), Terms(replace=parse_replace(replace), **terms))

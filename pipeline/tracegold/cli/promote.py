@@ -44,10 +44,11 @@ def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
     """
     from tracegold import config, jsontext
     from tracegold.promote import flow, wishes
+    from tracegold.redact import parse_replace
 
     flags = jsontext.map_text({k: list(v) if isinstance(v, tuple) else v for k, v in flags.items()}, jsontext.encodable)
     modes = {name: flags.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run", "yes")}
-    replace, keep = wishes.pairs(flags.pop("replace")), tuple(flags.pop("keep"))
+    replace, keep = parse_replace(flags.pop("replace")), tuple(flags.pop("keep"))
     flags["must_call"] = [wishes.wanted_call(text) for text in flags["must_call"]]
     wished = wishes.Wishes(wishes.given(flags), replace, keep, verify=not no_verify, **modes)
     if traces:

@@ -1,7 +1,7 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -40,7 +40,7 @@ def command(
     """
     from tracegold import config as settings
     from tracegold import files, jsontext
-    from tracegold.redact import Redactor
+    from tracegold.redact import Redactor, parse_replace
 
     config = settings.load()
     config.redact.keep = [*config.redact.keep, *keep]
@@ -49,13 +49,12 @@ def command(
     if check:
         _check(config, paths, as_json)
         return
-    fixtures = {real: fixture for real, _, fixture in (pair.partition("=") for pair in replace)}
-    if not all(real.strip() and fixture.strip() for real, fixture in fixtures.items()):
-        raise Problem("--replace needs two values. Write it like --replace 88213=50317")
+    fixtures = parse_replace(replace)
+    # Read them all first, so that a bad line prints nothing.
     records = [record for text, name in _read(paths or ("-",)) for _, record in files.json_lines(text, name)]
-    for record in records:
-        # As bytes, because JSON Lines are UTF-8 in every locale.
-        click.echo(jsontext.dumps(Redactor(config, replace=fixtures, mask=mask).apply(record)).encode())
+    redacted = (Redactor(config, replace=fixtures, within=record, mask=mask).apply(record) for record in records)
+    for record in redacted:
+        click.echo(jsontext.dumps(record).encode())  # As bytes, because JSON Lines are UTF-8 in every locale.
 
 
 def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -75,22 +74,17 @@ def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
 
 
 def _check(config: "Config", paths: tuple[str, ...], as_json: bool) -> None:
-    from tracegold import files
-    from tracegold.cases.files import case_files, entries
-    from tracegold.redact import leaks
+    from tracegold.cases.files import entries
+    from tracegold.cases.leaks import golden_records, scan
 
-    golden = (str(path) for path in [*case_files(config), config.root / files.LABELS] if path.exists())
-    found: list[dict[str, Any]] = []
-    records = 0
-    for text, name in _read(paths or tuple(dict.fromkeys(golden))):
-        for place, record in entries(text, name):
-            records += 1
-            for leak in leaks(record, config):
-                found.append({"place": place, **leak._asdict()})
-                if not as_json:
-                    say(f"{place}: {leak}")
+    named = (entry for text, name in _read(paths) for entry in entries(text, name))
+    result = scan(named if paths else golden_records(config), config)
     if as_json:
-        say_json(found)
-    if found:
-        raise Refused(f"{count(len(found), 'leak')} in {count(records, 'record')}. {REMEDY}")
-    note(f"No personal data or secrets found in {count(records, 'record')}.")
+        say_json([{"place": place, **leak._asdict()} for place, leak in result.found])
+    else:
+        for line in result.lines:
+            say(line)
+    records = count(result.records, "record")
+    if result.found:
+        raise Refused(f"{count(len(result.found), 'leak')} in {records}. {REMEDY}")
+    note(f"No personal data or secrets found in {records}.")

@@ -90,13 +90,13 @@ def _export(settings: "Config", history: "Database", as_json: bool) -> None:
 
 def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
     from tracegold import db
-    from tracegold.trust import screen
+    from tracegold.views.review import reveal
 
     result = db.value(item.db, "SELECT status FROM results WHERE run_id = ? AND case_id = ?", item.run_id, item.case_id)
     if as_json:
         say_json(item.place | {"human": verdict, "judge": item.verdict, "result": result})
     else:
-        screen.reveal(item, verdict)
+        reveal(item, verdict)
         say(f"{item.case_id} in run {item.run_id}: {result or 'counted when the run closes'}")
 
 
@@ -118,9 +118,10 @@ def _list(queue: "Queue", as_json: bool) -> None:
 
 
 def _work(settings: "Config", queue: "Queue") -> None:
-    from tracegold.trust import review, screen, show
+    from tracegold.trust import review, show
+    from tracegold.views.review import work_through
 
-    given = screen.work_through(queue, settings.scrub)
+    given = work_through(queue, settings.scrub)
     say(f"\n{count(given, 'verdict')} saved, {len(queue.waiting) - given} still waiting.", bold=True)
     if given:
         show.disputes(review.disputed(queue.db))

@@ -103,7 +103,7 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
         fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in seal.LABELS}
     keep = [*terms.keep, *vouched, *seal.own_labels(config, fields, data)]
-    redactor = Redactor(config, keep=keep, replace=terms.replace)
+    redactor = Redactor(config, keep=keep, replace=terms.replace, within=fields)
     redactor.learn(fields)
     case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
     case_files.require_declared(config, case, place)

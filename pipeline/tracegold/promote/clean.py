@@ -11,8 +11,7 @@ from tracegold.config import Config
 from tracegold.promote.seal import label, own_labels, sealed
 from tracegold.promote.wishes import Wishes
 from tracegold.records import Answer, Trace
-from tracegold.redact import Redactor, Replacement
-from tracegold.redact.fields import snake
+from tracegold.redact import Redactor, Replacement, fixtures
 from tracegold.redact.spelling import flat
 from tracegold.traces.store import opened
 
@@ -39,8 +38,7 @@ class Cleaned:
     def __init__(self, config: Config, trace: Trace, wishes: Wishes) -> None:
         self.config = config
         self._present: dict[str, list[str]] = {}
-        fixtures = {name: str(value) for named in config.redact.fixtures.values() for name, value in named.items()}
-        replace = {real: fixtures.get(fixture, fixture) for real, fixture in wishes.replace.items()}
+        replace = dict(wishes.replace)
         parts = [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=SAID), wishes.fields]
         about = [_surroundings(config, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
         labels = own_labels(config, wishes.fields, [about, parts[:2]])
@@ -54,14 +52,15 @@ class Cleaned:
             undo = {stand_in: original for stand_in, original in real.items() if original in keep}
             self._start(about, parts, undo | replace, [*labels, *keep])
         used = {stand_in.lstrip("#+") for _, stand_in in self.replaced}
-        self.idle_fixtures = sorted({fixture for fixture in replace.values() if fixture.lstrip("#+") not in used})
+        mapped = {self._redactor.mapped.get(real.lstrip("#"), fixture) for real, fixture in replace.items()}
+        self.idle_fixtures = sorted(fixture for fixture in mapped if fixture.lstrip("#+") not in used)
         self.id_changed = self.typed.get("id") != wishes.fields.get("id")
         self.trace_id = trace.trace_id if OPAQUE_ID.fullmatch(trace.trace_id) else self.redact(trace.trace_id)
         self.date = (trace.started_at or clock.stamp())[:10]
         self.doubts: list[str] = self.redact(trace.doubts)
 
     def _start(self, about: Any, parts: list[dict[str, Any]], replace: dict[str, str], keep: list[str]) -> None:
-        self._redactor = Redactor(self.config, keep=keep, replace=replace)
+        self._redactor = Redactor(self.config, keep=keep, replace=replace, within=[about, parts])
         self._redactor.learn(about)
         # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
         self._settle(*parts[:2])
@@ -108,11 +107,11 @@ class Cleaned:
         ]
 
     def _fixtures_for(self, found: Replacement) -> dict[str, str]:
-        """Those listed under its kind; all of them when the text does not say which kind of id it is."""
-        listed = self.config.redact.fixtures
-        kind = snake(found.field or "").partition("_")[0]
-        groups = [named for name, named in listed.items() if snake(name).partition("_")[0] == kind]
-        return {name: str(value) for named in groups or listed.values() for name, value in named.items()}
+        """The fixtures to offer for an id, by name: those of its kind, or all if there are none."""
+        listed = fixtures.configured(self.config)
+        suitable = fixtures.of_kind(listed, found.kind, found.field) or listed
+        names = [fixture.name for fixture in suitable]
+        return {each.name if names.count(each.name) == 1 else each.full_name: each.value for each in suitable}
 
 
 def _surroundings(config: Config, trace: Trace, read_anyway: Any) -> list[Any]:

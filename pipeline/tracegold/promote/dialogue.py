@@ -1,9 +1,5 @@
 """Promoting one trace with a person at the terminal."""
 
-import os
-import sys
-import termios
-import tty
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,6 +15,7 @@ from tracegold.promote.promotion import NoChecks, Promotion, Sitting, StillFails
 from tracegold.promote.screen import Screen
 from tracegold.promote.wishes import Wishes, checks_in, read_draft, wanted_call, write_draft
 from tracegold.records import Trace
+from tracegold.views.keys import choose
 
 QUICK_CHECKS = {
     "c": ("must_call", "call a tool", "The tool that it must call"),
@@ -28,23 +25,6 @@ QUICK_CHECKS = {
     "r": ("rubric", "meet a rubric", "One fact or act that a right reply has"),
 }
 BLANKS: dict[str, Any] = {name: [] for name in ["tags", *(field for field, _, _ in QUICK_CHECKS.values())]}
-
-
-def choose(question: str, options: dict[str, str]) -> str:
-    """One of the keys. Enter means nothing, so that a habit of typing it cannot answer the next question."""
-    menu = "  ".join(f"[{click.style(key, bold=True)}] {terminal.plain(text)}" for key, text in options.items())
-    stdin = sys.stdin.fileno()
-    before = termios.tcgetattr(stdin)
-    try:
-        tty.setcbreak(stdin, termios.TCSANOW)
-        click.echo(f"\n{terminal.plain(question)}\n{menu} " if question else f"\n{menu} ", nl=False)
-        while (key := os.read(stdin, 1)).decode("latin-1") not in options:
-            if key in (b"", b"\x04"):
-                raise KeyboardInterrupt
-    finally:
-        termios.tcsetattr(stdin, termios.TCSANOW, before)
-        click.echo()
-    return key.decode()
 
 
 def line(question: str) -> str:

@@ -7,12 +7,13 @@ from tracegold import agents, files, jsontext, tasks, terminal
 from tracegold.config import Config
 from tracegold.errors import MISUSED, OK, Problem, worst
 from tracegold.promote import steps
-from tracegold.promote.dialogue import Dialogue, choose
+from tracegold.promote.dialogue import Dialogue
 from tracegold.promote.promotion import Promotion, Sitting
 from tracegold.promote.screen import Screen
 from tracegold.promote.wishes import Wishes, checks_in, draft_file, resumed
 from tracegold.traces.lookup import find_trace
 from tracegold.traces.triage import rank as triage
+from tracegold.views.keys import choose
 
 SKIPPED = "skipped.txt"
 OPTIONS = {"g": "good", "b": "bad", "s": "skip", "m": "smoke (good, and tagged)", "v": "view all", "q": "quit"}

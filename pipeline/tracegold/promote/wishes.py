@@ -1,7 +1,6 @@
 """What the user asked for, in flags or in a kept draft. It is as typed, so it may hold a customer's data."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -47,13 +46,6 @@ def wanted_call(text: str) -> Any:
     except ValueError:
         example = """'{"name": "create_refund", "args": {"amount": 18}}'"""
         raise Problem(f"--must-call: not valid JSON. Give a tool's name, or write it like {example}") from None
-
-
-def pairs(texts: Iterable[str]) -> dict[str, str]:
-    found = {real.strip(): fixture.strip() for real, _, fixture in (text.partition("=") for text in texts)}
-    if not all([*found, *found.values()]):
-        raise Problem("--replace needs two values. Write it like --replace REAL=FIXTURE")
-    return found
 
 
 def draft_file(config: Config, trace_id: str) -> Path:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from tracegold import jsontext
 from tracegold.config import Config
+from tracegold.redact import fixtures
 from tracegold.redact.find import Finder, named_like_a_person
 from tracegold.redact.known import Hit, Known, Value, certain
 from tracegold.redact.lexicon import word_class
@@ -31,8 +33,20 @@ class Redactor:
     """Serves one case: each value has one stand-in in everything that this instance redacts."""
 
     def __init__(
-        self, config: Config, *, keep: Iterable[str] = (), replace: Mapping[str, Any] | None = None, mask: bool = False
+        self,
+        config: Config,
+        *,
+        keep: Iterable[str] = (),
+        replace: Mapping[str, Any] | None = None,
+        within: Any = None,
+        mask: bool = False,
     ) -> None:
+        """`replace` maps a real value to its stand-in, or to the name of a fixture.
+
+        Fixtures of several kinds may share a name. The one that is meant follows from how the real value is used
+        `within` the data that is to be redacted.
+        """
+        keep = list(keep)
         self._own_kinds = set(config.redact.patterns)
         self._finder = Finder(config.redact.patterns)
         self._known = Known()
@@ -40,9 +54,10 @@ class Redactor:
         self._found: dict[tuple[str, str | None, str, bool], list[Hit]] = {}  # Each text is read once.
         self._finds = 0
         self._used: dict[int, Value] = {}
-        self._fixtures = {str(value) for named in config.redact.fixtures.values() for value in named.values()}
-        for real, fixture in (replace or {}).items():
-            self._map(str(real).strip().lstrip("#"), str(fixture))
+        self._fixtures = {fixture.value for fixture in fixtures.configured(config)}
+        self.mapped = _resolve_names(config, replace or {}, within, keep)
+        for real, fixture in self.mapped.items():
+            self._map(real, fixture)
         for text in [*keep, *config.redact.keep, *self._fixtures]:
             self._known.add(Value("kept", text))
 
@@ -198,6 +213,34 @@ class Redactor:
             self._known.add(Value("stand_in", str(number)))  # It has lost any leading zero.
             return number
         return result
+
+
+def _resolve_names(config: Config, replace: Mapping[str, Any], within: Any, keep: list[str]) -> dict[str, str]:
+    """`replace`, with each fixture's value in place of its name."""
+    resolved = {}
+    found: list[Value] | None = None
+    for typed, wanted in replace.items():
+        real = str(typed).strip().lstrip("#")
+        listed = [] if wanted in keep else fixtures.configured(config)
+        in_full = [fixture for fixture in listed if fixture.full_name == wanted]
+        named = [fixture for fixture in listed if fixture.name == wanted]
+        if in_full or not named:
+            resolved[real] = in_full[0].value if in_full else str(wanted)
+            continue
+        if found is None:
+            found = [value for _, value in Redactor(config, mask=True).found(within)]
+        value = next((value for value in found if _is_spelling_of(real, value)), None)
+        if value:
+            resolved[real] = fixtures.pick(named, value.kind, value.field)
+        elif len(named) == 1 or flat(real) in flat(jsontext.dumps(within)):
+            resolved[real] = fixtures.pick(named, None, None)
+    return resolved
+
+
+def _is_spelling_of(typed: str, value: Value) -> bool:
+    """Whether the user typed this value, or a full name of which it is one word."""
+    spellings = [typed, *typed.split()] if value.kind == "name" else [typed]
+    return flat(value.text) in map(flat, spellings)
 
 
 def _key(item: Any, text: str, place: Place) -> tuple[str, str | None, str, bool]:

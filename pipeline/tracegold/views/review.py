@@ -1,11 +1,5 @@
 """The review in a terminal. It only prints lines and reads keys, so it works over SSH and keeps the scrollback."""
 
-import os
-import select
-import sys
-import termios
-import tty
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +8,7 @@ from tracegold.grading.prompt import Question
 from tracegold.terminal import COLOURS, block, one_line, say, screen_width, tool_call
 from tracegold.trust.review import Queue
 from tracegold.trust.stored import Judged
+from tracegold.views.keys import Keyboard
 
 VERDICTS = {"p": "pass", "f": "fail"}
 KEYS = "pfsnumq"
@@ -22,47 +17,10 @@ SHORTENED = 500  # Characters of a tool's result or a system prompt, until the p
 LAST_CALL_SECONDS = 5  # To undo the last verdict. Then the review ends by itself.
 
 
-class Keyboard:
-    """Single keys, without Enter. The terminal is put back as it was, however the review ends."""
-
-    def __enter__(self) -> "Keyboard":
-        self.handle, self.typed = sys.stdin.fileno(), deque[str]()
-        self.usual = termios.tcgetattr(self.handle)
-        tty.setcbreak(self.handle)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        termios.tcsetattr(self.handle, termios.TCSANOW, self.usual)
-
-    def key(self) -> str:
-        while not self.typed:
-            self._listen()
-        return self.typed.popleft()
-
-    def key_within(self, seconds: float) -> str:
-        """Empty if none came, or only Enter or a key that means nothing."""
-        if not self.typed and select.select([self.handle], [], [], seconds)[0]:
-            self._listen()
-        return self.typed.popleft() if self.typed else ""
-
-    def _listen(self) -> None:
-        burst = os.read(self.handle, 4096).decode(errors="replace")
-        keys = "q" if burst in ("", "\x04") else burst.strip().lower()
-        if set(keys) <= set(KEYS):  # An arrow key or a stray paste must not cast verdicts.
-            self.typed += keys
-
-    def line(self, prompt: str) -> str:
-        self.__exit__()
-        say(prompt, end="")
-        text = os.read(self.handle, 4096).decode(errors="replace").strip()
-        tty.setcbreak(self.handle, termios.TCSANOW)
-        return text
-
-
 def work_through(queue: Queue, scrub: Callable[[str], str]) -> int:
     """Returns how many verdicts were given. Each is saved before the next answer is shown."""
     given: list[str | None] = []  # For each answer so far; None is a skip.
-    with Keyboard() as keyboard:
+    with Keyboard(KEYS, end_key="q", type_ahead=True) as keyboard:
         while True:
             at = len(given)
             if at < len(queue.waiting):

@@ -1,0 +1,36 @@
+"""Scan files of cases and labels for personal data. `redact --check`, `doctor` and the hook all do it here."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracegold import files
+from tracegold.cases.files import case_files, entries
+from tracegold.config import Config
+from tracegold.redact import Leak, leaks
+
+
+@dataclass
+class LeakScan:
+    records: int = 0
+    found: list[tuple[str, Leak]] = field(default_factory=list)  # Each with its record's place, such as file:line.
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{place}: {leak}" for place, leak in self.found]
+
+
+def golden_records(config: Config) -> Iterator[tuple[str, Any]]:
+    """Each case and label in the working tree, with its place."""
+    for path in dict.fromkeys([*case_files(config), config.root / files.LABELS]):
+        if path.exists():
+            yield from entries(files.read_text(path), files.shown(path))
+
+
+def scan(records: Iterable[tuple[str, Any]], config: Config) -> LeakScan:
+    """Find the leaks in these records."""
+    result = LeakScan()
+    for place, record in records:
+        result.records += 1
+        result.found += [(place, leak) for leak in leaks(record, config)]
+    return result
