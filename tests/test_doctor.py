@@ -41,16 +41,13 @@ def test_a_sound_project_costs_nothing_and_changes_nothing(project, doctor, agen
 
 
 def test_it_goes_on_after_each_fault_and_says_how_to_mend_it(project, doctor, claude, monkeypatch):
-    project.config(
-        '[agent]\ntimout = 3\n[nightly]\nexport = true\n[notify]\nwebhook = "${WEBHOOK}"\n[checks]\na = "b:c"'
-    )
+    project.config('[nightly]\nexport = true\n[notify]\nwebhook = "${WEBHOOK}"\n[checks]\na = "b:c"')
     project.write("evals/cases.jsonl", "{")
     project.write("evals/results.db", "not a database" * 100)
     monkeypatch.setenv("AGENT_URL", dead_url())
     monkeypatch.setenv("ANTHROPIC_API_KEY", f"{KEY}-wrong")
     found = doctor(code=2)
     for name, remedy in {
-        "config": "Did you mean 'timeout'",
         "cases": "cases.jsonl:1",
         "checks": "b",
         "history": "results.db",
@@ -61,6 +58,13 @@ def test_it_goes_on_after_each_fault_and_says_how_to_mend_it(project, doctor, cl
     }.items():
         assert found[name].startswith("fail") and remedy in found[name]
     assert found["git"].startswith("warn") and KEY not in str(found)
+
+
+def test_with_a_broken_config_no_service_is_tried_on_default_settings(project, doctor, agent, claude):
+    project.config("[agent]\ntimout = 3")
+    found = doctor(code=2)
+    assert "Did you mean 'timeout'" in found["config"] and found["history"].startswith("ok")
+    assert found["judge cheap"] == "skip: needs a valid config" and not (agent.requests or claude.requests)
 
 
 def test_a_case_is_sent_only_when_asked_and_is_not_recorded(project, doctor, agent, claude):

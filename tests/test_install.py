@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tracegold import files
-from tracegold.ops import own_command, units
+from tracegold.ops import own_command
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs root, to become another user")
@@ -83,7 +83,7 @@ def test_system_units(project, tmp_path):
     assert "sk-ant" not in (tmp_path / SERVICE).read_text() and "/srv/agent" not in (tmp_path / SERVICE).read_text()
     assert f"sudo install -D -m 644 -t /etc/systemd/system {tmp_path / SERVICE}" in said.stdout
     assert f"sudo systemctl enable --now {TIMER}" in said.stdout
-    assert f"nobody cannot enter {project.root}" in said.stderr  # pytest's folders are private.
+    assert f"cd {project.root} && sudo -u nobody {shlex.join(own_command())} doctor" in said.stdout
 
 
 def test_user_units_go_to_the_users_own_folder(project, tmp_path, monkeypatch):
@@ -145,17 +145,21 @@ def public():
         yield Path(name)
 
 
+def can(user, right, path):
+    return not subprocess.run(["test", right, path], user=user.pw_uid, group=user.pw_gid, extra_groups=[]).returncode
+
+
 def python_for(user, folder):
     """A Python in `folder` with our packages. Ours may be in a home that the user cannot enter."""
     version = f"python{sysconfig.get_python_version()}"
     bases = [path for path in (Path(sys.executable).resolve(), Path("/usr/bin", version)) if path.exists()]
-    if not (base := next((path for path in bases if units.may(user, path, units.ENTER)), None)):
+    if not (base := next((path for path in bases if can(user, "-x", path)), None)):
         pytest.skip(f"needs a {version} that every user can run")
     subprocess.run([base, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     source = Path(files.__file__).parents[1]
     places = []
     for place, inside in [(source.parent, source.name), (Path(sysconfig.get_path("purelib")), "")]:
-        if not units.may(user, place, units.READ):
+        if not can(user, "-r", place):
             place = shutil.copytree(place, folder / f"copy-{len(places)}", ignore=shutil.ignore_patterns(".*"))
             place.chmod(0o755)
         places.append(f"{place / inside}\n")
@@ -175,7 +179,9 @@ def test_the_units_command_runs_unprivileged_and_bare_in_a_repository_of_another
     project.cases({"id": "hello", "input": "hello", "must_include": "hello"})
     sha = project.commit()
     install = [python, "-m", "tracegold", "install", "systemd", "--run-as", "nobody", "--output", public]
-    assert "nobody cannot write to" in subprocess.run(install, capture_output=True, text=True, check=True).stderr
+    subprocess.run(install, check=True)
+    doctor = subprocess.run([*install[:3], "doctor"], capture_output=True, text=True, user=user.pw_uid)
+    assert "this user cannot write to" in doctor.stdout
     for folder in (project.root / "evals", files.private_dir(project.root), project.root / ".tracegold/.gitignore"):
         os.chown(folder, user.pw_uid, user.pw_gid)
 

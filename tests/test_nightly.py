@@ -135,19 +135,21 @@ def test_an_update_that_hangs_is_stopped(project, agent, slack, monkeypatch):
 
 def test_a_pull_brings_new_cases_and_config_and_mends_a_broken_one(project, agent, slack, tmp_path, monkeypatch):
     update = '[nightly]\nupdate = "git pull --ff-only"\n'
-    project.config(f"{NOTIFY}{update}[agent\n")
+    project.config(f"{NOTIFY}{update}")
     project.commit()
     project.git("clone", "-q", ".", tmp_path / "vps")
+    monkeypatch.chdir(tmp_path / "vps")
+    project.config("[notify]\nwebhok = 1")
+    project.commit()
+    for _ in range(2):
+        project("nightly", code=2)
+        assert "the config step failed" in slack.texts()[0]
+    assert SECRET not in (tmp_path / "vps/.tracegold/last-good-config.json").read_text()
     project.config(f'cases = ["*/*.jsonl"]\n{NOTIFY}{update}')
     project.write("more/cases.jsonl", '{"id": "new", "input": "a", "must_include": "a"}')
     sha = project.commit()
-    monkeypatch.chdir(tmp_path / "vps")
     said = project("nightly", code=0).stdout
-    assert f"sha {sha:.7}" in said and "2/2 pass" in said and not slack.texts()
-    project.config("[notify]\nwebhok = 1")
-    project.commit()
-    project("nightly", code=2)
-    assert "the config step failed" in slack.texts()[0]
+    assert f"sha {sha:.7}" in said and "2/2 pass" in said and "recovered" in slack.texts()[0]
 
 
 @pytest.mark.parametrize(
@@ -155,8 +157,6 @@ def test_a_pull_brings_new_cases_and_config_and_mends_a_broken_one(project, agen
     [
         (files.CASES, '{"id": "Maria'),
         (files.CASES, '{"id": "a", "input": "a", "rubric": "Needs a judge, which has no key."}'),
-        (files.CONFIG, f"<<<<<<< HEAD\n{NOTIFY}"),
-        (files.CONFIG, f"{NOTIFY}typo = 1\n[judge]\nchaep = 'x'"),
         (files.RESULTS, "not a database" * 100),
         (".tracegold", "a file where the folder belongs"),
     ],
@@ -251,6 +251,65 @@ def test_the_monthly_strict_comparison_and_the_review_reminder(project, agent, c
     assert "The next night goes on with it" in said and "review is overdue" in said
     claude.hold = False
     assert "they differ on 1 of 1" in project("nightly", code=0).stdout
-    assert "strict comparison" not in project("nightly", code=0).stdout
+    told = slack.texts()[-1]
+    assert "the strict judge disagrees" in told and "1 of 1 verdict: judged. See: tracegold grade" in told
+    assert "strict comparison" not in project("nightly", code=0).stdout and not slack.texts()
     assert [params["model"] for params in claude.asked] == [CHEAP, STRICT] and not claude.live
     assert statuses(project) == [("judged", "pass")] * 4
+
+
+def test_with_no_webhook_a_strict_judge_that_disagrees_reaches_the_exit_code(project, agent, claude):
+    project.cases(JUDGED)
+    project("nightly", code=0)
+    project.sql("UPDATE runs SET ran_at = '2020-01-01T00:00:00.000Z'")
+    claude.decide = lambda params: verdict("fail")
+    assert "the strict judge disagrees" in project("nightly", code=1).stderr
+    project("nightly", code=0)
+
+
+def test_a_removed_case_is_told_once_and_a_renamed_one_is_not(project, agent, slack):
+    other = {"id": "other", "input": "bye", "must_include": "bye"}
+    project.cases(FREE, other)
+    project("nightly", code=0)
+    project.cases(FREE | {"id": "renamed"})
+    project("run", code=0)  # A person's run in between does not use the news up.
+    project("nightly", code=0)
+    (text,) = slack.texts()
+    assert "1 case removed" in text and text.endswith("No longer in the set (2 before, 1 now): other")
+    project("nightly", code=0)
+    assert not slack.texts()
+
+
+def test_with_no_webhook_a_removed_case_reaches_the_exit_code_once(project, agent):
+    project.cases(FREE, FREE | {"id": "twin"})
+    project("run", code=0)
+    project.cases(FREE)
+    assert "1 case removed" in project("nightly", code=1).stderr
+    project("nightly", code=0)
+
+
+def test_a_glob_that_matches_nothing_stops_a_run_and_is_told(project, agent, slack):
+    project.config(f'cases = ["evals/cases.jsonl", "evals/*.yaml"]\n{NOTIFY}')
+    path = project.write("evals/more.yaml", "{id: more, input: a, must_include: a}")
+    project("nightly", code=0)
+    path.rename(path.with_suffix(".yml"))
+    said = project("run", code=2).stderr
+    assert "evals/*.yaml: no such file" in said and "under `cases`" in said
+    project("nightly", code=2)
+    assert "the run step failed" in slack.texts()[0]
+
+
+def test_news_that_could_not_be_delivered_is_told_even_once_it_is_over(project, agent, slack):
+    project.cases(FREE, FREE | {"id": "twin"})
+    project("nightly", code=0)
+    project.cases(FREE | {"must_include": "absent"})
+    slack.reply = lambda request: Response(404)
+    project("nightly", code=1)
+    slack.texts()
+    project.cases(FREE)
+    slack.reply = lambda request: "ok"
+    project("nightly", code=0)
+    (text,) = slack.texts()
+    assert "Failed on an earlier night: free" in text and "1 case removed" in text
+    project("nightly", code=0)
+    assert not slack.texts()

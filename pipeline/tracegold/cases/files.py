@@ -76,10 +76,13 @@ def load(config: Config) -> list[Case]:
 
 
 def load_placed(config: Config) -> list[tuple[str, Case]]:
-    """The golden set, for running. A named file that is missing is a fault: its cases would vanish unnoticed."""
-    for pattern in config.cases:
-        if not glob.has_magic(pattern) and not _matches(config, pattern):
-            raise Problem(f"{pattern}: no such file of cases in {config.root}. {FIRST_CASE}")
+    """The golden set, for running. Every name and glob must match a file, or its cases would vanish unnoticed."""
+    unmatched = [pattern for pattern in config.cases if not _matches(config, pattern)]
+    if unmatched:
+        remedy = FIRST_CASE
+        if case_files(config):
+            remedy = f"Bring its files back, or change or remove it under `cases` in {files.CONFIG}."
+        raise Problem(f"{unmatched[0]}: no such file of cases in {config.root}. {remedy}")
     if not (cases := placed(config)):
         raise Problem(f"no cases in {', '.join(config.cases)}. {FIRST_CASE}")
     return cases

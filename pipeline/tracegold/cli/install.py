@@ -47,8 +47,9 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, na
     folder = output.resolve() if output else units.home
     for path in units.write(folder):
         say(f"wrote {path}")
-    for obstacle in units.obstacles():
-        warn(obstacle)
+    if warning := units.missing_user():
+        warn(warning)
+    say(f"\nCheck that the service's user can run tracegold and write here:\n  {units.doctor_command()}")
     say(f"\nPut the keys in {units.secrets} (one NAME=value a line; keep it private). Then enable the timer:")
     for step in units.next_steps(folder):
         say(f"  {step}")

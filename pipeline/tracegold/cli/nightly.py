@@ -25,4 +25,4 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
     from tracegold import files, tasks
     from tracegold.ops.nightly import Night
 
-    raise click.exceptions.Exit(tasks.run(Night(files.find_root(), db_path, wait, max_cost).go()))
+    raise click.exceptions.Exit(tasks.run(Night(files.find_root(), db_path, wait, max_cost).run()))

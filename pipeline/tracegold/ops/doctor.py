@@ -1,4 +1,4 @@
-"""Trying everything that a night needs. It spends nothing, and goes on after each fault."""
+"""Check everything that a night needs. It spends nothing, and goes on after each failure."""
 
 import asyncio
 import os
@@ -20,20 +20,21 @@ from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges, prices
 from tracegold.grading.transport import Rejected
-from tracegold.ops import notify, salvage
+from tracegold.ops import last_good, notify
 from tracegold.running import plan
 from tracegold.terminal import count, one_line
 from tracegold.usercode.job import shell
 
 SECONDS = 30  # For each service to answer.
 LEAST_FREE_BYTES = 200 * 2**20
-State = Literal["ok", "skip", "warn", "fail"]
-Found = tuple[State, str]
+Status = Literal["ok", "skip", "warn", "fail"]
+NEED_NO_CONFIG = {"config", "git", "history"}
+StatusAndDetail = tuple[Status, str]
 
 
 class Finding(NamedTuple):
     check: str
-    status: State
+    status: Status
     detail: str
     code: int = OK
 
@@ -41,17 +42,20 @@ class Finding(NamedTuple):
 class Doctor:
     def __init__(self, root: Path, db_path: Path | None, ask: str | None, send: bool) -> None:
         """`ask` is the id of a case to send the agent, or "" for the first. With `send`, notices really go out."""
-        self.root, self.db_path, self.ask, self.send = root, db_path or root / files.RESULTS, ask, send
-        self.config, self.config_fault = salvage.load(root)
+        self.root = root
+        self.db_path = db_path or root / files.RESULTS
+        self.ask = ask
+        self.send = send
+        self.config, self.config_error = last_good.load(root)
         self.cases: list[Case] | None = None
 
     async def examine(self) -> AsyncIterator[Finding]:
         models = self.config.judge.rungs | {"second_opinion": self.config.judge.second_opinion}
-        checks: dict[str, Callable[[], Awaitable[Found]]] = {
+        checks: dict[str, Callable[[], Awaitable[StatusAndDetail]]] = {
             "config": self.read_config,
             "cases": self.read_cases,
             "leaks": self.leaks,
-            "checks": self.own_checks,
+            "checks": self.custom_checks,
             "git": self.repository,
             "update": self.update,
             "history": self.history,
@@ -62,9 +66,12 @@ class Doctor:
             **{name: partial(self.notice, name) for name in ("webhook", "heartbeat")},
         }
         for name, check in checks.items():
-            yield await self._try(name, check)
+            if self.config_error and name not in NEED_NO_CONFIG:
+                yield Finding(name, "skip", "needs a valid config")
+            else:
+                yield await self._try(name, check)
 
-    async def _try(self, name: str, check: Callable[[], Awaitable[Found]]) -> Finding:
+    async def _try(self, name: str, check: Callable[[], Awaitable[StatusAndDetail]]) -> Finding:
         try:
             status, detail = await check()
             return Finding(name, status, self.config.scrub(detail))
@@ -72,20 +79,21 @@ class Doctor:
             detail, code = explain(error)
             return Finding(name, "fail", self.config.scrub(detail), code)
 
-    async def read_config(self) -> Found:
-        if self.config_fault:
-            raise self.config_fault
-        if not (path := self.root / files.CONFIG).exists():
+    async def read_config(self) -> StatusAndDetail:
+        if self.config_error:
+            raise self.config_error
+        path = self.root / files.CONFIG
+        if not path.exists():
             return "ok", f"no {files.CONFIG}, so the environment alone counts. `tracegold init` writes one."
         return "ok", str(path)
 
-    async def read_cases(self) -> Found:
+    async def read_cases(self) -> StatusAndDetail:
         self.cases = case_files.load(self.config)
         judged = sum(bool(case.criteria) for case in self.cases)
         smoke = sum(self.config.hook.set in case.tags for case in self.cases)
         return "ok", f"{len(self.cases):,} valid, {judged:,} with a rubric, {smoke:,} in the smoke set"
 
-    async def leaks(self) -> Found:
+    async def leaks(self) -> StatusAndDetail:
         from tracegold.redact import leaks
 
         if self.cases is None:
@@ -99,7 +107,7 @@ class Doctor:
             )
         return "ok", f"none in {count(len(entries), 'record')}"
 
-    async def own_checks(self) -> Found:
+    async def custom_checks(self) -> StatusAndDetail:
         from tracegold.cases.custom import open_checks
 
         if not self.config.checks:
@@ -107,11 +115,13 @@ class Doctor:
         async with open_checks(self.config, self.config.checks):
             return "ok", f"{count(len(self.config.checks), 'function')} loaded"
 
-    async def repository(self) -> Found:
-        root, unknown = self.root, "so a run's commit is unknown unless the agent reports git_sha"
+    async def repository(self) -> StatusAndDetail:
+        root = self.root
+        unknown = "so a run's commit is unknown unless the agent reports git_sha"
         if not shutil.which("git"):
             return "warn", f"git is not installed, {unknown}. Install it."
-        if not (head := git.head(root)):
+        head = git.head(root)
+        if not head:
             top = git.git(root, "-c", "safe.directory=*", "rev-parse", "--show-toplevel")
             if top and not git.git(root, "rev-parse", "--git-dir"):
                 remedy = (
@@ -126,9 +136,10 @@ class Doctor:
             return "warn", f"at {head:.7} with uncommitted changes, so runs are marked dirty. Commit or ignore them."
         return "ok", f"at {head:.7}, clean"
 
-    async def update(self) -> Found:
-        """The command itself would change the checkout, so a plain pull is tried by asking the remote."""
-        if not (command := self.config.nightly.update):
+    async def update(self) -> StatusAndDetail:
+        """Check that a plain `git pull` would work. Running it would change the checkout, so only ask the remote."""
+        command = self.config.nightly.update
+        if not command:
             return "skip", "no [nightly] update, so new cases do not arrive by themselves"
         if not re.match(r"\s*git pull( +--?[\w-]+)* *($|&&|;)", command):
             return "skip", "not run, since it would change the checkout"
@@ -142,7 +153,7 @@ class Doctor:
             raise Unavailable(f"git cannot read the remote without a prompt: {error}") from None
         return "ok", "git can read the remote without a prompt"
 
-    async def history(self) -> Found:
+    async def history(self) -> StatusAndDetail:
         for path in (self.db_path, self.db_path.parent, self.root / ".tracegold"):
             nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
             if not os.access(nearest, os.R_OK | os.W_OK):
@@ -150,17 +161,19 @@ class Doctor:
         detail = "none yet"
         if self.db_path.exists():
             with db.connect(self.db_path) as history:
-                if (verdict := db.value(history, "PRAGMA quick_check")) != "ok":
+                verdict = db.value(history, "PRAGMA quick_check")
+                if verdict != "ok":
                     raise Problem(f"{files.shown(self.db_path)} is damaged ({one_line(verdict)}). Restore a backup.")
                 total, closed, last = history.execute(
                     "SELECT count(*), count(closed_at), max(ran_at) FROM runs"
                 ).fetchone()
             detail = f"{count(total, 'run')}, {total - closed} open" + (f", the last on {last:.10}" if last else "")
-        if (free := shutil.disk_usage(self.root).free) < LEAST_FREE_BYTES:
+        free = shutil.disk_usage(self.root).free
+        if free < LEAST_FREE_BYTES:
             return "warn", f"{detail}; only {free >> 20} MiB of disk are free. Free some space."
         return "ok", f"{files.shown(self.db_path)}: {detail}"
 
-    async def langfuse(self) -> Found:
+    async def langfuse(self) -> StatusAndDetail:
         from tracegold.langfuse import api
 
         settings = self.config
@@ -170,13 +183,13 @@ class Doctor:
         async with asyncio.timeout(SECONDS):
             return "ok", await api.check(settings)
 
-    async def agent(self) -> Found:
+    async def agent(self) -> StatusAndDetail:
         name = agents.describe(self.config)
         if self.ask is None:
             await agents.probe(self.config)
             return "ok", f"{name} is there; no case was sent (--ask sends one)"
-        if self.config_fault or not self.cases:
-            raise Problem("no case was sent: --ask needs a valid config and cases. Mend those first.")
+        if not self.cases:
+            raise Problem("no case was sent: --ask needs valid cases. Fix those first.")
         case = plan.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
         async with agents.open_agent(self.config, "doctor") as agent:
             await agent.reset()
@@ -189,12 +202,12 @@ class Doctor:
             return "warn", f"{detail}, without tool_calls, so `must_call` fails. {remedy}"
         return "ok", f"{detail}, with {count(len(answer.tool_calls), 'tool call')}"
 
-    async def no_judge(self) -> Found:
+    async def no_judge(self) -> StatusAndDetail:
         if any(case.criteria for case in self.cases or []):
             judges.require(self.config)
         return "skip", "none, and no case needs one"
 
-    async def judge(self, rung: str, model: Model) -> Found:
+    async def judge(self, rung: str, model: Model) -> StatusAndDetail:
         if variable := judges.missing_key(model):
             if rung == "second_opinion":
                 return "warn", f"{model.model} needs {variable} before `judge audit` can ask it."
@@ -210,7 +223,7 @@ class Doctor:
             prices.require(judge.settings)
         return found
 
-    async def notice(self, name: str) -> Found:
+    async def notice(self, name: str) -> StatusAndDetail:
         settings = self.config.notify
         if not getattr(settings, name):
             return "skip", f"no [notify] {name}"
@@ -218,15 +231,18 @@ class Doctor:
         if not self.send:
             return "ok", "set; nothing was sent (--notify tries it)"
         if name == "webhook":
-            await notify.post(settings, f"tracegold, {notify.inert(self.root.name)}: a test from `tracegold doctor`")
+            await notify.post(
+                settings, f"tracegold, {notify.escape_for_chat(self.root.name)}: a test from `tracegold doctor`"
+            )
         else:
             await notify.ping(settings)
         return "ok", "delivered"
 
 
-async def _lifecycle(judge: judges.HostedJudge, rung: str) -> Found:
-    """Asking the Models API is free, and tries the key too."""
-    api, name = await judge.api(), judge.settings.model
+async def _lifecycle(judge: judges.HostedJudge, rung: str) -> StatusAndDetail:
+    """Ask the Models API whether the model is due to retire. That is free, and tries the key too."""
+    api = await judge.api()
+    name = judge.settings.model
     remedy = f"Name another under [judge] {rung}, then run `tracegold judge calibrate`."
     try:
         info = await api.call(lambda: api.client.models.retrieve(name))
@@ -236,7 +252,8 @@ async def _lifecycle(judge: judges.HostedJudge, rung: str) -> Found:
         raise
     if not getattr(info, "id", None):
         raise Unavailable("the reply is not from the Models API. Check ANTHROPIC_BASE_URL.")
-    lifecycle, retires = getattr(info, "lifecycle", None), getattr(info, "retires_at", None)
+    lifecycle = getattr(info, "lifecycle", None)
+    retires = getattr(info, "retires_at", None)
     if lifecycle == "retired":
         raise Problem(f"{name} is retired, and answers no request. {remedy}")
     if isinstance(retires, datetime):

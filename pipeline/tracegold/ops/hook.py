@@ -1,4 +1,4 @@
-"""The checks before a push: no personal data in any outgoing commit, then the smoke set."""
+"""Check a push: no personal data in any outgoing commit, then the smoke set."""
 
 import glob
 import os
@@ -26,8 +26,9 @@ REWRITE = (
 
 
 def read_push(remote: str | None, lines: list[str]) -> Push:
-    """Git names the remote and lists the refs. pre-commit keeps the list, and a person means HEAD."""
-    if not (top := git(Path.cwd(), "rev-parse", "--show-toplevel")):
+    """Work out what is being pushed: from git's list of refs, else from pre-commit's variables, else HEAD."""
+    top = git(Path.cwd(), "rev-parse", "--show-toplevel")
+    if not top:
         raise Problem("not in the working tree of a git repository. Push from a checkout.")
     if remote is None:
         remote = env("PRE_COMMIT_REMOTE_NAME")
@@ -37,14 +38,15 @@ def read_push(remote: str | None, lines: list[str]) -> Push:
 
 
 def _configs(push: Push, root: Path, commits: list[str]) -> Iterator[Config]:
-    """The config of each of these commits that has a sound one."""
+    """The config of each of these commits that has a valid one."""
     path = (root / files.CONFIG).relative_to(push.top)
     for commit in dict.fromkeys(commits):
         with suppress(Problem, tomllib.TOMLDecodeError):
-            yield Config.read(tomllib.loads(files.decode(push.read(f"{commit}:{path}"), str(path))), str(path))
+            text = files.decode(push.read(f"{commit}:{path}"), str(path))
+            yield Config.read(tomllib.loads(text), str(path))
 
 
-def _golden(push: Push, config: Config) -> tuple[list[Version], Config]:
+def _outgoing_cases(push: Push, config: Config) -> tuple[list[Version], Config]:
     """The outgoing versions of cases and labels, and the config to check them by.
 
     A pushed branch may name other case files than the checkout does, or vouch for other values.
@@ -58,7 +60,8 @@ def _golden(push: Push, config: Config) -> tuple[list[Version], Config]:
     for tip in tips:
         rules.keep = [*rules.keep, *tip.redact.keep]
         rules.patterns = tip.redact.patterns | rules.patterns
-        rules.fixtures = rules.fixtures | {k: v | rules.fixtures.get(k, {}) for k, v in tip.redact.fixtures.items()}
+        for kind, fixtures in tip.redact.fixtures.items():
+            rules.fixtures = rules.fixtures | {kind: fixtures | rules.fixtures.get(kind, {})}
     pathspecs = push.pathspecs(root, sorted({*patterns, *linked, files.LABELS}))
     return push.versions(pathspecs), config.model_copy(update={"redact": rules})
 
@@ -74,17 +77,20 @@ def _records(push: Push, version: Version) -> Iterator[tuple[str, object]]:
 
 
 def check_commits(push: Push, config: Config) -> int:
-    """`redact --check` on what each outgoing commit makes of the cases and labels. Returns how many touch them."""
-    versions, config = _golden(push, config)
+    """Run `redact --check` on the cases and labels of each outgoing commit. Returns how many commits change them."""
+    versions, config = _outgoing_cases(push, config)
     if not versions:
         return 0
     from tracegold.redact import leaks
 
-    seen, found = set(), []
-    for place, record in (entry for version in versions for entry in _records(push, version)):
-        if (key := jsontext.digest(record, 32)) not in seen:  # Most records are the same in every commit.
-            seen.add(key)
-            found += [f"{place}: {leak}" for leak in leaks(record, config)]
+    seen = set()
+    found = []
+    for version in versions:
+        for place, record in _records(push, version):
+            digest = jsontext.digest(record, 32)
+            if digest not in seen:  # Most records are the same in every commit.
+                seen.add(digest)
+                found += [f"{place}: {leak}" for leak in leaks(record, config)]
     if found:
         vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
         head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
@@ -99,8 +105,8 @@ def needs_smoke(push: Push, config: Config) -> bool:
     return not specs or push.touches(specs)
 
 
-def forget_git_variables(root: Path) -> None:
-    """Git points its hooks at the repository, which would mislead the agent's git commands, and ours in a subfolder."""
+def unset_git_variables(root: Path) -> None:
+    """Unset the variables that git gives a hook. They would mislead the agent's git, and ours in a subfolder."""
     for name in (git(root, "rev-parse", "--local-env-vars") or "").split():
         if not name.startswith("GIT_CONFIG"):
             os.environ.pop(name, None)
@@ -113,16 +119,18 @@ async def smoke(config: Config, history: db.Database, *, judge: bool) -> Outcome
     return await plan.new(config, history, selection, options)
 
 
-def doubts(push: Push, config: Config, outcome: Outcome) -> list[str]:
-    """Each way in which the agent that answered is, or may be, another commit than one that is pushed."""
-    row, found = outcome.run.row, []
-    reported, answered = row["sha_source"] == "agent", one_line(row["git_sha"], 80)
+def commit_mismatches(push: Push, config: Config, outcome: Outcome) -> list[str]:
+    """List each way in which the agent that answered is, or may be, another commit than one that is pushed."""
+    row = outcome.run.row
+    reported = row["sha_source"] == "agent"
+    answered = one_line(row["git_sha"], 80)
     launched = bool(config.agent.start or not config.agent.url)
     if not (reported or launched):
         return [
             "the agent that answered may be another commit: it was already running, and reports no git_sha. "
             "Set [agent] start to test this checkout."
         ]
+    found = []
     for ref in push.refs:
         pushed = f"{ref.commit:.7} ({ref.name})"
         if len(answered) < SHORTEST_SHA or not ref.commit.startswith(answered.lower()):
@@ -145,19 +153,19 @@ def check(push: Push, config: Config, *, judge: bool) -> int:
     if not needs_smoke(push, config):
         say("smoke set skipped: the push touches nothing in [hook] paths")
         return OK
-    forget_git_variables(push.top)
+    unset_git_variables(push.top)
     with db.connect(config.root / files.RESULTS, create=True) as history:
         outcome = tasks.run(smoke(config, history, judge=judge))
         report.show(outcome)
         report.advise(outcome)
-        unsure = doubts(push, config, outcome)
-        for doubt in unsure:
-            warn(doubt)
+        mismatches = commit_mismatches(push, config, outcome)
+        for mismatch in mismatches:
+            warn(mismatch)
         if outcome.code == OK:
             pushed = ", ".join(dict.fromkeys(f"{ref.commit:.7}" for ref in push.refs))
             say(
                 f"the smoke set passed, but that does not vouch for {pushed}"
-                if unsure
+                if mismatches
                 else f"the smoke set passed on {pushed}"
             )
         return outcome.code

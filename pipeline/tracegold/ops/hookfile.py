@@ -1,4 +1,4 @@
-"""Putting our lines into git's pre-push hook, and taking them out."""
+"""Add our lines to git's pre-push hook, or remove them."""
 
 import os
 import re
@@ -34,14 +34,17 @@ fi
 
 
 class HookFile:
-    """Our lines go on top of a shell hook, which keeps its name: hook managers decide what to run by it."""
+    """A repository's pre-push hook. A shell hook gets our lines on top and keeps its name, which hook managers read."""
 
     def __init__(self, root: Path) -> None:
         asked = ["--path-format=absolute", "--show-toplevel", "--git-common-dir", "--git-path", "hooks"]
-        if not (found := git(root, "rev-parse", *asked)):
+        found = git(root, "rev-parse", *asked)
+        if not found:
             raise Problem(f"{root} is not in a git repository that you own. Run `git init`, or use its owner's login.")
         top, self.common, hooks = map(Path, found.split("\n"))
-        self.path, self.project = hooks / "pre-push", os.path.relpath(root.resolve(), top)
+        self.path = hooks / "pre-push"
+        self.previous = hooks / KEPT  # Another tool's hook, if we had to move it aside.
+        self.project = os.path.relpath(root.resolve(), top)
         # A core.hooksPath outside the repository may serve others too, where our lines must do nothing.
         self.shared = not (hooks.is_relative_to(top) or hooks.is_relative_to(self.common))
         self.key = jsontext.digest([self.project, str(self.common) if self.shared else ""])
@@ -52,7 +55,7 @@ class HookFile:
         return self.path.read_bytes() if self.path.exists() else b""
 
     def install(self, *, judge: bool) -> bool:
-        """Returns whether there is another hook, which runs after ours."""
+        """Add our lines. Returns whether there is another hook, which runs after ours."""
         if self.path.parent.exists() and not self.path.parent.is_dir():
             raise Problem(f"core.hooksPath is {self.path.parent}, which turns hooks off. Unset it with `git config`.")
         content = self._content()
@@ -61,19 +64,23 @@ class HookFile:
         if rest == content and os.path.lexists(self.path) and not editable:
             self._move_aside()
             rest = CALL_KEPT
-        shebang = found[0] if (found := SHELL.match(rest)) else b"#!/bin/sh\n"
+        shell = SHELL.match(rest)
+        shebang = shell[0] if shell else b"#!/bin/sh\n"
         files.write_atomically(self.path, shebang + os.fsencode(self._lines(judge)) + rest)
         self.path.chmod(self.path.stat().st_mode | 0o111)
         return bool(rest)
 
     def _move_aside(self) -> None:
-        if os.path.lexists(kept := self.path.with_name(KEPT)):
-            raise Problem(f"{self.path} is another tool's, and {kept} holds an earlier one. Remove one of the two.")
-        self.path.rename(kept)
+        if os.path.lexists(self.previous):
+            raise Problem(
+                f"{self.path} is another tool's, and {self.previous} holds an earlier one. Remove one of the two."
+            )
+        self.path.rename(self.previous)
 
     def _lines(self, judge: bool) -> str:
         flags = [] if judge else ["--no-judge"]
-        command, common = own_command(), shlex.quote(str(self.common))
+        command = own_command()
+        common = shlex.quote(str(self.common))
         this_repository = f'[ "$(git rev-parse --path-format=absolute --git-common-dir)" = {common} ]'
         return BLOCK.format(
             key=self.key,
@@ -86,8 +93,8 @@ class HookFile:
     def remove(self) -> bool:
         """Leave the hook as it was before. Returns whether our lines were in it."""
         rest, found = self._block.subn(b"", self._content())
-        if found and rest == CALL_KEPT and os.path.lexists(kept := self.path.with_name(KEPT)):
-            kept.replace(self.path)
+        if found and rest == CALL_KEPT and os.path.lexists(self.previous):
+            self.previous.replace(self.path)
         elif found and rest:
             files.write_atomically(self.path, rest)
         elif found:

@@ -1,4 +1,4 @@
-"""One night, step by step. A step that fails is logged and counted, and the rest go on."""
+"""Run the steps of `nightly`. A step that fails is logged and counted, and the rest go on."""
 
 import asyncio
 import os
@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from tracegold import agents, db, files, git
-from tracegold.errors import INCOMPLETE, OK, Postponed, explain, worst
+from tracegold.cases.model import Case
+from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, explain, worst
 from tracegold.grading.desk import JudgeOptions
 from tracegold.grading.ledger import has_pending_batch
-from tracegold.history import runs
+from tracegold.history import runs, timeline
 from tracegold.history.runs import Run
-from tracegold.ops import notify, salvage
+from tracegold.ops import last_good, notify
 from tracegold.report import outcome as report
 from tracegold.running import plan
 from tracegold.running.outcome import Interrupted, Outcome
@@ -26,14 +27,17 @@ UPDATE_SECONDS = 600
 
 class Night:
     def __init__(self, root: Path, db_path: Path | None, wait: float | None, max_cost: float | None) -> None:
-        self.root, self.db_path = root, db_path or root / files.RESULTS
-        self._wait, self._max_cost = wait, max_cost
-        self.config, self.config_fault = salvage.load(root)  # Not reported yet: the update may bring its fix.
+        self.root = root
+        self.db_path = db_path or root / files.RESULTS
+        self._wait = wait
+        self._max_cost = max_cost
+        self.config, self.config_error = last_good.load(root)  # Not reported yet: the update may bring its fix.
         self.code = OK
-        self.troubles: list[str] = []  # In our own words only: they go to the webhook.
+        self.problems: list[str] = []  # In our own words only: they go to the webhook.
         self.cut_short: list[str] = []  # News of earlier nights, which is no fault of this one.
-        self.tallies: list[notify.Tally] = []
+        self.tallies: list[notify.RunTally] = []
         self.run_id: str | None = None
+        self.state = notify.State()
 
     @property
     def judge_options(self) -> JudgeOptions:
@@ -44,8 +48,8 @@ class Night:
     def has_history(self) -> bool:
         return os.access(self.db_path, os.F_OK)  # Path.exists raises in a folder that we cannot enter.
 
-    async def go(self) -> int:
-        """Returns the exit code. Cancelled, it starts no further step and tells nobody: the silence is the alarm."""
+    async def run(self) -> int:
+        """Run every step and return the exit code. If cancelled it sends nothing: the missed heartbeat is the alarm."""
         started = time.monotonic()
         with ExitStack() as stack:
             try:
@@ -53,36 +57,39 @@ class Night:
             except BlockingIOError:
                 raise Postponed("another nightly is already running here, so this one leaves.") from None
             except OSError as error:
-                self.failed("start", error)
+                self.step_failed("start", error)
             else:
-                await self.work()
+                self.state = notify.State.load(self.root)
+                await self.run_steps()
             if self.config.notify.webhook:
-                await self.step("webhook", self.tell)
+                await self.step("webhook", self.post_news)
             if self.config.notify.heartbeat and self.run_id:
                 await self.step("heartbeat", self.ping)
-        state = f"incomplete ({'; '.join(dict.fromkeys(self.troubles))})" if self.troubles else "complete"
+        state = f"incomplete ({'; '.join(dict.fromkeys(self.problems))})" if self.problems else "complete"
         say(f"nightly: {state} after {time.monotonic() - started:,.0f} s, exit code {self.code}")
         return self.code
 
-    async def work(self) -> None:
-        collected = not self.config_fault
-        if collected:
-            await self.earlier_runs()
+    async def run_steps(self) -> None:
+        # Earlier runs are collected before the update moves the checkout, unless only the update can fix the config.
+        collect_first = not self.config_error
+        if collect_first:
+            await self.step("config", self.reload_config)
+            await self.collect_open_runs()
         if self.config.nightly.update:
             await self.step("update", self.update)
-        await self.step("config", self.reload)
-        if not self.config_fault:
-            if not collected:
-                await self.earlier_runs()
+        await self.step("config", self.reload_config)
+        if not self.config_error:
+            if not collect_first:
+                await self.collect_open_runs()
             if self.config.nightly.export:
                 await self.step("export", self.export)
-            await self.step("run", self.run)
+            await self.step("run", self.run_cases)
         await self.step("expiry", self.drop_old_traces)
         if self.has_history:
             if self.run_id and self.config.judge.strict:
                 await self.step("strict comparison", self.compare_with_strict)
             await self.step("report", self.write_report)
-            await self.step("review", self.remind)
+            await self.step("review", self.remind_of_review)
 
     async def step(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(0.001)  # A signal that came while the last step held the loop is heard here.
@@ -91,26 +98,33 @@ class Night:
         except Interrupted:
             raise
         except Exception as error:
-            self.failed(name, error)
+            self.step_failed(name, error)
 
-    def failed(self, step: str, error: Exception) -> None:
-        said, code = explain(error)
-        note(f"{step}: failed: {self.config.scrub(said)}", "red")
-        self.trouble(f"the {step} step failed", code)
+    def step_failed(self, step: str, error: Exception) -> None:
+        message, code = explain(error)
+        note(f"{step}: failed: {self.config.scrub(message)}", "red")
+        self.add_problem(f"the {step} step failed", code)
 
-    def trouble(self, what: str, code: int = INCOMPLETE) -> None:
-        self.troubles.append(what)
+    def add_problem(self, what: str, code: int = INCOMPLETE) -> None:
+        self.problems.append(what)
         self.code = worst(self.code, code)
 
-    async def reload(self) -> None:
-        webhook = self.config.notify.webhook
-        self.config, self.config_fault = salvage.load(self.root)
-        if self.config_fault:
-            # The update may have broken the very line that says whom to tell.
-            self.config.notify.webhook = self.config.notify.webhook or webhook
-            raise self.config_fault
+    def alert(self, headline: str, detail: str) -> None:
+        """Report something once: to the webhook, or with none through the exit code."""
+        note(f"nightly: {headline}. {detail}", "yellow")
+        if self.config.notify.webhook:
+            self.state.unsent_alerts.append(notify.Alert(headline=headline, detail=detail))
+            self.state.save(self.root)  # So that it outlives a night that is stopped.
+        else:
+            self.code = worst(self.code, FAILED)
 
-    async def earlier_runs(self) -> None:
+    async def reload_config(self) -> None:
+        self.config, self.config_error = last_good.load(self.root)
+        if self.config_error:
+            raise self.config_error
+        last_good.save(self.config)
+
+    async def collect_open_runs(self) -> None:
         waiting: list[str] = []
 
         async def find() -> None:
@@ -121,10 +135,10 @@ class Night:
             await self.step("collect", find)
         deadline = time.monotonic() + (self.judge_options.wait or 0)
         for run_id in waiting:
-            await self.step("collect", partial(self.settle, run_id, deadline))
+            await self.step("collect", partial(self.collect_run, run_id, deadline))
 
-    async def settle(self, run_id: str, deadline: float) -> None:
-        """Collect an open run's batch; else close it if it is a night's. A person's own run is theirs to resume."""
+    async def collect_run(self, run_id: str, deadline: float) -> None:
+        """Collect an open run's batch, or else close the run if a night began it. A person's run stays open."""
         with db.connect(self.db_path) as history:
             run = Run(history, run_id)
             if run.row["closed_at"]:
@@ -147,6 +161,7 @@ class Night:
                 say(f"collect: run {run_id} is another process's, and is left alone")
 
     def record(self, outcome: Outcome) -> None:
+        """Print a run, and count it in the exit code and the webhook's message."""
         report.show(outcome)
         report.advise(outcome)
         if isinstance(outcome.stop, Interrupted):
@@ -154,14 +169,14 @@ class Night:
         run = outcome.run
         self.code = worst(self.code, outcome.code)
         if run.row["scope"] == "all":
-            self.tallies.append(notify.Tally(run.id, run.row["git_sha"], outcome.recorded, outcome.closed))
+            self.tallies.append(notify.RunTally(run.id, run.row["git_sha"], outcome.recorded, outcome.closed))
         if not outcome.closed:
             why = "has a batch pending" if has_pending_batch(run.db, run.id) else "stopped early"
-            self.trouble(f"run {run.id} {why}")
+            self.add_problem(f"run {run.id} {why}")
         elif errors := sum(bool(result.errors) for result in outcome.results):
-            self.trouble(f"{count(errors, 'error')} in run {run.id}")
+            self.add_problem(f"{count(errors, 'error')} in run {run.id}")
         elif outcome.stop:
-            self.trouble(f"run {run.id} stopped early")
+            self.add_problem(f"run {run.id} stopped early")
 
     async def update(self) -> None:
         before = git.head(self.root)
@@ -179,10 +194,11 @@ class Night:
             note(f"export: warning: {warning}", "yellow")
         say(f"export: {summary}")
         if summary.code:
-            self.trouble("the export missed traces", summary.code)
+            self.add_problem("the export missed traces", summary.code)
 
-    async def run(self) -> None:
+    async def run_cases(self) -> None:
         selection = plan.select(self.config)
+        await self.step("removed cases", partial(self.report_removed, selection.cases))
         options = plan.options_for(self.config, **self.judge_options._asdict(), nightly=True)
         plan.require_ready(self.config, selection, options)
         say(f"run: asking {self.config.scrub(agents.describe(self.config))} {count(len(selection.cases), 'case')}")
@@ -191,8 +207,29 @@ class Night:
             self.run_id = outcome.run.id
             self.record(outcome)
 
+    async def report_removed(self, cases: list[Case]) -> None:
+        """Raise an alert for the last night's cases that are gone. A renamed case is still there."""
+        before = self.cases_of_last_run() if self.state.cases is None else self.state.cases
+        now = {case.id: case.hash for case in cases}
+        added = {case_hash for name, case_hash in now.items() if name not in before}
+        removed = [name for name, case_hash in before.items() if name not in now and case_hash not in added]
+        self.state.cases = now
+        if removed:
+            detail = f"No longer in the set ({len(before):,} before, {len(now):,} now): {notify.list_ids(removed)}"
+            self.alert(f"{count(len(removed), 'case')} removed", detail)
+        self.state.save(self.root)
+
+    def cases_of_last_run(self) -> dict[str, str]:
+        """Each case's hash by id, from the newest run of the whole set."""
+        if not self.has_history:
+            return {}
+        with db.connect(self.db_path) as history:
+            runs_of_all = timeline.trend(history, "all", 1)
+            results = timeline.results(history, runs_of_all[0]) if runs_of_all else {}
+        return {name: result["case_hash"] for name, result in results.items() if result["case_hash"]}
+
     async def drop_old_traces(self) -> None:
-        """The store is otherwise swept only when somebody opens it."""
+        """Erase expired traces, which otherwise happens only when somebody opens the store."""
         from tracegold.traces.store import drop_expired
 
         drop_expired(self.config)
@@ -201,16 +238,22 @@ class Night:
         from tracegold.trust import status, strict
 
         with db.connect(self.db_path) as history:
-            if not (due := self.run_id and status.strict_due(history, self.run_id)):
+            due = self.run_id and status.strict_due(history, self.run_id)
+            if not due:
                 return
             try:
                 detail = await strict.compare(self.config, Run(history, due), self.judge_options)
             except Postponed as error:
                 note(f"strict comparison: {self.config.scrub(str(error))} The next night goes on with it.")
-                self.trouble("the strict comparison is unfinished")
+                self.add_problem("the strict comparison is unfinished")
                 return
-        more = f". To see where: tracegold grade {due} --strict" if detail["status"] != "pass" else ""
-        say(f"strict comparison of run {due}: {detail['summary']}{more}")
+        say(f"strict comparison of run {due}: {detail['summary']}")
+        if detail["status"] != "pass":
+            headline = (
+                "the strict judge disagrees" if detail["status"] == "fail" else "the strict comparison had errors"
+            )
+            ids = notify.list_ids({verdict["case_id"] for verdict in detail["disagreements"]})
+            self.alert(headline, f"Strict comparison, {detail['summary']}: {ids}. See: tracegold grade {due} --strict")
 
     async def write_report(self) -> None:
         from tracegold.report import page
@@ -220,20 +263,26 @@ class Night:
             page.write(history, path)
         say(f"report: wrote {files.shown(path)}")
 
-    async def remind(self) -> None:
+    async def remind_of_review(self) -> None:
         from tracegold.trust import status
 
         with db.connect(self.db_path) as history:
-            if overdue := status.review_overdue(history):
-                say(f"review: {overdue}")
+            overdue = status.review_overdue(history)
+        if overdue:
+            say(f"review: {overdue}")
 
-    async def tell(self) -> None:
-        troubles = [*self.cut_short, *self.troubles]
-        text, told = notify.news(self.root.name, notify.Told.load(self.root), self.tallies, troubles)
+    async def post_news(self) -> None:
+        problems = [*self.cut_short, *self.problems]
+        text, delivered = notify.compose(self.root.name, self.state, self.tallies, problems)
         if text:
-            await notify.post(self.config.notify, text)
+            try:
+                await notify.post(self.config.notify, text)
+            except Exception:
+                self.state.unsent_failures |= notify.failures(self.tallies)
+                self.state.save(self.root)
+                raise
         say("webhook: posted" if text else "webhook: nothing new to tell")
-        told.save(self.root)
+        delivered.save(self.root)
 
     async def ping(self) -> None:
         await notify.ping(self.config.notify)

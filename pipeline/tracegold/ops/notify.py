@@ -1,8 +1,8 @@
-"""Telling people about a night. The addresses are secrets, and a message holds only case ids, counts and step names."""
+"""Post to the webhook and ping the heartbeat. Their URLs are secrets; a message has only ids, counts and step names."""
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from html import escape
 from itertools import count
@@ -17,14 +17,15 @@ from tracegold.environment import expand
 from tracegold.errors import Postponed, Unavailable
 from tracegold.history.results import Result
 from tracegold.records import Record
+from tracegold.running.outcome import is_unexcused_failure
 
 SECONDS = 10
 TRIES = 3
 MOST_IDS = 10
 
 
-class Tally(NamedTuple):
-    """A run of the whole set. Even an open one may have failures, from the free checks."""
+class RunTally(NamedTuple):
+    """The results of a run of the whole set. Even an open run may have failures."""
 
     run_id: str
     git_sha: str
@@ -38,14 +39,24 @@ class Tally(NamedTuple):
         return f"Run {self.run_id}{commit}: {passed}/{len(self.results)} pass" + ("" if self.closed else " so far")
 
 
-class Told(Record):
-    """What people know so far. It moves on only once a message is delivered, so the next night repeats a lost one."""
+class Alert(Record):
+    """News that is no case's failure, such as a removed case. It is reported once."""
+
+    headline: str
+    detail: str
+
+
+class State(Record):
+    """What earlier nights have reported, and what they still have to."""
 
     failing: set[str] = set()
     incomplete: bool = False
+    cases: dict[str, str] | None = None  # The last night's set: each case's hash, by id.
+    unsent_alerts: list[Alert] = []
+    unsent_failures: set[str] = set()
 
     @classmethod
-    def load(cls, root: Path) -> "Told":
+    def load(cls, root: Path) -> "State":
         with suppress(OSError, ValueError):
             return cls.model_validate_json((files.private_dir(root) / "notified.json").read_bytes())
         return cls()
@@ -54,37 +65,59 @@ class Told(Record):
         files.write_atomically(files.private_dir(root) / "notified.json", self.model_dump_json().encode())
 
 
-def news(project: str, told: Told, tallies: Sequence[Tally], troubles: Sequence[str]) -> tuple[str | None, Told]:
-    """The message that these runs (oldest first) and troubles call for, if any, and what people know after it."""
+def compose(
+    project: str, state: State, tallies: Sequence[RunTally], problems: Sequence[str]
+) -> tuple[str | None, State]:
+    """Word the message for these runs (oldest first), if there is news. Also return the state once it is delivered."""
     # An error says nothing about a case, so it neither starts a failure nor ends one.
     latest = {r.case_id: r for tally in tallies for r in tally.results if r.status != "error"}
-    present = {result.case_id for result in tallies[-1].results} if tallies else told.failing
-    failing = {name for name, result in latest.items() if result.status == "fail" and not result.known_failing}
-    failing |= (told.failing & present) - latest.keys()
-    new, mended = failing - told.failing, {name for name in told.failing & latest.keys() if latest[name].passed}
-    headlines = _headlines(len(new), len(mended), bool(troubles), told.incomplete)
-    lines = [f"tracegold, {inert(project)}: {', '.join(headlines)}", *map(str, tallies[-1:])]
-    for label, ids in [("Newly failing", new), ("Passing again", mended), ("Still failing", failing - new)]:
-        if ids:
-            lines.append(f"{label}: {terminal.some([inert(name) for name in sorted(ids)], MOST_IDS)}")
-    if troubles:
-        lines.append(f"Incomplete: {'; '.join(dict.fromkeys(troubles))}. The journal says why.")
-    return "\n".join(lines) if headlines else None, Told(failing=failing, incomplete=bool(troubles))
+    passing = {name for name, result in latest.items() if result.passed}
+    present = {result.case_id for result in tallies[-1].results} if tallies else state.failing
+    failing = {name for name, result in latest.items() if is_unexcused_failure(result)}
+    failing |= (state.failing & present) - latest.keys()
+    new = failing - state.failing
+    recovered = state.failing & passing
+    # Failures that were never reported and are over: the webhook was down, or their batch came in late.
+    missed = (state.unsent_failures | failures(tallies)) - failing - state.failing
 
-
-def _headlines(new: int, mended: int, incomplete: bool, was_incomplete: bool) -> list[str]:
     headlines = []
     if new:
-        headlines.append(terminal.count(new, "new failure"))
-    if mended:
-        headlines.append(f"{mended} recovered")
-    if incomplete or was_incomplete:
-        headlines.append("incomplete night" if incomplete else "recovered from an incomplete night")
-    return headlines
+        headlines.append(terminal.count(len(new), "new failure"))
+    if recovered:
+        headlines.append(f"{len(recovered)} recovered")
+    if missed:
+        headlines.append(terminal.count(len(missed), "earlier failure"))
+    headlines += [alert.headline for alert in state.unsent_alerts]
+    if problems:
+        headlines.append("incomplete night")
+    elif state.incomplete:
+        headlines.append("recovered from an incomplete night")
+
+    lines = [f"tracegold, {escape_for_chat(project)}: {', '.join(headlines)}", *map(str, tallies[-1:])]
+    groups = {
+        "Newly failing": new,
+        "Passing again": recovered,
+        "Failed on an earlier night": missed,
+        "Still failing": failing - new,
+    }
+    lines += [f"{label}: {list_ids(ids)}" for label, ids in groups.items() if ids]
+    lines += [alert.detail for alert in state.unsent_alerts]
+    if problems:
+        lines.append(f"Incomplete: {'; '.join(dict.fromkeys(problems))}. The journal says why.")
+    delivered = State(failing=failing, incomplete=bool(problems), cases=state.cases)
+    return "\n".join(lines) if headlines else None, delivered
 
 
-def inert(text: str) -> str:
-    """Text that cannot mention anyone, link anywhere or change the message's style, in Slack and its look-alikes."""
+def failures(tallies: Sequence[RunTally]) -> set[str]:
+    return {result.case_id for tally in tallies for result in tally.results if is_unexcused_failure(result)}
+
+
+def list_ids(ids: Iterable[str]) -> str:
+    return terminal.some([escape_for_chat(name) for name in sorted(ids)], MOST_IDS)
+
+
+def escape_for_chat(text: str) -> str:
+    """Escape text so that in Slack or Mattermost it cannot mention anyone, link anywhere or change the style."""
     # A zero-width space breaks up what has no escape.
     text = re.sub(r"(@|:(?=//)|\](?=\())", "\\1\u200b", escape(terminal.one_line(text, 80), quote=False))
     return text if re.fullmatch(r"[^\W_]+([-_. ][^\W_]+)*", text) else "`" + text.replace("`", "'") + "`"
@@ -106,20 +139,23 @@ async def ping(settings: Notify) -> None:
 
 
 async def _send(name: str, method: str, url: str, **options: Any) -> None:
-    """Neither the reply nor the library's error is quoted: either may repeat the address."""
+    """Send one request, with retries. An error quotes neither the reply nor httpx: either may repeat the URL."""
     for tries in count(1):
-        headers, passing = {}, True
+        headers = {}
+        retryable = True
         try:
             async with asyncio.timeout(SECONDS), net.client(url) as http, http.stream(method, url, **options) as reply:
                 if reply.is_success:
                     return
-                fault, headers = f"HTTP {reply.status_code}", dict(reply.headers)
-                passing = reply.status_code == 429 or reply.is_server_error
+                fault = f"HTTP {reply.status_code}"
+                headers = dict(reply.headers)
+                retryable = reply.status_code == 429 or reply.is_server_error
         except TimeoutError:
-            fault, passing = f"no reply within {SECONDS} s", False  # It may have arrived all the same.
+            fault = f"no reply within {SECONDS} s"
+            retryable = False  # It may have arrived all the same.
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
             fault = type(error).__name__
-        if passing and tries < TRIES:
+        if retryable and tries < TRIES:
             with suppress(Postponed):
                 await net.pause(name, tries - 1, headers)
                 continue

@@ -32,18 +32,20 @@ class Version(NamedTuple):
 class Push:
     def __init__(self, top: Path, remote: str | None, lines: Iterable[str]) -> None:
         """`lines` are those that git gives a pre-push hook. Without `remote`, what any remote has is not outgoing."""
-        self.top, self.refs = top, list[Ref]()
-        self._sent = ["--remotes"] if remote is None else []
+        self.top = top
+        self.refs: list[Ref] = []
+        self._remote_refs = ["--remotes"] if remote is None else []
         if remote:
-            self._sent.append(f"--remotes={remote}")
-        self._theirs: list[str] = []
+            self._remote_refs.append(f"--remotes={remote}")
+        self._replaced: list[str] = []
         for line in filter(str.strip, lines):
-            if len(fields := line.rsplit(" ", 3)) < 4:
+            fields = line.rsplit(" ", 3)
+            if len(fields) < 4:
                 raise Problem(f"stdin: {one_line(line)!r} is not a line of git's. Leave REMOTE out to check HEAD.")
             _, local, name, theirs = fields
             replaces = self._commit(theirs)
             if replaces:
-                self._theirs.append(f"^{replaces}")
+                self._replaced.append(f"^{replaces}")
             if local.strip("0"):  # Else it is a deletion, which sends nothing.
                 self._git("cat-file", "-e", local)
                 if commit := self._commit(local):
@@ -53,7 +55,7 @@ class Push:
         return git(self.top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
 
     def _git(self, *args: str, lines: Iterable[str] = ()) -> bytes:
-        """Unlike `git.git`, it gives bytes, and a failure is never taken for an empty answer."""
+        """Run git and return its bytes. Unlike `git.git` it raises on failure, which must not read as no change."""
         given = "".join(f"{line}\n" for line in lines).encode()
         # A replacement changes what git shows, and not what it sends.
         done = subprocess.run(["git", "--no-replace-objects", *args], cwd=self.top, input=given, capture_output=True)
@@ -64,19 +66,24 @@ class Push:
 
     @cached_property
     def commits(self) -> list[str]:
-        """Those that the remote is not known to have, oldest first."""
-        tips = [*(ref.commit for ref in self.refs), *self._theirs]
-        listed = self._git("rev-list", "--topo-order", "--reverse", "--stdin", "--not", *self._sent, lines=tips)
+        """The commits that the remote is not known to have, oldest first."""
+        tips = [*(ref.commit for ref in self.refs), *self._replaced]
+        options = ["--topo-order", "--reverse", "--stdin", "--not", *self._remote_refs]
+        listed = self._git("rev-list", *options, lines=tips)
         return listed.decode().split()
 
     def _changes(self, commits: Iterable[str], pathspecs: list[str]) -> Iterator[tuple[bytes, Version]]:
-        """With -c, a merge counts where it differs from every parent; the rest is its parents' doing."""
+        """Each changed file's mode and new version. With -c, a merge counts only where it differs from every parent."""
         options = ["--stdin", "--root", "-r", "-c", "--raw", "--no-renames", "--no-abbrev", "-z"]
-        fields, commit = iter(self._git("diff-tree", *options, "--", *pathspecs, lines=commits).split(b"\0")), ""
+        listing = self._git("diff-tree", *options, "--", *pathspecs, lines=commits)
+        fields = iter(listing.split(b"\0"))
+        commit = ""
         for field in fields:
             if field.startswith(b":"):
                 parts = field.split()
-                yield parts[field.count(b":")], Version(commit, os.fsdecode(next(fields)), parts[-2].decode())
+                parents = field.count(b":")  # Their modes come before the new one.
+                path = os.fsdecode(next(fields))
+                yield parts[parents], Version(commit, path, blob=parts[-2].decode())
             else:
                 commit = field.decode()
 
@@ -89,7 +96,8 @@ class Push:
         return list(first.values())
 
     def touches(self, pathspecs: list[str]) -> bool:
-        """A forced push, or one of commits that another branch has, changes files with no outgoing commit."""
+        """Whether the push changes any of these files."""
+        # A forced push, or one of commits that another branch has, changes files with no outgoing commit.
         moves = [f"{ref.commit} {ref.replaces}" for ref in self.refs if ref.replaces]
         return any(self._changes([*self.commits, *moves], pathspecs))
 
@@ -100,7 +108,8 @@ class Push:
         return self._git("cat-file", "blob", blob)
 
     def pathspecs(self, folder: Path, patterns: Iterable[str], magic: str = "glob") -> list[str]:
-        """Globs that start from `folder`, as git takes them. One that leads out of the repository is left out."""
-        top, start = files.escape_glob(str(self.top)), files.escape_glob(str(folder))
+        """Turn globs that start from `folder` into git pathspecs, without those that leave the repository."""
+        top = files.escape_glob(str(self.top))
+        start = files.escape_glob(str(folder))
         paths = (Path(os.path.normpath(Path(start, pattern))) for pattern in patterns)
         return [f":({magic}){path.relative_to(top)}" for path in paths if path.is_relative_to(top)]

@@ -1,11 +1,9 @@
-"""The systemd service and timer, filled in for one checkout."""
+"""Write the systemd service and timer for one checkout."""
 
 import math
-import os
 import pwd
 import re
 import shlex
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,19 +19,18 @@ NAME = "tracegold-nightly"
 SYSTEM_UNITS = Path("/etc/systemd/system")
 BATCH_WAITS = 3  # An earlier night's batch, tonight's, and the monthly strict comparison's.
 OTHER_SECONDS = 6 * 3600
-READ, WRITE, ENTER = 4, 2, 1
 
 
-def literal(path: Path) -> str:
-    """For a setting that takes the rest of its line as it is."""
+def escape_path(path: Path) -> str:
+    """Escape a path for a unit setting that takes the rest of its line as it is."""
     text = str(path)
     if not text.isprintable() or text.endswith((" ", "\\")):
         raise Problem(f"{text!r}: a systemd unit cannot hold this path. Rename it.")
     return text.replace("%", "%%")
 
 
-def word(text: str) -> str:
-    """For a setting that splits its value as a shell would."""
+def quote_word(text: str) -> str:
+    """Quote text for a unit setting that splits its value as a shell would."""
     text = text.replace("%", "%%")
     return text if re.fullmatch(r"[\w%+,./:=@-]+", text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
 
@@ -41,10 +38,10 @@ def word(text: str) -> str:
 def command_line(program: str, *args: str) -> str:
     # systemd takes these characters in an argument, but not in the program's own path.
     words = ["/usr/bin/env", program, *args] if re.search(r"""['"\\$]""", program) else [program, *args]
-    return " ".join(word(text.replace("$", "$$")) for text in words)
+    return " ".join(quote_word(text.replace("$", "$$")) for text in words)
 
 
-def fill(template: str, values: dict[str, str | None]) -> str:
+def fill_template(template: str, values: dict[str, str | None]) -> str:
     """Give each of these settings its value, or with None take it out."""
     lines = []
     for line in template.splitlines():
@@ -56,22 +53,7 @@ def fill(template: str, values: dict[str, str | None]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def may(user: pwd.struct_passwd, path: Path, rights: int) -> bool:
-    """Whether the permission bits let this user reach the path and use it so."""
-    groups = os.getgrouplist(user.pw_name, user.pw_gid)
-
-    def allowed(place: Path, wanted: int) -> bool:
-        stat = place.stat()
-        if stat.st_uid == user.pw_uid:
-            bits = stat.st_mode >> 6
-        else:
-            bits = stat.st_mode >> 3 if stat.st_gid in groups else stat.st_mode
-        return bits & wanted == wanted
-
-    return allowed(path, rights) and all(allowed(folder, ENTER) for folder in (*path.parents, *path.resolve().parents))
-
-
-def account(name: str) -> pwd.struct_passwd | None:
+def find_user(name: str) -> pwd.struct_passwd | None:
     try:
         return pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
     except (KeyError, OverflowError):
@@ -83,7 +65,7 @@ def service_user(root: Path, named: str | None) -> str:
     name = named or str(root.stat().st_uid)
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
         raise Problem(f"--run-as: {name!r} is not a user's name. Write it like --run-as tracegold.")
-    found = account(name)
+    found = find_user(name)
     if found and found.pw_uid == 0:
         raise Problem("the night runs your agent's code, so not as root. Pass --run-as USER, or --user for your own.")
     return found.pw_name if found else name
@@ -110,44 +92,48 @@ class Units:
         """The top of the checkout and, for a linked worktree, the git folder elsewhere. An update writes to both."""
         # Under sudo the repository is another user's, and rev-parse runs nothing that its config names.
         asked = ["rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"]
-        if not (found := git(self.root, "-c", "safe.directory=*", *asked)):
+        found = git(self.root, "-c", "safe.directory=*", *asked)
+        if not found:
             return [self.root]
         top, common = map(Path, found.split("\n"))
         return [top] if common.is_relative_to(top) else [top, common]
 
     def service(self) -> str:
-        where, program = literal(self.root), own_command()
-        venvs = [*(self.root / name for name in (".venv", "venv")), *map(Path, filter(None, [env("VIRTUAL_ENV")]))]
+        program = own_command()
+        venvs = [self.root / ".venv", self.root / "venv"]
+        if active := env("VIRTUAL_ENV"):
+            venvs.append(Path(active))
         search = [*(str(venv / "bin") for venv in venvs if venv.is_dir()), "/usr/local/bin", "/usr/bin", "/bin"]
         variables = {
-            "PATH": word("PATH=" + ":".join(dict.fromkeys([*search, str(Path(program[0]).parent)]))),
-            "GIT_CONFIG_VALUE_0": word(f"GIT_CONFIG_VALUE_0={self.repository[0]}"),
+            "PATH": quote_word("PATH=" + ":".join(dict.fromkeys([*search, str(Path(program[0]).parent)]))),
+            "GIT_CONFIG_VALUE_0": quote_word(f"GIT_CONFIG_VALUE_0={self.repository[0]}"),
             "XDG_CACHE_HOME": f"XDG_CACHE_HOME={'/var/cache' if self.run_as else '%C'}/{self.name}",
         }
         values: dict[str, str | None] = {
             "User": self.run_as,
-            "WorkingDirectory": where,
+            "WorkingDirectory": escape_path(self.root),
             "ExecStart": command_line(*program, "nightly"),
             "SyslogIdentifier": self.name,
             "CacheDirectory": self.name,
             "TimeoutStartSec": str(math.ceil(BATCH_WAITS * self.config.nightly.wait + OTHER_SECONDS)),
-            "EnvironmentFile": "-" + files.escape_glob(literal(self.secrets)),  # It takes a glob.
-            "ReadWritePaths": " ".join(word(str(path)) for path in self.repository),
+            "EnvironmentFile": "-" + files.escape_glob(escape_path(self.secrets)),  # It takes a glob.
+            "ReadWritePaths": " ".join(quote_word(str(path)) for path in self.repository),
             **{f"Environment={name}": value for name, value in variables.items()},
         }
         if not self.run_as:
             values |= {"Wants": None, "After": None}  # A user's manager has no network target.
-        return fill(_template("service"), values)
+        return fill_template(_template("service"), values)
 
     def timer(self) -> str:
-        return fill(_template("timer"), {"OnCalendar": f"*-*-* {self.at}"})
+        return fill_template(_template("timer"), {"OnCalendar": f"*-*-* {self.at}"})
 
     def paths(self, folder: Path) -> list[Path]:
         return [folder.absolute() / f"{self.name}.{kind}" for kind in ("service", "timer")]
 
     def write(self, folder: Path) -> list[Path]:
-        paths, texts = self.paths(folder), [self.service(), self.timer()]
-        if paths[0].exists() and f"\nWorkingDirectory={literal(self.root)}\n" not in files.read_text(paths[0]):
+        paths = self.paths(folder)
+        texts = [self.service(), self.timer()]
+        if paths[0].exists() and f"\nWorkingDirectory={escape_path(self.root)}\n" not in files.read_text(paths[0]):
             raise Problem(f"{paths[0]} is not this checkout's. Give these units another --name, or remove it.")
         try:
             for path, text in zip(paths, texts, strict=True):
@@ -156,33 +142,23 @@ class Units:
             raise Problem(f"cannot write to {folder}. Use sudo, or pass --output DIR or --user.") from None
         return paths
 
-    def obstacles(self) -> list[str]:
-        """What would stop the service's user, each with its remedy."""
-        if not self.run_as:
-            return []
-        top, name = self.repository[0], self.run_as
-        give = f"sudo chown -R {name} {shlex.quote(str(top))}"
-        if not (user := account(name)):
-            return [f"there is no user {name}. Make it with: sudo useradd --system --create-home {name} && {give}"]
-        found = []
-        if closed := [p for p in (Path(own_command()[0]), Path(sys.executable)) if not may(user, p, READ | ENTER)]:
-            found.append(
-                f"{name} cannot run {closed[0].resolve()}. Install tracegold under /opt, on the system's Python."
-            )
-        written = [self.root / files.RESULTS, (self.root / files.RESULTS).parent, self.root / ".tracegold"]
-        written = [path if path.exists() else path.parent for path in written]
-        written += self.repository if self.config.nightly.update else []
-        if not may(user, self.root, READ | ENTER):
-            found.append(f"{name} cannot enter {self.root}. Give it a clone of its own, such as under /srv.")
-        elif closed := [path for path in written if path.exists() and not may(user, path, READ | WRITE)]:
-            found.append(f"{name} cannot write to {closed[0]}. Give it the checkout with: {give}")
-        if (self.root / ".env").exists() and not may(user, self.root / ".env", READ):
-            found.append(f"{name} cannot read {self.root / '.env'}. Move its keys to {self.secrets}, and remove it.")
-        return found
+    def missing_user(self) -> str | None:
+        """A warning with its remedy, if the service's user does not exist."""
+        name = self.run_as
+        if not name or find_user(name):
+            return None
+        give = f"sudo chown -R {name} {shlex.quote(str(self.repository[0]))}"
+        return f"there is no user {name}. Make it with: sudo useradd --system --create-home {name} && {give}"
+
+    def doctor_command(self) -> str:
+        """The shell command that tries the checkout as the service's user."""
+        sudo = ["sudo", "-u", self.run_as] if self.run_as else []
+        return f"cd {shlex.quote(str(self.root))} && {shlex.join([*sudo, *own_command(), 'doctor'])}"
 
     def next_steps(self, folder: Path) -> list[str]:
         """The commands that enable the units."""
-        sudo, scope = (["sudo"], []) if self.run_as else ([], ["--user"])
+        sudo = ["sudo"] if self.run_as else []
+        scope = [] if self.run_as else ["--user"]
         steps = []
         if folder.absolute() != self.home:
             steps.append([*sudo, "install", "-D", "-m", "644", "-t", str(self.home), *map(str, self.paths(folder))])

@@ -14,6 +14,11 @@ class Interrupted(Postponed):
     """Ctrl-C or SIGTERM."""
 
 
+def is_unexcused_failure(result: Result) -> bool:
+    """A failed result keeps its `known_failing` only if the mark covers that failure."""
+    return result.status == "fail" and not result.known_failing
+
+
 @dataclass(frozen=True)
 class Outcome:
     run: Run
@@ -43,7 +48,7 @@ class Outcome:
         if not (self.closed or self.run.options.grade):  # Only answers were asked for.
             failed = value(self.run.db, "SELECT 1 FROM answers WHERE run_id = ? AND error IS NOT NULL", self.run.id)
             return INCOMPLETE if self.stop or failed else OK
-        if self.below_the_gate or any(r.status == "fail" and not r.known_failing for r in self.results):
+        if self.below_the_gate or any(map(is_unexcused_failure, self.results)):
             return FAILED
         return INCOMPLETE if self.stop or any(result.errors for result in self.results) else OK
 
