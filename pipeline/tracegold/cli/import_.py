@@ -22,7 +22,7 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) ->
       tracegold import tasks/ langfuse:support --tag imported
     """
     from tracegold import config
-    from tracegold.importing.flow import Terms, import_cases
+    from tracegold.importing.flow import ImportOptions, import_cases
     from tracegold.redact import parse_replace
 
-    import_cases(config.load(), list(sources), Terms(replace=parse_replace(replace), **terms))
+    import_cases(config.load(), list(sources), ImportOptions(replace=parse_replace(replace), **terms))

@@ -24,7 +24,7 @@ from tracegold.redact.check import PROVENANCE
 LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 
 
-class Terms(NamedTuple):
+class ImportOptions(NamedTuple):
     tags: tuple[str, ...] = ()
     rubric: str | None = None  # For the rows that have no check.
     keep: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Terms(NamedTuple):
     dry_run: bool = False
 
 
-class Row(NamedTuple):
+class ImportedRow(NamedTuple):
     place: str
     case: Case
     named: bool  # Its id is the source's own.
@@ -41,56 +41,58 @@ class Row(NamedTuple):
 
 
 @dataclass
-class Plan:
-    new: list[Row] = field(default_factory=list)
-    same: list[Row] = field(default_factory=list)
-    changed: list[Row] = field(default_factory=list)
+class ImportPlan:
+    new: list[ImportedRow] = field(default_factory=list)
+    same: list[ImportedRow] = field(default_factory=list)
+    changed: list[ImportedRow] = field(default_factory=list)
     unknown_keys: set[str] = field(default_factory=set)
-    faults: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
 
 
-def import_cases(config: Config, named: list[str], terms: Terms) -> None:
-    path, existing, plan = case_files.target(config), case_files.existing(config), Plan()
-    rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, terms, plan)]
+def import_cases(config: Config, named: list[str], options: ImportOptions) -> None:
+    path, existing, plan = case_files.target(config), case_files.existing(config), ImportPlan()
+    rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, options, plan)]
     _sort(rows, existing, plan)
-    if plan.faults:
-        raise_all(["nothing was imported.", *plan.faults])
+    if plan.errors:
+        raise_all(["nothing was imported.", *plan.errors])
     if not rows:
         raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
-    if plan.new and not terms.dry_run:
+    if plan.new and not options.dry_run:
         case_files.append(config, [row.case for row in plan.new])
-    _report(plan, path, terms)
+    _report(plan, path, options)
 
 
-def _rows(config: Config, source: str, terms: Terms, plan: Plan) -> list[Row]:
+def _rows(config: Config, source: str, options: ImportOptions, plan: ImportPlan) -> list[ImportedRow]:
     rows = []
     name = source if source.startswith(sources.DATASET) else Path(source).name
     try:
         entries = list(sources.read(config, source))
-    except Problem as fault:
-        if fault.code != Problem.code:
+    except Problem as error:
+        if error.code != Problem.code:
             raise
-        plan.faults.append(str(fault))
+        plan.errors.append(str(error))
         return []
     with terminal.progress("rows", len(entries)) as advance:
         for place, entry in entries:
             try:
                 fields, unknown = convert(entry)
                 plan.unknown_keys.update(unknown)
-                rows.append(_redacted(config, fields, place, name, terms))
-            except Problem as fault:
-                plan.faults.append(f"{place}: {str(fault).removeprefix(f'{place}: ')}")
+                rows.append(_redacted(config, fields, place, name, options))
+            except Problem as error:
+                plan.errors.append(f"{place}: {str(error).removeprefix(f'{place}: ')}")
             advance(1)
     return rows
 
 
-def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: str, terms: Terms) -> Row:
+def _redacted(
+    config: Config, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
+) -> ImportedRow:
     if not checks_in(fields):
-        if not terms.rubric:
+        if not options.rubric:
             raise Problem("has nothing to check. Fill in what is expected, or give such rows one --rubric.")
-        fields["rubric"] = terms.rubric
-    if terms.tags:
-        fields["tags"] = [*(tag for tag in listed(fields.get("tags", [])) if tag not in terms.tags), *terms.tags]
+        fields["rubric"] = options.rubric
+    if options.tags:
+        fields["tags"] = [*(tag for tag in listed(fields.get("tags", [])) if tag not in options.tags), *options.tags]
     source = fields.pop("source", {})
     source = source if isinstance(source, dict) else {"from": source}
     # A case of our own has been redacted before, and vouches for its stand-ins as it does to `redact --check`.
@@ -102,12 +104,12 @@ def _redacted(config: Config, fields: dict[str, Any], place: str, source_name: s
     elif isinstance(fields["id"], int | float):
         fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in seal.LABELS}
-    keep = [*terms.keep, *vouched, *seal.own_labels(config, fields, data)]
-    redactor = Redactor(config, keep=keep, replace=terms.replace, within=fields)
+    keep = [*options.keep, *vouched, *seal.own_labels(config, fields, data)]
+    redactor = Redactor(config, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
     case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
     case_files.require_declared(config, case, place)
-    return Row(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
+    return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
 
 def _made_up_id(config: Config, fields: dict[str, Any]) -> str:
@@ -122,7 +124,7 @@ def _origin(case: Case) -> Any:
     return case.source.get("import") if isinstance(case.source, dict) else None
 
 
-def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
+def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> None:
     """Which rows are new. A case that is there is never rewritten: it may have been edited since."""
     by_id, by_content = {case.id: case for case in existing}, {case.hash: case.id for case in existing}
     # Rows that differ only in personal values share a made-up id. Those that are there already hold on to theirs.
@@ -141,7 +143,7 @@ def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
                     break
         there = by_id.get(case.id)
         if claimed.get(case.id):
-            plan.faults.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
+            plan.errors.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
         elif not there:
             plan.new.append(row)
         elif there.hash in row.hashes:
@@ -149,11 +151,11 @@ def _sort(rows: list[Row], existing: list[Case], plan: Plan) -> None:
         elif _origin(there) == _origin(case):
             plan.changed.append(row)
         else:
-            plan.faults.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
+            plan.errors.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
         claimed[case.id], by_content[case.hash] = row.place, case.id
 
 
-def _report(plan: Plan, path: Path, terms: Terms) -> None:
+def _report(plan: ImportPlan, path: Path, options: ImportOptions) -> None:
     replaced = [(row.case.id, found) for row in plan.new for found in row.replaced]
     if replaced:
         table = [(name, seal.label(found), _real(found), found.stand_in) for name, found in replaced]
@@ -165,12 +167,12 @@ def _report(plan: Plan, path: Path, terms: Terms) -> None:
     for row in plan.changed:
         why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
         terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
-    if terms.dry_run:
+    if options.dry_run:
         for row in plan.new:
             terminal.say(jsontext.dumps(row.case.to_json()))
     old = len(plan.same) + len(plan.changed)
     there = f"; {old:,} already there" if old else ""
-    done = "would import" if terms.dry_run else "imported"
+    done = "would import" if options.dry_run else "imported"
     terminal.say(f"{done} {terminal.count(len(plan.new), 'case')} into {files.shown(path)}{there}")
 
 

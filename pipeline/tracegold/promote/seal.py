@@ -9,7 +9,7 @@ from tracegold.config import Config, listed
 from tracegold.errors import Refused
 from tracegold.redact import Redactor, Replacement, leaks
 from tracegold.redact.check import PROVENANCE
-from tracegold.redact.known import Value
+from tracegold.redact.known import KnownValue
 
 LABELS = ("id", "tags")
 
@@ -26,7 +26,7 @@ def vouched(source: Any) -> list[str]:
 def own_labels(config: Config, fields: dict[str, Any], data: Any) -> list[str]:
     """What in a case's id and tags only looks like a customer's id, as TC-0001 does: `data` has no such value."""
 
-    def found(value: Any) -> list[Value]:
+    def found(value: Any) -> list[KnownValue]:
         return [each for _, each in Redactor(config, mask=True).found(value)]
 
     def is_customers(suspect: str) -> bool:

@@ -8,7 +8,7 @@ import regex
 from tracegold.redact.lexicon import word_class
 from tracegold.redact.patterns import POSTCODE
 from tracegold.redact.rules import stretches
-from tracegold.redact.spelling import Span
+from tracegold.redact.spelling import TextSpan
 
 COMMON = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|terrace|crescent|highway|hwy|parkway|pkwy"
 RARER = (
@@ -83,13 +83,13 @@ CODE_AFTER = regex.compile(
 )
 
 
-def find(text: str) -> Iterator[Span]:
-    """The patterns are slow, so they see only the stretches around a number that stands beside a word."""
+def find(text: str) -> Iterator[TextSpan]:
+    """Find addresses and postcodes. The patterns are slow, so they see only the text around a number beside a word."""
     for start, end in stretches(map(re.Match.span, BESIDE_A_WORD.finditer(text)), REACH):
         yield from (span.moved(start) for span in _find(text[start:end]))
 
 
-def _find(text: str) -> Iterator[Span]:
+def _find(text: str) -> Iterator[TextSpan]:
     streets = [found for pattern in SURE for found in pattern.finditer(text)]
     streets += [found for pattern in LIKELY for found in pattern.finditer(text) if not NOT_STREETS.search(found[0])]
     streets += [
@@ -98,14 +98,14 @@ def _find(text: str) -> Iterator[Span]:
         if any(len(word) > 3 and word.istitle() and word_class(word) == "U" for word in found["words"].split())
     ]
     for found in streets:
-        yield Span(found.start(), found.start() + len(found[0].rstrip(".")), "address")
+        yield TextSpan(found.start(), found.start() + len(found[0].rstrip(".")), "address")
         if unit := BARE_UNIT.match(text, found.end()):
-            yield Span(*unit.span(), "address")
+            yield TextSpan(*unit.span(), "address")
         code = CODE_AFTER.match(text, (unit or found).end())
         if code and not re.fullmatch(r"20[123]\d|\d{1,3}", code[0]):
-            yield Span(*code.span(), "postcode")
-    yield from (Span(*found.span(), "address") for found in UNITS.finditer(text))
-    yield from (Span(*found.span(), "postcode") for found in CODES.finditer(text))
+            yield TextSpan(*code.span(), "postcode")
+    yield from (TextSpan(*found.span(), "address") for found in UNITS.finditer(text))
+    yield from (TextSpan(*found.span(), "postcode") for found in CODES.finditer(text))
 
 
 # With a number, these make a date or a place in a building.
@@ -115,15 +115,16 @@ NOT_STREETS = regex.compile(
 )
 
 
-def value_at(text: str, start: int, field: str) -> Iterator[Span]:
+def value_at(text: str, start: int, field: str) -> Iterator[TextSpan]:
+    """Find the address that begins at `start`, after a label."""
     if found := LABELLED.match(text, start):
-        yield Span(*found.span(), "address", field)
+        yield TextSpan(*found.span(), "address", field)
 
 
-def whole(text: str, field: str) -> Iterator[Span]:
+def whole(text: str, field: str) -> Iterator[TextSpan]:
     """The value of an address field, up to where the town begins."""
     line = regex.match(r"[^,\n]{3,100}+(?:, ?\d{1,5}\b(?! ?\p{L}))?", text)
     if line and not re.search(r"//|@|^[\d.:]+$|^0x", line[0]) and regex.search(r"\d|\p{L} \p{L}|^\p{Lo}", line[0]):
-        yield Span(*line.span(), "address", field)
+        yield TextSpan(*line.span(), "address", field)
         if code := CODE_AFTER.match(text, line.end()):
-            yield Span(*code.span(), "postcode", field)
+            yield TextSpan(*code.span(), "postcode", field)

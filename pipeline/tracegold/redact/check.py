@@ -1,22 +1,18 @@
-"""Is there anything in a case or a label that the redactor would replace? Needs no key."""
+"""Find what the redactor would replace in a case or a label. This needs no key."""
 
 import re
 from typing import Any, NamedTuple
 
 from tracegold.config import Config, listed
 from tracegold.redact.find import Finder
-from tracegold.redact.known import Value
+from tracegold.redact.known import KnownValue
 from tracegold.redact.lexicon import word_class
 from tracegold.redact.redactor import Redactor
 from tracegold.redact.walk import Place
 
 PROVENANCE = ("stand_ins", "kept")
-REDACTED = {
-    "trace_id",
-    "import",
-    "review",
-    "stand_ins",
-}  # What promote, import and the export of labels put in `source`.
+# What promote, import and the export of labels put in `source`.
+REDACTED = {"trace_id", "import", "review", "stand_ins"}
 # Numbers that mean something outside a test backend.
 ACCOUNT = re.compile(
     r"(?i)(?<![a-z])(?:acc(?:ount|t)?|routing|sort|(?<!gift_)card|loan|insurance|patient|mrn|imei|imsi|iccid|mac|vin)"
@@ -25,6 +21,8 @@ ACCOUNT = re.compile(
 
 
 class Leak(NamedTuple):
+    """A personal value or a secret in a record, described so that it can be printed."""
+
     kind: str
     field: str
     hint: str  # Enough to find the value, and never all of it.
@@ -38,7 +36,7 @@ def _hint(text: str, kind: str) -> str:
     return f"{text[:shown]}..., {len(text)} characters" if shown else f"{len(text)} characters"
 
 
-def _backend_id(value: Value, config: Config) -> bool:
+def _backend_id(value: KnownValue, config: Config) -> bool:
     """Whether a value is a record's id and nothing more: no account number, no name, no card in an id's field."""
     if (
         value.kind not in ("id", "username")
@@ -54,8 +52,10 @@ def _backend_id(value: Value, config: Config) -> bool:
 
 def leaks(record: Any, config: Config) -> list[Leak]:
     """The personal values and secrets in one record, other than those that its `source` or the config vouches for."""
-    vouched, by_hand = [], True
-    if isinstance(record, dict) and isinstance(source := record.get("source"), dict):
+    vouched = []
+    by_hand = True
+    source = record.get("source") if isinstance(record, dict) else None
+    if isinstance(source, dict):
         vouched = [str(text) for name in PROVENANCE for text in listed(source.get(name, []))]
         by_hand = REDACTED.isdisjoint(source)
         record = record | {"source": {key: item for key, item in source.items() if key not in PROVENANCE}}
@@ -64,6 +64,5 @@ def leaks(record: Any, config: Config) -> list[Leak]:
     found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, config))]
     # A key can be personal too, so the path is masked.
     paths = {path: ".".join(redactor.apply(list(path))) for path in {place.path for place, _ in found}}
-    return list(
-        dict.fromkeys(Leak(value.kind, paths[place.path], _hint(value.text, value.kind)) for place, value in found)
-    )
+    leaked = [Leak(value.kind, paths[place.path], _hint(value.text, value.kind)) for place, value in found]
+    return list(dict.fromkeys(leaked))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tracegold.redact.rules import END, LINK, PLACEHOLDER, Rule, unusual
-from tracegold.redact.spelling import Span
+from tracegold.redact.spelling import TextSpan
 
 PREFIX = (
     r"sk-(?:ant-(?:api\d\d-)?|proj-|lf-|or-)?|pk-lf-|[srp]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|gsk_"
@@ -99,7 +99,7 @@ STATED = Rule(
 )
 
 
-def value_at(text: str, start: int, field: str) -> Iterator[Span]:
+def value_at(text: str, start: int, field: str) -> Iterator[TextSpan]:
     """The secret after a label such as `password:`."""
     before = text[start - 1]
     if before in "\"'`" and (quoted := QUOTED.match(text, start)):
@@ -108,9 +108,9 @@ def value_at(text: str, start: int, field: str) -> Iterator[Span]:
         yield from (ASSIGNED if before in "=>" else STATED).at(text, start, field)
 
 
-def whole(text: str, field: str) -> Iterator[Span]:
+def whole(text: str, field: str) -> Iterator[TextSpan]:
     """The value of a field that holds a secret."""
     phrase = re.search("pass|pw|cookie|answer|secret", field)
     value = re.sub(f"^{SCHEME}", "", text)
     if len(value) > 2 and _filled(value) and (phrase or (" " not in value and unusual(value))):
-        yield Span(len(text) - len(value), len(text), "secret", field)
+        yield TextSpan(len(text) - len(value), len(text), "secret", field)

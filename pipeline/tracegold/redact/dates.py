@@ -1,4 +1,4 @@
-"""Birth dates: the ways in which people write one date."""
+"""Read a birth date, and list the ways in which people write it."""
 
 import re
 from datetime import date
@@ -25,8 +25,11 @@ def readings(text: str) -> list[date]:
         case [year, month, day] if year > 99:
             candidates = [(year, month, day)]
         case [first, second, year]:
-            year += 0 if year > 99 else 1900 if year > 20 else 2000
-            candidates = [(year, first, second), (year, second, first)][:: -1 if "." in text else 1]
+            if year <= 99:
+                year += 1900 if year > 20 else 2000
+            candidates = [(year, first, second), (year, second, first)]
+            if "." in text:  # Those who write dots put the day first.
+                candidates.reverse()
         case _:
             return []
     dates = []
@@ -39,7 +42,7 @@ def readings(text: str) -> list[date]:
 
 
 def spellings(day: date) -> list[str]:
-    """The same list of forms for every date, so that two lists pair up. The last two are too short to search for."""
+    """List the forms of a date, always in the same order. The last two are too short to search for."""
     year, month, number = day.year, day.month, day.day
     ending = "th" if number in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     forms = [day.isoformat(), f"{year}-{month}-{number}"]

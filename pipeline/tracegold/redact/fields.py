@@ -62,12 +62,13 @@ SIGNS_OF_A_PERSON = {"email", "phone", "birth_date", "address", "national_id", "
 
 @lru_cache(maxsize=4096)
 def snake(label: str) -> str:
-    """`firstName`, `First Name` and `first-name` are all `first_name`."""
+    """Write a label in snake case: `firstName`, `First Name` and `first-name` are all `first_name`."""
     return "_".join(re.findall(r"[a-z0-9]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", label[-60:]))))
 
 
 @lru_cache(maxsize=4096)
 def label_kind(label: str) -> str | None:
+    """The kind of value that a label announces, if any."""
     words = snake(label.replace("#", " number "))
     kind = next((kind for kind, pattern in LABEL if pattern.search(words)), None)
     return None if kind != "birth_date" and NOT_PERSONAL.search(words) else kind

@@ -1,4 +1,4 @@
-"""Everything personal in one text."""
+"""Find everything personal in one text, by running each detector on it."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from tracegold.errors import Problem
 from tracegold.redact import addresses, credentials, labelled, names, patterns
 from tracegold.redact.lexicon import everyday
 from tracegold.redact.rules import outline
-from tracegold.redact.spelling import Span
+from tracegold.redact.spelling import TextSpan
 from tracegold.redact.walk import Place
 
 PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
@@ -19,6 +19,8 @@ DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria i
 
 
 class Finder:
+    """Runs the built-in detectors and the user's own patterns."""
+
     def __init__(self, own_patterns: dict[str, str]) -> None:
         self.topics: frozenset[str] = frozenset()
         self._own = {}
@@ -28,24 +30,24 @@ class Finder:
             except (regex.error, RecursionError) as error:
                 raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Mend it.") from None
 
-    def overhear(self, text: str) -> None:
+    def note_topics(self, text: str) -> None:
         """Note what the conversation asks for, since the answer may come bare."""
         text = text.lower()
         self.topics |= {kind for kind, cue in patterns.TOPICS.items() if kind not in self.topics and cue.search(text)}
 
-    def find(self, text: str, place: Place) -> list[Span]:
+    def find(self, text: str, place: Place) -> list[TextSpan]:
         """Spans that may overlap, the most trusted first."""
         if place.kind == "structure":
             return []
         field = place.field if place.kind or place.field in SAID else "-"
         return [*self._own_matches(text), *_built_in(text, place.kind, field, self.topics)]
 
-    def _own_matches(self, text: str) -> Iterator[Span]:
+    def _own_matches(self, text: str) -> Iterator[TextSpan]:
         """Matches of the user's own patterns."""
         for kind, pattern in self._own.items():
             try:
                 yield from [
-                    Span(*found.span(), kind, kind) for found in pattern.finditer(text, timeout=PATTERN_SECONDS)
+                    TextSpan(*found.span(), kind, kind) for found in pattern.finditer(text, timeout=PATTERN_SECONDS)
                 ]
             except TimeoutError:
                 raise Problem(
@@ -55,7 +57,8 @@ class Finder:
 
 
 @lru_cache(maxsize=1024)  # The check reads again what has just been redacted.
-def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -> list[Span]:
+def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -> list[TextSpan]:
+    """Run every built-in detector on a text, given the kind and the name of its field."""
     outlined = outline(text)
     secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
     shaped = [span for rule in patterns.RULES for span in rule.find(text, outlined)]
@@ -83,7 +86,7 @@ def named_like_a_person(product: str) -> bool:
     return any(map(everyday, product.split())) and any(names.find(product))
 
 
-def _listed_ids(text: str, spans: list[Span]) -> list[Span]:
+def _listed_ids(text: str, spans: list[TextSpan]) -> list[TextSpan]:
     """The rest of "orders 41822, 41823 and 41830": codes of the same length that follow an id."""
     more = []
     ends = {span.end for span in spans if span.kind == "id"}

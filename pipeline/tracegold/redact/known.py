@@ -1,4 +1,4 @@
-"""The values met so far, and where a text repeats them in any spelling."""
+"""Remember the values met so far, and find where a text repeats them in any spelling."""
 
 import re
 from collections import defaultdict
@@ -25,12 +25,14 @@ NOT_AFTER_A_NAME = re.compile(r" (?:\d|(?:I|you|we|he|she|it|they|the|an?|this|t
 
 
 @dataclass
-class Value:
+class KnownValue:
+    """A text that the redactor has met: a personal value, or one that must stay as it is."""
+
     kind: str  # `kept`, `product` and `stand_in` are values that stay.
     text: str
     field: str | None = None
     stand_in: str | None = None
-    whole: "Value | None" = None  # Set on another form of a value: a phone without its country code.
+    whole: "KnownValue | None" = None  # Set on another form of a value: a phone without its country code.
 
     @property
     def stays(self) -> bool:
@@ -38,21 +40,25 @@ class Value:
 
 
 class Hit(NamedTuple):
+    """Where a text spells a known value."""
+
     start: int
     end: int
-    value: Value
+    value: KnownValue
 
 
-class Known:
+class KnownValues:
+    """An index of the values met so far, by their letters and digits."""
+
     def __init__(self) -> None:
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, KnownValue] = {}
         self._lengths: dict[str, set[int]] = defaultdict(set)
         self._sizes: set[int] = set()
         self._initials: set[str] = set()
         self._scanned: dict[str, tuple[int, list[Hit]]] = {}  # With how many values were known at the time.
 
-    def add(self, value: Value) -> Value:
-        """The value as first met."""
+    def add(self, value: KnownValue) -> KnownValue:
+        """Remember a value, and return it as it was first met."""
         # 10.1.11.1 is not 10.11.1.1, and the rule for addresses finds every copy.
         key = value.text if value.kind == "ip" else flat(value.text)
         if key not in self.values:
@@ -68,11 +74,12 @@ class Known:
         """Every place where a run of whole tokens spells a known value. They may overlap."""
         if text not in self._scanned or self._scanned[text][0] != len(self.values):
             parts = stretches(self._worth_scanning(text), 100)
-            self._scanned[text] = len(self.values), [hit for part in parts for hit in self._scan(text, *part)]
+            hits = [hit for start, end in parts for hit in self._scan(text, start, end)]
+            self._scanned[text] = (len(self.values), hits)
         return self._scanned[text][1]
 
     def _worth_scanning(self, text: str) -> Iterator[tuple[int, int]]:
-        """Going token by token is slow. While few values are known, a plain search rules most of a text out."""
+        """The parts of a text that may hold a known value. A plain search is quicker than going token by token."""
         if len(self.values) > FEW:
             yield 0, len(text)
             return
@@ -82,16 +89,13 @@ class Known:
                 yield start, start + BLOCK + 4 * LONGEST
 
     def _scan(self, text: str, begin: int, end: int) -> Iterator[Hit]:
+        """Find the known values in a part of a text, token by token."""
         tokens = list(TOKEN.finditer(text, begin, end))
         folded = [fold(token[0]) for token in tokens]
         joined = "".join(folded)
         ends = list(accumulate(map(len, folded)))
         token_ending_at = {end: number for number, end in enumerate(ends)}
-        unknown = {word for word in set(folded) if 5 < len(word) < 30 and word.isalpha() and word not in self.values}
-        if run_together := {word: names for word in unknown if (names := self._names_in(word))}:
-            for token, word in zip(tokens, folded, strict=True):
-                for name in run_together.get(word, ()) if len(word) == len(token[0]) else ():
-                    yield Hit(token.start() + name.start, token.start() + name.end, name.value)
+        yield from self._names_run_together(tokens, folded)
         inside_long = 0
         for first, start in enumerate([0, *ends][:-1]):
             if start < inside_long or joined[start : start + 1] not in self._initials:
@@ -99,14 +103,32 @@ class Known:
             for beginning in {joined[start : start + size] for size in self._sizes}:
                 for length in self._lengths.get(beginning, ()):
                     last = token_ending_at.get(start + length)
-                    if last is not None and (value := self.values.get(joined[start : start + length])):
-                        inside_long = start + length if length > 3 * LONG else inside_long
-                        if _spells(text, tokens[first : last + 1], value):
-                            yield Hit(tokens[first].start(), tokens[last].end(), value)
+                    if last is None:
+                        continue
+                    value = self.values.get(joined[start : start + length])
+                    if value is None:
+                        continue
+                    if length > 3 * LONG:
+                        inside_long = start + length
+                    if _spells(text, tokens[first : last + 1], value):
+                        yield Hit(tokens[first].start(), tokens[last].end(), value)
+
+    def _names_run_together(self, tokens: list[re.Match[str]], folded: list[str]) -> Iterator[Hit]:
+        """Find known names inside tokens that are no known value themselves."""
+        unknown = {word for word in set(folded) if 5 < len(word) < 30 and word.isalpha() and word not in self.values}
+        names = {word: self._names_in(word) for word in unknown}
+        if not any(names.values()):
+            return
+        for token, word in zip(tokens, folded, strict=True):
+            if len(word) == len(token[0]):  # Else folding has moved the letters.
+                for name in names.get(word, ()):
+                    yield Hit(token.start() + name.start, token.start() + name.end, name.value)
 
     def _names_in(self, word: str) -> list[Hit]:
-        """The names in mariagarcia and mgarcia."""
-        for cut in range(1, len(word)) if word_class(word) == "U" else ():
+        """Split a word such as mariagarcia or mgarcia into known names."""
+        if word_class(word) != "U":
+            return []
+        for cut in range(1, len(word)):
             parts = [(a, b) for a, b in [(0, cut), (cut, len(word))] if b - a > 1]
             hits = [Hit(a, b, value) for a, b in parts if (value := self.values.get(word[a:b]))]
             if len(hits) == len(parts) and all(hit.value.kind in ("name", "stand_in") for hit in hits):
@@ -114,9 +136,10 @@ class Known:
         return []
 
 
-def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
+def _spells(text: str, tokens: list[re.Match[str]], value: KnownValue) -> bool:
     """Whether tokens with the right letters and digits are this value, rather than a coincidence."""
-    start, end = tokens[0].start(), tokens[-1].end()
+    start = tokens[0].start()
+    end = tokens[-1].end()
     spelt = text[start:end]
     if len(tokens) == 1 and not spelt[0].isdecimal() and spelt in value.text:
         return True
@@ -132,14 +155,16 @@ def _spells(text: str, tokens: list[re.Match[str]], value: Value) -> bool:
     return value.stays or not short_number or _stands_alone(text, start, end, value)
 
 
-def _stands_alone(text: str, start: int, end: int, value: Value) -> bool:
+def _stands_alone(text: str, start: int, end: int, value: KnownValue) -> bool:
     """Whether a short number is an id here, and not an amount, a count, a year or a part of another code."""
-    spelt, before = text[start:end], text[max(0, start - 4) : start]
+    spelt = text[start:end]
+    before = text[max(0, start - 4) : start]
     if AMOUNT_BEFORE.search(before) or AMOUNT_AFTER.match(text, end):
         return False
     if spelt.isdecimal() and value.kind != "mapped" and (len(spelt) < 4 or 1990 < int(spelt) < 2040):
         return spelt == text or before.endswith("#")
-    in_code = re.search("[A-Za-z]$|[A-Z]-$" if value.whole else "[A-Za-z]$", before) or text[end : end + 1].isalpha()
+    code_start = "[A-Za-z]$|[A-Z]-$" if value.whole else "[A-Za-z]$"
+    in_code = re.search(code_start, before) or text[end : end + 1].isalpha()
     return not (in_code and len(spelt) < 6)
 
 
@@ -167,9 +192,8 @@ def certain(text: str, hits: list[Hit], *, product: bool) -> list[Hit]:
         if BETWEEN_NAMES.fullmatch(text, left.end, right.start)
         for hit in (left, right)
     }
-    return [
-        hit
-        for hit in hits
-        if hit.start in paired
-        or not (doubtful(text, hit) or (product and hit.value.kind == "name" and everyday(hit.value.text)))
-    ]
+
+    def may_be_a_word(hit: Hit) -> bool:
+        return doubtful(text, hit) or (product and hit.value.kind == "name" and everyday(hit.value.text))
+
+    return [hit for hit in hits if hit.start in paired or not may_be_a_word(hit)]

@@ -7,7 +7,7 @@ from tracegold.redact import addresses, credentials, names
 from tracegold.redact.fields import label_kind, snake
 from tracegold.redact.patterns import VALUES, an_id
 from tracegold.redact.rules import unusual
-from tracegold.redact.spelling import Span
+from tracegold.redact.spelling import TextSpan
 
 # In `label: value`, `label=value`, `'label' => 'value'` and `<label>value`.
 SEPARATOR = re.compile(r"""(?:[:=](?<!::)(?![:/=])>?|>(?<=\w>))[ \t*]{0,20}+\[?["'`]?""")
@@ -20,7 +20,7 @@ def _kind(label: str) -> str | None:
     return "person" if snake(label) == "name" else label_kind(label)
 
 
-def whole(text: str, kind: str | None, field: str) -> Iterator[Span]:
+def whole(text: str, kind: str | None, field: str) -> Iterator[TextSpan]:
     """The value of a field that holds nothing else."""
     code = re.fullmatch(r"[\w.|:+-]{3,200}", text)
     if kind in ("name", "person"):
@@ -33,12 +33,13 @@ def whole(text: str, kind: str | None, field: str) -> Iterator[Span]:
         yield from credentials.whole(text, field)
     elif code and kind in ("id", "username"):
         if (an_id if kind == "id" else unusual)(text):
-            yield Span(0, len(text), kind, field)
+            yield TextSpan(0, len(text), kind, field)
     elif kind in VALUES:
         yield from VALUES[kind].at(text, len(text) - len(text.lstrip()), field)
 
 
-def _value_at(text: str, start: int, kind: str, field: str) -> Iterator[Span]:
+def _value_at(text: str, start: int, kind: str, field: str) -> Iterator[TextSpan]:
+    """Find a value of this kind that begins at `start`."""
     if kind in ("name", "person"):
         if field != "name" and kind == "person":
             yield from VALUES["id"].at(text, start, f"{field}_id")
@@ -53,28 +54,35 @@ def _value_at(text: str, start: int, kind: str, field: str) -> Iterator[Span]:
         yield from VALUES[kind].at(text, start, field)
 
 
-def _pairs(text: str) -> Iterator[Span]:
+def _pairs(text: str) -> Iterator[TextSpan]:
+    """Find the value of each `label: value` in a text."""
     done = 0
     for separator in SEPARATOR.finditer(text):
         if separator.start() < done:
             continue
-        found = LABEL_BACKWARDS.match(text[max(0, separator.start() - 70) : separator.start()][::-1])
-        if found and not found["closing"] and (kind := _kind(label := found["label"][::-1].strip())):
-            # Only the label's last words are its own.
-            for span in _value_at(text, separator.end(), kind, "_".join(snake(label).split("_")[-2:])):
+        before = text[max(0, separator.start() - 70) : separator.start()]
+        found = LABEL_BACKWARDS.match(before[::-1])
+        if not found or found["closing"]:
+            continue
+        label = found["label"][::-1].strip()
+        if kind := _kind(label):
+            field = "_".join(snake(label).split("_")[-2:])  # Only the label's last words are its own.
+            for span in _value_at(text, separator.end(), kind, field):
                 done = span.end
                 yield span
 
 
-def _tables(text: str) -> Iterator[Span]:
-    """CSV and Markdown tables."""
+def _tables(text: str) -> Iterator[TextSpan]:
+    """Find values in CSV and Markdown tables, by the heading of their column."""
     columns: list[tuple[str | None, str]] = []
     sign = ""
     for line in re.finditer(r"[^\r\n]++", text):
-        if columns and len(cells := list(CELL[sign].finditer(line[0]))) == len(columns):
+        cells = list(CELL[sign].finditer(line[0])) if columns else []
+        if columns and len(cells) == len(columns):
             for cell, (kind, field) in zip(cells, columns, strict=True):
-                start = line.start() + cell.start(cell.lastindex or 0)
-                yield from (span.moved(start) for span in whole(cell[cell.lastindex or 0].rstrip(), kind, field))
+                group = cell.lastindex or 0
+                start = line.start() + cell.start(group)
+                yield from (span.moved(start) for span in whole(cell[group].rstrip(), kind, field))
             continue
         columns = []
         if len(line[0]) < 400 and (sign := next((sign for sign in CELL if sign in line[0]), "")):
@@ -84,7 +92,8 @@ def _tables(text: str) -> Iterator[Span]:
         columns = columns if any(kind for kind, _ in columns) else []
 
 
-def find(text: str) -> Iterator[Span]:
+def find(text: str) -> Iterator[TextSpan]:
+    """Find the values in a text that follow a label or stand under a heading."""
     yield from _pairs(text)
     if "\n" in text:
         yield from _tables(text)

@@ -10,7 +10,7 @@ import regex
 
 from tracegold.redact.lexicon import common_given_name, in_a_place_name, word_class
 from tracegold.redact.rules import stretches
-from tracegold.redact.spelling import LETTERS, UNSPACED, Span
+from tracegold.redact.spelling import LETTERS, UNSPACED, TextSpan
 
 
 def _ending(pattern: str) -> regex.Pattern[str]:
@@ -181,6 +181,7 @@ def _places(text: str, run: list[Word]) -> set[int]:
 
 
 def _person(text: str, words: list[Word], kinds: str) -> bool:
+    """Whether words that have the shape of a full name are one here, and not a brand or a code."""
     start, end = words[0].start, words[-1].end
     spelt = text[start:end]
     if "G" in kinds and "F" in kinds:
@@ -218,6 +219,7 @@ def _alone(text: str, run: list[Word], place: int) -> bool:
 
 
 def _treated_as_a_person(text: str, word: Word) -> bool:
+    """Whether the words around a word speak of it, or to it, as a person."""
     before = text[max(0, word.start - 40) : word.start]
     if CUE_AFTER.match(text, word.end):
         return True
@@ -243,7 +245,7 @@ def _lists(text: str) -> Iterator[list[list[Word]]]:
 
 
 def _named(text: str, listed: list[list[Word]]) -> Iterator[Word]:
-    """In a list, a name vouches for its neighbours. With a closing "and" it vouches for doubtful words too."""
+    """Yield the words that are names. A name in a list makes its neighbours names; with "and", doubtful ones too."""
     named = [_places(text, run) for run in listed]
     if len(listed) > 1:
         closed = text.endswith((" and ", " & "), 0, listed[-1][0].start)
@@ -258,17 +260,18 @@ def _named(text: str, listed: list[list[Word]]) -> Iterator[Word]:
         yield from (run[place] for place in sorted(places) if run[place].kind not in "Ip")
 
 
-def find(text: str) -> Iterator[Span]:
+def find(text: str) -> Iterator[TextSpan]:
+    """Find each word of a person's name in prose."""
     for listed in _lists(text):
         for word in _named(text, listed):
-            yield Span(word.start, word.end, "name")
+            yield TextSpan(word.start, word.end, "name")
             if (rest := HYPHENATED.match(text, word.end)) and word_class(rest[1]) in "GgFfUm":
-                yield Span(*rest.span(1), "name")
+                yield TextSpan(*rest.span(1), "name")
     if not text.isascii():
-        yield from (Span(*found.span(), "name") for found in UNSPACED_NAME.finditer(text))
+        yield from (TextSpan(*found.span(), "name") for found in UNSPACED_NAME.finditer(text))
 
 
-def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[Span]:
+def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[TextSpan]:
     """The name after a label such as `Last name:` (sure) or `Customer:`, where a remark may follow instead."""
     if not (first := WORD.match(text, start, start + 80)) or word_class(first[0]) == "s":
         return
@@ -281,10 +284,10 @@ def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[Span]
     if found := re.match(plainly if sure else "[GgFU][GgFfUmnIpP]{0,3}|m[GgFfUn]", kinds):
         for word in run[: found.end()]:
             if word.kind not in "Ip" and (sure or word.capital or word.kind != "U"):
-                yield Span(start + word.start, start + word.end, "name", field)
+                yield TextSpan(start + word.start, start + word.end, "name", field)
 
 
-def whole(text: str, field: str, *, sure: bool) -> Iterator[Span]:
+def whole(text: str, field: str, *, sure: bool) -> Iterator[TextSpan]:
     """Each word of a field that holds a name (sure) or stands for a person."""
     words = list(re.finditer(rf"{WORD.pattern}|[{UNSPACED}]++", text)) if len(text) < 100 else []
     kinds = [word_class(word[0]) for word in words]
@@ -294,4 +297,4 @@ def whole(text: str, field: str, *, sure: bool) -> Iterator[Span]:
         for word, kind in zip(words, kinds, strict=True):
             surname = sure and kind == "s" and re.fullmatch("An|Do|He|So|To|No|Oh|My", word[0])
             if surname or (kind != "s" and word[0] not in PARTICLES and not (len(word[0]) == 1 and word[0].isascii())):
-                yield Span(*word.span(), "name", field)
+                yield TextSpan(*word.span(), "name", field)

@@ -8,20 +8,22 @@ from tracegold import jsontext
 from tracegold.config import Config
 from tracegold.redact import fixtures
 from tracegold.redact.find import Finder, named_like_a_person
-from tracegold.redact.known import Hit, Known, Value, certain
+from tracegold.redact.known import Hit, KnownValue, KnownValues, certain
 from tracegold.redact.lexicon import word_class
-from tracegold.redact.spelling import TOKEN, Span, flat, view_of
-from tracegold.redact.stand_ins import Inventor, load_key
+from tracegold.redact.spelling import TOKEN, TextSpan, flat, unescaped
+from tracegold.redact.stand_ins import StandInGenerator, load_key
 from tracegold.redact.substitutes import MASK, Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
 
 BACKEND_KINDS = ("id", "username")
 ROUNDS = 4
 NUMBER = re.compile(r"\d+")
-Stretch = TypeVar("Stretch", Span, Hit)
+SpanOrHit = TypeVar("SpanOrHit", TextSpan, Hit)
 
 
 class Replacement(NamedTuple):
+    """A value that was replaced, with its stand-in."""
+
     kind: str
     field: str | None  # Such as order_id, where a key or the words before the value tell.
     original: str
@@ -30,7 +32,7 @@ class Replacement(NamedTuple):
 
 
 class Redactor:
-    """Serves one case: each value has one stand-in in everything that this instance redacts."""
+    """Redacts one case. Each value has one stand-in in everything that this instance redacts."""
 
     def __init__(
         self,
@@ -49,22 +51,22 @@ class Redactor:
         keep = list(keep)
         self._own_kinds = set(config.redact.patterns)
         self._finder = Finder(config.redact.patterns)
-        self._known = Known()
-        self._substitutes = Substitutes(self._known, None if mask else Inventor(load_key(config.root)))
+        self._known = KnownValues()
+        self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(config.root)))
         self._found: dict[tuple[str, str | None, str, bool], list[Hit]] = {}  # Each text is read once.
         self._finds = 0
-        self._used: dict[int, Value] = {}
+        self._used: dict[int, KnownValue] = {}
         self._fixtures = {fixture.value for fixture in fixtures.configured(config)}
         self.mapped = _resolve_names(config, replace or {}, within, keep)
         for real, fixture in self.mapped.items():
             self._map(real, fixture)
         for text in [*keep, *config.redact.keep, *self._fixtures]:
-            self._known.add(Value("kept", text))
+            self._known.add(KnownValue("kept", text))
 
     def learn(self, value: Any) -> None:
         """Find the personal values in any JSON value."""
         topics = self._finder.topics
-        walk(value, self._overhear)
+        walk(value, self._note_context)
         if self._finder.topics != topics:
             self._found.clear()
         walk(value, self._learn)
@@ -94,7 +96,7 @@ class Redactor:
         present: dict[str, set[str]] = {"stand_ins": set(), "kept": set()}
 
         def note(item: Any, _place: Place) -> Any:
-            text = view_of(str(item)).text
+            text = unescaped(str(item)).text
             for hit in self._known.hits(text):
                 if hit.value.stays:
                     present["stand_ins" if hit.value.kind == "stand_in" else "kept"].add(hit.value.text)
@@ -103,49 +105,55 @@ class Redactor:
         walk(value, note)
         return {name: sorted(texts) for name, texts in present.items() if texts}
 
-    def found(self, value: Any) -> list[tuple[Place, Value]]:
+    def found(self, value: Any) -> list[tuple[Place, KnownValue]]:
         """Each place in `value` that `apply` would change, with the value there."""
-        places: list[tuple[Place, Value]] = []
+        places: list[tuple[Place, KnownValue]] = []
 
         def note(item: Any, place: Place) -> Any:
-            places.extend((place, hit.value) for hit in self._hits(item, view_of(str(item)).text, place))
+            places.extend((place, hit.value) for hit in self._hits(item, unescaped(str(item)).text, place))
             return item
 
         self.learn(value)
         walk(value, note)
         return places
 
-    def _is_id(self, value: Value) -> bool:
+    def _is_id(self, value: KnownValue) -> bool:
+        """Whether a backend would have to know the value, and it is not mapped to a fixture."""
         return (value.kind in BACKEND_KINDS or value.kind in self._own_kinds) and value.stand_in not in self._fixtures
 
     def _map(self, real: str, fixture: str) -> None:
+        """Make `fixture` the stand-in of `real`, and of a full name also word by word."""
         pairs = [(real, fixture)]
         if len(real.split()) == len(fixture.split()) > 1 and real.replace(" ", "").isalpha():  # A full name.
             pairs += zip(real.split(), fixture.split(), strict=True)
         for old, new in pairs:
             if flat(old) != flat(new):
-                self._known.add(Value("mapped", old, stand_in=new))
+                self._known.add(KnownValue("mapped", old, stand_in=new))
             self._fixtures.add(new)
 
-    def _add(self, value: Value) -> Value:
+    def _add(self, value: KnownValue) -> KnownValue:
+        """Remember a personal value with its other forms, and return it as first met."""
         known = self._known.add(value)
         if known is value or known.kind == "mapped":
             known.kind = value.kind
             for form in other_forms(known, known.text):
-                self._known.add(Value(value.kind, form, value.field, whole=known))
+                self._known.add(KnownValue(value.kind, form, value.field, whole=known))
         known.field = known.field or value.field
         return known
 
-    def _overhear(self, item: Any, place: Place) -> Any:
+    def _note_context(self, item: Any, place: Place) -> Any:
+        """Note the topics and product names in one text, which decide how other texts are read."""
         if isinstance(item, str) and " " in item:
-            self._finder.overhear(item)
+            self._finder.note_topics(item)
             if place.kind == "product" and named_like_a_person(item):
-                self._known.add(Value("product", item))
+                self._known.add(KnownValue("product", item))
         return item
 
     def _learn(self, item: Any, place: Place) -> Any:
-        text = view_of(str(item)).text
-        if (key := _key(item, text, place)) in self._found:
+        """Find the personal values in one text or number, and remember them."""
+        text = unescaped(str(item)).text
+        key = _key(item, text, place)
+        if key in self._found:
             return item
         spans = self._finder.find(text, place)
         if isinstance(item, int | float):
@@ -158,20 +166,20 @@ class Redactor:
         spans = [part for span in spans for part in _exposed(text, span, spared)]
         for span in _disjoint(spans, len(text)):
             start, end = _trimmed(text, span)
-            hits.append(Hit(start, end, self._add(Value(span.kind, text[start:end], span.field))))
+            hits.append(Hit(start, end, self._add(KnownValue(span.kind, text[start:end], span.field))))
             if span.kind in ("email", "username", "id"):
                 self._learn_names_in(text[start:end].split("@")[0])
         self._finds += len(hits)
         return item
 
     def _learn_names_in(self, handle: str) -> None:
-        """mia_li_3668 and maria.garcia@ spell names that may also stand alone."""
+        """Remember the names in a handle such as mia_li_3668, since they may also stand alone."""
         words = [word for word in TOKEN.findall(handle[:80]) if word.isalpha()]
         kinds = "".join(map(word_class, words))
         if re.fullmatch("G|[Gg][GgFfU]|[mU][GF]|[Ff]G", kinds) and len(words[0]) > 2:
             for word in words:
                 if len(word) > 1:
-                    self._add(Value("name", word.title()))
+                    self._add(KnownValue("name", word.title()))
 
     def _hits(self, item: Any, text: str, place: Place) -> list[Hit]:
         """What to replace in a text, from left to right."""
@@ -184,7 +192,8 @@ class Redactor:
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
             hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]
         if isinstance(item, int | float):
-            hits = [hit for hit in hits if hit.end - hit.start == len(text) > (2 if place.kind else 4)]
+            shortest = 3 if place.kind else 5
+            hits = [hit for hit in hits if hit.end - hit.start == len(text) and len(text) >= shortest]
         hits += [hit for hit in self._found.get(_key(item, text, place), ()) if not hit.value.stays]
         if not hits:
             return []
@@ -193,14 +202,17 @@ class Redactor:
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
-        view = view_of(str(item))
+        """One text or number with its stand-ins written in."""
+        view = unescaped(str(item))
         write = self._substitutes.number if isinstance(item, int | float) else self._substitutes.written
-        parts, done = [], 0
+        parts = []
+        done = 0
         for start, end, value in self._hits(item, view.text, place):
-            self._used.setdefault(id(value.whole or value), value.whole or value)
+            whole = value.whole or value
+            self._used.setdefault(id(whole), whole)
             text = write(value, view.text[start:end])
             if not MASK.fullmatch(text):
-                self._known.add(Value("stand_in", text))
+                self._known.add(KnownValue("stand_in", text))
             if text[0] in "#+" and view.text[start - 1 : start] == text[0]:
                 text = text[1:]
             parts += [view.raw[done : view.raw_place(start)], view.escape(text, start, end)]
@@ -210,7 +222,7 @@ class Redactor:
         result = "".join([*parts, view.raw[done:]])
         if isinstance(item, int | float) and re.fullmatch(r"-?\d+(?:\.\d+)?", result):
             number = float(result) if isinstance(item, float) else int(result.split(".")[0])
-            self._known.add(Value("stand_in", str(number)))  # It has lost any leading zero.
+            self._known.add(KnownValue("stand_in", str(number)))  # It has lost any leading zero.
             return number
         return result
 
@@ -218,7 +230,7 @@ class Redactor:
 def _resolve_names(config: Config, replace: Mapping[str, Any], within: Any, keep: list[str]) -> dict[str, str]:
     """`replace`, with each fixture's value in place of its name."""
     resolved = {}
-    found: list[Value] | None = None
+    found: list[KnownValue] | None = None
     for typed, wanted in replace.items():
         real = str(typed).strip().lstrip("#")
         listed = [] if wanted in keep else fixtures.configured(config)
@@ -237,20 +249,24 @@ def _resolve_names(config: Config, replace: Mapping[str, Any], within: Any, keep
     return resolved
 
 
-def _is_spelling_of(typed: str, value: Value) -> bool:
+def _is_spelling_of(typed: str, value: KnownValue) -> bool:
     """Whether the user typed this value, or a full name of which it is one word."""
     spellings = [typed, *typed.split()] if value.kind == "name" else [typed]
     return flat(value.text) in map(flat, spellings)
 
 
 def _key(item: Any, text: str, place: Place) -> tuple[str, str | None, str, bool]:
+    """What the result of reading a text depends on."""
     return text, place.kind, place.field, isinstance(item, str)
 
 
-def _trimmed(text: str, span: Span) -> tuple[int, int]:
+def _trimmed(text: str, span: TextSpan) -> tuple[int, int]:
+    """A span's start and end, without the white space around it."""
     start, end = span[:2]
     spelt = text[start:end]
-    return start + len(spelt) - len(spelt.lstrip()), end - len(spelt) + len(spelt.rstrip())
+    leading = len(spelt) - len(spelt.lstrip())
+    trailing = len(spelt) - len(spelt.rstrip())
+    return start + leading, end - trailing
 
 
 def _spared(text: str, known: Iterable[Hit]) -> bytearray:
@@ -262,24 +278,27 @@ def _spared(text: str, known: Iterable[Hit]) -> bytearray:
     return spared
 
 
-def _uncovered(text: str, stretch: Span | Hit, spared: bytearray) -> bool:
-    """Whether it holds anything besides stand-ins and kept values."""
+def _uncovered(text: str, stretch: TextSpan | Hit, spared: bytearray) -> bool:
+    """Whether a part of the text holds anything besides stand-ins and kept values."""
     start, end = stretch[:2]
-    if (first := spared.find(0, start, end)) < 0:
+    first = spared.find(0, start, end)
+    if first < 0:
         return False
-    return text[first].isalpha() or any(0 in spared[slice(*token.span())] for token in TOKEN.finditer(text, start, end))
+    if text[first].isalpha():
+        return True
+    return any(0 in spared[token.start() : token.end()] for token in TOKEN.finditer(text, start, end))
 
 
-def _exposed(text: str, span: Span, spared: bytearray) -> list[Span]:
+def _exposed(text: str, span: TextSpan, spared: bytearray) -> list[TextSpan]:
     """What is left to replace of a span. An address has no sharp edges, so around a stand-in that is its numbers."""
     if span.kind == "address" and 1 in spared[span.start : span.end]:
-        numbers = (Span(*found.span(), span.kind) for found in NUMBER.finditer(text, span.start, span.end))
+        numbers = (TextSpan(*found.span(), span.kind) for found in NUMBER.finditer(text, span.start, span.end))
         return [number for number in numbers if not spared[number.start]]
     return [span] if _uncovered(text, span, spared) else []
 
 
-def _disjoint(spans: Iterable[Stretch], size: int) -> Iterator[Stretch]:
-    """The longest first; of two alike, the earlier in the list."""
+def _disjoint(spans: Iterable[SpanOrHit], size: int) -> Iterator[SpanOrHit]:
+    """Drop the spans that overlap a longer one, or an earlier one of the same length."""
     taken = bytearray(size)
     for span in sorted(spans, key=lambda span: span.start - span.end):
         if 1 not in taken[span.start : span.end]:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from tracegold.redact.fields import snake
 from tracegold.redact.lexicon import everyday
-from tracegold.redact.spelling import UNSPACED, Span
+from tracegold.redact.spelling import UNSPACED, TextSpan
 
 W = rf"[^\W{UNSPACED}]"
 START = rf"(?<!{W})(?<![$€£¥])(?<!\d[.,-])"  # Not in the middle of a word, a number or an amount.
@@ -34,6 +34,7 @@ def outline(text: str) -> str:
 
 
 def digits(text: str) -> str:
+    """The digits of a text, in ASCII."""
     return "".join(str(int(digit)) for digit in re.findall(r"\d", text))
 
 
@@ -48,15 +49,17 @@ def stretches(places: Iterable[tuple[int, int]], reach: int) -> Iterator[tuple[i
     start = end = 0
     for first, last in places:
         if first - reach > end:
-            yield from [(start, end)] if end else []
+            if end:
+                yield start, end
             start = first - reach
         end = last + reach
-    yield from [(start, end)] if end else []
+    if end:
+        yield start, end
 
 
 @dataclass
 class Rule:
-    """The value is the pattern's group `v`, or else its whole match. The group `field` names what it identifies."""
+    """A regex that finds one kind of value: its group `v`, or else the match. A group `field` names what it is of."""
 
     kind: str
     pattern: str
@@ -72,21 +75,26 @@ class Rule:
     def _compiled(self) -> re.Pattern[str]:
         return re.compile(self.pattern)
 
-    def find(self, text: str, outlined: str) -> list[Span]:
-        if not (present := [*filter(outlined.__contains__, self._needs)]):
+    def find(self, text: str, outlined: str) -> list[TextSpan]:
+        """Find every value in a text, given its `outline`."""
+        present = list(filter(outlined.__contains__, self._needs))
+        if not present:
             return []
-        start, end = 0, len(text)
+        start = 0
+        end = len(text)
         if len(outlined) == len(text) > REACH:
             start = min(map(outlined.find, present)) - REACH
-            end = end if self.kind == "secret" else max(map(outlined.rfind, present)) + REACH  # Keys have no limit.
+            if self.kind != "secret":  # A key may be of any length.
+                end = max(map(outlined.rfind, present)) + REACH
         return [span for found in self._compiled.finditer(text, start, end) for span in self._span(found, self.field)]
 
-    def at(self, text: str, start: int, field: str) -> Iterator[Span]:
+    def at(self, text: str, start: int, field: str) -> Iterator[TextSpan]:
+        """Find a value that begins at `start`."""
         if found := self._compiled.match(text, start, start + 4000):
             yield from self._span(found, field)
 
-    def _span(self, found: re.Match[str], field: str | None) -> Iterator[Span]:
+    def _span(self, found: re.Match[str], field: str | None) -> Iterator[TextSpan]:
         named = found.re.groupindex
         value = named.get("v", 0)
         if self.accept(found[value]):
-            yield Span(*found.span(value), self.kind, f"{snake(found['field'])}_id" if "field" in named else field)
+            yield TextSpan(*found.span(value), self.kind, f"{snake(found['field'])}_id" if "field" in named else field)

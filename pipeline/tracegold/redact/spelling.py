@@ -1,4 +1,4 @@
-"""One value has many spellings. This module reads through them, and writes a stand-in the way the value was written."""
+"""Read a value in any of its spellings, and write a stand-in the way that the value was written."""
 
 import html
 import re
@@ -32,7 +32,7 @@ PUNCTUATION = {code: None for code in range(128) if not chr(code).isalnum()}
 UNACCENTED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "þ": "th"})
 
 
-class Span(NamedTuple):
+class TextSpan(NamedTuple):
     """Where a text holds a personal value."""
 
     start: int
@@ -40,7 +40,7 @@ class Span(NamedTuple):
     kind: str
     field: str | None = None
 
-    def moved(self, offset: int) -> "Span":
+    def moved(self, offset: int) -> "TextSpan":
         return self._replace(start=self.start + offset, end=self.end + offset)
 
 
@@ -58,6 +58,7 @@ def flat(text: str) -> str:
 
 
 def recase(text: str, like: str) -> str:
+    """Give `text` the case of `like`: lower, upper or with a capital."""
     if like.islower():
         return text.lower()
     if like.isupper() and len(like) > 1:
@@ -65,10 +66,10 @@ def recase(text: str, like: str) -> str:
     return text[0].upper() + text[1:] if like[:1].isupper() else text
 
 
-def pour(characters: str, mould: str) -> str:
-    """The mould's punctuation around other letters and digits."""
+def fill_shape(characters: str, shape: str) -> str:
+    """Put these characters in place of the letters and digits of `shape`, and keep its punctuation."""
     supply = iter(characters)
-    return "".join(next(supply, "") if character.isalnum() else character for character in mould)
+    return "".join(next(supply, "") if character.isalnum() else character for character in shape)
 
 
 @lru_cache(maxsize=1024)
@@ -93,17 +94,21 @@ def _unescape(text: str, kind: str | None) -> str:
     return text  # In C:\Users\nancy, \n is no line break.
 
 
-class View:
+class UnescapedText:
     """A text as a person would read it, with its backslash, URL, HTML and terminal escapes undone."""
 
     def __init__(self, raw: str) -> None:
         self.raw = self.text = raw
-        self._starts, self._raw_starts = [0], [0]  # Between these places the two texts run in step.
+        # Between these places the two texts run in step.
+        self._starts = [0]
+        self._raw_starts = [0]
         if not MAY_ESCAPE.search(raw):
             return
-        parts, done, length = [], 0, 0
+        parts = []
+        done = length = 0
         for found in ESCAPE.finditer(raw):
-            if (plain := _unescape(found[0], found.lastgroup)) != found[0]:
+            plain = _unescape(found[0], found.lastgroup)
+            if plain != found[0]:
                 parts += [raw[done : found.start()], plain]
                 length += found.start() - done + len(plain)
                 done = found.end()
@@ -112,6 +117,7 @@ class View:
         self.text = "".join([*parts, raw[done:]])
 
     def raw_place(self, place: int) -> int:
+        """The offset in the raw text of an offset in the unescaped one."""
         step = bisect_right(self._starts, place) - 1
         return self._raw_starts[step] + place - self._starts[step]
 
@@ -127,4 +133,4 @@ class View:
         return text.translate(used)
 
 
-view_of = lru_cache(maxsize=256)(View)  # Every pass over a case reads the same texts.
+unescaped = lru_cache(maxsize=256)(UnescapedText)  # Every pass over a case reads the same texts.

@@ -16,7 +16,7 @@ from tracegold.errors import Problem
 from tracegold.redact.credentials import PREFIX
 from tracegold.redact.lexicon import word_class
 from tracegold.redact.rules import digits
-from tracegold.redact.spelling import TOKEN, flat, fold, pour, recase
+from tracegold.redact.spelling import TOKEN, fill_shape, flat, fold, recase
 
 KEY_BYTES = 32
 # Made-up names, so that a stand-in is hardly ever the name of somebody else in the same trace.
@@ -39,6 +39,7 @@ STREET_WORDS = re.compile(
 
 
 def load_key(root: Path) -> bytes:
+    """Read the project's redaction key, creating it on first use."""
     folder = files.private_dir(root)
     path = folder / "redaction.key"
     with files.locked(folder / "redaction.lock"):
@@ -46,12 +47,13 @@ def load_key(root: Path) -> bytes:
             files.write_atomically(path, os.urandom(KEY_BYTES), 0o600)
     if path.stat().st_mode & 0o077:
         path.chmod(0o600)
-    if len(key := path.read_bytes()) < KEY_BYTES:
+    key = path.read_bytes()
+    if len(key) < KEY_BYTES:
         raise Problem(f"{files.shown(path)}: not a whole key. Delete it; existing cases do not need it.")
     return key
 
 
-class Inventor:
+class StandInGenerator:
     """Makes up values. The same key, value and `attempt` always give the same one."""
 
     def __init__(self, key: bytes) -> None:
@@ -81,7 +83,7 @@ class Inventor:
         return random.choice(starts) + middle + random.choice(endings)
 
     def birthday(self, readings: list[date], attempt: int) -> date:
-        """A little earlier, so that an adult stays one, and with only one reading."""
+        """A date a little earlier, so that an adult stays one, and with only one reading."""
         day = readings[0]
         made = day - timedelta(self._random(day.isoformat(), attempt).randint(20, 340 + 30 * attempt))
         if len(readings) > 1:  # Nothing tells whether 03/11 has the day first, so it has to be right both ways.
@@ -89,6 +91,7 @@ class Inventor:
         return made - timedelta(15 if made.day <= 12 else 0)
 
     def phone(self, text: str, attempt: int) -> str:
+        """A number of the same country and layout that is set aside for fiction, or that nobody can have."""
         if extension := re.search(r"(?<=\d) ?(?:x|ext).*", text):
             return self.phone(text[: extension.start()], attempt) + extension[0]
         number = digits(text)
@@ -105,24 +108,28 @@ class Inventor:
             line = f"55501{random.randrange(100):02}" if attempt < 20 else f"555{random.randrange(10**4):04}"
             for _ in range(1 if country in ("", "1") else 100):
                 area = f"{random.randint(2, 9)}{random.randint(0, 8)}{random.randrange(10**20):020}"
-                if not _in_use(country, national := (area[: max(0, size - 7)] + line)[-size:]):
+                national = (area[: max(0, size - 7)] + line)[-size:]
+                if not _in_use(country, national):
                     break
         supply = iter(code + trunk + national)
         return re.sub(r"\d", lambda _: next(supply), text)
 
     def card(self, text: str, last_four: str, attempt: int) -> str:
+        """A valid number in the network's test range, with this ending."""
         number = digits(text)
         middle = self.scramble(number, attempt)[7:-4]
         start = TEST_CARDS.get(number[0], "400000")
         candidates = (f"{start}{digit}{middle}{last_four}" for digit in string.digits)
-        return pour(next(filter(luhn.is_valid, candidates)), text)
+        return fill_shape(next(filter(luhn.is_valid, candidates)), text)
 
     def iban(self, text: str, attempt: int) -> str:
+        """A valid IBAN of the same country, at a bank that does not exist."""
         old = flat(text).upper()
         account = re.sub(r"\d", "0", re.sub("[A-Z]", "X", old[4:9])) + self.scramble(old, attempt)[9:]  # No such bank.
-        return recase(pour(old[:2] + mod_97_10.calc_check_digits(account + old[:2]) + account, text), text)
+        return recase(fill_shape(old[:2] + mod_97_10.calc_check_digits(account + old[:2]) + account, text), text)
 
     def ip(self, text: str, attempt: int) -> str:
+        """An address in a range that is reserved."""
         random = self._random(text, attempt)
         if ":" in text:
             return f"2001:db8::{random.randrange(2**16):x}:{random.randrange(2**16):x}"
@@ -135,12 +142,15 @@ class Inventor:
         return "9" + made[1:] if re.fullmatch(r"\d{3}\D?\d\d\D?\d{4}", text) else made  # No SSN starts with 9.
 
     def secret(self, text: str, attempt: int) -> str:
-        """The provider's prefix stays, and EXAMPLE tells readers and secret scanners that the key is not real."""
-        prefix = found[0] if (found := re.match(PREFIX, text)) and len(text) > found.end() + 11 else ""
+        """A key with the same provider's prefix. EXAMPLE tells readers and secret scanners that it is not real."""
+        found = re.match(PREFIX, text)
+        prefix = found[0] if found and len(text) > found.end() + 11 else ""
         made = self.scramble(text[len(prefix) :], attempt)
         return prefix + (made[:-7] + "EXAMPLE" if len(made) > 15 and re.search("[A-Za-z]", made) else made)
 
     def address(self, text: str, attempt: int) -> str:
+        """An address with other names and numbers. Words such as Street stay."""
+
         def other(token: re.Match[str]) -> str:
             if token[0].isdecimal():
                 return self.scramble(token[0] + flat(text), attempt)[: len(token[0])]

@@ -23,6 +23,8 @@ TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
 
 
 class Place(NamedTuple):
+    """Where a value stands in a record, and the kind of value that its key implies."""
+
     path: tuple[str, ...] = ()
     kind: str | None = None
 
@@ -32,11 +34,12 @@ class Place(NamedTuple):
         names = [snake(key) for key in self.path[-2:]] or [""]
         if self.kind != "id":
             return names[-1]
-        name = "_".join(name.removesuffix("s") for name in names) if names[-1] == "id" else names[-1].removesuffix("s")
+        singular = [name.removesuffix("s") for name in names]
+        name = "_".join(singular) if names[-1] == "id" else singular[-1]
         return name if re.search("(?:id|number|num|no|ref|reference|code|imei)$", name) else f"{name}_id"
 
 
-class Pairs(list[tuple[str, Any]]):
+class JsonPairs(list[tuple[str, Any]]):
     """An object of embedded JSON, with any repeated keys."""
 
 
@@ -47,8 +50,8 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
     """A copy in which `visit` has replaced each text, key and number."""
     if depth > 2 * jsontext.MAX_DEPTH:
         raise Problem(TOO_DEEP)
-    if isinstance(value, Pairs):
-        return Pairs(_object(value, visit, place, depth))
+    if isinstance(value, JsonPairs):
+        return JsonPairs(_object(value, visit, place, depth))
     if isinstance(value, dict):
         copy: dict[Any, Any] = {}
         for key, item in _object(list(value.items()), visit, place, depth):
@@ -66,6 +69,7 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
 
 
 def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
+    """The kind of each field of an object. A tool's name and a call's id are `structure`, which is not redacted."""
     kinds = field_kinds(list(fields), parent)
     call = parent in CALL_LISTS or bool(CALL_KEYS & fields.keys()) or fields.get("type") in ("tool_use", "tool_call")
     if isinstance(label := fields.get("key", fields.get("name")), str) and "value" in fields:
@@ -83,6 +87,7 @@ def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
 
 
 def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int) -> list[tuple[Any, Any]]:
+    """Walk the keys and values of one object."""
     kinds = _kinds({str(key): item for key, item in pairs}, place.path[-1] if place.path else "")
     done = []
     for key, item in pairs:
@@ -95,19 +100,22 @@ def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int
 
 
 def _embedded(text: str) -> Any:
+    """The JSON value that a string holds, or None."""
     if not re.match(r'\s*+[\[{"]', text):
         return None
     try:
-        return json.loads(text, object_pairs_hook=Pairs, strict=False)
+        return json.loads(text, object_pairs_hook=JsonPairs, strict=False)
     except (ValueError, RecursionError):
         return None  # It is redacted as prose.
 
 
 def _leaves(value: Any) -> list[Any]:
     """Keys and scalars in the order of the text."""
-    leaves, stack = [], [value]
+    leaves = []
+    stack = [value]
     while stack:
-        if isinstance(item := stack.pop(), list | tuple):
+        item = stack.pop()
+        if isinstance(item, list | tuple):
             stack += reversed(item)
         else:
             leaves.append(item)
