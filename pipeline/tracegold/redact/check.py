@@ -63,6 +63,6 @@ def leaks(record: Any, config: Config) -> list[Leak]:
     # Whoever writes a case by hand takes its order ids from the test backend.
     found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, config))]
     # A key can be personal too, so the path is masked.
-    paths = {path: ".".join(redactor.apply(list(path))) for path in {place.path for place, _ in found}}
+    paths = {path: ".".join(redactor.apply(list(path))) for path in dict.fromkeys(place.path for place, _ in found)}
     leaked = [Leak(value.kind, paths[place.path], _hint(value.text, value.kind)) for place, value in found]
     return list(dict.fromkeys(leaked))
