@@ -78,6 +78,13 @@ def test_each_attempt_scores_its_own_trace_once(project, serve, langfuse):
     assert len(langfuse.scores) == 3
 
 
+def test_a_score_keeps_its_name_when_a_header_has_the_same_value(project, serve, langfuse):
+    project.config('[agent]\nheaders = { User-Agent = "tracegold", X-Api-Key = "tracegold" }')
+    run(project, serve, ANSWER)
+    project("push", "--only", "scores", code=0)
+    assert {score["name"] for score in langfuse.scores} == {"tracegold"}
+
+
 def test_a_regrade_days_later_replaces_the_score(project, serve, langfuse):
     project.cases(SHIPPED)
     run(project, serve, ANSWER)

@@ -31,6 +31,7 @@ def scrubbed(project, toml, text):
         ('url = "http://127.0.0.1:1/ask?code=${X}"', "X", "opensesame"),
         ('url = "http://me:${X}@127.0.0.1:1/ask"', "X", "opensesame"),
         ('start = "serve --with ${GITHUB_PAT}"', "GITHUB_PAT", "opensesame"),
+        ('url = "http://${X}@127.0.0.1:1/ask"', "X", GENERATED),
         ('api_key_env = "LOCAL"', "LOCAL", "opensesame"),
         ('[notify]\nheartbeat = "${PING}"', "PING", "http://127.0.0.1:1/ping/nightly"),
     ],
@@ -52,6 +53,7 @@ def test_a_credential_is_scrubbed(project, monkeypatch, setting, variable, value
         ('headers = { X-Auth-Mode = "sandbox" }', "X", "sandbox"),
         ('headers = { X-Build = "${GIT_SHA}" }', "GIT_SHA", GENERATED),
         ('url = "${BASE}/ask"', "BASE", "http://127.0.0.1:1/support"),
+        ('reset = "psql postgres://postgres@127.0.0.1/test"', "X", "postgres"),
         ('token = "login --as ${ROLE}"', "ROLE", "customer"),
     ],
 )

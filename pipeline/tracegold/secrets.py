@@ -158,7 +158,10 @@ def _in_url(url: str) -> Iterator[str]:
     except ValueError:  # It is refused where it is used.
         return
     yield from (text for name, text in parse_qsl(parts.query) if _names_credential(name))
-    if password := parts.password or parts.username:
+    password = parts.password
+    if not password and GENERATED.search(parts.username or ""):  # As in https://TOKEN@host.
+        password = parts.username
+    if password:
         login = unquote(f"{parts.username}:{parts.password or ''}")
         yield from (password, unquote(password), base64.b64encode(login.encode()).decode())
 

@@ -94,18 +94,17 @@ class Doctor:
         return "ok", f"{len(self.cases):,} valid, {judged:,} with a rubric, {smoke:,} in the smoke set"
 
     async def leaks(self) -> StatusAndDetail:
-        from tracegold.redact import leaks
+        from tracegold.cases.leaks import golden_records, scan
 
         if self.cases is None:
             return "skip", "needs valid cases"
-        paths = filter(Path.exists, [*case_files.case_files(self.config), self.root / files.LABELS])
-        entries = [entry for path in paths for entry in case_files.entries(files.read_text(path), files.shown(path))]
-        if places := [place for place, record in entries if leaks(record, self.config)]:
+        result = scan(golden_records(self.config), self.config)
+        if places := list(dict.fromkeys(place for place, _ in result.found)):
             raise Refused(
                 f"personal data or secrets in {count(len(places), 'record')}, first at {places[0]}. "
                 "`tracegold redact --check` lists them."
             )
-        return "ok", f"none in {count(len(entries), 'record')}"
+        return "ok", f"none in {count(result.records, 'record')}"
 
     async def custom_checks(self) -> StatusAndDetail:
         from tracegold.cases.custom import open_checks

@@ -76,21 +76,25 @@ def _records(push: Push, version: Version) -> Iterator[tuple[str, object]]:
         raise Problem(f"cannot check commit {problem}\n{REWRITE}") from None
 
 
+def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str, object]]:
+    """Each record once, since most are the same in every commit."""
+    seen = set()
+    for version in versions:
+        for place, record in _records(push, version):
+            key = jsontext.digest(record, 32)
+            if key not in seen:
+                seen.add(key)
+                yield place, record
+
+
 def check_commits(push: Push, config: Config) -> int:
     """Run `redact --check` on the cases and labels of each outgoing commit. Returns how many commits change them."""
     versions, config = _outgoing_cases(push, config)
     if not versions:
         return 0
-    from tracegold.redact import leaks
+    from tracegold.cases.leaks import scan
 
-    seen = set()
-    found = []
-    for version in versions:
-        for place, record in _records(push, version):
-            digest = jsontext.digest(record, 32)
-            if digest not in seen:  # Most records are the same in every commit.
-                seen.add(digest)
-                found += [f"{place}: {leak}" for leak in leaks(record, config)]
+    found = scan(_distinct_records(push, versions), config).lines
     if found:
         vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
         head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
