@@ -80,7 +80,7 @@ def test_a_scripted_verdict_reworks_the_row_and_keeps_the_judges(project, judged
     project.commit()
     done = project("review", "bad-0", "--verdict", "pass", "--run", first, "--note", "It is there.", code=0)
     assert "disagrees: fail" in done.stdout
-    assert result(project, "bad-0") == [(1, "human"), (0, STRICT)]
+    assert result(project, "bad-0") == [(1, "human"), (1, "human")]
     assert project.sql("SELECT agreed, reviewed FROM judge_agreement WHERE rung = 'strict'") == [(0, 1)]
     project("review", "ok-0", "--verdict", "fail", code=0)
     assert result(project, "ok-0")[-1] == (0, "human")

@@ -190,16 +190,16 @@ def test_no_grade_then_grade_equals_run(project, agent, claude):
 
 
 def test_a_regrade_uses_todays_checks_and_supersedes_its_parent(project, agent, claude):
-    project.cases(case("a"), case("b"), case("gone"))
+    project.cases(case("a"), case("b"))
     sha = project.commit()
     project("run", code=0)
-    project.cases(case("a", rubric="Says sorry."), case("b", input="another question"), case("added"))
+    project.cases(case("a", rubric="Says sorry."), case("b", must_include="c"), case("added"))
     project.commit()
     claude.decide = lambda _: verdict("fail")
     project("grade", code=1)
-    assert len(agent.requests) == 3
-    assert project.sql("SELECT kind, git_sha, cases, failed, errors FROM pass_rate") == [("regrade", sha, 2, 1, 1)]
-    assert project.sql("SELECT count(*), sum(passed) FROM results GROUP BY run_id") == [(3, 3), (2, 0)]
+    assert len(agent.requests) == 2
+    assert project.sql("SELECT kind, git_sha, cases, failed, errors FROM pass_rate") == [("regrade", sha, 2, 2, 0)]
+    assert project.sql("SELECT count(*), sum(passed) FROM results GROUP BY run_id") == [(2, 2), (2, 0)]
 
 
 def test_keys_reach_no_file_but_the_checks_still_see_them(project, agent, claude, monkeypatch):

@@ -35,8 +35,8 @@ def command(
 ) -> None:
     """Finish grading a run, or grade its answers again.
 
-    A closed run's stored answers are graded against today's cases, as a new run that supersedes it. The agent is
-    never called.
+    A closed run's stored answers are graded against today's cases, as a new run. That takes the old one's
+    place if it is at least as complete. Neither the agent nor your own checks are called.
 
     \b
     Example:
@@ -47,6 +47,10 @@ def command(
     from tracegold.history import runs
     from tracegold.running import plan
 
+    if strict:
+        for flag, given_too in (("--no-judge", judge is False), ("--give-up", give_up), ("--junit", junit)):
+            if given_too:
+                raise Problem(f"--strict only compares judges, and does not go with {flag}. Leave one of them out.")
     settings = config.load()
     with db.connect(db_path) as history:
         run = plan.to_grade(history, reference)

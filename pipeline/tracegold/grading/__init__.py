@@ -1,1 +1,1 @@
-"""The paid rungs of the ladder. `ladder` decides what to ask, and the `Dispatcher` gets each request answered once."""
+"""Grading by a judge. `ladder` decides what to ask, and the `Dispatcher` gets each request answered once."""

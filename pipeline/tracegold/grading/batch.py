@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -36,9 +36,12 @@ DOWNLOADS = 3
 NO_SUCH_ROUTE = (404, 405, 501)
 
 
-async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) -> None:
-    """Return once the ledger knows every request, or the API turns out to have no batches.
+async def deliver(
+    ledger: Ledger, requests: Sequence[Request], deadline: float, on_collected: Callable[[], None]
+) -> None:
+    """Submit and collect batches until the ledger knows every request, or the API turns out to have no batches.
 
+    `on_collected` is called after each batch is saved.
     Raises Postponed when the loop's clock passes `deadline`.
     """
     unknown = list({request.key: request for request in requests if not ledger.known(request)}.values())
@@ -46,7 +49,7 @@ async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) 
         return
     judge = requests[0].judge
     assert isinstance(judge, HostedJudge)
-    queue = BatchQueue(ledger, await judge.api())
+    queue = BatchQueue(ledger, await judge.api(), on_collected)
     try:
         await queue.collect(deadline)
         while unknown := [request for request in unknown if request.judge.batches and not ledger.known(request)]:
@@ -59,14 +62,20 @@ async def deliver(ledger: Ledger, requests: Sequence[Request], deadline: float) 
 
 
 class BatchQueue:
-    def __init__(self, ledger: Ledger, api: "Claude") -> None:
-        self.ledger, self.db, self.api = ledger, ledger.db, api
-        self.foreign_ids: set[str] = set()
+    """Submits one job's batches, polls them and saves their results in the ledger."""
+
+    def __init__(self, ledger: Ledger, api: "Claude", on_collected: Callable[[], None]) -> None:
+        self.ledger = ledger
+        self.db = ledger.db
+        self.api = api
+        self.on_collected = on_collected
+        self.foreign_ids: set[str] = set()  # The account's batches that turned out not to be ours.
         self.lost = 0
 
     async def submit(self, requests: list[Request]) -> None:
         """Submit all the requests that the cap allows, in as few batches as the API's limits allow."""
-        waiting, submitted = requests, False
+        waiting = requests
+        submitted = False
         while waiting:
             token = "tg" + os.urandom(12).hex()
             try:
@@ -77,10 +86,14 @@ class BatchQueue:
                 raise
             await self._create(token, waiting[0].judge, items)
             sent = {request.key for request in items.values()}
-            waiting, submitted = [request for request in waiting if request.key not in sent], True
+            waiting = [request for request in waiting if request.key not in sent]
+            submitted = True
 
     def _record(self, token: str, requests: list[Request]) -> dict[int, Request]:
-        first, items, size = requests[0], dict[int, Request](), 0
+        """Record one batch of these requests before it is sent. Returns those that fit, by call id."""
+        first = requests[0]
+        items: dict[int, Request] = {}
+        size = 0
         with transaction(self.db):
             for request in requests:
                 if (request.judge, request.prompt.schema) != (first.judge, first.prompt.schema):
@@ -125,6 +138,7 @@ class BatchQueue:
             note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {model}")
 
     def _forget(self, token: str) -> None:
+        """Delete the record of a batch that the API did not take."""
         with transaction(self.db):
             self.db.execute("DELETE FROM judge_calls WHERE job = ? AND batch_token = ?", [self.ledger.job, token])
             self.db.execute("DELETE FROM batches WHERE token = ?", [token])
@@ -132,14 +146,17 @@ class BatchQueue:
 
     async def collect(self, deadline: float) -> None:
         """Poll until none of this job's batches is pending."""
-        pause, failures, now = FIRST_POLL, 0, asyncio.get_running_loop().time
+        pause = FIRST_POLL
+        failures = 0
+        now = asyncio.get_running_loop().time
         while self._pending():
             try:
                 for row in self._pending():
                     await (self._poll(row) if row["batch_id"] else self._find(row))
                 failures = 0
             except (CallFailed, TimeoutError) as error:
-                if (failures := failures + 1) >= MAX_FAILED_POLLS or now() >= deadline:
+                failures += 1
+                if failures >= MAX_FAILED_POLLS or now() >= deadline:
                     said = self.ledger.config.scrub(str(error)) or "no reply"
                     raise Postponed(
                         f"cannot read the state of a pending batch ({said}). "
@@ -164,7 +181,8 @@ class BatchQueue:
             if batch.id in self.foreign_ids or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id):
                 continue
             # A batch's custom_ids cannot be read until it has ended.
-            if not (results := batch.results_url and await self._results(batch.results_url, row["requests"])):
+            results = await self._results(batch.results_url, row["requests"]) if batch.results_url else {}
+            if not results:
                 undecided = True
             elif any(name.startswith(row["token"]) for name in results):
                 self._save(row, batch.id, results)
@@ -186,7 +204,7 @@ class BatchQueue:
             self._save(row, row["batch_id"], await self._results(url, row["requests"]))
 
     async def _results(self, url: str, size: int) -> dict[str, RawReply]:
-        """A download may break off between two lines, and what it lacks would be bought again."""
+        """Download a batch's results, again if some are missing: a download may break off between two lines."""
         results: dict[str, RawReply] = {}
         for _ in range(DOWNLOADS):
             if len(results) < size:
@@ -194,10 +212,13 @@ class BatchQueue:
         return results
 
     def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, RawReply]) -> None:
-        token, judge, schema = row["token"], Model.model_validate_json(row["judge"]), json.loads(row["reply_schema"])
+        token = row["token"]
+        judge = Model.model_validate_json(row["judge"])
+        schema = json.loads(row["reply_schema"])
         sql = "SELECT call_id FROM judge_calls WHERE job = ? AND batch_token = ? AND status = 'sent'"
         with transaction(self.db):
             for (call_id,) in self.db.execute(sql, [row["job"], token]).fetchall():
-                got = results.get(f"{token}-{call_id}", RawReply(error="missing from the batch's results"))
-                self.ledger.close(call_id, judge, schema, got)
+                reply = results.get(f"{token}-{call_id}", RawReply(error="missing from the batch's results"))
+                self.ledger.close(call_id, judge, schema, reply)
             update(self.db, "batches", {"token": token}, batch_id=batch_id, state="collected")
+        self.on_collected()

@@ -1,8 +1,8 @@
-"""The dispatcher gets each request to a judge answered: from the cache, live or by batch, and within the spend cap."""
+"""Gets each request to a judge answered: from the cache, live or by batch, and within the spend cap."""
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ MAX_FAILED_CALLS = 24  # Failed calls to a judge that has not replied once.
 
 
 class JudgeOptions(NamedTuple):
-    """How judge calls are bought. None means the default."""
+    """Whether to batch judge calls, how many seconds to wait for a batch, and the spend cap. None is the default."""
 
     batch: bool | None = None
     wait: float | None = None
@@ -30,8 +30,13 @@ class JudgeOptions(NamedTuple):
 
 
 class Dispatcher:
+    """Sends one job's requests to its judges, each distinct request once."""
+
     def __init__(self, config: Config, judges: dict[str, Judge], ledger: Ledger, options: JudgeOptions) -> None:
-        self.config, self.judges, self.ledger, self.options = config, judges, ledger, options
+        self.config = config
+        self.judges = judges
+        self.ledger = ledger
+        self.options = options
         self._slots = {judge: asyncio.Semaphore(judge.concurrency) for judge in judges.values()}
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # The same request twice is one call.
         self._in_flight: set[asyncio.Event] = set()
@@ -50,27 +55,52 @@ class Dispatcher:
 
     @property
     def judge_hash(self) -> str:
-        """Changes with any judge's model or with their prompt, which is when a calibration goes stale."""
+        """A hash of the judges' models and their prompt. A calibration goes stale when it changes."""
         return jsontext.digest([self.identity, instructions(self.config.judge.instructions), VERDICT])
 
-    async def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        """A reply or an error for each request. Raises Unavailable when the work must stop; nothing bought is lost."""
-        if self.options.batch:
-            from tracegold.grading import batch
+    async def ask(
+        self, requests: Sequence[Request], on_reply: Callable[[int, Reply], None] | None = None
+    ) -> list[Reply]:
+        """Get a reply or an error for each request. Raises Unavailable when the work must stop.
 
-            wait = DEFAULT_WAIT if self.options.wait is None else self.options.wait
-            self._deadline = self._deadline or asyncio.get_running_loop().time() + wait
-            await batch.deliver(self.ledger, [r for r in requests if r.judge.batches], self._deadline)
+        `on_reply(index, reply)` is called once for each, as soon as it is known.
+        """
         replies: dict[int, Reply] = {}
 
-        async def answer(number: int) -> None:
-            replies[number] = await self._live(requests[number])
+        def unanswered() -> list[int]:
+            return [index for index in range(len(requests)) if index not in replies]
 
-        if len(requests) == 1:
-            await answer(0)
-        else:
-            await tasks.each(range(len(requests)), answer, self.concurrency)
-        return [replies[number] for number in range(len(requests))]
+        def accept(index: int, reply: Reply | None) -> None:
+            if reply:
+                replies[index] = reply
+                if on_reply:
+                    on_reply(index, reply)
+
+        def accept_known() -> None:
+            for index in unanswered():
+                accept(index, self.ledger.known(requests[index]))
+
+        async def ask_live(index: int) -> None:
+            accept(index, await self._live(requests[index]))
+
+        if self.options.batch or len(requests) > 1:
+            accept_known()  # Before anything that could stop the work.
+        if self.options.batch:
+            await self._batch([request for request in requests if request.judge.batches], accept_known)
+        rest = unanswered()
+        if len(rest) == 1:
+            await ask_live(rest[0])
+        elif rest:
+            await tasks.each(rest, ask_live, self.concurrency)
+        return [replies[index] for index in range(len(requests))]
+
+    async def _batch(self, requests: Sequence[Request], on_collected: Callable[[], None]) -> None:
+        from tracegold.grading import batch
+
+        if self._deadline is None:
+            wait = DEFAULT_WAIT if self.options.wait is None else self.options.wait
+            self._deadline = asyncio.get_running_loop().time() + wait
+        await batch.deliver(self.ledger, requests, self._deadline, on_collected)
 
     async def _live(self, request: Request) -> Reply:
         async with self._asking[request.key]:
@@ -80,6 +110,7 @@ class Dispatcher:
         return reply
 
     async def _admit(self, request: Request) -> int:
+        """Wait until the cap has room for this call, then record it. Returns its id."""
         while True:
             if self._stop:
                 raise self._stop
@@ -96,15 +127,16 @@ class Dispatcher:
             await next(iter(self._in_flight)).wait()  # It will cost less than its worst, which leaves room.
 
     async def _send(self, request: Request, call_id: int) -> None:
-        judge, done = request.judge, asyncio.Event()
+        judge = request.judge
+        done = asyncio.Event()
         self._in_flight.add(done)
         try:
-            got = await judge.send(request.body)
+            reply = await judge.send(request.body)
             self._replied.add(judge)
         except (CallFailed, TimeoutError) as error:
             free = isinstance(error, Rejected) and error.status not in MAY_BE_BILLED
             message = str(error) or f"no reply within {judge.timeout:g} s"
-            got = RawReply(tokens=prices.Tokens(0, 0) if free else None, error=message)
+            reply = RawReply(tokens=prices.Tokens(0, 0) if free else None, error=message)
             self._failures[judge] += 1
             if judge not in self._replied and self._failures[judge] >= MAX_FAILED_CALLS:
                 said = self.config.scrub(message)
@@ -116,14 +148,14 @@ class Dispatcher:
         finally:
             self._in_flight.remove(done)
             done.set()
-        self.ledger.close(call_id, judge.settings, request.prompt.schema, got)
+        self.ledger.close(call_id, judge.settings, request.prompt.schema, reply)
 
 
 @asynccontextmanager
 async def open_dispatcher(
     config: Config, db: Database, job: str, options: JudgeOptions, models: Mapping[str, Model] | None = None
 ) -> AsyncIterator[Dispatcher]:
-    """A dispatcher whose `judges` are the ladder's rungs by name, or else `models`. `job` is billed for its calls."""
+    """Open a dispatcher on `models`, by default the ladder's rungs. Its calls are billed to `job`."""
     models = config.judge.rungs if models is None else models
     ledger = Ledger(db, config, job, config.judge.max_cost if options.max_cost is None else options.max_cost)
     async with AsyncExitStack() as stack:

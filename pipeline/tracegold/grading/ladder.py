@@ -2,22 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from tracegold.cases.model import Case
-from tracegold.grading.ledger import Request
+from tracegold.grading.ledger import Reply, Request
 from tracegold.grading.prompt import Question
 from tracegold.records import Check, Status
 
 if TYPE_CHECKING:
     from tracegold.grading.desk import Dispatcher
 
-NOT_GRADED = "judge: not graded"
+Stage = Literal["agent", "checks", "judge"]
 
 
 class Verdict(NamedTuple):
-    """One judge's, or a person's, word on one criterion."""
+    """A judge's or a person's decision on one criterion of one answer."""
 
     rung: str
     model: str
@@ -28,16 +29,18 @@ class Verdict(NamedTuple):
 
 
 class Grade(NamedTuple):
-    """What one answer comes to."""
+    """The outcome of one answer, from all its checks and verdicts."""
 
     status: Status
+    stage: Stage  # The step that decided it, or that went wrong.
     graded_by: str
     reason: str
     score: float = 0.0
+    is_gap: bool = False  # An error only because the run has not got this far.
 
 
 def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str]) -> str | None:
-    """Who to ask next, or None when the last verdict stands."""
+    """The rung to ask next, or None when the last verdict is final."""
     if verdicts:
         last = verdicts[-1]
         if last.status == "error" or (last.status == "pass" and last.confidence == "high"):
@@ -51,30 +54,51 @@ async def climb(
     rungs: Sequence[str] | None = None,
     *,
     salt: str = "",
-    settled: Callable[[int, list[Verdict]], None] | None = None,
+    on_verdict: Callable[[int, Verdict, bool], None] | None = None,
 ) -> list[list[Verdict]]:
-    """Each question's verdicts, of which the last stands. All the questions take a rung together: one batch a rung.
+    """Judge each question, escalating as needed. Returns each one's verdicts, of which the last is final.
 
-    `rungs` are names in `dispatcher.judges`. `settled` hears of each question, by its index, as soon as it is decided.
+    `rungs` are names in `dispatcher.judges`. The questions take a rung together, so that a rung is one batch.
+    `on_verdict(index, verdict, final)` is called as each verdict arrives, so none is lost if the work then stops.
     """
-    rungs = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
-    ladders: list[list[Verdict]] = [[] for _ in questions]
+    names = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
     guidance = dispatcher.config.judge.instructions
-    while due := {n: rung for n, ladder in enumerate(ladders) if (rung := next_rung(ladder, rungs))}:
-        replies = await dispatcher.ask(
-            [Request(dispatcher.judges[rung], questions[n].prompt(guidance), salt) for n, rung in due.items()]
-        )
-        for (n, rung), reply in zip(due.items(), replies, strict=True):
-            status = cast(Status, reply.fields.get("verdict", "error"))
-            reason = reply.error or reply.fields["reason"]
-            ladders[n].append(Verdict(rung, reply.model, status, reason, reply.fields.get("confidence"), reply.call_id))
-            if settled and not next_rung(ladders[n], rungs):
-                settled(n, ladders[n])
+    ladders: list[list[Verdict]] = [[] for _ in questions]
+    due: dict[int, Request] = {}  # The next request of each question that is still open.
+
+    def escalate(index: int) -> None:
+        rung = next_rung(ladders[index], names)
+        if rung:
+            due[index] = Request(dispatcher.judges[rung], questions[index].prompt(guidance), salt)
+        else:
+            due.pop(index, None)
+
+    def receive(indexes: list[int], position: int, reply: Reply | None) -> None:
+        index = indexes[position]
+        while reply:
+            verdict = _verdict(names[len(ladders[index])], reply)
+            ladders[index].append(verdict)
+            escalate(index)
+            if on_verdict:
+                on_verdict(index, verdict, index not in due)
+            # A cached verdict of the next rung counts now: the rest of this rung may never finish.
+            reply = dispatcher.ledger.known(due[index]) if index in due else None
+
+    for index in range(len(questions)):
+        escalate(index)
+    while due:
+        await dispatcher.ask(list(due.values()), partial(receive, list(due)))
     return ladders
 
 
+def _verdict(rung: str, reply: Reply) -> Verdict:
+    status = cast(Status, reply.fields.get("verdict", "error"))
+    reason = reply.error or reply.fields["reason"]
+    return Verdict(rung, reply.model, status, reason, reply.fields.get("confidence"), reply.call_id)
+
+
 def needs_judge(checks: Sequence[Check]) -> bool:
-    """Anything short of a pass on the free checks ends the case at no cost."""
+    """Whether every free check passed. Anything less ends the case at no cost."""
     return all(check.status == "pass" for check in checks)
 
 
@@ -84,33 +108,36 @@ def grade(case: Case, checks: Sequence[Check], verdicts: Mapping[str, Verdict | 
     A fail is certain, so it outranks an error. Nothing passes unless everything did.
     """
     given = [verdict for verdict in verdicts.values() if verdict]
-    marks = [(check.name, check.status == "pass") for check in checks]
-    marks += [("rubric", bool(verdict and verdict.status == "pass")) for verdict in verdicts.values()]
-    score = _score(marks, case.weights)
+    outcomes = [(check.name, check.status == "pass") for check in checks]
+    outcomes += [("rubric", bool(verdict and verdict.status == "pass")) for verdict in verdicts.values()]
+    score = _score(outcomes, case.weights)
     if not needs_judge(checks):
         reason = "; ".join(dict.fromkeys(check.detail for check in checks if check.detail))
-        failed = any(check.status == "fail" for check in checks)
-        return Grade("fail", "deterministic", reason, score) if failed else Grade("error", "error", reason, score)
-    if fails := [verdict for verdict in given if verdict.status == "fail"]:
-        return Grade("fail", _highest(fails).model, "; ".join(verdict.reason for verdict in fails), score)
-    if errors := [verdict for verdict in given if verdict.status == "error"]:
-        return Grade("error", "error", f"judge({errors[0].model}): {errors[0].reason}", score)
+        if any(check.status == "fail" for check in checks):
+            return Grade("fail", "checks", "deterministic", reason, score)
+        return Grade("error", "checks", "error", reason, score)
+    fails = [verdict for verdict in given if verdict.status == "fail"]
+    if fails:
+        return Grade("fail", "judge", _highest(fails).model, "; ".join(verdict.reason for verdict in fails), score)
+    errors = [verdict for verdict in given if verdict.status == "error"]
+    if errors:
+        return Grade("error", "judge", "error", f"judge({errors[0].model}): {errors[0].reason}", score)
     if len(given) < len(verdicts):
-        return Grade("error", "error", NOT_GRADED, score)
+        return Grade("error", "judge", "error", "judge: not graded", score, is_gap=True)
     if given:
-        return Grade("pass", _highest(given).model, _highest(given).reason, score)
-    return Grade("pass", "deterministic", "all checks passed", score)
+        return Grade("pass", "judge", _highest(given).model, _highest(given).reason, score)
+    return Grade("pass", "checks", "deterministic", "all checks passed", score)
 
 
 def _highest(verdicts: list[Verdict]) -> Verdict:
     return max(verdicts, key=lambda verdict: ("cheap", "strict", "human").index(verdict.rung))
 
 
-def _score(marks: list[tuple[str, bool]], weights: Mapping[str, float]) -> float:
+def _score(outcomes: list[tuple[str, bool]], weights: Mapping[str, float]) -> float:
     """The share of checks passed. With weights, each named field has its share, split evenly among its checks."""
     if not weights:
-        return fmean(passed for _, passed in marks) if marks else 1.0
+        return fmean(passed for _, passed in outcomes) if outcomes else 1.0
     fields = defaultdict(list)
-    for name, passed in marks:
+    for name, passed in outcomes:
         fields[name if name in weights else name.partition(".")[0]].append(passed)
     return sum(weight * fmean(fields[name] or [0]) for name, weight in weights.items()) / sum(weights.values())

@@ -22,6 +22,8 @@ HIDDEN_TOKENS = 500  # Room for what the API adds to a prompt to enforce a schem
 
 @dataclass(frozen=True)
 class Request:
+    """One prompt for one judge. Requests with the same `key` share a cached reply."""
+
     judge: Judge
     prompt: Prompt
     salt: str = ""  # Any new text gets past the cache.
@@ -35,14 +37,14 @@ class Request:
         return jsontext.digest([self.body, self.judge.endpoint, self.judge.identity, self.salt], 32)
 
     def worst_cost(self, largest: prices.Tokens, *, batch: bool) -> float | None:
-        """No token is shorter than a byte, and no reply longer than max_tokens, unless a call has shown otherwise."""
+        """The most that this call can cost: a token a byte and all of max_tokens, or the `largest` call so far."""
         size = len(jsontext.dumps(self.body).encode()) + HIDDEN_TOKENS
         tokens = prices.Tokens(max(size, largest.input), max(self.judge.max_tokens, largest.output))
         return prices.cost(self.judge.settings, tokens, batch=batch)
 
 
 class Reply(NamedTuple):
-    """The judge's fields, or the error that stands in their place."""
+    """A judge's parsed reply: its fields, or an error."""
 
     call_id: int
     model: str
@@ -51,13 +53,18 @@ class Reply(NamedTuple):
 
 
 class Ledger:
+    """One job's view of the `judge_calls` table."""
+
     def __init__(self, db: Database, config: Config, job: str, cap: float | None) -> None:
-        self.db, self.config, self.job, self.cap = db, config, job, cap
+        self.db = db
+        self.config = config
+        self.job = job
+        self.cap = cap
         self.baseline_judge: Model | None = None  # The judge whose prices the savings are measured against.
         self.recount()
 
     def recount(self) -> None:
-        """A call that was sent and never answered may have been billed, so it counts at its worst."""
+        """Read the job's spending from the database. A call that was never answered counts at its worst."""
         self.spent: float
         self.spent, *largest = self.db.execute(
             """SELECT total(coalesce(cost, held)), max(input_tokens), max(output_tokens)
@@ -68,7 +75,7 @@ class Ledger:
         self.largest = prices.Tokens(*(number or 0 for number in largest))
 
     def known(self, request: Request) -> Reply | None:
-        """Anybody's good reply, or this job's last error once its tries are used up. None: it must be sent."""
+        """The cached reply, or this job's last error once its tries are used up. None if it must be sent."""
         rows = self.db.execute(
             """SELECT call_id, model, error, reply FROM judge_calls
             WHERE request_key = ? AND (status = 'ok' OR status = 'error' AND job = ?)
@@ -83,7 +90,7 @@ class Ledger:
         return Reply(call_id, model, {}, error) if len(rows) >= TRIES else None
 
     def open(self, request: Request, batch_token: str | None = None) -> int:
-        """Note a call that is about to leave. Raises OverBudget if it could pass the cap."""
+        """Record a call before it is sent, and return its id. Raises OverBudget if it could pass the cap."""
         held = None
         if self.cap is not None:
             held = request.worst_cost(self.largest, batch=bool(batch_token))
@@ -103,18 +110,20 @@ class Ledger:
         self.spent -= value(self.db, "SELECT held FROM judge_calls WHERE call_id = ?", call_id) or 0
         self.db.execute("DELETE FROM judge_calls WHERE call_id = ?", [call_id])
 
-    def close(self, call_id: int, judge: Model, schema: dict[str, Any], got: RawReply) -> None:
+    def close(self, call_id: int, judge: Model, schema: dict[str, Any], raw: RawReply) -> None:
+        """Record a call's reply or error, and its cost."""
         call = self.db.execute("SELECT * FROM judge_calls WHERE call_id = ?", [call_id]).fetchone()
-        text, error = self.config.scrub(got.text), got.error
+        text = self.config.scrub(raw.text)
+        error = raw.error
         try:
             text = text if error else json.dumps(self.config.scrub(fit(text, schema)), ensure_ascii=False)
         except CallFailed as unfit:
             error = str(unfit)
-        bill = self._bill(judge, got.tokens, batch=bool(call["batch_token"])) if got.tokens else {}
+        bill = self._bill(judge, raw.tokens, batch=bool(call["batch_token"])) if raw.tokens else {}
         if bill.get("cost") is not None:
             self.spent += bill["cost"] - (call["held"] or 0)
         outcome = {"status": "error" if error else "ok", "error": error and one_line(self.config.scrub(error))}
-        model = self.config.scrub(got.model) or call["model"]
+        model = self.config.scrub(raw.model) or call["model"]
         update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
 
     def _bill(self, judge: Model, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
@@ -130,7 +139,7 @@ class Ledger:
 
 
 def job_name(db: Database, command: str) -> str:
-    """The job of a command other than a run: a new one, unless the last left a batch to collect."""
+    """Name the job of a command other than a run. It is a new one, unless the last left a batch to collect."""
     pending = value(db, "SELECT job FROM batches WHERE state = 'pending' AND instr(job, ?) = 1", f"{command} ")
     return str(pending or f"{command} {clock.stamp()}")
 

@@ -49,10 +49,10 @@ async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> l
     orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
     guidance = dispatcher.config.judge.instructions
     replies = await dispatcher.ask([Request(dispatcher.judges[rung], order.prompt(guidance)) for order in orders])
-    return list(map(_settle, replies[::2], replies[1::2]))
+    return list(map(_combine, replies[::2], replies[1::2]))
 
 
-def _settle(straight: Reply, swapped: Reply) -> Preference:
+def _combine(straight: Reply, swapped: Reply) -> Preference:
     if error := straight.error or swapped.error:
         return Preference("error", error, straight.model)
     winner: Any = straight.fields["winner"]

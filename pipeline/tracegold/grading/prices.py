@@ -31,12 +31,12 @@ def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
 
 
 def total(amounts: Sequence[float | None]) -> float | None:
-    """One unknown amount makes the sum unknown."""
+    """Add up amounts. One unknown amount makes the sum unknown."""
     return None if None in amounts else round(sum(filter(None, amounts), 0.0), 9)
 
 
 def require(judge: Model) -> None:
-    """For work under a spend cap."""
+    """Raise Problem if the judge's price is unknown, since a spend cap needs it."""
     if cost(judge, Tokens(1, 1)) is None:
         raise Problem(
             f"the price of {judge.model} is unknown, so a spend cap cannot hold. "

@@ -30,7 +30,7 @@ VERDICT = shape(reason=None, verdict=["pass", "fail"], confidence=["high", "low"
 
 
 def fit(text: str, schema: dict[str, Any]) -> dict[str, str]:
-    """The fields of a reply that has the shape. Prose is never searched for a verdict."""
+    """Parse a reply into the schema's fields, or raise CallFailed. Prose is never searched for a verdict."""
     try:
         reply = jsontext.loads(text, strict=True)
     except ValueError:
@@ -47,7 +47,7 @@ def fit(text: str, schema: dict[str, Any]) -> dict[str, str]:
 
 
 def fence(**sections: Any) -> str:
-    """Each section that is not None, between tags that its text cannot close: their code is a hash of it all."""
+    """Wrap each section that is not None in tags that its text cannot close: they end in a hash of it all."""
     texts = {name: jsontext.as_text(value) for name, value in sections.items() if value is not None}
     code = jsontext.digest(texts, 6)
     while any(code in text for text in texts.values()):
@@ -63,18 +63,18 @@ class Prompt:
 
     @property
     def hash(self) -> str:
-        """Of the fixed parts, which are the same for every answer."""
+        """A hash of the fixed parts, which are the same for every answer."""
         return jsontext.digest([self.instructions, self.schema])
 
 
 def instructions(guidance: str) -> str:
-    """Ours, then the team's own."""
+    """The judge's system prompt: ours, then the team's own guidance."""
     return f"{INSTRUCTIONS}\n\n{guidance}".strip()
 
 
 @dataclass(frozen=True)
 class Question:
-    """Does this answer, in this conversation, meet this criterion?"""
+    """What a judge is asked: whether this answer, in this conversation, meets this criterion."""
 
     criterion: str
     messages: list[dict[str, Any]]
@@ -94,7 +94,7 @@ class Question:
 
     @property
     def subject(self) -> str:
-        """The same whenever the same answer is judged on the same criterion."""
+        """A hash of all that is judged. It identifies the same answer on the same criterion across runs."""
         return jsontext.digest(self.text)
 
     def prompt(self, guidance: str) -> Prompt:

@@ -91,6 +91,8 @@ async def _passes(config: Config, run: Run, edit: Edit) -> bool:
     case = edit.old.model_copy(update={"checks": edit.checks})
     said: dict[str, str | None] = {}  # A reason for each status that came up.
     if edit.checks:
+        if run.row["regrade_of"]:
+            raise Problem("that takes your own checks, which a regrade never runs.")
         from tracegold.cases.custom import open_checks
 
         async with open_checks(config, case.checks) as custom:

@@ -2,25 +2,25 @@
 
 import json
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tracegold import clock
 from tracegold.cases.model import Case
 from tracegold.db import insert, transaction, update
-from tracegold.grading.ladder import NOT_GRADED, Grade, Verdict, grade
+from tracegold.grading.ladder import Grade, Stage, Verdict, grade
 from tracegold.history.runs import Run
 from tracegold.records import Check, Status
 from tracegold.terminal import one_line
 
 WORST_FIRST = ("fail", "error", "pass")
-NOT_ASKED = Grade("error", "error", "agent: not asked")
+NOT_ASKED = Grade("error", "agent", "error", "agent: not asked", is_gap=True)
 
 
 class Result(NamedTuple):
-    """A case's own columns in `results`."""
+    """One case's outcome over all its attempts in a run."""
 
     case_id: str
     agent_model: str
@@ -38,11 +38,13 @@ class Result(NamedTuple):
     seconds: float | None
     case_hash: str
     known_failing: str | None
+    stage: Stage  # This and the next are those of the worst attempt, and are not stored.
+    is_gap: bool
 
     @property
-    def is_gap(self) -> bool:
-        """The run stopped before it knew."""
-        return self.reason in (NOT_ASKED.reason, NOT_GRADED)
+    def columns(self) -> dict[str, Any]:
+        """The case's own columns in `results`."""
+        return {name: item for name, item in self._asdict().items() if name not in ("stage", "is_gap")}
 
 
 def _answers(run: Run) -> list[sqlite3.Row]:
@@ -51,7 +53,7 @@ def _answers(run: Run) -> list[sqlite3.Row]:
 
 
 def grades(run: Run) -> dict[tuple[str, int], Grade]:
-    """What each stored answer comes to, by case and attempt."""
+    """The grade of each stored answer, by case and attempt."""
     verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
     sql = "SELECT * FROM verdicts WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"
     for row in run.db.execute(sql, [run.id]):
@@ -64,8 +66,10 @@ def grades(run: Run) -> dict[tuple[str, int], Grade]:
 
 
 def work_out(run: Run) -> list[Result]:
-    """Every case's result as things stand, with an error in each gap."""
-    graded, repeat, model = grades(run), run.options.repeat, run.row["agent_model"]
+    """Compute every case's result as things stand, with an error in each gap."""
+    graded = grades(run)
+    repeat = run.options.repeat
+    model = run.row["agent_model"]
     planned: dict[str, list[sqlite3.Row]] = defaultdict(list)
     extras: dict[str, list[Grade]] = defaultdict(list)
     for row in _answers(run):
@@ -82,11 +86,12 @@ def work_out(run: Run) -> list[Result]:
 
 def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict]) -> Grade:
     if row["error"]:
-        return Grade("error", "error", f"agent: {row['error']}")
+        return Grade("error", "agent", "error", f"agent: {row['error']}")
     checks = [Check(**check) for check in json.loads(row["checks"])]
     done = {check.name for check in checks}
     missing = [f"checks.{name}" for name in case.checks if f"checks.{name}" not in done]
-    checks += [Check(name=name, status="error", detail=f"{name} did not run") for name in missing]
+    for name in missing:
+        checks.append(Check(name=name, status="error", detail=f"{name} did not run on this answer. Run the case again"))
     return grade(case, checks, {name: verdicts.get(name) for name in case.criteria if run.options.judge})
 
 
@@ -111,6 +116,8 @@ def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[sql
         seconds=round(fmean(seconds), 4) if seconds else None,
         case_hash=case.hash,
         known_failing=case.known_failing,
+        stage=worst.stage,
+        is_gap=worst.is_gap,
     )
 
 
@@ -119,19 +126,47 @@ def unjudged(run: Run) -> set[str]:
     return set() if run.options.judge else {case.id for case in run.cases if case.criteria}
 
 
-def close(run: Run, results: Sequence[Result]) -> None:
-    row, left_out = run.row, unjudged(run)
+def settle(run: Run, *, close: bool) -> list[Result]:
+    """Apply people's verdicts and compute the results. With `close`, also write their rows and close the run."""
+    with transaction(run.db):  # So that no review, and no other regrade, comes between the steps.
+        run.apply_reviews()
+        results = work_out(run)
+        if close:
+            _close(run, results)
+    return results
+
+
+def _close(run: Run, results: Sequence[Result]) -> None:
+    row = run.row
+    left_out = unjudged(run)
     common = {name: row[name] for name in ("run_id", "ran_at", "git_sha")}
-    with transaction(run.db):
-        for result in results:
-            if result.case_id not in left_out:
-                insert(run.db, "results", common | result._asdict())
-        run.note(closed_at=clock.stamp())
-        update(run.db, "runs", {"run_id": row["regrade_of"]}, superseded_by=run.id)
+    for result in results:
+        if result.case_id not in left_out:
+            insert(run.db, "results", common | result.columns)
+    run.note(closed_at=clock.stamp())
+    if row["regrade_of"]:
+        # The parent, unless another regrade has taken its place since this one began.
+        rival = Run(run.db, row["regrade_of"]).standing()
+        if less_complete_on(run, rival):
+            run.note(superseded_by=rival.id)
+        else:
+            rival.note(superseded_by=run.id)
+
+
+def less_complete_on(run: Run, other: Run) -> list[str]:
+    """The cases for which one closed run has fewer usable answers, or fewer graded ones, than another."""
+    graded = "SELECT case_id, attempts - extra_attempts - errors FROM results WHERE run_id = ?"
+    usable = "SELECT case_id, count(*) FROM answers WHERE run_id = ? AND error IS NULL GROUP BY case_id"
+    lacking = Counter[str]()
+    for sql in (graded, usable):
+        ours = Counter(dict(run.db.execute(sql, [run.id]).fetchall()))
+        theirs = Counter(dict(run.db.execute(sql, [other.id]).fetchall()))
+        lacking += theirs - ours
+    return sorted(lacking)
 
 
 def rework(run: Run, case_id: str) -> Result:
-    """Work a closed run's row out again, after a human verdict. Call it in the transaction that saved the verdict."""
+    """Recompute a closed run's row after a human verdict. Call it in the transaction that saved the verdict."""
     result = next(result for result in work_out(run) if result.case_id == case_id)
-    update(run.db, "results", {"run_id": run.id, "case_id": case_id}, **result._asdict())
+    update(run.db, "results", {"run_id": run.id, "case_id": case_id}, **result.columns)
     return result

@@ -19,7 +19,7 @@ from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
-from tracegold.grading.ladder import Verdict
+from tracegold.grading.ladder import Verdict, needs_judge
 from tracegold.grading.prompt import Question, questions
 from tracegold.history import evidence
 from tracegold.records import Answer, Check, Record
@@ -45,8 +45,11 @@ class Options(Record):
 
 
 class Run:
+    """One run's rows in the database."""
+
     def __init__(self, db: Database, run_id: str) -> None:
-        self.db, self.id = db, run_id
+        self.db = db
+        self.id = run_id
         self.options = Options.model_validate_json(self.row["options"])
 
     @property
@@ -55,15 +58,31 @@ class Run:
         return row
 
     def note(self, **columns: Any) -> None:
+        """Update columns of the run's row."""
         update(self.db, "runs", {"run_id": self.id}, **columns)
 
     def choose(self, **options: Any) -> None:
+        """Change options, and store them."""
         self.options = self.options.model_copy(update=options)
         self.note(options=self.options.model_dump_json())
 
+    def standing(self) -> "Run":
+        """The run that counts in this one's place: itself, unless it is superseded."""
+        run = self
+        while successor := run.row["superseded_by"]:
+            run = Run(self.db, successor)
+        return run
+
+    def original(self) -> "Run":
+        """The run that asked the agent for these answers: itself, unless it is a regrade."""
+        run = self
+        while parent := run.row["regrade_of"]:
+            run = Run(self.db, parent)
+        return run
+
     @cached_property
     def cases(self) -> list[Case]:
-        """As they were when the run began."""
+        """The run's cases, as they were when the run began."""
         rows = self.db.execute(
             "SELECT * FROM run_cases JOIN case_versions USING (case_hash) WHERE run_id = ? ORDER BY position", [self.id]
         )
@@ -89,25 +108,47 @@ class Run:
         row = evidence.decoded(dict(self.db.execute(sql, [self.id, case_id, attempt]).fetchone()))
         return as_answer(row), [Check(**check) for check in row["checks"]]
 
+    def questions(self, case: Case, attempt: int) -> list[Question]:
+        """What there is to judge in a stored answer: nothing if the agent erred or a free check did not pass."""
+        answer, checks = self.answer(case.id, attempt)
+        return questions(case, answer) if not answer.error and needs_judge(checks) else []
+
     def decided(self, case_id: str, attempt: int) -> set[str]:
         """The criteria on which the judges have finished with this answer."""
         sql = "SELECT criterion FROM verdicts WHERE run_id = ? AND case_id = ? AND attempt = ? AND decides"
         return {criterion for (criterion,) in self.db.execute(sql, [self.id, case_id, attempt])}
 
-    def save_verdicts(self, case_id: str, attempt: int, question: Question, verdicts: Sequence[Verdict]) -> None:
-        """One criterion's ladder, whose last verdict stands."""
-        common = {"run_id": self.id, "case_id": case_id, "attempt": attempt, "criterion": question.criterion}
-        common |= {"subject": question.subject, "given_at": clock.stamp()}
-        with transaction(self.db):
-            for verdict in verdicts:
-                row = verdict._asdict() | {"decides": verdict is verdicts[-1]}
-                row["verdict"] = row.pop("status")
-                insert(self.db, "verdicts", common | row, on_conflict="REPLACE")
+    def save_verdict(self, case_id: str, attempt: int, question: Question, verdict: Verdict, *, final: bool) -> None:
+        """Store one judge's verdict. Only a `final` one, which no higher rung will follow, decides anything."""
+        row = verdict._asdict()
+        row["verdict"] = row.pop("status")
+        row |= {"run_id": self.id, "case_id": case_id, "attempt": attempt, "criterion": question.criterion}
+        row |= {"subject": question.subject, "given_at": clock.stamp(), "decides": final}
+        insert(self.db, "verdicts", row, on_conflict="REPLACE")
+
+    def apply_reviews(self) -> None:
+        """Copy in the latest human verdict on each of this run's answers, whichever run it was given in."""
+        reviewed = {name for (name,) in self.db.execute("SELECT criterion FROM verdicts WHERE rung = 'human'")}
+        cases = {case.id: case for case in self.cases if reviewed.intersection(case.criteria)}
+        if not (cases and self.options.judge):
+            return
+        for case_id, attempt in self.answered():
+            if case_id not in cases:
+                continue
+            for question in self.questions(cases[case_id], attempt):
+                self.db.execute(
+                    """REPLACE INTO verdicts
+                        (run_id, case_id, attempt, criterion, rung, model, verdict, reason, subject, weight, given_at)
+                    SELECT ?, ?, ?, criterion, rung, model, verdict, reason, subject, weight, given_at
+                    FROM verdicts WHERE subject = ? AND rung = 'human' ORDER BY given_at DESC LIMIT 1""",
+                    [self.id, case_id, attempt, question.subject],
+                )
 
     def note_what_answered(self) -> None:
         """Record the model and versions that most answers reported."""
         rows = self.db.execute("SELECT model, versions FROM answers WHERE run_id = ? ORDER BY case_id", [self.id])
-        models, versions = Counter[str](), Counter[tuple[str, str]]()
+        models = Counter[str]()
+        versions = Counter[tuple[str, str]]()
         for model, reported in rows:
             models.update([model] if model else [])
             versions.update(json.loads(reported).items())
@@ -123,7 +164,7 @@ class Run:
 
 
 def as_answer(stored: dict[str, Any]) -> Answer:
-    """From one of `evidence.attempts`."""
+    """Build an Answer from one of `evidence.attempts`."""
     return Answer(**{name: stored[name] for name in Answer.model_fields})
 
 
@@ -147,7 +188,7 @@ def _claim(db: Database, run_id: str) -> Iterator[None]:
 
 @contextmanager
 def take(db: Database, run_id: str) -> Iterator[Run]:
-    """An open run, for this process alone. Raises Taken if another has it, or has just finished it."""
+    """Lock an open run for this process. Raises Taken if another has it, or has just finished it."""
     with _claim(db, run_id):
         if not value(db, "SELECT 1 FROM runs WHERE run_id = ? AND closed_at IS NULL", run_id):
             raise Taken(f"another process has just finished run {run_id}. See `tracegold history`.")
@@ -156,7 +197,7 @@ def take(db: Database, run_id: str) -> Iterator[Run]:
 
 @contextmanager
 def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any) -> Iterator[Run]:
-    """A new run, for this process alone."""
+    """Create a run, locked for this process."""
     with ExitStack() as stack:
         with transaction(db):
             now = clock.stamp()
@@ -188,29 +229,30 @@ def _about(case: Case) -> dict[str, Any]:
 
 
 def _inherit(run: Run, parent: Run) -> None:
-    """Give a regrade its parent's answers, checked against today's cases, and the human verdicts that still apply."""
+    """Give a regrade the original run's answers, checked against today's cases."""
     run.note(ran_at=clock.stamp(clock.parse(parent.row["ran_at"]) + timedelta(milliseconds=1)))
-    then, now = {case.id: case for case in parent.cases}, {case.id: case for case in run.cases}
-    for case_id, attempt in sorted(parent.answered()):
-        if not (case := now.get(case_id)):
+    original = parent.original()  # A regrade in between may have dropped a check's outcome.
+    then = {case.id: case for case in original.cases}
+    now = {case.id: case for case in run.cases}
+    for case_id, attempt in sorted(original.answered()):
+        case = now.get(case_id)
+        if not case:
             continue
-        answer, checks = parent.answer(case_id, attempt)
+        answer, checks = original.answer(case_id, attempt)
         if not case.asks_the_same(then[case_id]):
             answer = Answer(error="not asked: the case's input has changed since. Run it again")
-        checks = _recheck(then[case_id], case, answer, checks)
+        # The user's own checks may read a backend that has changed since, so their stored outcomes are kept.
+        own = [check for check in checks if check.name in {f"checks.{name}" for name in case.checks}]
+        built_in = [check for check in checks if check.name.partition(".")[0] != "checks"]
+        checks = _recheck(then[case_id], case, answer, built_in) + own
         run.save_answer(case_id, attempt, answer.model_dump(), checks)
-        for question in questions(case, answer):
-            run.db.execute(
-                """INSERT INTO verdicts (run_id, case_id, attempt, criterion, rung, model, verdict, reason, subject,
-                    weight, given_at)
-                SELECT ?, case_id, attempt, criterion, rung, model, verdict, reason, subject, weight, given_at
-                FROM verdicts WHERE run_id = ? AND case_id = ? AND attempt = ? AND subject = ? AND rung = 'human'""",
-                [run.id, parent.id, case_id, attempt, question.subject],
-            )
 
 
 def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[Check]:
-    """Today's checks of a stored answer. The `first` saw any key that it has lost, so they stand where they can."""
+    """Run today's built-in checks on a stored answer.
+
+    If a key was scrubbed from it, the unedited checks keep their `first` outcomes, which saw the whole answer.
+    """
     fresh = run_checks(case, answer)
     if "[scrubbed]" not in answer.model_dump_json():
         return fresh
@@ -225,6 +267,6 @@ def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[
 
 
 def open_runs(db: Database) -> list[Run]:
-    """Newest first."""
+    """The runs that are not closed, newest first."""
     rows = db.execute("SELECT run_id FROM runs WHERE closed_at IS NULL ORDER BY rowid DESC").fetchall()
     return [Run(db, run_id) for (run_id,) in rows]

@@ -152,7 +152,12 @@ class Night:
                         outcome = plan.give_up(self.config, run, str(outcome.stop))
                     self.record(outcome)
                 elif run.options.nightly:
+                    killed = not run.row["problem"]  # So nobody has seen its failures.
                     outcome = plan.give_up(self.config, run, run.row["problem"] or "the night was cut short.")
+                    self.tallies.append(notify.RunTally(run_id, run.row["git_sha"], outcome.recorded, closed=True))
+                    if killed and outcome.code == FAILED:
+                        report.show(outcome)
+                        self.code = FAILED
                     say(f"collect: closed what an earlier night left open: {report.header(outcome)}")
                     self.cut_short.append(f"the earlier run {run_id} was cut short")
                 else:

@@ -286,7 +286,7 @@ class Promotion:
         nothing = f"the recorded answer proves nothing: {grade.reason}"
         if grade is proof.UNJUDGED:
             return NotJudged(f"{nothing}. Configure a judge, give a free check that decides it, {ADD_ANYWAY}.")
-        if grade.reason.startswith("judge"):
+        if grade.stage == "judge":
             return Unavailable(f"{nothing}. Try again.")
         return Unproven(f"{nothing}. Check what the trace does hold, {ADD_ANYWAY}.")
 

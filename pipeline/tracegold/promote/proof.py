@@ -27,7 +27,7 @@ INSTRUCTIONS = (
     "it is worded. Use no praise such as 'helpful', and no names, ids, dates or times. "
     f"If the two answers mean the same, leave the rubric empty. {prompt.FENCED}"
 )
-UNJUDGED = ladder.Grade("error", "error", "the rubric was not judged")
+UNJUDGED = ladder.Grade("error", "judge", "error", "the rubric was not judged")
 
 
 def recorded_checks(case: Case, recorded: Answer, *, good: bool = False) -> list[Check]:
@@ -60,7 +60,7 @@ async def _own_checks(config: Config, case: Case, answer: Answer) -> list[Check]
 def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> ladder.Grade:
     """Without `judge` the rubric is left out, and a case that has nothing else is an error."""
     if answer.error:
-        return ladder.Grade("error", "error", answer.error)
+        return ladder.Grade("error", "agent", "error", answer.error)
     if answer.output is None and (case.checks or case.criteria):
         checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:

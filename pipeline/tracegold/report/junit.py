@@ -18,8 +18,9 @@ def _cause(outcome: Outcome, result: Result) -> str:
     answers = evidence.attempts(outcome.run.db, {"run_id": outcome.run.id, "case_id": result.case_id})
     checks = {check["name"] for answer in answers for check in answer["checks"] if check["status"] == result.status}
     if result.status == "error":
-        stage = re.match(r"agent|judge", result.reason)
-        return f"{stage[0]}: no usable reply" if stage else f"could not check {', '.join(sorted(checks))}"
+        if result.stage == "checks":
+            return f"could not check {', '.join(sorted(checks))}"
+        return f"{result.stage}: no usable reply"
     return f"{result.graded_by}: failed {', '.join(sorted(checks)) or 'rubric'}"
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from tracegold.grading.prices import dollars
 from tracegold.history import compare, evidence, rot, stats, timeline
-from tracegold.history.results import Result, unjudged
+from tracegold.history.results import Result, less_complete_on, unjudged
 from tracegold.report import diff as diffs
 from tracegold.report import words
 from tracegold.running import money
 from tracegold.running.outcome import Outcome
-from tracegold.terminal import COLOURS, count, note, one_line, say, warn
+from tracegold.terminal import COLOURS, count, note, one_line, say, some, warn
 from tracegold.trust import status
 
 MOST_GAPS_LISTED = 10
@@ -110,6 +110,9 @@ def remarks(outcome: Outcome) -> list[str]:
         lines.append(f"now passing, so remove known_failing from: {', '.join(mended)}")
     if left_out := len(outcome.results) - len(outcome.recorded):
         lines.append(f"--no-judge: {count(left_out, 'rubric case')} had only free checks, and got no row in results")
+    standing = outcome.run.standing()
+    if standing.id != outcome.run.id and (lacking := less_complete_on(outcome.run, standing)):
+        lines.append(f"run {standing.id} still stands, since this regrade knows less about: {some(lacking, 10)}")
     if outcome.below_the_gate:
         lines.append(f"the pass rate is below --min-pass-rate {options.min_pass_rate:.1%}")
     bill = money.bill(outcome.run)
@@ -142,6 +145,7 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
     return {
         **{name: row[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")},
         "closed": outcome.closed,
+        "superseded_by": row["superseded_by"],
         "cases": len(results),
         "passed": sum(result.passed for result in results),
         "failed": sum(result.status == "fail" for result in results),
@@ -152,8 +156,8 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "rot": [flag._asdict() for flag in flags],
         "remarks": status.remarks(outcome.run.db, outcome.run.id),
         "judge": money.bill(outcome.run)._asdict(),
-        "results": [result._asdict() for result in results],
-        "unjudged": [result._asdict() for result in outcome.results if result.case_id in left_out],
+        "results": [result.columns for result in results],
+        "unjudged": [result.columns for result in outcome.results if result.case_id in left_out],
     }
 
 

@@ -56,7 +56,7 @@ class Outcome:
     def next_step(self) -> str | None:
         """What to type to go on."""
         if self.closed:
-            ungraded = any(result.reason.startswith("judge") for result in self.results if result.status == "error")
+            ungraded = any(result.stage == "judge" for result in self.results if result.status == "error")
             return f"Grade the stored answers again with: tracegold grade {self.run.id}" if ungraded else None
         if self.run.unasked():
             return f"Go on with: tracegold run --resume {self.run.id}"

@@ -54,12 +54,12 @@ def only_failed(db: Database, selection: Selection) -> Selection:
 
 
 def options_for(config: Config, **given: Any) -> Options:
-    """Those given, over the config's defaults."""
+    """A run's options: those given, over the config's defaults."""
     return Options(**{"confirm": config.run.confirm, "max_cost": config.judge.max_cost} | given)
 
 
 def require_ready(config: Config, selection: Selection, options: Options) -> None:
-    """Called before the history is opened, so that a run which cannot start leaves no trace."""
+    """Raise Problem if the run cannot start. Call it before opening the history, so that it leaves no trace."""
     agents.require(config)
     _require_judge(config, selection.cases, options)
 
@@ -70,7 +70,7 @@ def _require_judge(config: Config, cases: Sequence[Case], options: Options) -> N
 
 
 def _scope(scope: str, cases: Sequence[Case], options: Options) -> str:
-    """Without its rubric cases a run is no longer like the others of its set."""
+    """The scope to record. Without its rubric cases a run is no longer like the others of its set."""
     scope = scope.removesuffix(NO_JUDGE)
     return scope + NO_JUDGE if not options.judge and any(case.criteria for case in cases) else scope
 
@@ -81,7 +81,8 @@ def _kind(scope: str) -> str:
 
 async def new(config: Config, db: Database, selection: Selection, options: Options) -> Outcome:
     """Start a run. Call `require_ready` first."""
-    scope, head = _scope(selection.scope, selection.cases, options), git.head(config.root)
+    scope = _scope(selection.scope, selection.cases, options)
+    head = git.head(config.root)
     columns: dict[str, Any] = {"kind": _kind(scope), "scope": scope, "agent_model": config.agent.model or "unknown"}
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
     with runs.start(db, selection.cases, options, dirty=git.is_dirty(config.root), **columns) as run:
@@ -107,7 +108,10 @@ async def resume(config: Config, db: Database, reference: str | None, changes: d
 
 
 def _may_ask(config: Config, run: Run) -> bool:
-    """A run never mixes answers from two commits. An agent that reports its own is checked answer by answer."""
+    """Whether a resumed run calls the agent. Raises Problem if that would mix answers from two commits.
+
+    An agent that reports its own commit is checked answer by answer.
+    """
     row = run.row
     same_commit = row["sha_source"] == "agent" or git.head(config.root) == row["cases_sha"]
     if row["regrade_of"] or not (run.unasked() or (run.options.confirm and same_commit)):
@@ -122,7 +126,10 @@ def _may_ask(config: Config, run: Run) -> bool:
 
 
 def to_grade(db: Database, reference: str | None) -> Run:
-    """The run named, or the last regrade of it; else the newest that only awaits grading; else the newest."""
+    """Find the run for `grade`: the one named, else the newest that only awaits grading, else the newest.
+
+    A closed run gives way to the one that stands in its place, and that to an unfinished regrade of it.
+    """
     if reference:
         run = Run(db, find_run(db, reference)["run_id"])
     elif waiting := [run for run in runs.open_runs(db) if not run.unasked()]:
@@ -131,8 +138,11 @@ def to_grade(db: Database, reference: str | None) -> Run:
         run = Run(db, newest)
     else:
         raise Problem("no run to grade yet. Make one with `tracegold run`.")
-    while child := value(db, "SELECT run_id FROM runs WHERE regrade_of = ?", run.id):
-        run = Run(db, child)
+    run = run.standing()
+    for waiting_run in runs.open_runs(db):
+        parent = waiting_run.row["regrade_of"]
+        if parent and Run(db, parent).standing().id == run.id:
+            return waiting_run
     return run
 
 
@@ -144,6 +154,11 @@ async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
     with runs.take(run.db, run.id) as run:
         # How long an earlier command waited says nothing of how long this one should.
         options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
+        if not options.judge and value(run.db, "SELECT 1 FROM verdicts WHERE run_id = ?", run.id):
+            raise Problem(
+                f"run {run.id} already has verdicts, which --no-judge would drop. "
+                f"To keep them and ask no more, use `tracegold grade {run.id} --give-up`."
+            )
         _require_judge(config, run.cases, options)
         run.choose(**dict(options))
         scope = _scope(row["scope"], run.cases, options)
@@ -152,9 +167,10 @@ async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
 
 
 async def _regrade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
-    """A closed run's answers against today's cases, as a new run."""
-    db, row = run.db, run.row
-    planned = {case.id for case in run.cases}
+    """Grade a closed run's answers against today's cases, as a new run."""
+    db = run.db
+    row = run.row
+    planned = {case.id for case in run.original().cases}
     cases = [case for case in case_files.load(config) if case.id in planned] if run.answered() else []
     if not cases:
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")

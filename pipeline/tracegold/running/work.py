@@ -14,23 +14,23 @@ from tracegold.db import value
 from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
 from tracegold.grading import prompt
 from tracegold.grading.desk import Dispatcher, JudgeOptions, open_dispatcher
-from tracegold.grading.ladder import Verdict, climb, needs_judge
+from tracegold.grading.ladder import Verdict, climb
 from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import edits, past, results
 from tracegold.history.runs import Run
-from tracegold.records import Answer
+from tracegold.records import Answer, Check
 from tracegold.running.outcome import Interrupted, Outcome
 
 if TYPE_CHECKING:
     from tracegold.cases.custom import CustomChecks
 
 CONFIRMING_TRIES = 2
-HOPELESS_AFTER = 12  # Errors, all alike, from an agent that has not answered once.
+MAX_SAME_ERRORS = 12  # Errors, all alike, from an agent that has not answered once.
 Attempt = tuple[Case, int]
 
 
 async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
-    """Without `ask` the agent is never called. The run stays open if there is a way to go on with it."""
+    """Do the run's remaining work, and close it unless it can go on later. Without `ask` the agent is never called."""
     stop: Unavailable | None = None
     try:
         async with AsyncExitStack() as stack:
@@ -47,26 +47,37 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
         raise
     if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
         stop = Postponed(f"{terminal.count(missing, 'answer')} still missing, and grading never calls the agent.")
-    # Closed, a regrade that was cut short would put errors in the place of its parent's results.
-    can_go_on = isinstance(stop, Postponed) or (stop and (run.row["regrade_of"] or has_pending_batch(run.db, run.id)))
-    outcome = conclude(config, run, stop, close=not can_go_on and (run.options.grade or bool(stop)))
+    outcome = conclude(config, run, stop, close=_should_close(run, stop))
     if outcome.closed and not stop:
         await edits.try_old_forms(config, run)
     return outcome
 
 
+def _should_close(run: Run, stop: Unavailable | None) -> bool:
+    if not stop:
+        return run.options.grade  # With --no-grade it waits for `grade`.
+    if isinstance(stop, Postponed):
+        return False
+    if run.row["regrade_of"]:
+        return False  # It has all its answers, so it can always be finished.
+    return not has_pending_batch(run.db, run.id)
+
+
 def conclude(config: Config, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
+    """Record how the run stands, and with `close` write its results."""
     run.note(problem=stop and config.scrub(str(stop)))
     run.note_what_answered()
-    found = results.work_out(run)
-    if close:
-        results.close(run, found)
-    return Outcome(run, found, stop)
+    return Outcome(run, results.settle(run, close=close), stop)
 
 
 class Work:
+    """One process's turn at a run: it asks for the missing answers and grades the ungraded ones."""
+
     def __init__(self, config: Config, run: Run, stack: AsyncExitStack, ask: bool) -> None:
-        self.config, self.run, self.stack, self.may_ask = config, run, stack, ask
+        self.config = config
+        self.run = run
+        self.stack = stack
+        self.may_ask = ask
         self.agent: agents.Agent | None = None
         self.dispatcher: Dispatcher | None = None
         self.custom: CustomChecks | None = None
@@ -76,10 +87,12 @@ class Work:
         self.advance: Callable[[float], None]
 
     async def do(self) -> None:
-        run, repeat = self.run, self.run.options.repeat
+        run = self.run
+        repeat = run.options.repeat
         if run.options.grade and run.options.judge and any(case.criteria for case in run.cases):
             await self._open_dispatcher()
-        if names := {name for case in run.cases for name in case.checks}:
+        names = {name for case in run.cases for name in case.checks}
+        if names and self.may_ask:
             from tracegold.cases.custom import open_checks
 
             self.custom = await self.stack.enter_async_context(open_checks(self.config, names))
@@ -88,7 +101,8 @@ class Work:
             await self._rounds(self._newly_failing(), range(repeat + 1, repeat + 1 + CONFIRMING_TRIES), "confirming")
 
     async def _open_dispatcher(self) -> None:
-        run, judge = self.run, self.config.judge
+        run = self.run
+        judge = self.config.judge
         # A base_url may hold a password, so the run stores it scrubbed, and takes it from the config while they match.
         stored = {name: r.model_copy(update=self.config.scrub(r.model_dump())) for name, r in judge.rungs.items()}
         if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
@@ -103,13 +117,13 @@ class Work:
         run.note(judge=json.dumps(self.dispatcher.identity), judge_hash=self.dispatcher.judge_hash)
 
     def _newly_failing(self) -> list[Case]:
-        failed = {result.case_id for result in results.work_out(self.run) if result.status == "fail"}
+        failed = {result.case_id for result in results.settle(self.run, close=False) if result.status == "fail"}
         newly = {case_id for case_id in failed if past.last_status(self.run.db, case_id) == "pass"}
         extra = {case_id for case_id, attempt in self.run.answered() if attempt > self.run.options.repeat}
         return [case for case in self.run.cases if case.id in newly or case.id in extra]
 
     async def _rounds(self, cases: list[Case], attempts: range, label: str) -> None:
-        """Ask round by round. Live grading overlaps the asking; a batch waits for all of it."""
+        """Ask round by round, each after a `reset`. Live judging overlaps the asking; a batch waits for all of it."""
         answered = self.run.answered()
         ready = asyncio.Queue[Attempt | None]()
         for case, attempt in ((case, attempt) for attempt in attempts for case in cases):
@@ -163,47 +177,46 @@ class Work:
                 f"the agent's commit changed from {self.reported_sha:.7} to {sha:.7}, and a run never mixes two. "
                 "Run again once the deployment has settled."
             )
-        self._save(case, attempt, answer)
+        # They may read the backend, so they run now, before the next `reset`, and are stored with the answer.
+        own_checks = await self.custom.run(case, answer) if self.custom and not answer.error else []
+        self._save(case, attempt, answer, own_checks)
         if not answer.error:
             self.errors = None
         elif self.errors is not None:
             self.errors.append(answer.error)
-            if self.errors == [answer.error] * HOPELESS_AFTER:
+            if self.errors == [answer.error] * MAX_SAME_ERRORS:
                 raise Unavailable(f"the agent fails every case alike ({answer.error}). Try `tracegold doctor`.")
 
-    def _save(self, case: Case, attempt: int, answer: Answer) -> None:
-        """The checks decide on the answer as it came. What is stored, and later judged, has our keys scrubbed."""
-        checks, whole = run_checks(case, answer), answer.model_dump()
-        if (stored := self.config.scrub(whole)) != whole:
+    def _save(self, case: Case, attempt: int, answer: Answer, own_checks: list[Check]) -> None:
+        """Run the built-in checks on the answer as it came, and store it with our keys scrubbed."""
+        checks = run_checks(case, answer)
+        whole = answer.model_dump()
+        stored = self.config.scrub(whole)
+        if stored != whole:
             # A detail may quote a key cut in two, which the scrubber would miss, so it is worded from the stored text.
             worded = {check.name: check.detail for check in run_checks(case, Answer(**stored)) if check.detail}
             for check in checks:
                 check.detail = check.detail and worded.get(check.name, f"{check.name} fails on one of our keys")
-        self.run.save_answer(case.id, attempt, stored, checks)
+        self.run.save_answer(case.id, attempt, stored, checks + own_checks)
 
     async def _grade(self, attempts: list[Attempt]) -> None:
+        """Judge these answers, saving each verdict as it arrives. If the judge must stop, the asking goes on."""
         asked: list[tuple[Attempt, prompt.Question]] = []
         for case, attempt in attempts:
-            if case.checks or (self.dispatcher and case.criteria):
-                asked += [((case, attempt), question) for question in await self._open_questions(case, attempt)]
+            if self.dispatcher and case.criteria:
+                asked += [((case, attempt), question) for question in self._open_questions(case, attempt)]
 
-        def settled(number: int, verdicts: list[Verdict]) -> None:
-            (case, attempt), question = asked[number]
-            self.run.save_verdicts(case.id, attempt, question, verdicts)
+        def save(index: int, verdict: Verdict, final: bool) -> None:
+            (case, attempt), question = asked[index]
+            self.run.save_verdict(case.id, attempt, question, verdict, final=final)
 
         if self.dispatcher and asked:
             try:
-                await climb(self.dispatcher, [question for _, question in asked], settled=settled)
+                await climb(self.dispatcher, [question for _, question in asked], on_verdict=save)
             except Unavailable as stop:
                 self.judge_stop = self.judge_stop or stop
         self.advance(len(attempts))
 
-    async def _open_questions(self, case: Case, attempt: int) -> list[prompt.Question]:
-        answer, checks = self.run.answer(case.id, attempt)
-        if answer.error:
-            return []
-        if self.custom and case.checks and not any(check.name.startswith("checks.") for check in checks):
-            checks += await self.custom.run(case, answer)
-            self.run.save_answer(case.id, attempt, answer.model_dump(), checks)
+    def _open_questions(self, case: Case, attempt: int) -> list[prompt.Question]:
         decided = self.run.decided(case.id, attempt)
-        return [q for q in prompt.questions(case, answer) if needs_judge(checks) and q.criterion not in decided]
+        return [question for question in self.run.questions(case, attempt) if question.criterion not in decided]

@@ -1,7 +1,7 @@
 """Run every probe on the stored answers, and name the rubrics to rewrite. The agent is never called."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tracegold import terminal
@@ -46,11 +46,12 @@ class NotCached(Exception):
 class CacheOnlyDispatcher(Dispatcher):
     """Answers from the ledger only. So all the probes' next requests are known at once, and share their batches."""
 
-    async def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        replies = [reply for request in requests if (reply := self.ledger.known(request))]
-        if len(replies) < len(requests):
+    async def ask(
+        self, requests: Sequence[Request], on_reply: Callable[[int, Reply], None] | None = None
+    ) -> list[Reply]:
+        if not all(map(self.ledger.known, requests)):
             raise NotCached(requests)
-        return replies
+        return await super().ask(requests, on_reply)
 
 
 async def audit(config: Config, db: Database, options: JudgeOptions) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def _answers(db: Database, begun: str) -> list[Judged]:
 async def _probe(
     dispatcher: Dispatcher, answers: Sequence[Judged]
 ) -> tuple[dict[str, dict[str, Any]], Unavailable | None]:
-    cache_only = CacheOnlyDispatcher(dispatcher.config, dispatcher.judges, dispatcher.ledger, dispatcher.options)
+    cache_only = CacheOnlyDispatcher(dispatcher.config, dispatcher.judges, dispatcher.ledger, JudgeOptions())
     found: dict[str, dict[str, Any]] = {}
     stop = None
     with terminal.progress("auditing", None):

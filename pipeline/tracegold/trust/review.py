@@ -33,7 +33,8 @@ class Queue:
 
     def __init__(self, db: Database, since: timedelta = WEEK) -> None:
         now = datetime.now(UTC)
-        self.db, self.week = db, f"{now:%G-W%V}"
+        self.db = db
+        self.week = f"{now:%G-W%V}"
         self.pool = by_subject(db, db.execute(STANDING, [clock.stamp(now - since)]))
         self.reviewed = {subject for (subject,) in db.execute("SELECT subject FROM verdicts WHERE rung = 'human'")}
         # The lots stay the same all week, so a review that is taken up again goes on with the same sample.
@@ -53,26 +54,32 @@ class Queue:
         return fails | set(passes[:PASSES])
 
     def save(self, same: Sequence[Judged], verdict: str, note: str = "") -> None:
-        """Record a person's verdict on these copies of one answer, and work their results out again."""
-        db, subject = self.db, same[0].subject
+        """Record a person's verdict on these copies of one answer, and on any in later runs. Their rows are updated."""
+        db = self.db
+        subject = same[0].subject
         row = {"rung": "human", "model": "human", "verdict": verdict, "reason": note, "subject": subject}
         with transaction(db):
             if subject in self.pool:
                 self._enter_pool()
             if subject in self.drawn:
                 update(db, "review_pool", {"subject": subject}, drawn=1)
-            for item in same:
-                insert(db, "verdicts", item.place | row | {"given_at": clock.stamp()}, on_conflict="REPLACE")
-            self._settle(same)
+            row["given_at"] = clock.stamp()
+            copies = _with_later_copies(db, same)
+            for item in copies:
+                insert(db, "verdicts", item.place | row, on_conflict="REPLACE")
+            self._update_results(copies)
 
     def undo(self, same: Sequence[Judged]) -> None:
+        """Take back the verdict on this answer, in every run that has it."""
+        subject = same[0].subject
         with transaction(self.db):
-            self.db.execute("DELETE FROM verdicts WHERE rung = 'human' AND subject = ?", [same[0].subject])
-            update(self.db, "review_pool", {"subject": same[0].subject}, drawn=0)
-            self._settle(same)
+            sql = "DELETE FROM verdicts WHERE rung = 'human' AND subject = ? RETURNING *"
+            copies = [Judged(self.db, row) for row in self.db.execute(sql, [subject])]
+            update(self.db, "review_pool", {"subject": subject}, drawn=0)
+            self._update_results(copies)
 
     def _enter_pool(self) -> None:
-        """An unreviewed answer on which the judges have changed their minds moves to its new stratum."""
+        """Add the unreviewed answers to `review_pool`. One whose judges have changed their minds moves stratum."""
         queue = f"{self.week} {next(iter(self.pool.values()))[0].run_id}"  # A newer run makes it another queue.
         self.db.executemany(
             """INSERT INTO review_pool (subject, week, verdict) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
@@ -80,13 +87,23 @@ class Queue:
             [(subject, queue, same[0].verdict) for subject, same in self.pool.items() if subject not in self.reviewed],
         )
 
-    def _settle(self, same: Sequence[Judged]) -> None:
+    def _update_results(self, same: Sequence[Judged]) -> None:
         _reweigh(self.db)
         for run_id, case_id in {(item.run_id, item.case_id) for item in same}:
             results.rework(Run(self.db, run_id), case_id)
 
 
+def _with_later_copies(db: Database, same: Sequence[Judged]) -> list[Judged]:
+    """Every judged copy of the answer, from the earliest of these runs on. `Run.apply_reviews` covers runs to come."""
+    named = [Run(db, run_id) for run_id in {item.run_id for item in same}]
+    since = min(run.row["ran_at"] for run in named + [run.standing() for run in named])
+    sql = """SELECT verdicts.* FROM runs JOIN verdicts USING (run_id)
+        WHERE ran_at >= ? AND subject = ? GROUP BY run_id, case_id, attempt"""
+    return [Judged(db, row) for row in db.execute(sql, [since, same[0].subject])]
+
+
 def _reweigh(db: Database) -> None:
+    """Set the weight of every human verdict, as the module's docstring describes."""
     strata: dict[tuple[str, str], list[sqlite3.Row]] = defaultdict(list)
     sql = "SELECT *, subject IN (SELECT subject FROM verdicts WHERE rung = 'human') AS reviewed FROM review_pool"
     for row in db.execute(sql):
@@ -96,14 +113,16 @@ def _reweigh(db: Database) -> None:
         if verdict == "pass" and not samples[week, verdict]:
             samples[week, "fail"] = []  # Fails alone are corrections too: every one of them is in the queue.
     sizes = {key: len(samples[key]) + sum(not row["reviewed"] for row in rows) for key, rows in strata.items()}
-    whole, covered = Counter[str](), Counter[str]()
+    whole = Counter[str]()
+    covered = Counter[str]()
     for (week, verdict), size in sizes.items():
         whole[verdict] += size
         if samples[week, verdict]:
             covered[verdict] += size
     db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
     for (week, verdict), size in sizes.items():
-        for subject in (sample := samples[week, verdict]):
+        sample = samples[week, verdict]
+        for subject in sample:
             # A stratum without a sample is spread over the others with its verdict.
             weight = round(size / len(sample) * whole[verdict] / covered[verdict], 6)
             db.execute("UPDATE verdicts SET weight = ? WHERE rung = 'human' AND subject = ?", [weight, subject])
@@ -118,24 +137,22 @@ def _sample(stratum: list[sqlite3.Row]) -> list[str]:
 
 
 def pick(db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None) -> list[Judged]:
-    """The one answer that a script means, with its copies in that run and in the run's regrades."""
+    """Find the one answer that `review CASE` means. Returns its copies among the case's attempts."""
     run_id = find_run(db, reference)["run_id"] if reference else _newest_run(db, case_id)
     rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? AND decides", [run_id, case_id])
     if not (judged := [Judged(db, row) for row in rows]):
         raise Problem(_why_not(db, run_id, case_id))
     wanted = _criterion(next(case for case in Run(db, run_id).cases if case.id == case_id), criterion)
     judged = [item for item in judged if item.criterion == wanted]
-    if len(subjects := {item.subject for item in judged if attempt in (None, item.attempt)}) != 1:
+    subjects = {item.subject for item in judged if attempt in (None, item.attempt)}
+    if len(subjects) != 1:
         attempts = ", ".join(str(item.attempt) for item in judged) or "none yet"
         raise Problem(f"a verdict is on one answer to {case_id}. Choose it with --attempt; judged were: {attempts}.")
-    sql = """WITH RECURSIVE line (run_id) AS (
-            VALUES (?) UNION SELECT runs.run_id FROM runs JOIN line ON regrade_of = line.run_id)
-        SELECT verdicts.* FROM line JOIN verdicts USING (run_id) WHERE decides AND subject = ? ORDER BY case_id != ?"""
-    return [Judged(db, row) for row in db.execute(sql, [run_id, *subjects, case_id])]
+    return [item for item in judged if item.subject in subjects]
 
 
 def _criterion(case: Case, named: str | None) -> str:
-    """By its number or its text. A lone one needs neither."""
+    """Find a criterion by its number or its text. A lone one needs neither."""
     if named is None and len(case.criteria) == 1:
         return case.criteria[0]
     numbered = {str(number): text for number, text in enumerate(case.criteria, 1)}
@@ -146,7 +163,9 @@ def _criterion(case: Case, named: str | None) -> str:
 
 
 def _newest_run(db: Database, case_id: str) -> str:
-    sql = "SELECT run_id FROM runs JOIN answers USING (run_id) WHERE case_id = ? ORDER BY ran_at DESC LIMIT 1"
+    """The newest run that answered the case. A regrade counts once it has taken its parent's place."""
+    sql = """SELECT run_id FROM runs JOIN answers USING (run_id) WHERE case_id = ?
+        ORDER BY superseded_by IS NOT NULL OR regrade_of IS NOT NULL AND closed_at IS NULL, ran_at DESC LIMIT 1"""
     if run_id := value(db, sql, case_id):
         return str(run_id)
     raise Problem(f"no run has an answer to the case {case_id!r}. `tracegold review --json` lists what is waiting.")
@@ -158,7 +177,7 @@ def _why_not(db: Database, run_id: str, case_id: str) -> str:
     result = next(result for result in results.work_out(Run(db, run_id)) if result.case_id == case_id)
     return (
         f"no judge graded {case_id} in run {run_id} ({result.status}: {one_line(result.reason)}). A human verdict "
-        "never overrides an agent error or a free check. Mend the agent or the case, or name another run with --run."
+        "never overrides an agent error or a free check. Fix the agent or the case, or name another run with --run."
     )
 
 

@@ -21,7 +21,8 @@ class Judged:
     """One row of `verdicts`. The answer is read only if it is needed."""
 
     def __init__(self, db: Database, row: sqlite3.Row) -> None:
-        self.db, self.row = db, row
+        self.db = db
+        self.row = row
         self.run_id: str = row["run_id"]
         self.case_id: str = row["case_id"]
         self.attempt: int = row["attempt"]
@@ -55,7 +56,7 @@ class Judged:
 
 
 def by_subject(db: Database, rows: Iterable[sqlite3.Row]) -> dict[str, list[Judged]]:
-    """The rows in their order, with repeats of the same answer gathered behind the first."""
+    """Group verdict rows by the answer that was judged, keeping their order."""
     found: dict[str, list[Judged]] = {}
     for row in rows:
         found.setdefault(row["subject"], []).append(Judged(db, row))
