@@ -37,7 +37,7 @@ CREATE TABLE IF NOT EXISTS runs (
     kind TEXT NOT NULL DEFAULT 'full' CHECK (kind IN ('full', 'selection', 'regrade')),
     scope TEXT NOT NULL DEFAULT 'all',          -- which cases, such as 'set smoke': compare within one scope
     regrade_of TEXT REFERENCES runs,
-    superseded_by TEXT REFERENCES runs,
+    superseded_by TEXT REFERENCES runs,         -- the run that counts in its place: a regrade, or a regrade's parent
     git_sha TEXT,
     sha_source TEXT NOT NULL DEFAULT 'unknown' CHECK (sha_source IN ('agent', 'head', 'unknown')),
     cases_sha TEXT,                             -- HEAD of the repository that holds the cases
@@ -178,7 +178,7 @@ CREATE TABLE IF NOT EXISTS review_pool (
     drawn INTEGER NOT NULL DEFAULT 0            -- 1 if it was reviewed because a queue drew it
 ) WITHOUT ROWID;
 
--- Each closed run that no regrade has replaced. Errors count against the rate.
+-- Each closed run that is not superseded. Errors count against the rate.
 CREATE VIEW IF NOT EXISTS pass_rate AS
 SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs.scope,
        count(*) AS cases, sum(passed) AS passed, sum(status = 'fail') AS failed, sum(status = 'error') AS errors,
