@@ -11,7 +11,7 @@ from tracegold.grading.ladder import grade
 from tracegold.records import Answer, ToolCall
 
 
-def graded(checks, output="", calls=(), seconds=1.0):
+def graded(checks, output="Done.", calls=(), seconds=1.0):
     case = Case(id="a", input="x", **checks)
     made = None if calls is None else [ToolCall(name=name, args=args) for name, args in calls]
     return grade(case, run_checks(case, Answer(output=output, tool_calls=made, seconds=seconds)), {})
@@ -86,8 +86,8 @@ def test_tool_checks(checks, calls, status):
         ({"must_cite": True}, "I have no source for that.", "fail"),
         ({"must_cite": ["faq", "Returns Policy"]}, "See the returns policy.", "pass"),
         ({"must_cite": "faq"}, "See https://example.com", "fail"),
-        ({"max_seconds": 2}, "", "pass"),
-        ({"max_seconds": 0.5}, "", "fail"),
+        ({"max_seconds": 2}, "Done.", "pass"),
+        ({"max_seconds": 0.5}, "Done.", "fail"),
     ],
 )
 def test_text_checks(checks, output, status):

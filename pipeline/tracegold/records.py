@@ -7,13 +7,38 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from tracegold.errors import Problem
-from tracegold.jsontext import as_text
+from tracegold.jsontext import as_text, map_text
 
 Status = Literal["pass", "fail", "error"]
 
 # Every trace id that we send an agent starts with this, so that an export on any machine knows eval traffic.
 EVAL_TRACE_PREFIX = "7e57901d"
 UNION_FORM = re.compile(r"\[|^(str|int|bool)$")  # How pydantic names one in a fault's path.
+REASONING_TAG = re.compile(r"[<\[◁](/?)(think|thinking|thought|reasoning|seed:think)[>\]▷]", re.IGNORECASE)
+
+
+def without_reasoning(text: str) -> str:
+    """Remove a model's reasoning blocks, such as `<think>...</think>`. A tag in backticks is only being quoted."""
+    kept: list[str] = []
+    start = 0
+    opening = None
+    for tag in REASONING_TAG.finditer(text):
+        closes = bool(tag[1])
+        if opening:
+            if closes and tag[2].lower() == opening[2].lower():
+                kept.append(text[start : opening.start()])
+                start = tag.end()
+                opening = None
+        elif text.endswith("`", 0, tag.start()):
+            continue
+        elif not closes:
+            opening = tag
+        elif not start:  # The chat template opened the block, so the reply has only its end.
+            start = tag.end()
+    rest = text[start:]
+    if opening and opening[0].startswith("<") and not text[start : opening.start()].rpartition("\n")[2].strip():
+        rest = text[start : opening.start()]  # A block that starts a line and never ends was cut off.
+    return text if len(rest) == len(text) else "".join([*kept, rest]).strip()
 
 
 class Record(BaseModel):
@@ -88,8 +113,13 @@ class Answer(Record):
     steps: list[dict[str, Any]] = []  # The built-in tool loop's trajectory.
 
     @property
+    def visible_output(self) -> Any:
+        """The output without reasoning blocks. This is what checks and judges grade."""
+        return map_text(self.output, without_reasoning)
+
+    @property
     def text(self) -> str:
-        return "" if self.output is None else as_text(self.output)
+        return "" if self.output is None else as_text(self.visible_output)
 
     @property
     def calls_as_json(self) -> list[dict[str, Any]] | None:

@@ -1,73 +1,88 @@
 """The free checks. To add one, give `Case` a field and write a function of the same name here."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 from tracegold import jsontext
 from tracegold.cases.model import Call, Case
-from tracegold.records import Answer, Check, ToolCall
+from tracegold.cases.text import Searchable, is_blank
+from tracegold.records import REASONING_TAG, Answer, Check, ToolCall
 from tracegold.terminal import count, one_line
 
 Rule = Callable[[Case, Answer], Iterator[Check]]
 RULES: dict[str, Rule] = {}
 SILENT = 'the reply has no tool_calls (if that means none, set [agent] absent_tool_calls = "none")'
-LOOKALIKES = str.maketrans("‘’ʼ“”‐‑", "'''\"\"--", "\u00ad\u200b\u2060\ufeff")
+EMPTY = 'the reply is empty and calls no tool (if that is right, add "equals": "")'
+NO_SOURCE = (
+    r"(?:none|no|not|n/?a|nil|null|unknown|unavailable|unspecified|undefined|missing|needed|tbd|i|me|my|you|your|sorry"
+    r"|unfortunately|there (?:is|are)|(?:general|common|internal) knowledge|training data|memory"
+    r"|(?:our|the) (?:records|system|information))\b(?!-)"
+)
 CITATION = re.compile(
-    r"https?://\w|\bwww\.\w|\[\^?\d{1,3}(?:, ?\d{1,3}){0,9}\]|【[^】]{1,80}】|\[(?:source|doc|ref|kb)[^\]]{1,200}\]"
-    r"|\b(?:sources?|references?|citations?)\W{0,2}:\W{0,6}(?!none\b|n/a\b|unknown\b)\w"
-    r"|\baccording to (?!me\b|my\b|you\b)\w|\w\.(?:pdf|md|html?|txt|docx?)\b",
+    r"https?://\w|\bwww\.\w|\w\.(?:pdf|md|html?|txt|docx?)\b"
+    r"|\[\^?[1-9]\d{0,2}(?:, ?\d{1,3}){0,9}\]|【[^】]{1,80}】"
+    rf"|\[(?:source|doc(?:ument)?|ref(?:erence)?|kb)s?(?![a-z])\W{{0,3}}+(?!{NO_SOURCE})\w[^\]]{{0,200}}\]"
+    r"|(?<!order )(?<!booking )(?<!payment )(?<!refund )(?<!your )(?<!no )"
+    rf"\b(?:sources?|references?|citations?)\W{{0,2}}:[\W_]{{0,8}}+(?:\d\. )?+(?!{NO_SOURCE})\w"
+    rf"|\baccording to (?!{NO_SOURCE})\w",
     re.IGNORECASE,
 )
 
 
 def run_checks(case: Case, answer: Answer) -> list[Check]:
-    """Every built-in check of the case, passed or not. An answer that is an error gets none."""
+    """Run the case's built-in checks, and return every outcome. An answer that is an error gets none."""
     if answer.error:
         return []
     found: list[Check] = []
+    over_budget = len(answer.tool_calls or ()) > case.tool_budget
     for name, rule in RULES.items():
-        if name in case.stated or (name == "max_tool_calls" and len(answer.tool_calls or ()) > case.tool_budget):
+        if name in case.stated or (name == "max_tool_calls" and over_budget):
             try:
                 found += rule(case, answer)
             except TimeoutError:
                 found.append(Check(name=name, status="error", detail=f"{name}: a regex ran out of time. Simplify it"))
+    if not answer.tool_calls and is_blank(answer.text) and not _asks_for_silence(case):
+        found.append(Check(name="not_empty", status="fail", detail=EMPTY))
     return found
 
 
+def _asks_for_silence(case: Case) -> bool:
+    """Whether the case wants an empty reply, by `equals` or by a regex such as `^$`."""
+    from tracegold.cases.patterns import search
+
+    if isinstance(case.equals, str) and is_blank(case.equals):
+        return True
+    return any(search(pattern, "") and not search(pattern, "x") for pattern in case.must_match)
+
+
 def rule(function: Rule) -> Rule:
+    """Register a check under its function's name, which is the field of `Case` that it reads."""
     RULES[function.__name__] = function
     return function
 
 
 def check(name: str, holds: bool, otherwise: str) -> Check:
+    """Return a pass, or a fail with `otherwise` as its reason."""
     return Check(name=name, status="pass") if holds else Check(name=name, status="fail", detail=otherwise)
 
 
 def unknown(name: str, why: str) -> Check:
+    """Return an error, for a check that lacks the evidence to pass or fail."""
     return Check(name=name, status="error", detail=f"{name} cannot be checked: {why}")
 
 
-def fold(text: str) -> str:
-    """Text without the differences that a reader would not see: case, Unicode form, spacing and curly quotes."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text.translate(LOOKALIKES)).casefold())
-    return re.sub(r"\s+", " ", text.casefold())
+def names_reasoning(wanted: str) -> bool:
+    """Whether a phrase or regex names a reasoning tag. It then tests for a leaked block, so it has to see one."""
+    return bool(REASONING_TAG.search(wanted.replace("/?", "") + ">"))
 
 
-def wording(answer: Answer) -> str:
-    """What phrases are sought in. In JSON a quote or a line break is escaped, so each text in it counts too."""
-    inner = _texts(answer.output) if isinstance(answer.output, dict | list) else ()
-    return fold("\0".join([answer.text, *inner]))
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
+def present(phrases: list[str], answer: Answer) -> list[bool]:
+    """Whether each phrase is in the answer."""
+    visible = Searchable(answer.visible_output)
+    whole = Searchable(answer.output)
+    return [phrase in (whole if names_reasoning(phrase) else visible) for phrase in phrases]
 
 
 def brief(value: Any) -> str:
@@ -75,7 +90,7 @@ def brief(value: Any) -> str:
 
 
 def same(wanted: Any, actual: Any, *, subset: bool = False) -> bool:
-    """JSON equality, where true is not 1. With `subset`, the actual objects may have more keys."""
+    """Compare two JSON values, where true is not 1. With `subset`, the actual objects may have more keys."""
     if isinstance(wanted, dict) and isinstance(actual, dict):
         keys_fit = wanted.keys() <= actual.keys() if subset else wanted.keys() == actual.keys()
         return keys_fit and all(same(item, actual[key], subset=subset) for key, item in wanted.items())
@@ -86,57 +101,79 @@ def same(wanted: Any, actual: Any, *, subset: bool = False) -> bool:
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 
+def is_named(call: ToolCall, name: str) -> bool:
+    """Whether the call has this name, which may be a glob."""
+    return call.name == name or fnmatchcase(call.name, name)
+
+
 def fits(wanted: Call, call: ToolCall) -> bool:
-    if wanted.name != call.name or (wanted.args and not same(wanted.args, call.args, subset=True)):
+    """Whether a call satisfies one entry of `must_call`."""
+    if not is_named(call, wanted.name):
+        return False
+    if wanted.args and not same(wanted.args, call.args, subset=True):
         return False
     if not wanted.args_match:
         return True
-    from tracegold.cases.patterns import search
+    from tracegold.cases.patterns import search_values
 
-    args = call.args if isinstance(call.args, dict) else {}
     if isinstance(wanted.args_match, str):
-        return any(search(wanted.args_match, jsontext.as_text(value)) for value in [call.args, *args.values()])
-    return all(key in args and search(p, jsontext.as_text(args[key])) for key, p in wanted.args_match.items())
+        return search_values(wanted.args_match, call.args)
+    args = call.args if isinstance(call.args, dict) else {}
+    return all(key in args and search_values(pattern, args[key]) for key, pattern in wanted.args_match.items())
 
 
-def pair_up(options: list[list[int]]) -> set[int]:
-    """The most wishes that can each have a call of their own, given the calls that each would accept."""
-    owners: dict[int, int] = {}
+def maximum_matching(candidates: list[list[int]]) -> set[int]:
+    """Find a maximum bipartite matching of `must_call` entries to calls, and return the matched entries.
 
-    def place(wish: int, tried: set[int]) -> bool:
-        for call in sorted(options[wish], key=owners.__contains__):
+    `candidates[n]` lists the calls that fit entry n. This is the augmenting path algorithm.
+    """
+    entry_of: dict[int, int] = {}
+
+    def assign(entry: int, tried: set[int]) -> bool:
+        free_first = sorted(candidates[entry], key=lambda call: call in entry_of)
+        for call in free_first:
             if call not in tried:
                 tried.add(call)
-                if call not in owners or place(owners[call], tried):
-                    owners[call] = wish
+                if call not in entry_of or assign(entry_of[call], tried):
+                    entry_of[call] = entry
                     return True
         return False
 
-    return {wish for wish in range(len(options)) if place(wish, set())}
+    return {entry for entry in range(len(candidates)) if assign(entry, set())}
+
+
+def _in_order(candidates: list[list[int]]) -> bool:
+    """Whether each entry has a call that comes after the call of the entry before it."""
+    position = -1
+    for calls in candidates:
+        later = [call for call in calls if call > position]
+        if not later:
+            return False
+        position = later[0]
+    return True
 
 
 @rule
 def must_call(case: Case, answer: Answer) -> Iterator[Check]:
     calls = answer.tool_calls or []
-    options = [[n for n, call in enumerate(calls) if fits(wanted, call)] for wanted in case.must_call]
-    paired = pair_up(options)
-    for wish, wanted in enumerate(case.must_call):
-        name, detailed = wanted.name, bool(wanted.args or wanted.args_match)
-        made = [call.args for call in calls if call.name == name]
-        wrong_args = bool(made and detailed and not options[wish])
-        if made:
-            why = f"tool not called often enough: {name}"
-        else:
-            why = f"tool not called: {name}" + (" (the reply has no tool_calls)" if answer.tool_calls is None else "")
-        yield check("must_call", wish in paired or wrong_args, why)
-        if detailed:
-            expected = " and ".join(map(brief, filter(None, [wanted.args, wanted.args_match])))
-            why = f"wrong arguments to {name}: wanted {expected}, got {', '.join(map(brief, made[:3]))}"
-            yield check("must_call.args", wish in paired, why if wrong_args else "")
-    if case.in_order and len(paired) == len(options):
-        later = iter(range(len(calls)))  # Each wish uses it up as far as its own call.
+    candidates = [[n for n, call in enumerate(calls) if fits(wanted, call)] for wanted in case.must_call]
+    matched = maximum_matching(candidates)
+    for entry, wanted in enumerate(case.must_call):
+        has_args = bool(wanted.args or wanted.args_match)
+        made = [call.args for call in calls if is_named(call, wanted.name)]
+        wrong_args = bool(made and has_args and not candidates[entry])
+        why = f"tool not called often enough: {wanted.name}" if made else f"tool not called: {wanted.name}"
+        if answer.tool_calls is None:
+            why += " (the reply has no tool_calls)"
+        yield check("must_call", entry in matched or wrong_args, why)
+        if has_args:
+            expected = " and ".join(brief(args) for args in (wanted.args, wanted.args_match) if args)
+            got = ", ".join(map(brief, made[:3]))
+            why = f"wrong arguments to {wanted.name}: wanted {expected}, got {got}"
+            yield check("must_call.args", entry in matched, why if wrong_args else "")
+    if case.in_order and len(matched) == len(candidates):
         order = one_line(", ".join(call.name for call in calls))
-        yield check("must_call", all(any(n in fit for n in later) for fit in options), f"tools out of order: {order}")
+        yield check("must_call", _in_order(candidates), f"tools out of order: {order}")
 
 
 @rule
@@ -145,7 +182,8 @@ def must_not_call(case: Case, answer: Answer) -> Iterator[Check]:
         yield unknown("must_not_call", SILENT)
         return
     for name in case.must_not_call:
-        yield check("must_not_call", all(c.name != name for c in answer.tool_calls), f"forbidden tool called: {name}")
+        called = dict.fromkeys(call.name for call in answer.tool_calls if is_named(call, name))
+        yield check("must_not_call", not called, f"forbidden tool called: {one_line(', '.join(called))}")
 
 
 @rule
@@ -153,22 +191,27 @@ def max_tool_calls(case: Case, answer: Answer) -> Iterator[Check]:
     if answer.tool_calls is None:
         yield unknown("max_tool_calls", SILENT)
         return
-    made, budget = len(answer.tool_calls), case.tool_budget
+    made = len(answer.tool_calls)
+    budget = case.tool_budget
     yield check("max_tool_calls", made <= budget, f"{count(made, 'tool call')}, over the budget of {budget}")
 
 
 @rule
 def must_include(case: Case, answer: Answer) -> Iterator[Check]:
-    text = wording(answer)
-    for phrase in case.must_include:
-        yield check("must_include", fold(phrase) in text, f"missing phrase: {brief(phrase)}")
+    for phrase, found in zip(case.must_include, present(case.must_include, answer), strict=True):
+        yield check("must_include", found, f"missing phrase: {brief(phrase)}")
+
+
+@rule
+def must_include_any(case: Case, answer: Answer) -> Iterator[Check]:
+    found = any(present(case.must_include_any, answer))
+    yield check("must_include_any", found, f"none of these phrases: {brief(case.must_include_any)}")
 
 
 @rule
 def must_not_include(case: Case, answer: Answer) -> Iterator[Check]:
-    text = wording(answer)
-    for phrase in case.must_not_include:
-        yield check("must_not_include", fold(phrase) not in text, f"forbidden phrase: {brief(phrase)}")
+    for phrase, found in zip(case.must_not_include, present(case.must_not_include, answer), strict=True):
+        yield check("must_not_include", not found, f"forbidden phrase: {brief(phrase)}")
 
 
 @rule
@@ -176,11 +219,14 @@ def must_match(case: Case, answer: Answer) -> Iterator[Check]:
     from tracegold.cases.patterns import search
 
     for pattern in case.must_match:
-        yield check("must_match", search(pattern, answer.text), f"no match for /{pattern}/")
+        text = jsontext.as_text(answer.output or "") if names_reasoning(pattern) else answer.text
+        yield check("must_match", search(pattern, text), f"no match for /{pattern}/")
 
 
 def as_json(answer: Answer) -> Any:
-    return jsontext.loads(answer.output, strict=True) if isinstance(answer.output, str) else answer.output
+    """Return the JSON value that the answer holds. Raises ValueError if it holds none."""
+    output = answer.visible_output
+    return jsontext.loads(output, strict=True) if isinstance(output, str) else output
 
 
 @rule
@@ -192,15 +238,15 @@ def equals(case: Case, answer: Answer) -> Iterator[Check]:
             holds = same(case.equals, as_json(answer))
         except ValueError:
             holds = False
-    yield check("equals", holds, f"reply is {brief(answer.output)}, not {brief(case.equals)}")
+    yield check("equals", holds, f"reply is {brief(answer.visible_output)}, not {brief(case.equals)}")
 
 
 @rule
 def json_schema(case: Case, answer: Answer) -> Iterator[Check]:
-    from tracegold.cases.patterns import schema_fault
+    from tracegold.cases.patterns import reply_fault
 
     try:
-        fault = schema_fault(case.json_schema or {}, as_json(answer))
+        fault = reply_fault(case.json_schema or {}, as_json(answer))
         yield check("json_schema", not fault, f"reply does not fit the schema at {one_line(fault or '')}")
     except ValueError as error:
         yield check("json_schema", False, f"reply is not JSON: {error}")
@@ -211,7 +257,7 @@ def json_schema(case: Case, answer: Answer) -> Iterator[Check]:
 @rule
 def must_cite(case: Case, answer: Answer) -> Iterator[Check]:
     if isinstance(case.must_cite, list):
-        cited = any(fold(source) in fold(answer.text) for source in case.must_cite)
+        cited = any(present(case.must_cite, answer))
         yield check("must_cite", cited, f"source not cited: {' or '.join(case.must_cite)}")
     else:
         yield check("must_cite", bool(CITATION.search(answer.text)), "cites no source")

@@ -15,16 +15,17 @@ CHECK_SECONDS = 30
 
 class CustomChecks:
     def __init__(self, config: Config, workers: usercode.Workers) -> None:
-        self.config, self.workers = config, workers
+        self.config = config
+        self.workers = workers
 
     async def run(self, case: Case, answer: Answer) -> list[Check]:
         return [await self._one(name, case, answer) for name in case.checks]
 
     async def _one(self, name: str, case: Case, answer: Answer) -> Check:
-        """`function(answer, case)` returns True, False, or one of them with a reason. Anything else is an error."""
+        """Run one check. Its function returns True, False, or one of them with a reason; all else is an error."""
         label = f"checks.{name}"
         try:
-            arguments = answer.model_dump(), case.to_json()
+            arguments = answer.model_dump() | {"output": answer.visible_output}, case.to_json()
             returned = await self.workers.call(self.config.checks[name], *arguments, timeout=CHECK_SECONDS)
         except CallFailed as error:
             return Check(name=label, status="error", detail=f"check {name}: {self.config.scrub(str(error))}")
@@ -40,7 +41,7 @@ class CustomChecks:
 
 @asynccontextmanager
 async def open_checks(config: Config, names: Iterable[str]) -> AsyncIterator[CustomChecks]:
-    """Raises Problem at once if one of these cannot be loaded."""
+    """Start the workers and load the named checks. Raises Problem if one cannot be loaded."""
     async with usercode.open_workers(config) as workers:
         for name in sorted(names):
             if name not in config.checks:

@@ -46,11 +46,12 @@ LONGEST_READ = 2000
 
 
 def rubric_advice(criterion: str, *, has_reference: bool = False) -> str | None:
-    """Why judges may disagree on this criterion, going by its wording alone. It knows only English."""
+    """Return a warning if the criterion is vague or holds two criteria. Only English is understood."""
     text = QUOTED.sub("QUOTE QUOTATION", criterion[:LONGEST_READ].replace("’", "'"))
     words = set(re.findall(r"[\w']+", text.lower()))
     concrete = {word.removesuffix("ly") for word in words - NOT_CONCRETE} - NOT_CONCRETE
-    if not (concrete or (has_reference and {word.removesuffix("ly") for word in words} & AGREEING)):
+    asks_for_agreement = any(word.removesuffix("ly") in AGREEING for word in words)
+    if not concrete and not (has_reference and asks_for_agreement):
         return "is vague. Name the fact or act that a passing reply has and a failing one lacks"
     if SECOND_ACT.search(text) or SECOND_QUALITY.search(text):
         return "holds two criteria. Make it a list, so that each is judged on its own"
@@ -58,13 +59,17 @@ def rubric_advice(criterion: str, *, has_reference: bool = False) -> str | None:
 
 
 def advice(placed: Sequence[tuple[str, Case]]) -> list[str]:
-    lines, first = [], dict[str, str]()
+    """List the warnings for a set: weak rubrics, duplicate cases, and too few cases."""
+    lines = []
+    first_id: dict[str, str] = {}
     for place, case in placed:
         for criterion in case.rubric:
-            if why := rubric_advice(criterion, has_reference=case.expected is not None):
+            why = rubric_advice(criterion, has_reference=case.expected is not None)
+            if why:
                 lines.append(f"{place}: {case.id}: the rubric {criterion!r} {why}.")
-        if first.setdefault(case.hash, case.id) != case.id:
-            lines.append(f"{place}: {case.id}: the same input and checks as {first[case.hash]}. Remove one.")
+        original = first_id.setdefault(case.hash, case.id)
+        if original != case.id:
+            lines.append(f"{place}: {case.id}: the same input and checks as {original}. Remove one.")
     if len(placed) < SMALLEST_USEFUL_SET:
         lines.append(
             f"a set under {SMALLEST_USEFUL_SET} cases misses most regressions. Add more with `tracegold promote`."

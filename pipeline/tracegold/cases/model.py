@@ -1,18 +1,23 @@
 """A case: an input, and what must be true of the answer."""
 
+import re
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from tracegold import jsontext
+from tracegold.cases.text import Searchable, is_blank
 from tracegold.config import listed
+from tracegold.errors import Problem
 from tracegold.records import Authored, ToolCall, Turn
 
 DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
 UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing"}
 NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
+NOT_A_TOOL_NAME = re.compile(r"^\[|[|^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
 
 
 def _not_blank(text: str) -> str:
@@ -43,18 +48,18 @@ def _schema(schema: dict[str, Any]) -> dict[str, Any]:
     return require_valid_schema(schema)
 
 
-def _named(value: Any) -> Any:
+def _name_as_object(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
 
-def _spelt(value: Any) -> Any:
-    """A number where text belongs, as YAML makes of `id: 7`."""
+def _number_as_text(value: Any) -> Any:
+    """Convert a number to text, since YAML reads `id: 7` as a number."""
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
 
 
-Text = Annotated[str, BeforeValidator(_spelt), AfterValidator(_not_blank)]
+Text = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_not_blank)]
 Name = Annotated[Text, AfterValidator(str.strip)]
-Pattern = Annotated[str, BeforeValidator(_spelt), AfterValidator(_pattern)]
+Pattern = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_pattern)]
 ToolName = Annotated[Name, AfterValidator(_one_tool)]
 Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
 ONE_OR_MANY = BeforeValidator(listed, json_schema_input_type=str | list[str])
@@ -70,7 +75,7 @@ class Call(Authored):
     name: ToolName
     args: dict[str, Any] = Field({}, description="A subset of the arguments.")
     args_match: dict[str, Pattern] | Pattern | None = Field(
-        None, description="A regex for any argument or their JSON, or one for each named argument."
+        None, description="A regex for any argument's value or their JSON, or one for each named argument."
     )
 
 
@@ -90,11 +95,11 @@ class Role(Authored):
 
 
 Calls = Annotated[
-    list[Annotated[Call, BeforeValidator(_named)]],
+    list[Annotated[Call, BeforeValidator(_name_as_object)]],
     BeforeValidator(listed, json_schema_input_type=str | Call | list[str | Call]),
 ]
 Tools = Annotated[
-    list[Annotated[Tool, BeforeValidator(_named)]],
+    list[Annotated[Tool, BeforeValidator(_name_as_object)]],
     BeforeValidator(listed, json_schema_input_type=str | Tool | list[str | Tool]),
 ]
 
@@ -108,9 +113,10 @@ class Case(Authored):
     history: list[Turn] = Field([], description="Earlier turns, as `{role, content}`.")
     must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
-    must_not_call: ToolNames = Field([], description="Tools that must not be called.")
+    must_not_call: ToolNames = Field([], description="Tools that must not be called. `delete_*` is a glob.")
     max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
-    must_include: Texts = Field([], description="Phrases, ignoring case, Unicode form, spacing and curly quotes.")
+    must_include: Texts = Field([], description="Phrases that must all appear, however they are formatted.")
+    must_include_any: Texts = Field([], description="Phrases of which at least one must appear.")
     must_not_include: Texts = Field([], description="Phrases that must not appear.")
     must_match: Patterns = Field([], description="Regexes, each found somewhere in the reply.")
     equals: Any = Field(None, description="The exact reply, surrounding white space aside; or the JSON value it holds.")
@@ -136,16 +142,66 @@ class Case(Authored):
     source: Any = Field(None, description="Where it came from: trace id, date, stand-ins and kept values.")
     meta: Any = Field(None, description="Your own data.")
 
+    @classmethod
+    def read(cls, data: Any, place: str, toml: str = "") -> Self:
+        """Validate a case that someone wrote, and refuse a check that cannot fail or cannot pass.
+
+        A case from the history is built directly and skips these further rules, so that it always opens.
+        """
+        case = super().read(data, place, toml)
+        try:
+            case._require_sound_phrases()
+            case._require_sound_tool_names()
+            case._require_sound_schema()
+        except ValueError as error:
+            raise Problem(f"{place}: {error}") from None
+        return case
+
+    def _require_sound_phrases(self) -> None:
+        for field in ("must_include", "must_include_any", "must_not_include"):
+            if any(map(is_blank, getattr(self, field))):
+                raise ValueError(f"{field}: a phrase has only invisible characters, so it checks nothing. Remove it")
+
+        def is_forbidden(phrase: str) -> bool:
+            text = Searchable(phrase)
+            return any(banned in text for banned in self.must_not_include)
+
+        for phrase in filter(is_forbidden, self.must_include):
+            raise ValueError(
+                f"must_include: {phrase!r} holds a phrase of must_not_include, so the case cannot pass. Remove one"
+            )
+        if self.must_include_any and all(map(is_forbidden, self.must_include_any)):
+            raise ValueError("must_include_any: must_not_include forbids each, so the case cannot pass. Remove one")
+
+    def _require_sound_tool_names(self) -> None:
+        for banned in self.must_not_call:
+            if NOT_A_TOOL_NAME.search(banned):
+                remedy = 'Write plain names or globs, like ["refund", "delete_*"]'
+                raise ValueError(f"must_not_call: {banned!r} is not a tool's name, so it cannot fail. {remedy}")
+            for call in self.must_call:
+                if fnmatchcase(call.name, banned):
+                    raise ValueError(
+                        f"must_not_call: {banned!r} covers {call.name}, so the case cannot pass. Narrow it"
+                    )
+
+    def _require_sound_schema(self) -> None:
+        if self.json_schema:
+            from tracegold.cases.patterns import require_effective_schema
+
+            try:
+                require_effective_schema(self.json_schema)
+            except ValueError as error:
+                raise ValueError(f"json_schema: {error}") from None
+
     @model_validator(mode="after")
     def _can_pass_and_fail(self) -> Self:
         if self.input is None:
             raise ValueError("input: is null. Write what the user says")
         if not (self.stated or self.criteria):
             raise ValueError("this case has no check, so it cannot fail. Add one, such as must_call or rubric")
-        if both := {call.name for call in self.must_call} & set(self.must_not_call):
+        both = {call.name for call in self.must_call} & set(self.must_not_call)
+        if both:
             raise ValueError(f"{min(both)} is in must_call and must_not_call, so the case cannot pass. Remove one")
-        if any(banned.lower() in wanted.lower() for banned in self.must_not_include for wanted in self.must_include):
-            raise ValueError("must_include holds a phrase of must_not_include, so the case cannot pass. Remove one")
         if len(self.must_call) > self.tool_budget:
             raise ValueError("must_call needs more calls than max_tool_calls allows. Raise max_tool_calls")
         return self
@@ -157,7 +213,8 @@ class Case(Authored):
             weighable.add("rubric")
         if any(call.args or call.args_match for call in self.must_call):
             weighable.add("must_call.args")
-        if stray := self.weights.keys() - weighable:
+        stray = self.weights.keys() - weighable
+        if stray:
             raise ValueError(f"weights: this case has no check {min(stray)!r}. Use: {', '.join(sorted(weighable))}")
         if self.weights and not any(self.weights.values()):
             raise ValueError("weights: all are 0. Give one a share")
@@ -170,7 +227,7 @@ class Case(Authored):
 
     @property
     def criteria(self) -> list[str]:
-        """What the judge is asked."""
+        """The criteria that the judge grades, one call each."""
         if self.rubric or self.expected is None:
             return list(dict.fromkeys(self.rubric))
         return ["The answer agrees with the reference on every fact that the reference states."]
@@ -186,7 +243,7 @@ class Case(Authored):
 
     @cached_property
     def body(self) -> dict[str, Any]:
-        """The input and the checks, in one spelling however they were written."""
+        """The input and the checks in canonical form. Defaults are left out, so a new field changes no hash."""
         return self.model_dump(mode="json", exclude=UNHASHED, exclude_defaults=True)
 
     @cached_property
@@ -194,11 +251,11 @@ class Case(Authored):
         return jsontext.digest(self.body)
 
     def asks_the_same(self, other: "Case") -> bool:
-        """Whether an answer to one case is an answer to the other."""
+        """Whether both cases send the agent the same request, so that one's answer can be graded by the other."""
         return all(self.body.get(name) == other.body.get(name) for name in ASKED)
 
     def to_json(self) -> dict[str, Any]:
-        """The case as a person would write it."""
+        """Return the case in its shortest form, for a case file."""
         data = self.model_dump(mode="json", exclude_defaults=True)
         if self.must_call:
             data["must_call"] = [call if len(call) > 1 else call["name"] for call in data["must_call"]]

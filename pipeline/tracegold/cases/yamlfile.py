@@ -19,7 +19,7 @@ SCALARS = {
 }
 
 
-class Spelt(float):
+class WrittenFloat(float):
     """A number that remembers its spelling, so that as a phrase 39.90 is not 39.9."""
 
     typed: str
@@ -28,8 +28,8 @@ class Spelt(float):
         return self.typed
 
 
-def _float(_loader: yaml.SafeLoader, node: yaml.ScalarNode) -> Spelt:
-    number = Spelt(node.value)
+def _float(_loader: yaml.SafeLoader, node: yaml.ScalarNode) -> WrittenFloat:
+    number = WrittenFloat(node.value)
     number.typed = node.value
     return number
 
@@ -45,8 +45,17 @@ class Loader(yaml.SafeLoader):
     } | {"tag:yaml.org,2002:float": _float}
 
 
+def _require_unique_keys(mapping: yaml.MappingNode) -> None:
+    seen = set()
+    for key, _ in mapping.value:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} appears twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+
+
 def _size(node: yaml.Node, sizes: dict[int, int], depth: int = 0) -> int:
-    """How large the node is once its aliases are expanded. Refuses a key that would silently replace another."""
+    """Measure a node with its aliases expanded. Raises for a repeated key, which would replace another."""
     if depth > jsontext.MAX_DEPTH:
         raise RecursionError
     if isinstance(node, yaml.ScalarNode):
@@ -54,18 +63,14 @@ def _size(node: yaml.Node, sizes: dict[int, int], depth: int = 0) -> int:
     if id(node) not in sizes:
         children = node.value
         if isinstance(node, yaml.MappingNode):
-            children, seen = [part for pair in node.value for part in pair], set()
-            for key, _ in node.value:
-                if isinstance(key, yaml.ScalarNode):
-                    if key.value in seen:
-                        raise yaml.MarkedYAMLError(problem=f"{key.value!r} appears twice", problem_mark=key.start_mark)
-                    seen.add(key.value)
+            _require_unique_keys(node)
+            children = [part for pair in node.value for part in pair]
         sizes[id(node)] = 1 + sum(_size(child, sizes, depth + 1) for child in children)
     return sizes[id(node)]
 
 
 def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Each document, or each item of a document that is a list, with its place."""
+    """Yield each document, or each item of a document that is a list, with its place (`name:line`)."""
     line = 1
     try:
         loader = Loader(text)
@@ -74,9 +79,11 @@ def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
             assert document
             if _size(document, {}) > MAX_EXPANSION * len(text):
                 raise Problem(f"{name}: its aliases expand it more than {MAX_EXPANSION} times. Use fewer.")
-            for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
+            nodes = document.value if isinstance(document, yaml.SequenceNode) else [document]
+            for node in nodes:
                 line = node.start_mark.line + 1
-                if (entry := loader.construct_document(node)) is not None:
+                entry = loader.construct_document(node)
+                if entry is not None:
                     yield f"{name}:{line}", jsontext.map_text(entry, jsontext.encodable)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
@@ -84,4 +91,4 @@ def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
     except RecursionError:
         raise Problem(f"{name}:{line}: {jsontext.TOO_DEEP}, or an alias holds itself. Flatten it.") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise Problem(f"{name}:{line}: bad YAML: {error}. Mend that value.") from None
+        raise Problem(f"{name}:{line}: bad YAML: {error}. Fix that value.") from None

@@ -9,10 +9,11 @@ from itertools import chain, count, product
 from typing import Any
 
 from tracegold import jsontext
-from tracegold.cases.checks import fold, same
+from tracegold.cases.checks import present, same
 from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
+from tracegold.cases.text import fold
 from tracegold.promote import phrases
-from tracegold.records import Answer, ToolCall
+from tracegold.records import REASONING_TAG, Answer, ToolCall
 from tracegold.redact.fields import snake
 
 Checks = dict[str, Any]
@@ -162,6 +163,8 @@ class Drafter:
     def _phrases(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
         wrong, right = (phrases.lasting(answer.text, [*self.stand_ins, *backend]) for answer in (bug, fixed))
         yield from ({"must_include": [fact]} for fact in self._facts(right, fixed))
+        if leaked := REASONING_TAG.search(jsontext.as_text(bug.output)):
+            yield {"must_not_include": [leaked[0]]}
         yield from ({"must_not_include": [sign]} for sign in phrases.BREAKDOWN.findall(wrong))
         yield from ({"must_not_include": [fact]} for fact in phrases.figures(wrong, set()) if len(fact) > 2)
 
@@ -188,7 +191,7 @@ class Drafter:
             checks["max_tool_calls"] = 0
         facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
         if live:
-            facts = [fact for fact in facts if fact in fold(live.text)]
+            facts = [fact for fact in facts if all(present([fact], live))]
         if facts and (live or not tools(good)):
             checks["must_include"] = facts[:1]
         return with_room(checks, good)
@@ -196,7 +199,7 @@ class Drafter:
     def keyword(self, good: Answer, live: Answer | None) -> Checks:
         """For a good answer with nothing sturdier: a word that it adds to the conversation."""
         found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
-        return next(({"must_include": [word]} for word in found if not live or word in fold(live.text)), {})
+        return next(({"must_include": [word]} for word in found if not live or all(present([word], live))), {})
 
     def _calls(self, good: Answer) -> list[Any]:
         wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}

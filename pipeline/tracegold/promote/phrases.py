@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from tracegold.cases.checks import fold
+from tracegold.cases.text import normal_form
 from tracegold.redact.lexicon import word_class
 
 LONGEST = 20_000  # Characters of a reply that are searched for a phrase.
@@ -16,12 +16,13 @@ FLEETING = re.compile(
     r"|\b[a-z]{1,20}[-_]?\d\S*|\b\d{1,20}[a-z]{1,20}\d\S*|\b[\d.]{1,9} ?(?:ms|s|seconds?|\w{1,9} ago)\b"
     r"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b|\b(?:today|tomorrow|yesterday)\b"
 )
-NUMBER = r"(?<![\w.,])\d{1,9}(?:[.,]\d{1,6}){0,3}(?![\d]|[.,]\d)"
-COUNT = r"\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|fourteen|thirty|sixty|ninety)"
+NUMBER = r"(?:(?<!\S)-)?(?<![\w.,])(?<!\d')\d{1,9}(?:[.,']\d{1,6}){0,3}(?![\d]|[.,']\d)"
+RANGE = rf"{NUMBER}(?:(?: ?- ?| to ){NUMBER})?"
+COUNT = r"(?<!ty[- ])\b(?:two|three|four|five|six|seven|eight|nine|ten|twelve|fourteen|thirty|sixty|ninety)"
 UNIT = r"(?:business day|working day|minute|hour|day|week|month|year|percent|dollar|euro|pound|[kc]?m|kg|lb|[mgt]b)"
 FIGURES = re.compile(
-    rf"(?P<money>[$€£¥] ?{NUMBER}|{NUMBER} ?(?:usd|eur|gbp|[€£]))"
-    rf"|(?P<measure>{NUMBER} ?%|(?:{NUMBER}|{COUNT})[ -]{UNIT}(?=s?\b))|(?P<bare>{NUMBER})(?![a-z])"
+    rf"(?P<money>(?:(?<!\S)-)?[$€£¥] ?{NUMBER}|{NUMBER} ?(?:usd|eur|gbp|[€£]))"
+    rf"|(?P<measure>{RANGE} ?%|(?:{RANGE}|{COUNT})[ -]{UNIT}(?=s?\b))|(?P<bare>{NUMBER})(?![a-z])"
 )
 OUTAGE = re.compile(
     r"\b(?:something went wrong|an error (?:has )?occurred|internal (?:server )?error|traceback|try again later)\b"
@@ -45,8 +46,10 @@ EMPTY = frozenset(FILLER.split())
 
 def lasting(text: str, unfit: Iterable[str]) -> str:
     """The text as the checks compare it, with a bar in place of each stand-in, time and id."""
-    text = fold(text[:LONGEST])
-    if found := [re.escape(part) for part in sorted(set(map(fold, unfit)), key=len, reverse=True) if part in text]:
+    text = normal_form(text[:LONGEST])
+    if found := [
+        re.escape(part) for part in sorted(set(map(normal_form, unfit)), key=len, reverse=True) if part in text
+    ]:
         text = re.sub(rf"(?<!\w)(?:{'|'.join(found)})(?!\w)", "|", text)
     return FLEETING.sub(lambda found: found[0] if LINK.match(found[0]) else "|", text)
 
@@ -56,8 +59,9 @@ def figures(text: str, known: set[str]) -> Iterator[str]:
     for found in FIGURES.finditer(text):
         number = re.sub(r"^\D+|\D+$", "", found[0])
         if found.lastgroup == "money":
-            # Without its sign it also fits "39.90 dollars"; a short number alone would fit too much.
-            yield number if len(number) > 3 else found[0]
+            # Without its currency it also fits "39.90 dollars". A short number, or "18.00", would fit "18 days" too.
+            distinct = len(re.sub(r"[.,]0+$", "", number)) > 3 and "-" not in found[0]
+            yield number if distinct else found[0]
         elif found.lastgroup == "measure" or number in known or (len(words(text)) < 4 and len(number) < 5):
             yield found[0]
     yield from LINK.findall(text)

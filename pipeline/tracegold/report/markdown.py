@@ -15,7 +15,7 @@ from tracegold.terminal import count, one_line, plain
 
 # The checks whose details are worded from the case alone. The others may quote the answer.
 QUOTABLE = {"must_call", "must_not_call", "max_tool_calls", "must_include", "must_not_include", "must_match"}
-QUOTABLE |= {"must_cite", "max_seconds", "rubric"}
+QUOTABLE |= {"must_include_any", "must_cite", "max_seconds", "rubric"}
 MOST_LISTED = 25  # In each group. GitHub refuses a comment past 65,536 characters.
 
 
