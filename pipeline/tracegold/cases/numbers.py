@@ -24,7 +24,7 @@ NUMBER = re.compile(
       | \d{{1,3}}(?:'\d{{3}}){{1,9}}(?!\d)(?:[.,]\d++)?     # 1'540.50
       | (?!0)\d{{1,3}}(?:,\d\d){{0,9}}(?:,\d{{3}}){{1,9}}(?!\d)(?:\.\d++)?   # 1,540.50 and 1,54,000
       | (?<!\d,)(?<!\[)(?:0,\d++|\d++,\d\d?)(?![.,]?\d)     # 18,50 but not the list 1,2,3
-      | \d++(?:\.\d++)*+                                    # 18, 18.50 and 1.2.3
+      | \d++(?:\.\d++)*                                    # 18, 18.50 and 1.2.3
       | (?<![^\s({CURRENCY}-])\.\d++                        # .5
     )
     | \b(?P<words>
@@ -36,6 +36,9 @@ NUMBER = re.compile(
 )
 SCALE = re.compile(r" ?(?:hundred|thousand|[mb]illion|trillion|lakh|crore|bn\b|mio\b|[千万萬亿億])|k\b")
 MONEY_SCALE = re.compile(r"[mb]\b")
+CURRENCY_BEFORE = re.compile(rf"(?:[{CURRENCY}]|usd|eur|gbp) ?$")
+CURRENCY_AFTER = re.compile(rf" ?(?:[{CURRENCY}]|usd|eur|gbp|dollar|pound)")
+DECIMALS = re.compile(r"[.,]\d\d?$")
 EURO = re.compile(r" ?(?:€|eur)")
 VERSION = re.compile(r"(?:\bv|version|release|section|chapter|clause|article|§|python|ios|android) ?$")
 LOOSE_SPACE = re.compile(rf"(?<={SLOT}) (?=[%{CURRENCY}])|(?<=[{CURRENCY}]) (?={SLOT})")
@@ -47,6 +50,7 @@ class Number(NamedTuple):
     written: str
     value: str | None  # One spelling for each value. None if it has no sure value, such as 1.2.3.
     factor: str  # Its sign, and a word such as "million".
+    is_amount: bool = False  # It has a currency or decimals.
 
     def equals(self, other: "Number") -> bool:
         same_value = self.value is not None and self.value == other.value
@@ -85,7 +89,9 @@ def _read(found: re.Match[str]) -> Number:
     if VERSION.search(before) and not digits.endswith(".0") and "." in digits:
         return Number(digits, None, factor)  # Version 3.10 is not 3.1.
     in_euros = "€" in before[-2:] or bool(EURO.match(text, found.end()))
-    return Number(digits, _value(digits, in_euros=in_euros), factor)
+    has_currency = CURRENCY_BEFORE.search(before) or CURRENCY_AFTER.match(text, found.end())
+    is_amount = bool(has_currency or DECIMALS.search(digits))
+    return Number(digits, _value(digits, in_euros=in_euros), factor, is_amount)
 
 
 def _tighten_dashes(text: str) -> str:
@@ -122,11 +128,14 @@ class NumberedText:
         outline, numbers = self._split
         wanted_outline, wanted_numbers = phrase._split
         wanted = [_read(found) for found in wanted_numbers]
+        # "18.00" on its own is a sum of money: it is in "$18", but not in "18 days".
+        wants_amount = wanted_outline == SLOT and wanted[0].written.endswith((".00", ",00"))
         slots_before = 0
         counted_to = 0
         while (start := outline.find(wanted_outline, counted_to)) >= 0:
             slots_before += outline.count(SLOT, counted_to, start)
-            if all(number.equals(_read(numbers[slots_before + n])) for n, number in enumerate(wanted)):
+            here = [_read(found) for found in numbers[slots_before : slots_before + len(wanted)]]
+            if all(map(Number.equals, wanted, here)) and (not wants_amount or here[0].is_amount):
                 return True
             slots_before += outline[start] == SLOT
             counted_to = start + 1

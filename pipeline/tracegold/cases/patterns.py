@@ -27,9 +27,9 @@ TIME = r"\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)?"
 FORMATS = {
     "date-time": rf"\d{{4}}-\d\d-\d\d[Tt ]{TIME}",
     "time": TIME,
-    "duration": r"P(?=.)(?:[\d.]++[YMWD])*+(?:T(?:[\d.]++[HMS])++)?",
+    "duration": r"P(?=.)(?:[\d.]++[YMWD])*(?:T(?:[\d.]++[HMS])+)?",
     "email": r"[^@\s]++@[^@\s]++",
-    "hostname": r"[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}+)*+\.?",
+    "hostname": r"[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}+)*\.?",
     "uri": r"[A-Za-z][A-Za-z0-9+.-]*+:\S++",
     "uri-reference": r"\S*+",
 }

@@ -20,19 +20,19 @@ SIGNS = str.maketrans(
 )
 SPACING = re.compile(r"[^\S ]\s*| \s+")
 RAISED_DIGIT = re.compile(r"(?<=\d)(?=[¹²³⁰⁴-⁹¼-¾⅐-⅞])")  # NFKC would turn 18¹ into 181.
-ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})++|\\["/\\]')
+ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["/\\]')
 ENTITY = re.compile(r"&(?:\w{2,30}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
-LINK = re.compile(r"\[([^\[\]]++)\]\(((?:[^()\s\[]|\([^()\s\[]*+\))++)(?: \"[^\"\[]*+\")?\)")
+LINK = re.compile(r"\[([^\[\]]++)\]\(((?:[^()\s\[]|\([^()\s\[]*+\))+)(?: \"[^\"\[]*+\")?\)")
 HTML_TAG = re.compile(r"</?(?:(b|i|u|em|strong|code|mark|span|a)|br|p|div|[uo]l|li|t[dhr]|h[1-6])(?:\s[^<>]*+|/)?>")
 HREF = re.compile(r"""href=["']([^"'<>]++)""")
 TABLE_ROW = re.compile(r"^ *+\|.*\| *$", re.MULTILINE)
-LINE_MARK = re.compile(r"\n *+(?:(?:>++|#{1,6}|[-*+•]) ++)++")
+LINE_MARK = re.compile(r"\n *+(?:(?:>++|#{1,6}|[-*+•]) ++)+")
 # Marks go only in pairs, which spares snake_case, 2*3*4 and ****1234.
 PAIRED_MARKS = [
     ("`", re.compile(r"`(?<!``)`*+([^`]++)`++")),
     ("**", re.compile(r"\*\*(?!(?<=\d\*\*)\d)(?![\s*])([^*]++)(?<!\s)\*\*")),
     ("*", re.compile(r"\*(?<![a-zA-Z0-9]\*)(?![\s*])([^*]++)(?<!\s)\*")),
-    ("_", re.compile(r"_(?<![^\W_]_)(?![\s_])((?:[^_]++|(?<=[^\W_])_(?=[^\W_]))++)(?<!\s)_(?![^\W_])")),
+    ("_", re.compile(r"_(?<![^\W_]_)(?![\s_])((?:[^_]++|(?<=[^\W_])_(?=[^\W_]))+)(?<!\s)_(?![^\W_])")),
     ("~~", re.compile(r"~~([^~]++)~~")),
 ]
 DEEPEST_MARKS = 3

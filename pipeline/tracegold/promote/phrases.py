@@ -59,8 +59,8 @@ def figures(text: str, known: set[str]) -> Iterator[str]:
     for found in FIGURES.finditer(text):
         number = re.sub(r"^\D+|\D+$", "", found[0])
         if found.lastgroup == "money":
-            # Without its currency it also fits "39.90 dollars". A short number, or "18.00", would fit "18 days" too.
-            distinct = len(re.sub(r"[.,]0+$", "", number)) > 3 and "-" not in found[0]
+            # Without its currency it also fits "39.90 dollars". A short number alone would fit too much.
+            distinct = len(number) > 3 and "-" not in found[0]
             yield number if distinct else found[0]
         elif found.lastgroup == "measure" or number in known or (len(words(text)) < 4 and len(number) < 5):
             yield found[0]
