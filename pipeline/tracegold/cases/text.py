@@ -37,7 +37,7 @@ PAIRED_MARKS = [
 ]
 DEEPEST_MARKS = 3
 ESCAPED_MARK = re.compile(r"\\([$*_#.!()\[\]|~<>+-])")
-MARKUP = re.compile(r"[*_`#|~<>\[\]\\•]|^[-+] |&\w")
+MARKUP = re.compile(r"[*_`#|~<>\[\]\\•]|^[-+] |&[\w#]")
 LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
 
@@ -54,11 +54,15 @@ def fold(text: str) -> str:
         text = unicodedata.normalize("NFKC", text).casefold()
         text = unicodedata.normalize("NFKC", text).translate(QUOTES | SIGNS)
         text = text.replace("i\u0307", "i")  # What casefold makes of the Turkish İ.
-    return SPACING.sub(" ", text.lower())
+    if "  " in text or not text.isprintable():
+        text = SPACING.sub(" ", text)
+    return text.lower()
 
 
 def render(text: str) -> str:
     """Remove Markdown, HTML formatting and escapes. Link addresses move to the end, so a phrase can span a link."""
+    if not MARKUP.search(text) and "\n" not in text:
+        return text
     addresses = []
     if "\\" in text:
         text = ESCAPE.sub(lambda escape: jsontext.encodable(json.loads(f'"{escape[0]}"')), text)
