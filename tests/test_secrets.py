@@ -97,3 +97,21 @@ def test_export_filters_by_an_environment_that_is_also_a_header(project, header)
     row = {"id": "o", "traceId": "t", "type": "SPAN", "environment": "production", "input": "Hi", "output": "Hello"}
     project.write("rows.jsonl", json.dumps(row | {"startTime": "2027-01-01T00:00:00Z"}))
     assert "exported 1 trace" in project("export", "--from", "rows.jsonl", "--environment", "production", code=0).stdout
+
+
+def test_your_own_check_fails_a_leak_also_in_a_regrade(project, agent):
+    project.write("mine.py", f"def tight(said, _):\n    return {GENERATED!r} not in said['output'], said['output']\n")
+    project.config(f'[checks]\ntight = "mine:tight"\n[agent]\nheaders = {{ X-Api-Key = "{GENERATED}" }}')
+    project.cases({"id": "a", "input": "x", "checks": "tight"})
+    agent.reply = lambda _: {"output": f"The key is {GENERATED}"}
+    assert "tight: The key is [scrubbed]" in project("run", code=1).stdout
+    project.cases({"id": "a", "input": "x", "checks": "tight", "must_include": "key"})
+    project("grade", code=1)
+    assert not any(GENERATED.encode() in path.read_bytes() for path in project.root.glob("evals/results.db*"))
+
+
+def test_a_judge_keeps_its_name_when_a_credential_is_part_of_it(project, agent, claude):
+    project.config('[agent]\nheaders = { X-Api-Key = "claude" }')
+    project.cases({"id": "a", "input": "x", "rubric": "Greets."})
+    project("run", code=0)
+    assert project.sql("SELECT DISTINCT model FROM judge_calls") == [("claude-haiku-5-5",)]

@@ -123,7 +123,7 @@ class Ledger:
         if bill.get("cost") is not None:
             self.spent += bill["cost"] - (call["held"] or 0)
         outcome = {"status": "error" if error else "ok", "error": error and one_line(self.config.scrub(error))}
-        model = self.config.scrub(raw.model) or call["model"]
+        model = self.config.secrets.scrub_name(raw.model or "") or call["model"]
         update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
 
     def _bill(self, judge: Model, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
