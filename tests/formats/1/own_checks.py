@@ -1,0 +1,2 @@
+def short(answer, case):
+    return len(answer["output"]) < 400
