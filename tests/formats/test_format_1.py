@@ -35,6 +35,8 @@ def json_lines(text):
 
 
 PRINTED = json.loads(stored("printed.json"))
+for attempt in PRINTED["show"]["attempts"]:
+    del attempt["trace_url"]  # It comes from the environment, not from the history.
 
 
 @pytest.fixture(autouse=True)
@@ -69,12 +71,10 @@ def test_every_row_of_the_history_is_kept(project):
     assert project.sql("PRAGMA integrity_check") == [("ok",)]
 
 
-def test_the_history_reads_as_it_did(project, monkeypatch):
-    link = PRINTED["show"]["attempts"][0]["trace_url"]
+def test_the_history_reads_as_it_did(project):
     history = json.loads(project("history", "--json", code=0).stdout)
     assert narrowed(history, PRINTED["history"]) == PRINTED["history"]
     assert [(run["kind"], run["closed"]) for run in history] == [("regrade", True), ("full", False)]
-    monkeypatch.setenv("LANGFUSE_BASE_URL", link.partition("/trace/")[0])  # Only printed, never asked.
     shown = json.loads(project("show", "warranty", "--json", code=0).stdout)
     assert narrowed(shown, PRINTED["show"]) == PRINTED["show"]
     assert shown["result"]["graded_by"] == "human"
@@ -102,7 +102,9 @@ def test_a_review_still_decides_when_the_same_answer_is_graded_again(project, cl
 def test_the_trace_store_reads_as_it_did(project):
     traces = json_lines(project("traces", "--all", "--json", code=0).stdout)
     assert narrowed(traces, PRINTED["traces"]) == PRINTED["traces"]
-    assert [trace["trace_id"] for trace in json_lines(project("traces", "--search", "88213", "--json").stdout)] == [TRACE]
+    assert [trace["trace_id"] for trace in json_lines(project("traces", "--search", "88213", "--json").stdout)] == [
+        TRACE
+    ]
 
 
 def test_the_draft_can_be_finished(project, agent):

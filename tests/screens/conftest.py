@@ -12,6 +12,7 @@ import select
 import shlex
 import sys
 from datetime import UTC, datetime, timedelta
+from difflib import unified_diff
 from pathlib import Path
 from subprocess import Popen
 
@@ -207,5 +208,8 @@ def pytest_runtest_call(item):
     seen = item.funcargs["session"].text()
     if os.environ.get("UPDATE_SCREENS"):
         file.write_text(seen, encoding="utf-8")
-    assert seen == file.read_text(encoding="utf-8"), "If this is intended: UPDATE_SCREENS=1 pytest tests/screens"
+    expected = file.read_text(encoding="utf-8")
+    if seen != expected:
+        changes = "\n".join(unified_diff(expected.split("\n"), seen.split("\n"), file.name, "now", lineterm=""))
+        pytest.fail(f"{changes}\nIf this is intended: UPDATE_SCREENS=1 pytest tests/screens", pytrace=False)
     return result
