@@ -56,6 +56,17 @@ def test_a_night_that_meets_its_cap_reports_its_fails_and_buys_none_again(projec
     assert len(set(requests)) == len(requests) > 30 + bought
 
 
+def test_a_strict_comparison_that_outgrows_the_cap_goes_on_with_the_same_answers(project, agent, claude):
+    project.cases(*(judged(f"case-{number}") for number in range(15)))
+    agent.reply = lambda _: {"output": f"answer {len(agent.requests)}"}
+    project("nightly", code=0)
+    project.sql("UPDATE runs SET ran_at = '2020-01-01T00:00:00.000Z'")
+    project("nightly", "--max-cost", 0.07, code=3)
+    project("nightly", "--max-cost", 0.07, code=0)
+    assert sum(params["model"] == STRICT for params in claude.asked) == 15
+    assert "strict comparison" not in project("nightly", code=0).stdout
+
+
 def test_one_criterions_fail_counts_though_the_next_cannot_be_bought(project, agent, claude):
     project.config(f'[judge]\ncheap = "{STRICT}"\nstrict = false\nconcurrency = 1')
     project.cases(judged("a", rubric=[f"The reply states amount {number}." for number in range(20)]))

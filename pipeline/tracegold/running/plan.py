@@ -65,7 +65,8 @@ def require_ready(config: Config, selection: Selection, options: Options) -> Non
 
 
 def _require_judge(config: Config, cases: Sequence[Case], options: Options) -> None:
-    if options.grade and options.judge and (judged := sum(bool(case.criteria) for case in cases)):
+    judged = sum(bool(case.criteria) for case in cases)
+    if judged and options.grade and options.judge:
         judges.require(config, f"; or pass --no-judge to run only the free checks of {count(judged, 'rubric case')}")
 
 
@@ -97,7 +98,8 @@ async def resume(config: Config, db: Database, reference: str | None, changes: d
     while True:
         try:
             with runs.take(db, waiting.pop(0).id) as run:
-                if fixed := [n for n in changes.keys() - CHANGEABLE if changes[n] != getattr(run.options, n)]:
+                fixed = [name for name in changes.keys() - CHANGEABLE if changes[name] != getattr(run.options, name)]
+                if fixed:
                     raise Problem(f"a resumed run keeps its `{fixed[0]}` option. Leave that flag out.")
                 ask = _may_ask(config, run)
                 run.choose(**changes)

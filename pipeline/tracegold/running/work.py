@@ -45,7 +45,8 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
         if not (bought or asked):
             run.discard()
         raise
-    if not stop and (missing := run.unasked()) and not run.row["regrade_of"]:
+    missing = run.unasked()
+    if missing and not stop and not run.row["regrade_of"]:
         stop = Postponed(f"{terminal.count(missing, 'answer')} still missing, and grading never calls the agent.")
     outcome = conclude(config, run, stop, close=_should_close(run, stop))
     if outcome.closed and not stop:
@@ -148,7 +149,8 @@ class Work:
         with terminal.progress(label, len(cases) * len(attempts)) as self.advance:
             await tasks.together([ask_all(), *(grade_as_they_come() for _ in range(graders))])
             if batching:
-                await self._grade([waiting for _ in range(ready.qsize()) if (waiting := ready.get_nowait())])
+                waiting = [ready.get_nowait() for _ in range(ready.qsize())]
+                await self._grade([attempt for attempt in waiting if attempt])
         if self.judge_stop:
             raise self.judge_stop
 

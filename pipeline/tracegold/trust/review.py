@@ -140,7 +140,8 @@ def pick(db: Database, case_id: str, reference: str | None, attempt: int | None,
     """Find the one answer that `review CASE` means. Returns its copies among the case's attempts."""
     run_id = find_run(db, reference)["run_id"] if reference else _newest_run(db, case_id)
     rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? AND decides", [run_id, case_id])
-    if not (judged := [Judged(db, row) for row in rows]):
+    judged = [Judged(db, row) for row in rows]
+    if not judged:
         raise Problem(_why_not(db, run_id, case_id))
     wanted = _criterion(next(case for case in Run(db, run_id).cases if case.id == case_id), criterion)
     judged = [item for item in judged if item.criterion == wanted]
@@ -156,7 +157,8 @@ def _criterion(case: Case, named: str | None) -> str:
     if named is None and len(case.criteria) == 1:
         return case.criteria[0]
     numbered = {str(number): text for number, text in enumerate(case.criteria, 1)}
-    if (wanted := numbered.get(named or "", named or "")) not in case.criteria:
+    wanted = numbered.get(named or "", named or "")
+    if wanted not in case.criteria:
         choices = "".join(f"\n  {number}  {one_line(text)}" for number, text in numbered.items())
         raise Problem(f"a verdict is on one criterion of {case.id}. Give its number with --criterion:{choices}")
     return wanted

@@ -100,8 +100,12 @@ def review_overdue(db: Database) -> str | None:
 
 
 def strict_due(db: Database, run_id: str) -> str | None:
-    """The run to compare with the strict judge now: one whose batch is pending, else this one, once a month."""
-    sql = "SELECT job FROM batches WHERE state = 'pending' AND job GLOB 'strict *' AND submitted_at > ?"
+    """The run to compare with the strict judge now: one whose comparison is unfinished, else this one, once a month."""
+    # Going on with the same answers finds what earlier nights bought in the cache; tonight's would start from nothing.
+    sql = """SELECT job FROM judge_calls WHERE job GLOB 'strict *' AND sent_at > ? AND (
+            batch_token IN (SELECT token FROM batches WHERE state = 'pending')
+            OR sent_at > (SELECT coalesce(max(finished_at), '') FROM judge_checks WHERE kind = 'strict'))
+        ORDER BY call_id"""
     if job := value(db, sql, clock.stamp(datetime.now(UTC) - MONTH)):
         return str(job.split()[1])
     judge = value(db, "SELECT judge FROM runs WHERE run_id = ? AND closed_at IS NOT NULL", run_id)
