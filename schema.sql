@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS results (
     score_sd REAL DEFAULT NULL,
     seconds REAL DEFAULT NULL,                  -- the agent's latency, mean over the attempts
     case_hash TEXT DEFAULT NULL,
-    known_failing TEXT DEFAULT NULL,
+    known_failing TEXT DEFAULT NULL,            -- the case's reason; NULL on a failure that it does not excuse
     UNIQUE (run_id, case_id)
 );
 CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ran_at);

@@ -313,3 +313,12 @@ def test_news_that_could_not_be_delivered_is_told_even_once_it_is_over(project, 
     assert "Failed on an earlier night: free" in text and "1 case removed" in text
     project("nightly", code=0)
     assert not slack.texts()
+
+
+def test_a_known_failing_case_that_fails_another_check_is_news(project, agent, slack):
+    project.cases(FREE | {"must_include": "$18", "must_not_include": "sorry", "known_failing": "omits the amount"})
+    project("nightly", code=0)
+    assert not slack.texts()
+    agent.reply = lambda body: {"output": "sorry"}
+    project("nightly", code=1)
+    assert "Newly failing: free" in slack.texts()[0]

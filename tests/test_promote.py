@@ -193,6 +193,13 @@ def test_a_draft_follows_new_flags(stored, agent):
     assert ("Order 41822" in case["input"], "(maria.okonkwo@gmail.com," in case["input"]) == (True, True)
 
 
+def test_known_failing_names_the_rubric_too_if_it_fails(stored, agent, claude):
+    claude.decide = lambda params: verdict("fail")
+    replying(agent, "No.")
+    stored("promote", TRACE, "--known-failing", "later", "--yes", *REFUND, "--rubric", "The reply names a sum.", code=0)
+    assert cases(stored)[0]["known_failing_checks"] == ["must_call", "rubric"]
+
+
 def test_known_failing_adds_the_case_but_never_excuses_an_error(stored, agent):
     flags = ("promote", TRACE, "--known-failing", "no refund tool yet", "--yes")
     stored(*flags, code=2)
@@ -201,7 +208,8 @@ def test_known_failing_adds_the_case_but_never_excuses_an_error(stored, agent):
     assert "proves nothing" in stored(*flags, *REFUND, code=3).stderr
     replying(agent, "No.")
     stored(*flags, *REFUND, code=0)
-    assert [case["known_failing"] for case in cases(stored)] == ["no refund tool yet"]
+    (case,) = cases(stored)
+    assert (case["known_failing"], case["known_failing_checks"]) == ("no refund tool yet", ["must_call"])
 
 
 def test_an_agent_that_is_down_is_not_taken_for_no_agent(stored, monkeypatch):

@@ -15,7 +15,7 @@ from tracegold.records import Authored, ToolCall, Turn
 
 DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
-UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing"}
+UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing", "known_failing_checks"}
 NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
 NOT_A_TOOL_NAME = re.compile(r"^\[|[|^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
 
@@ -55,6 +55,11 @@ def _name_as_object(value: Any) -> Any:
 def _number_as_text(value: Any) -> Any:
     """Convert a number to text, since YAML reads `id: 7` as a number."""
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _no_is_none(value: Any) -> Any:
+    """A spreadsheet's FALSE, or its like, is no reason."""
+    return None if str(value).strip().lower() in ("false", "no", "n", "0", "none", "null", "n/a", "-") else value
 
 
 Text = Annotated[str, BeforeValidator(_number_as_text), AfterValidator(_not_blank)]
@@ -137,7 +142,10 @@ class Case(Authored):
     tool_results: list[ToolCall] = Field([], description="Canned `{name, args, result}` replies for those tools.")
     max_steps: int | None = Field(None, ge=1, le=200, description="Model calls that the built-in loop may make.")
     roles: list[Role] = Field([], description="`{name, prompt}`s that take turns on a shared scratchpad.")
-    known_failing: Text | None = Field(None, description="Why it may fail for now without tripping the gate.")
+    known_failing: Annotated[Text | None, BeforeValidator(_no_is_none)] = Field(
+        None, description="Why it may fail for now without tripping the gate."
+    )
+    known_failing_checks: Names = Field([], description="The checks that may fail. Default: those that first did.")
     note: str | None = Field(None, description="Why the case exists.")
     source: Any = Field(None, description="Where it came from: trace id, date, stand-ins and kept values.")
     meta: Any = Field(None, description="Your own data.")

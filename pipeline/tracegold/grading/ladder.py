@@ -37,6 +37,7 @@ class Grade(NamedTuple):
     reason: str
     score: float = 0.0
     is_gap: bool = False  # An error only because the run has not got this far.
+    failed: frozenset[str] = frozenset()  # The names of the checks that failed, with `rubric` for a criterion.
 
 
 def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str]) -> str | None:
@@ -102,6 +103,11 @@ def needs_judge(checks: Sequence[Check]) -> bool:
     return all(check.status == "pass" for check in checks)
 
 
+def goes_to_judge(case: Case, checks: Sequence[Check]) -> bool:
+    """A known-failing case is judged whatever its free checks say, or an excused one would hide a failing rubric."""
+    return needs_judge(checks) or bool(case.known_failing)
+
+
 def grade(case: Case, checks: Sequence[Check], verdicts: Mapping[str, Verdict | None]) -> Grade:
     """Combine an answer's free checks with the standing verdict on each criterion (None where it has none yet).
 
@@ -111,14 +117,17 @@ def grade(case: Case, checks: Sequence[Check], verdicts: Mapping[str, Verdict | 
     outcomes = [(check.name, check.status == "pass") for check in checks]
     outcomes += [("rubric", bool(verdict and verdict.status == "pass")) for verdict in verdicts.values()]
     score = _score(outcomes, case.weights)
+    failed = {check.name for check in checks if check.status == "fail"}
+    failed |= {"rubric" for verdict in given if verdict.status == "fail"}
     if not needs_judge(checks):
         reason = "; ".join(dict.fromkeys(check.detail for check in checks if check.detail))
         if any(check.status == "fail" for check in checks):
-            return Grade("fail", "checks", "deterministic", reason, score)
+            return Grade("fail", "checks", "deterministic", reason, score, failed=frozenset(failed))
         return Grade("error", "checks", "error", reason, score)
     fails = [verdict for verdict in given if verdict.status == "fail"]
     if fails:
-        return Grade("fail", "judge", _highest(fails).model, "; ".join(verdict.reason for verdict in fails), score)
+        reason = "; ".join(verdict.reason for verdict in fails)
+        return Grade("fail", "judge", _highest(fails).model, reason, score, failed=frozenset(failed))
     errors = [verdict for verdict in given if verdict.status == "error"]
     if errors:
         return Grade("error", "judge", "error", f"judge({errors[0].model}): {errors[0].reason}", score)

@@ -11,6 +11,7 @@ from tracegold import clock
 from tracegold.cases.model import Case
 from tracegold.db import insert, transaction, update
 from tracegold.grading.ladder import Grade, Stage, Verdict, grade
+from tracegold.history import known_failing
 from tracegold.history.runs import Run
 from tracegold.records import Check, Status
 from tracegold.terminal import one_line
@@ -80,8 +81,19 @@ def work_out(run: Run) -> list[Result]:
     results = []
     for case in run.cases:
         attempts = [graded.get((case.id, attempt), NOT_ASKED) for attempt in range(1, repeat + 1)]
-        results.append(_result(case, attempts, extras[case.id], planned[case.id], model))
+        result = _result(case, attempts, extras[case.id], planned[case.id], model)
+        results.append(_limit_known_failing(run, case, result))
     return results
+
+
+def _limit_known_failing(run: Run, case: Case, result: Result) -> Result:
+    """Drop `known_failing` from a failure that it does not excuse, and count the errors behind one that it does."""
+    if not (case.known_failing and result.status == "fail"):
+        return result
+    ruling = known_failing.rule_on(run, case)
+    if not ruling.excused:
+        return result._replace(known_failing=None)
+    return result._replace(errors=max(result.errors, ruling.errors))
 
 
 def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict]) -> Grade:

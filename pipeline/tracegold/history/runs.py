@@ -19,7 +19,7 @@ from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
-from tracegold.grading.ladder import Verdict, needs_judge
+from tracegold.grading.ladder import Verdict, goes_to_judge
 from tracegold.grading.prompt import Question, questions
 from tracegold.history import evidence
 from tracegold.records import Answer, Check, Record
@@ -111,7 +111,7 @@ class Run:
     def questions(self, case: Case, attempt: int) -> list[Question]:
         """What there is to judge in a stored answer: nothing if the agent erred or a free check did not pass."""
         answer, checks = self.answer(case.id, attempt)
-        return questions(case, answer) if not answer.error and needs_judge(checks) else []
+        return questions(case, answer) if not answer.error and goes_to_judge(case, checks) else []
 
     def decided(self, case_id: str, attempt: int) -> set[str]:
         """The criteria on which the judges have finished with this answer."""
@@ -222,7 +222,7 @@ def _free_id(db: Database, second: str) -> str:
 
 
 def _about(case: Case) -> dict[str, Any]:
-    about = {name: getattr(case, name) for name in ("tags", "note", "known_failing", "meta")}
+    about = {name: getattr(case, name) for name in ("tags", "note", "known_failing", "known_failing_checks", "meta")}
     if isinstance(case.source, dict) and "trace_id" in case.source:
         about["source"] = {"trace_id": case.source["trace_id"]}
     return {name: item for name, item in about.items() if item}

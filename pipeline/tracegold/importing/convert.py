@@ -32,7 +32,7 @@ FIELDS = {name: name for name in Case.model_fields} | {
 }
 # A `score` or a `role` column is somebody's own, however near it is to a key of ours.
 CHECKED = [heading for heading, name in FIELDS.items() if name.startswith(("must_", "max_", "expected", "rubric"))]
-NAMES = ("tags", "must_call", "must_not_call", "expected_tool", "tools", "checks")
+NAMES = ("tags", "must_call", "must_not_call", "expected_tool", "tools", "checks", "known_failing_checks")
 PHRASES = ("must_include", "must_not_include")
 TEXTS = ("id", "input", "expected", "equals", "note", "known_failing")
 TOOL_CALL_MATCH = ("expected_tool", "expected_expression_regex", "expected_final_answer_regex")

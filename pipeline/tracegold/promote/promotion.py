@@ -318,8 +318,16 @@ class Promotion:
             f"Point each at a test record with --replace {ids[0].stand_in}=FIXTURE."
         )
 
+    def _with_excused_checks(self, case: Case) -> Case:
+        """Limit `known_failing` to the checks that fail now. With a rubric unjudged, the first run decides instead."""
+        grade = self.live_grade or self.recorded_grade
+        unjudged = case.criteria and not self.may_judge
+        if not (case.known_failing and grade) or case.known_failing_checks or unjudged:
+            return case
+        return case.model_copy(update={"known_failing_checks": sorted(grade.failed)})
+
     def add(self) -> tuple[Case, Path]:
-        case = self.case()
+        case = self._with_excused_checks(self.case())
         try:
             path = case_files.append(self.config, [case])
         except Problem:

@@ -65,7 +65,7 @@ def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, ju
         checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:
         checks = [*checks, *tasks.run(_own_checks(config, case, answer))]
-    if not (case.criteria and ladder.needs_judge(checks)) or (checks and not judge):
+    if not (case.criteria and ladder.goes_to_judge(case, checks)) or (checks and not judge):
         return ladder.grade(case, checks, {})
     if not judge:
         return UNJUDGED

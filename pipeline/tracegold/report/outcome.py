@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from tracegold.grading.prices import dollars
-from tracegold.history import compare, evidence, rot, stats, timeline
+from tracegold.history import compare, evidence, known_failing, rot, stats, timeline
 from tracegold.history.results import Result, less_complete_on, unjudged
 from tracegold.report import diff as diffs
 from tracegold.report import words
 from tracegold.running import money
-from tracegold.running.outcome import Outcome
+from tracegold.running.outcome import Outcome, is_unexcused_failure
 from tracegold.terminal import COLOURS, count, note, one_line, say, some, warn
 from tracegold.trust import status
 
@@ -108,6 +108,7 @@ def remarks(outcome: Outcome) -> list[str]:
     lines, options = [], outcome.run.options
     if mended := [result.case_id for result in outcome.recorded if result.known_failing and result.passed]:
         lines.append(f"now passing, so remove known_failing from: {', '.join(mended)}")
+    lines += _unexcused(outcome)
     if left_out := len(outcome.results) - len(outcome.recorded):
         lines.append(f"--no-judge: {count(left_out, 'rubric case')} had only free checks, and got no row in results")
     standing = outcome.run.standing()
@@ -126,6 +127,25 @@ def remarks(outcome: Outcome) -> list[str]:
             )
         lines.append(line)
     return lines + status.remarks(outcome.run.db, outcome.run.id)
+
+
+def _unexcused(outcome: Outcome) -> Iterator[str]:
+    """For each case that trips the gate although it is marked known_failing: why, and what to do."""
+    failing = {result.case_id for result in outcome.results if is_unexcused_failure(result)}
+    for case in outcome.run.cases:
+        if not (case.known_failing and case.id in failing):
+            continue
+        ruling = known_failing.rule_on(outcome.run, case)
+        if ruling.expired:
+            yield (
+                f"{case.id}: known_failing expired when the case passed two runs in a row. "
+                "Fix the agent, or reword known_failing to renew it."
+            )
+        else:
+            yield (
+                f"{case.id}: known_failing does not cover {', '.join(ruling.uncovered)}. "
+                "Fix the agent, or list every check that may fail in known_failing_checks."
+            )
 
 
 def advise(outcome: Outcome) -> None:
