@@ -81,7 +81,10 @@ class Session:
     def __call__(self, command, input=None):
         result = self.unseen(command, input)
         errors = "".join(f"2> {line}\n" for line in result.stderr.splitlines())
-        self.add(f"$ tracegold {command}", f"{result.stdout}{errors}[exit {result.exit_code}]")
+        out = result.stdout
+        if "--json" in command:  # Each line is one value. With a key a line, a diff shows what changed.
+            out = "".join(json.dumps(json.loads(line), indent=1) + "\n" for line in out.splitlines())
+        self.add(f"$ tracegold {command}", f"{out}{errors}[exit {result.exit_code}]")
 
     def unseen(self, command, input=None):
         """Run a command that only sets the scene."""
