@@ -214,6 +214,10 @@ class Config(Authored):
         """The folder that every relative path starts from."""
         return self._root
 
+    def variable(self, *names: str) -> str | None:
+        """The first of these environment variables that is set and not blank."""
+        return env(*names)
+
     @cached_property
     def secrets(self) -> Secrets:
         """The credentials in these settings and in the environment."""

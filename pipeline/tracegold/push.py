@@ -18,9 +18,10 @@ from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.history import results, timeline
 from tracegold.history.runs import Run
-from tracegold.langfuse.api import Api, items_of, last_week, probe
-from tracegold.langfuse.client import Absent, Client, Rejected, TooMuch, connect
-from tracegold.langfuse.rows import Row, Scored
+from tracegold.langfuse.api import Api, items_of, probe
+from tracegold.langfuse.client import BadRequest, Client, NotFound, Overloaded, connect
+from tracegold.langfuse.pager import last_week
+from tracegold.langfuse.rows import ApiRow, LangfuseScore
 from tracegold.promote.seal import vouched
 from tracegold.redact import Redactor, leaks
 from tracegold.terminal import count, warn
@@ -29,7 +30,7 @@ IDS_AT_ONCE = 50
 TRACES_SAMPLED = 3
 
 
-def _shareable(case: Case, config: Config) -> Row:
+def _shareable(case: Case, config: Config) -> ApiRow:
     """A case without its source, and with any personal value that the redactor has not dealt with masked."""
     data = case.to_json()
     found = [leak for leak in leaks(data, config) if leak.kind != "id"]
@@ -42,7 +43,7 @@ def _shareable(case: Case, config: Config) -> Row:
     return dict(config.scrub(data))
 
 
-def _item(case: Case, dataset: str, config: Config) -> Row:
+def _item(case: Case, dataset: str, config: Config) -> ApiRow:
     """Langfuse keeps the old value of a field that is null, so none of these is."""
     data = _shareable(case, config)
     messages = [*data.get("history", []), {"role": "user", "content": data["input"]}]
@@ -58,7 +59,7 @@ def _item(case: Case, dataset: str, config: Config) -> Row:
     return item | {"metadata": {"case_id": data["id"], "digest": jsontext.digest([item, data]), "tracegold": data}}
 
 
-def _state(item: Row) -> tuple[Any, Any]:
+def _state(item: ApiRow) -> tuple[Any, Any]:
     """An item's status, and its digest if we wrote it."""
     metadata = item.get("metadata")
     return item.get("status", "ACTIVE"), metadata.get("digest") if isinstance(metadata, dict) else None
@@ -68,8 +69,8 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str
     """Make the dataset match the cases. Items that others put there are left alone."""
     items = {item["id"]: item for item in (_item(case, dataset, client.config) for case in cases)}
     names = dict(zip(items, (case.id for case in cases), strict=True))
-    held: dict[str, Row] = {}
-    with suppress(Absent):
+    held: dict[str, ApiRow] = {}
+    with suppress(NotFound):
         held = await items_of(client, dataset)
     if not held:
         await client.send("POST", "/v2/datasets", json={"name": dataset})
@@ -84,7 +85,7 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str
         for item in changed + retired:
             try:
                 await client.send("POST", "/dataset-items", json=item)
-            except (Rejected, TooMuch) as error:
+            except (BadRequest, Overloaded) as error:
                 raise Unavailable(f"case {names.get(item['id'], item['id'])}: {error}") from None
             advance(1)
     if changed or retired:
@@ -108,7 +109,7 @@ def chosen_run(history: db.Database, reference: str | None) -> Run | None:
     return run
 
 
-def scores_of(run: Run) -> list[Row]:
+def scores_of(run: Run) -> list[ApiRow]:
     """One score for each attempt's trace. Reasons quote answers, so a score names only the checks that failed."""
     grades, left_out = results.grades(run), results.unjudged(run)
     about = {"run_id": run.id, "git_sha": run.row["git_sha"]}
@@ -128,9 +129,9 @@ def scores_of(run: Run) -> list[Row]:
     return scores
 
 
-async def _held(api: Api, scores: list[Row]) -> dict[str, Scored]:
+async def _held(api: Api, scores: list[ApiRow]) -> dict[str, LangfuseScore]:
     ids = [score["id"] for score in scores]
-    held: dict[str, Scored] = {}
+    held: dict[str, LangfuseScore] = {}
     for start in range(0, len(ids), IDS_AT_ONCE):
         async for page in api.scores(ids[start : start + IDS_AT_ONCE]):
             for found in page:
@@ -138,14 +139,14 @@ async def _held(api: Api, scores: list[Row]) -> dict[str, Scored]:
     return held
 
 
-def _differing(scores: list[Row], held: dict[str, Scored]) -> list[Row]:
-    def same(score: Row, found: Scored | None) -> bool:
+def _differing(scores: list[ApiRow], held: dict[str, LangfuseScore]) -> list[ApiRow]:
+    def same(score: ApiRow, found: LangfuseScore | None) -> bool:
         return bool(found and found.score.value == score["value"] and found.score.comment in (None, score["comment"]))
 
     return [score for score in scores if not same(score, held.get(score["id"]))]
 
 
-async def _send(client: Client, score: Row, old: Scored | None) -> None:
+async def _send(client: Client, score: ApiRow, old: LangfuseScore | None) -> None:
     """A score replaces another only if it has the same date too, and only the ingestion API lets us give one."""
     if old and old.at and old.at.astimezone(UTC).date() != datetime.now(UTC).date():
         at = clock.stamp(old.at + timedelta(milliseconds=1))
@@ -155,9 +156,9 @@ async def _send(client: Client, score: Row, old: Scored | None) -> None:
         await client.send("POST", "/scores", json=score)
 
 
-async def _has_any_trace(client: Client, scores: list[Row]) -> bool:
+async def _has_any_trace(client: Client, scores: list[ApiRow]) -> bool:
     """Langfuse takes a score for a trace that it has never seen, and shows it nowhere useful."""
-    with suppress(Absent, Rejected, TooMuch):
+    with suppress(NotFound, BadRequest, Overloaded):
         api = await probe(client, last_week())
         return any([await api.trace(score["traceId"]) for score in scores[:TRACES_SAMPLED]])
     return True

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -13,9 +13,10 @@ from fakes.server import RESET, Response, dead_url
 from tracegold import config, files, net
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse import api, client
+from tracegold.langfuse.pager import DAY, Pager
+from tracegold.langfuse.rows import parse_time
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.traces import checkpoint as marks
-from tracegold.traces import export
+from tracegold.traces import checkpoint, export
 
 RECORDED_DAY = ["--since", "2027-01-02", "--until", "2027-01-03"]
 MODES = ["events_only", "dual", "legacy", "v3"]
@@ -49,16 +50,16 @@ def test_the_recorded_traces_keep_their_own_earlier_turns_in_the_store(project):
 
 
 @pytest.mark.parametrize("mode", ["events_only", "legacy"])
-def test_a_server_that_ignores_windows_is_not_asked_for_each(project, serve, mode):
+def test_a_server_that_ignores_windows_gives_each_trace_once(project, serve, mode):
     server = serve(Langfuse(many(3), mode=mode)).use()
     server.ignored = {"fromStartTime", "toStartTime", "fromTimestamp", "toTimestamp"}
-    assert "3 traces" in project("export", "--since", "400d", code=0).stdout
-    assert sum("scores" not in request.path for request in server.requests) < 8
+    assert "3 traces (3 new)" in project("export", "--since", "30d", code=0).stdout
+    assert sum("traceId" in str(request.query) for request in server.requests) == 1
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_every_mode_gives_the_recorded_traces(project, serve, monkeypatch, mode):
-    monkeypatch.setattr(marks, "SKEW", 3650 * api.DAY)  # Whatever today is.
+    monkeypatch.setattr(checkpoint, "SKEW", 3650 * DAY)  # Whatever today is.
     server = serve(Langfuse(recorded_rows(), recorded_scores(), mode)).use()
     said = project("export", *RECORDED_DAY, code=0).stdout
     assert "48 traces (48 new) and 5 scores" in said
@@ -234,10 +235,10 @@ def test_passing_faults_cost_nothing(project, serve, mode, reply):
 def test_requests_shrink_to_what_the_server_can_do(project, serve, limit):
     def fault(request):
         query = {key: values[0] for key, values in request.query.items()}
-        start, end = (api.moment(query.get(f"{side}StartTime")) for side in ("from", "to"))
+        start, end = (parse_time(query.get(f"{side}StartTime")) for side in ("from", "to"))
         too_much = {
             "page": int(query.get("limit", 0)) > 70,
-            "window": start and end - start > api.DAY / 2,
+            "window": start and end - start > DAY / 2,
             "address": len(query.get("filter", "")) > 150,
         }
         return Response(414 if limit == "address" else 422, {"message": "too much"}) if too_much[limit] else None
@@ -250,7 +251,7 @@ def test_requests_shrink_to_what_the_server_can_do(project, serve, limit):
 
 
 def test_a_failure_on_page_two_is_resumed_without_gap_or_repeat(project, serve, monkeypatch):
-    monkeypatch.setattr(api.Api, "share", lambda self, most: 20)
+    monkeypatch.setattr(Pager, "size", lambda self, most: 20)
     server = serve(Langfuse(many(50))).use()
     server.fault = lambda request: (
         Response(500, {}) if {"cursor", "isRootObservation"} <= request.query.keys() else None
@@ -300,7 +301,7 @@ def test_a_cursor_that_never_ends(project, serve):
 
 
 def test_a_row_that_slips_between_numbered_pages_is_found(project, serve, monkeypatch):
-    monkeypatch.setattr(api.Api, "share", lambda self, most: 10)
+    monkeypatch.setattr(Pager, "size", lambda self, most: 10)
     server = serve(Langfuse(many(15), mode="legacy")).use()
 
     def fault(request):
@@ -336,6 +337,29 @@ def test_a_trace_past_the_limit_is_named_and_holds_nothing_up(project, serve, mo
     assert "trace huge was not exported" in project("export", code=3).stderr
     project("export", code=0)
     assert stored(project).keys() == {"small"}
+
+
+def test_a_trace_past_the_limit_does_not_slow_the_rest(project, serve, monkeypatch):
+    monkeypatch.setattr(client, "MAX_PAGE_BYTES", 1_000_000)
+    server = serve(Langfuse(many(100) + turn("huge", "x" * 1_100_000, at=ago(hours=20)))).use()
+    assert "exported 100 traces" in project("export", code=3).stdout
+    assert len(server.requests) < 25
+
+
+def test_progress_adds_up_and_nothing_is_printed(project, serve, monkeypatch, capsys):
+    monkeypatch.setattr(Pager, "size", lambda self, most: 20)
+    serve(Langfuse(many(50))).use()
+    totals = []
+    steps = []
+
+    def progress(label, total):
+        totals.append(total)
+        return nullcontext(steps.append)
+
+    asyncio.run(export.export(config.load(), progress=progress))
+    assert totals == [pytest.approx(sum(steps))]
+    assert sum(step > 0 for step in steps) == 4  # Three pages, and the quiet rest of the week.
+    assert capsys.readouterr() == ("", "")
 
 
 def test_one_export_at_a_time(project, serve):

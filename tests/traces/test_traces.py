@@ -8,12 +8,13 @@ from fakes.server import Response
 from tracegold import config
 from tracegold.cases import files as case_files
 from tracegold.errors import CallFailed, Problem, Unavailable
-from tracegold.langfuse import links as link
+from tracegold.langfuse import links
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces import live
-from tracegold.traces.triage import rank as triage
-from tracegold.traces.triage.feedback import Scales
-from tracegold.traces.triage.signals import REFUSAL, wording
+from tracegold.traces.triage import rank
+from tracegold.traces.triage.feedback import ScoreScales
+from tracegold.traces.triage.signals import REFUSAL
+from tracegold.traces.triage.similarity import wording
 
 LOOKUP = [("lookup_order", {"order_id": "A-1"})]
 REFUND = [*LOOKUP, ("create_refund", {"order_id": "A-1"})]
@@ -90,7 +91,7 @@ def test_cases_mark_traces_and_cover_kinds(project, traffic):
     assert kinds["lookup_order: bad feedback"] == kinds["lookup_order: error"] == []
     assert "2 of 3 kinds of traffic covered by a case: 12 of 13" in project("traces", "--coverage").stdout
     settings = config.load()
-    queue = [row.trace_id for row in triage.queue(settings, case_files.load(settings))]
+    queue = [row.trace_id for row in rank.queue(settings, case_files.load(settings))]
     assert queue[0] == "disliked"
     assert not [key for key in queue if key.startswith(("where", "looping"))]
 
@@ -167,7 +168,7 @@ def test_an_override_needs_no_new_export(project):
     ],
 )
 def test_which_scores_are_bad(name, values, bad):
-    scales = Scales((name, value) for value in values)
+    scales = ScoreScales((name, value) for value in values)
     assert [value for value in values if scales.is_bad(name, value)] == bad
 
 
@@ -190,13 +191,13 @@ def test_refusals_and_wordings():
     ],
 )
 def test_pasted_addresses(path):
-    assert link.trace_id_in(f" https://langfuse.example.com{path}\n") == "a/b"
+    assert links.trace_id_in(f" https://langfuse.example.com{path}\n") == "a/b"
 
 
 def test_links():
-    assert link.trace_link("https://u:pw@lf.example.com/base/", "a/b") == "https://lf.example.com/base/trace/a%2Fb"
+    assert links.trace_link("https://u:pw@lf.example.com/base/", "a/b") == "https://lf.example.com/base/trace/a%2Fb"
     with pytest.raises(Problem, match="names no trace"):
-        link.trace_id_in("https://langfuse.example.com/project/p/sessions/s")
+        links.trace_id_in("https://langfuse.example.com/project/p/sessions/s")
 
 
 def session(*times):

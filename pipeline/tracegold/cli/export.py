@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from tracegold.terminal import note, say, warn
+from tracegold.errors import INCOMPLETE
+from tracegold.terminal import progress
 
 
 @click.command("export")
@@ -35,20 +36,24 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     Example:
       tracegold export --since 7d --environment production
     """
-    from tracegold import config, tasks
-    from tracegold.langfuse.filters import ScoreTest, Selection, when
+    from tracegold import config, files, tasks
+    from tracegold.history.eval_traces import eval_trace_ids
+    from tracegold.langfuse.filters import ScoreTest, TraceFilter, parse_when
     from tracegold.traces.export import export
     from tracegold.traces.from_files import export_files
+    from tracegold.views.traces import show_export
 
     for flag in ("since", "until"):
-        filters[flag] = None if filters[flag] is None else when(filters[flag], f"--{flag}")
+        filters[flag] = None if filters[flag] is None else parse_when(filters[flag], f"--{flag}")
     filters["scores"] = [ScoreTest.parse(text) for text in filters["scores"]]
-    wanted = Selection(**filters)
+    wanted = TraceFilter(**filters)
     settings = config.load()
-    summary = export_files(settings, paths, wanted) if paths else tasks.run(export(settings, wanted, rate))
-    for warning in summary.warnings:
-        warn(warning)
-    if summary.unread:
-        note(f"To see why a trace could not be read, and the setting that mends it: tracegold traces {summary.unread}")
-    say(str(summary))
-    raise click.exceptions.Exit(summary.code)
+    eval_ids = eval_trace_ids(settings.root / files.RESULTS)
+    if paths:
+        named = {files.shown(path): path for path in paths}
+        summary = export_files(settings, named, wanted, eval_ids=eval_ids, progress=progress)
+    else:
+        summary = tasks.run(export(settings, wanted, eval_ids=eval_ids, rate=rate, progress=progress))
+    show_export(summary)
+    if not summary.is_complete:
+        raise click.exceptions.Exit(INCOMPLETE)

@@ -1,8 +1,18 @@
+from itertools import islice
+from typing import TYPE_CHECKING
+
 import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import note, warn
+from tracegold.terminal import count, note, progress, say_json, warn
+
+if TYPE_CHECKING:
+    from tracegold.traces.triage.rank import Candidate, Triage
+
+ROWS = 30
+JSON_ROWS = 1000
+KINDS = 15
 
 
 @click.command("traces")
@@ -26,9 +36,9 @@ def command(
     """
     from tracegold import config
     from tracegold.cases import files as case_files
-    from tracegold.traces import store
+    from tracegold.traces.store import opened
     from tracegold.traces.triage.rank import Triage
-    from tracegold.views import traces as listing
+    from tracegold.views import traces as view
 
     if [reference is not None, coverage, bool(unfolded or search)].count(True) > 1:
         raise Problem("TRACE and --coverage each stand alone. Leave out the other options.")
@@ -45,15 +55,73 @@ def command(
         from tracegold.traces.lookup import find_trace
 
         trace = tasks.run(find_trace(settings, reference))
-    with store.opened(settings) as stored:
-        triage = Triage(stored, cases)
-        if reference is not None:
-            listing.one(triage, trace, as_json)
-        elif not triage.entries:
+    with opened(settings) as store:
+        triage = Triage(store, cases, progress)
+        if reference is not None and as_json:
+            view.show_trace_json(triage.describe(trace))
+        elif reference is not None:
+            view.show_trace(triage.describe(trace), settings.langfuse.base_url)
+        elif not triage.rows:
             note("No traces are stored. Fetch some with `tracegold export`.")
         elif coverage:
-            listing.coverage(triage, limit, as_json)
+            _coverage(triage, limit, as_json)
         elif unfolded:
-            listing.every(triage, search, limit, as_json)
+            _every(triage, search, limit, as_json)
         else:
-            listing.ranked(triage, search, limit, as_json)
+            _best(triage, search, limit, as_json)
+
+
+def _best(triage: "Triage", search: str | None, limit: int | None, as_json: bool) -> None:
+    if limit is None:
+        limit = JSON_ROWS if as_json else ROWS
+    found = triage.candidates(search)
+    best = list(islice(found, limit or None))
+    if not best:
+        _no_match(triage, search)
+        return
+    if as_json:
+        for candidate in best:
+            say_json(vars(candidate))
+    else:
+        _table(triage, best)
+    if next(found, None):
+        note(f"Showing the best {count(len(best), 'row')}. --limit 0 lists them all.")
+    if not as_json:
+        note("Read one with `tracegold traces TRACE`, or work through them with `tracegold promote`.")
+
+
+def _every(triage: "Triage", search: str | None, limit: int | None, as_json: bool) -> None:
+    from tracegold.views import traces as view
+
+    rows = triage.matching(search)[: limit or None]
+    if not rows:
+        _no_match(triage, search)
+    elif as_json:
+        for row in rows:
+            view.show_trace_json(triage.describe(triage.store.trace(row.trace_id)))
+    else:
+        _table(triage, [triage.candidate([row]) for row in rows])
+
+
+def _coverage(triage: "Triage", limit: int | None, as_json: bool) -> None:
+    from tracegold.views import traces as view
+
+    kinds = triage.coverage()
+    if as_json:
+        for kind in kinds[: limit or None]:
+            say_json(vars(kind))
+    else:
+        short_ids = triage.store.short_ids(kind.example for kind in kinds)
+        view.show_coverage(kinds, short_ids, KINDS if limit is None else limit or None)
+    if unreadable := sum(not row.question for row in triage.rows.values()):
+        note(f"Not counted: {count(unreadable, 'trace')} whose message could not be read.")
+
+
+def _table(triage: "Triage", candidates: list["Candidate"]) -> None:
+    from tracegold.views import traces as view
+
+    view.show_candidates(candidates, triage.store.short_ids(candidate.trace_id for candidate in candidates))
+
+
+def _no_match(triage: "Triage", search: str | None) -> None:
+    note(f"None of {count(len(triage.rows), 'stored trace')} holds {search!r}.")

@@ -1,41 +1,40 @@
 """Langfuse's two read APIs behind one interface, and the probe that chooses between them.
 
-Both list *heads* (rows that name a trace) in a window of time, and then fetch whole traces, many at once.
+Both list *heads* in a window of time, and then fetch whole traces, many at once. A head is a brief row that names a
+trace: an observation without its payloads, or a legacy trace without its observations.
 """
 
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, suppress
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from datetime import timedelta
+from typing import Any
 from urllib.parse import quote
 
 from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.langfuse.client import MAX_PAGE_BYTES, Absent, Client, Rejected, TooLarge, TooMuch, connect
-from tracegold.langfuse.filters import Selection
-from tracegold.langfuse.rows import Row, Scored, is_id, is_legacy_trace, is_observation, legacy_root, moment, scored
+from tracegold.langfuse.client import MAX_PAGE_BYTES, BadRequest, Client, NotFound, Overloaded, TooLarge, connect
+from tracegold.langfuse.filters import TraceFilter
+from tracegold.langfuse.pager import DAY, HOUR, Pager, Window, last_week
+from tracegold.langfuse.rows import (
+    ApiRow,
+    LangfuseScore,
+    is_id,
+    is_legacy_trace,
+    is_observation,
+    legacy_root,
+    parse_score,
+    parse_time,
+)
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.
-MAX_STRAIN = 10
 MAX_TRACE_BYTES = 64 * 2**20
-HOUR, DAY = timedelta(hours=1), timedelta(days=1)
-
-
-class Window(NamedTuple):
-    start: datetime
-    end: datetime
-
-    def query(self, column: str) -> dict[str, str]:
-        return {f"from{column}": clock.stamp(self.start), f"to{column}": clock.stamp(self.end)}
-
-    def holds(self, value: Any) -> bool:
-        """A time that cannot be read is given the benefit of the doubt."""
-        time = moment(value)
-        return time is None or self.start <= time < self.end
+V4_PAGE = 1000  # Rows: the most that each API serves at once.
+LEGACY_PAGE = 100
+SCORES_PAGE = 100
 
 
 def _filter(*conditions: tuple[str, str, str, Any]) -> str | None:
@@ -44,205 +43,245 @@ def _filter(*conditions: tuple[str, str, str, Any]) -> str | None:
     return json.dumps(named, separators=(",", ":")) if named else None
 
 
-def _core(row: Any) -> Any:
-    """What tells a row from others, whichever field groups it came with."""
-    return [row.get(key) for key in ("id", "traceId", "startTime", "timestamp")] if isinstance(row, dict) else row
+def _identity(row: Any) -> int:
+    """A hash of what tells a row from others, whichever field groups it came with."""
+    if isinstance(row, dict):
+        return hash(str([row.get(key) for key in ("id", "traceId", "startTime", "timestamp")]))
+    return hash(str(row))
+
+
+def _names_a_trace(row: Any) -> bool:
+    return isinstance(row, dict) and is_id(row.get("traceId"))
+
+
+def _inside(window: Window, heads: list[ApiRow]) -> list[ApiRow]:
+    """The heads that start in the window, which an old server may have ignored."""
+    return [head for head in heads if window.holds(head.get("startTime"))]
 
 
 class Api:
+    """Reads traces and scores. `probe` returns the subclass that a server needs; scores are the same in both."""
+
     name: str
-    roots: tuple[str, str]  # The listing that shows whether it has traces, and its time column.
+    listing: str  # The path that shows whether this API has traces.
+    time_column: str
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self.strain = 0  # Each step halves what one request asks for.
         self.unreadable: set[int] = set()  # Rows without an id, each once however many listings hold it.
-        self.ignores_windows = False  # Then each window costs the server as much as all of them together.
 
-    def share(self, most: int) -> int:
-        return max(most >> self.strain, 1)
-
-    def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
+    def heads(
+        self, window: Window, wanted: TraceFilter, pager: Pager, session: str | None = None
+    ) -> AsyncIterator[list[ApiRow]]:
         """Pages of rows that name the traces active in a window. A trace may be named more than once."""
         raise NotImplementedError
 
-    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
-        """Every observation of these traces."""
+    async def traces(self, heads: Sequence[ApiRow], pager: Pager) -> dict[str, list[ApiRow]]:
+        """Every observation of these traces, by trace id."""
         raise NotImplementedError
 
-    async def trace(self, trace_id: str) -> list[Row]:
+    async def trace(self, trace_id: str) -> list[ApiRow]:
         """Every observation of one trace, of any age. Empty if there is no such trace."""
         raise NotImplementedError
 
     async def has_rows(self, window: Window) -> bool:
-        path, column = self.roots
+        """Whether this API lists anything in the window, or in its last part if the whole is too much to ask."""
         try:
-            return bool((await self.client.rows(path, limit=1, fields="core", **window.query(column)))[0])
-        except TooMuch:
-            if window.end - window.start < timedelta(minutes=5):
+            rows, _ = await self.client.rows(self.listing, limit=1, fields="core", **window.query(self.time_column))
+        except Overloaded:
+            if window.length < timedelta(minutes=5):
                 raise
-            return await self.has_rows(Window(window.end - (window.end - window.start) / 8, window.end))
+            return await self.has_rows(Window(window.end - window.length / 8, window.end))
+        return bool(rows)
 
-    def inside(self, window: Window, heads: list[Row]) -> list[Row]:
-        kept = [head for head in heads if window.holds(head.get("startTime"))]
-        if 2 * len(kept) < len(heads):  # A stray row, or one on the window's edge, proves nothing.
-            near = Window(window.start - HOUR, window.end + HOUR)
-            self.ignores_windows |= not all(near.holds(head.get("startTime")) for head in heads)
-        return kept
-
-    async def around(self, heads: Sequence[Row], path: str, **query: Any) -> dict[str, list[Row]]:
-        """These traces' observations, in a window wide enough for those that start long before or after."""
-        ids = [head["traceId"] for head in heads]
-        if times := [time for head in heads for key in ("startTime", "endTime") if (time := moment(head.get(key)))]:
-            margin = max(DAY / 2**self.strain, HOUR)
-            query |= Window(min(times) - margin, max(times) + margin).query("StartTime")
-        return await self.gather(path, ids, filter=_filter(("stringOptions", "traceId", "any of", ids)), **query)
-
-    def readable(self, rows: list[Any], test: Callable[[Any], bool] = is_observation) -> list[Row]:
-        good = list(filter(test, rows))
-        if len(good) < len(rows):
-            self.unreadable.update(hash(str(_core(row))) for row in rows if not test(row))
-        return good
-
-    async def gather(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[Row]]:
-        """Observations by trace. What is held at once is bounded, however large the traces are."""
-        found: dict[str, list[Row]] = {trace_id: [] for trace_id in ids}
-        before = self.client.received
-        most = MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
-        async with aclosing(self.client.pages(path, **query)) as pages:
-            async for rows, _ in pages:
-                for row in self.readable(rows):
-                    if row["traceId"] in found:
-                        found[row["traceId"]].append(row)
-                    elif "page" in query:
-                        raise Rejected(f"Langfuse at {self.client.url} ignores filters on {path}.")
-                    else:
-                        before = self.client.received  # The server ignores the filter, and we hold little of this.
-                if self.client.received - before > most:
-                    raise TooLarge(f"the trace is larger than the limit of {most >> 20} MiB.")
-        return found
-
-    async def scores(self, ids: Sequence[str] = (), **query: Any) -> AsyncIterator[list[Scored]]:
-        """Pages of scores, from the newest endpoint that the server has. Raises Absent if it has none."""
-        older: Row = {"page": 1, "scoreIds": ",".join(ids)}
-        newest: Row = {"fields": "details,subject", "id": ",".join(ids)}
+    async def scores(
+        self, ids: Sequence[str] = (), page_size: int = SCORES_PAGE, **query: Any
+    ) -> AsyncIterator[list[LangfuseScore]]:
+        """Pages of scores, from the newest endpoint that the server has. Raises NotFound if it has none."""
+        older: ApiRow = {"page": 1, "scoreIds": ",".join(ids)}
+        newest: ApiRow = {"fields": "details,subject", "id": ",".join(ids)}
         for path, paging in {"/v3/scores": newest, "/v2/scores": older, "/scores": older}.items():
             try:
-                async for rows, _ in self.client.pages(path, limit=self.share(100), **paging, **query):
-                    yield list(filter(None, map(scored, rows)))
+                async for rows, _ in self.client.pages(path, limit=page_size, **paging, **query):
+                    yield list(filter(None, map(parse_score, rows)))
                 return
-            except Absent:
+            except NotFound:
                 if path == "/scores":
                     raise
 
+    def _readable(self, rows: list[Any], test: Callable[[Any], bool] = is_observation) -> list[ApiRow]:
+        """The rows that pass the test. The others are counted in `unreadable`."""
+        good = list(filter(test, rows))
+        if len(good) < len(rows):
+            self.unreadable.update(_identity(row) for row in rows if not test(row))
+        return good
 
-class V4(Api):
-    PATH = "/v2/observations"
-    name, roots = "v4", (PATH, "StartTime")
+    async def _fetch_batch(
+        self, path: str, heads: Sequence[ApiRow], pager: Pager, **query: Any
+    ) -> dict[str, list[ApiRow]]:
+        """These traces' observations, in a window wide enough for those that start long before or after."""
+        ids = [head["traceId"] for head in heads]
+        stamps = (head.get(key) for head in heads for key in ("startTime", "endTime"))
+        times = list(filter(None, map(parse_time, stamps)))
+        if times:
+            margin = max(pager.duration(DAY), HOUR)
+            query |= Window(min(times) - margin, max(times) + margin).query("StartTime")
+        return await self._collect(path, ids, filter=_filter(("stringOptions", "traceId", "any of", ids)), **query)
 
-    async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
-        conditions: list[Any] = [("arrayOptions", "tags", "any of", wanted.tags)] if wanted.tags else []
+    async def _collect(self, path: str, ids: Sequence[str], **query: Any) -> dict[str, list[ApiRow]]:
+        """Read a listing of observations and group them by trace. Raises TooLarge rather than hold too much."""
+        found: dict[str, list[ApiRow]] = {trace_id: [] for trace_id in ids}
+        before = self.client.bytes_received
+        most = MAX_PAGE_BYTES if len(ids) > 1 else MAX_TRACE_BYTES
+        async with aclosing(self.client.pages(path, **query)) as pages:
+            async for rows, _ in pages:
+                for row in self._readable(rows):
+                    if row["traceId"] in found:
+                        found[row["traceId"]].append(row)
+                    elif "page" in query:
+                        raise BadRequest(f"Langfuse at {self.client.url} ignores filters on {path}.")
+                    else:  # The server ignores the filter, and we hold little of what it sent.
+                        before = self.client.bytes_received
+                if self.client.bytes_received - before > most:
+                    raise TooLarge(f"the trace is larger than the limit of {most >> 20} MiB.")
+        return found
+
+
+class V4Api(Api):
+    """The observations API of Langfuse 4, which pages by cursor."""
+
+    name = "v4"
+    listing = "/v2/observations"
+    time_column = "StartTime"
+
+    async def heads(
+        self, window: Window, wanted: TraceFilter, pager: Pager, session: str | None = None
+    ) -> AsyncIterator[list[ApiRow]]:
+        conditions: list[Any] = []
+        if wanted.tags:
+            conditions.append(("arrayOptions", "tags", "any of", wanted.tags))
         if len(wanted.names) == 1:
             conditions.append(("string", "traceName", "=", wanted.names[0]))
-        query: Row = {"environment": list(wanted.environments), "userId": wanted.user, "sessionId": session}
-        query |= {"filter": _filter(*conditions), "limit": self.share(1000), **window.query("StartTime")}
+        query: ApiRow = {
+            "environment": list(wanted.environments),
+            "userId": wanted.user,
+            "sessionId": session,
+            "filter": _filter(*conditions),
+            "limit": pager.size(V4_PAGE),
+            **window.query(self.time_column),
+        }
         # The second listing finds traces that have no root, and older ones that a late span has joined.
         for root in ("true", "false"):
             fields = "core,basic" if root == "true" or session else "core"
-            async for rows, _ in self.client.pages(self.PATH, isRootObservation=root, fields=fields, **query):
-                heads = self.readable(rows, lambda row: isinstance(row, dict) and is_id(row.get("traceId")))
-                yield self.inside(window, heads)
+            async for rows, _ in self.client.pages(self.listing, isRootObservation=root, fields=fields, **query):
+                yield _inside(window, self._readable(rows, _names_a_trace))
 
-    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
-        return await self.around(heads, self.PATH, fields=ALL_FIELDS, limit=self.share(1000))
+    async def traces(self, heads: Sequence[ApiRow], pager: Pager) -> dict[str, list[ApiRow]]:
+        return await self._fetch_batch(self.listing, heads, pager, fields=ALL_FIELDS, limit=pager.size(V4_PAGE))
 
-    async def trace(self, trace_id: str) -> list[Row]:
-        while True:
-            try:
-                query: Row = {"traceId": trace_id, "fields": ALL_FIELDS, "limit": self.share(1000)}
-                return (await self.gather(self.PATH, [trace_id], **query))[trace_id]
-            except TooMuch:
-                if self.strain >= MAX_STRAIN:
-                    raise
-                self.strain += 2
+    async def trace(self, trace_id: str) -> list[ApiRow]:
+        pager = Pager()
+        query = {"traceId": trace_id, "fields": ALL_FIELDS}
+        found = await pager.until_accepted(
+            lambda: self._collect(self.listing, [trace_id], limit=pager.size(V4_PAGE), **query)
+        )
+        return found[trace_id]
 
 
-class Legacy(Api):
-    name, roots = "legacy", ("/traces", "Timestamp")
-    batches = True  # Until the server shows that it cannot filter by many traces, as those before 3.120 cannot.
+class LegacyApi(Api):
+    """The traces API of Langfuse 2 and 3, which pages by number."""
 
-    async def heads(self, window: Window, wanted: Selection, session: str | None = None) -> AsyncIterator[list[Row]]:
-        query: Row = {"environment": list(wanted.environments), "userId": wanted.user, "tags": list(wanted.tags)}
-        query |= {"name": wanted.names[0] if len(wanted.names) == 1 else None, "sessionId": session}
-        query |= {"orderBy": "timestamp.asc", "fields": "core,io,observations", **window.query("Timestamp")}
-        seen: set[str] = set()
-        divisible, meta = window.end - window.start > timedelta(milliseconds=2), Row()
-        async with aclosing(self.client.pages("/traces", page=1, limit=self.share(100), **query)) as pages:
+    name = "legacy"
+    listing = "/traces"
+    time_column = "Timestamp"
+    _can_batch = True  # Until the server shows that it cannot filter by many traces, as those before 3.120 cannot.
+
+    async def heads(
+        self, window: Window, wanted: TraceFilter, pager: Pager, session: str | None = None
+    ) -> AsyncIterator[list[ApiRow]]:
+        query: ApiRow = {
+            "environment": list(wanted.environments),
+            "userId": wanted.user,
+            "tags": list(wanted.tags),
+            "name": wanted.names[0] if len(wanted.names) == 1 else None,
+            "sessionId": session,
+            "orderBy": "timestamp.asc",
+            "fields": "core,io,observations",
+            "limit": pager.size(LEGACY_PAGE),
+            **window.query(self.time_column),
+        }
+        seen: set[int] = set()
+        can_split = window.length > timedelta(milliseconds=2)
+        total_pages = total_items = 0
+        async with aclosing(self.client.pages(self.listing, page=1, **query)) as pages:
             async for rows, meta in pages:
-                traces = self.readable(rows, is_legacy_trace)
-                seen.update(str(row.get("id") or id(row)) if isinstance(row, dict) else str(id(row)) for row in rows)
+                total_pages = meta.get("totalPages") or 0
+                total_items = meta.get("totalItems") or 0
+                seen.update(map(_identity, rows))
+                traces = self._readable(rows, is_legacy_trace)
                 roots = [legacy_root(trace) | {"children": trace.get("observations")} for trace in traces]
-                inside = self.inside(window, roots)
+                inside = _inside(window, roots)
                 if len(inside) < len(roots):
-                    divisible = False  # Halving is no help if the server ignores the window.
+                    can_split = False  # Splitting is no help if the server ignores the window.
                 yield inside
-                if divisible and (meta.get("totalPages") or 0) > DEEPEST_PAGE:
+                if can_split and total_pages > DEEPEST_PAGE:
                     break
         # Numbered pages have no tie-breaker, so a row can slip between two of them. The count shows it.
-        if divisible and (meta.get("totalPages") or 0) > 1 and len(seen) < (meta.get("totalItems") or 0):
-            middle = clock.parse(clock.stamp(window.start + (window.end - window.start) / 2))
+        if can_split and total_pages > 1 and len(seen) < total_items:
+            middle = clock.parse(clock.stamp(window.start + window.length / 2))
             for half in (Window(window.start, middle), Window(middle, window.end)):
-                async for heads in self.heads(half, wanted, session):
+                async for heads in self.heads(half, wanted, pager, session):
                     yield heads
 
-    async def traces(self, heads: Sequence[Row]) -> dict[str, list[Row]]:
-        found: dict[str, list[Row]] = defaultdict(list)
-        before = self.client.received
-        if self.batches:
+    async def traces(self, heads: Sequence[ApiRow], pager: Pager) -> dict[str, list[ApiRow]]:
+        found: dict[str, list[ApiRow]] = defaultdict(list)
+        before = self.client.bytes_received
+        if self._can_batch:
             try:
-                found = await self.around(heads, "/observations", page=1, limit=self.share(100))
-            except (Absent, Rejected):
-                self.batches, before = False, self.client.received
+                found = await self._fetch_batch("/observations", heads, pager, page=1, limit=pager.size(LEGACY_PAGE))
+            except (NotFound, BadRequest):
+                self._can_batch = False
+                before = self.client.bytes_received
         for head in heads:
             root = dict(head)
-            named = {child for child in root.pop("children") or [] if isinstance(child, str)}
-            rows = found[root["traceId"]]
-            whole = self.batches and named <= {row["id"] for row in rows}
-            found[root["traceId"]] = [root, *rows] if whole else await self._alone(root)
-            if len(heads) > 1 and self.client.received - before > MAX_PAGE_BYTES:
-                raise TooMuch("these traces are too large to hold at once.")
+            trace_id = root["traceId"]
+            children = {child for child in root.pop("children") or [] if isinstance(child, str)}
+            if self._can_batch and children <= {row["id"] for row in found[trace_id]}:
+                found[trace_id] = [root, *found[trace_id]]
+            else:
+                found[trace_id] = await self._fetch_alone(root, pager)
+            if len(heads) > 1 and self.client.bytes_received - before > MAX_PAGE_BYTES:
+                raise Overloaded("these traces are too large to hold at once.")
         return found
 
-    async def _alone(self, root: Row) -> list[Row]:
+    async def _fetch_alone(self, root: ApiRow, pager: Pager) -> list[ApiRow]:
+        """One trace's observations: in a single reply, or in pages if that is too much."""
         trace_id = root["traceId"]
-        with suppress(TooMuch):  # In pages it may still come.
+        with suppress(Overloaded):
             if rows := await self.trace(trace_id):
                 return rows
-        found = await self.gather("/observations", [trace_id], traceId=trace_id, page=1, limit=self.share(100))
+        limit = pager.size(LEGACY_PAGE)
+        found = await self._collect("/observations", [trace_id], traceId=trace_id, page=1, limit=limit)
         return [root, *found[trace_id]]
 
-    async def trace(self, trace_id: str) -> list[Row]:
+    async def trace(self, trace_id: str) -> list[ApiRow]:
         try:
             trace = await self.client.get(f"/traces/{quote(trace_id, safe='')}")
-        except Absent:
+        except NotFound:
             return []
         if not is_legacy_trace(trace) or trace["id"] != trace_id:
             return []
-        return [legacy_root(trace), *self.readable(trace.get("observations") or [])]
-
-
-def last_week(end: datetime | None = None) -> Window:
-    end = end or datetime.now(UTC)
-    return Window(end - 7 * DAY, end)
+        return [legacy_root(trace), *self._readable(trace.get("observations") or [])]
 
 
 async def probe(client: Client, window: Window) -> Api:
     """The API that holds the server's traces. Its version does not tell: that depends on its write mode."""
-    legacy, v4 = Legacy(client), V4(client)
+    legacy = LegacyApi(client)
+    v4 = V4Api(client)
     try:
         if await legacy.has_rows(window):
             return legacy  # A v4 server in legacy write mode has both APIs, and its new one answers 200 with no rows.
-    except Absent:
+    except NotFound:
         return v4
     with suppress(Unavailable):  # Each v3 release has its own way to say that it lacks this endpoint.
         if await v4.has_rows(window):
@@ -251,28 +290,30 @@ async def probe(client: Client, window: Window) -> Api:
 
 
 async def check(config: Config) -> str:
-    """For `doctor`: one line about a Langfuse that works. Raises a Problem that says how to mend one that does not."""
+    """Test the connection and describe it in one line. Raises a Problem that says how to fix one that fails."""
     async with connect(config) as client:
         api = await probe(client, last_week())
         rows = await api.has_rows(last_week())
     return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"
 
 
-async def items_of(client: Client, dataset: str) -> dict[str, Row]:
+async def items_of(client: Client, dataset: str) -> dict[str, ApiRow]:
+    """Every item of a dataset, archived ones too, by id."""
     pages = client.pages("/dataset-items", datasetName=dataset, page=1, limit=100)
     rows = [row async for page, _ in pages for row in page if isinstance(row, dict)]
     return {str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}
 
 
-async def dataset_items(config: Config, name: str) -> list[Row]:
+async def dataset_items(config: Config, name: str) -> list[ApiRow]:
     """A dataset's active items as Langfuse serves them (`id`, `input`, `expectedOutput`, `metadata`), oldest first."""
     async with connect(config) as client:
         try:
             items = await items_of(client, name)
-        except Absent:
+        except NotFound:
             raise Problem(f"Langfuse at {client.url} has no dataset {name!r}. Check the name and the keys.") from None
     active = [item for item in items.values() if item.get("status") != "ARCHIVED"]
+    active.sort(key=lambda item: str(item.get("createdAt")))
     try:
-        return list(jsontext.loads(json.dumps(sorted(active, key=lambda item: str(item.get("createdAt"))))))
+        return list(jsontext.loads(json.dumps(active)))  # Parsed again for our limits on nesting and on text.
     except ValueError as error:
         raise Problem(f"dataset {name!r} has an item that is {error}. Archive that item.") from None

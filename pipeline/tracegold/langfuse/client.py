@@ -1,4 +1,4 @@
-"""Requests to Langfuse: one at a time, paced, retried, and every refusal put into words."""
+"""The HTTP client for Langfuse: one request at a time, rate-limited and retried, with an error for each refusal."""
 
 import asyncio
 import json
@@ -12,7 +12,6 @@ import httpx
 
 from tracegold import jsontext, net
 from tracegold.config import Config
-from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse.links import site
 
@@ -21,74 +20,81 @@ RATE = 100.0  # Requests a second, at most.
 SLOW = 2  # Seconds. After a reply this slow, the server gets as long again to itself.
 LONGEST_REST = 10
 TIMEOUT = 35  # Langfuse gives up on a query after 30 seconds, and says so.
-MAX_SILENCES = 3
+MAX_TIMEOUTS = 3  # In a row. Fewer may mean a heavy query; this many, a server that is down.
 TRIES = 4
 BUSY_TRIES = 7
-WHERE = "Check LANGFUSE_BASE_URL: it is the address of Langfuse's start page."
+CHECK_URL = "Check LANGFUSE_BASE_URL: it is the address of Langfuse's start page."
 
 
-class Down(Unavailable):
+class Unreachable(Unavailable):
     """No usable reply, after several tries."""
 
 
-class Absent(Unavailable):
+class NotFound(Unavailable):
     """The server has no such endpoint or record."""
 
 
-class Rejected(Unavailable):
+class BadRequest(Unavailable):
     """The server does not accept this request."""
 
 
-class TooMuch(Unavailable):
+class Overloaded(Unavailable):
     """The request asks for more than the server or we can handle at once. A smaller one may work."""
 
 
-class TooLarge(TooMuch):
+class TooLarge(Overloaded):
     """Past one of our own limits, which no later try will change."""
 
 
 REFUSALS: dict[int, tuple[type[Unavailable], str]] = {
     **dict.fromkeys([401, 403], (Unavailable, "Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to a project's keys.")),
-    **dict.fromkeys([404, 405, 410, 501], (Absent, WHERE)),
-    **dict.fromkeys([413, 414, 422, 431, 504], (TooMuch, "Try again when the server is less busy.")),
+    **dict.fromkeys([404, 405, 410, 501], (NotFound, CHECK_URL)),
+    **dict.fromkeys([413, 414, 422, 431, 504], (Overloaded, "Try again when the server is less busy.")),
 }
 
 
-class Access(NamedTuple):
+class Credentials(NamedTuple):
     url: str
     public_key: str
     secret_key: str
 
 
-def access(config: Config) -> Access:
-    """The server and its keys, or a Problem that names what is not set. It sends nothing."""
+def access(config: Config) -> Credentials:
+    """The server's address and keys. Raises a Problem that names what is not set, and sends nothing."""
     if not config.langfuse.base_url:
         raise Problem("no Langfuse to ask: set LANGFUSE_BASE_URL, like http://127.0.0.1:3000. There is no default.")
-    keys = {kind: env(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") or "" for kind in ("PUBLIC", "SECRET")}
-    if missing := [f"LANGFUSE_{kind}_KEY" for kind, key in keys.items() if not key]:
+    keys = {kind: config.variable(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") or "" for kind in ("PUBLIC", "SECRET")}
+    missing = [f"LANGFUSE_{kind}_KEY" for kind, key in keys.items() if not key]
+    if missing:
         raise Problem(f"set {' and '.join(missing)}, in the environment or .env. See your Langfuse project's settings.")
-    return Access(site(net.resolve(config.langfuse.base_url, "langfuse.base_url")), keys["PUBLIC"], keys["SECRET"])
+    url = site(net.resolve(config.langfuse.base_url, "langfuse.base_url"))
+    return Credentials(url, keys["PUBLIC"], keys["SECRET"])
 
 
 class Client:
+    """A connection to one Langfuse project. Paths are under `/api/public`."""
+
     def __init__(self, config: Config, http: httpx.AsyncClient, url: str, rate: float) -> None:
-        self.config, self.http, self.url = config, http, url
-        self.gap = 1 / rate
-        self.not_before = 0.0
-        self.received = 0  # Bytes so far.
-        self.answered = False
-        self.silences = 0  # Timeouts in a row.
+        self.config = config
+        self.url = url
+        self.bytes_received = 0
+        self._http = http
+        self._interval = 1 / rate
+        self._not_before = 0.0
+        self._has_answered = False
+        self._timeouts = 0
 
     async def get(self, path: str, **query: Any) -> dict[str, Any]:
-        """Parameters that are None or empty are left out."""
+        """GET a JSON object. Parameters that are None or empty are left out."""
         return await self.send("GET", path, params={key: value for key, value in query.items() if value})
 
     async def rows(self, path: str, **query: Any) -> tuple[list[Any], dict[str, Any]]:
         """One page of a listing, and what the server says about the rest."""
         page = await self.get(path, **query)
         if not isinstance(page.get("data"), list):
-            raise Unavailable(f"{self.url} answered {path} with JSON that is not Langfuse's. {WHERE}")
-        return page["data"], page["meta"] if isinstance(page.get("meta"), dict) else {}
+            raise Unavailable(f"{self.url} answered {path} with JSON that is not Langfuse's. {CHECK_URL}")
+        meta = page["meta"] if isinstance(page.get("meta"), dict) else {}
+        return page["data"], meta
 
     async def pages(self, path: str, **query: Any) -> AsyncGenerator[tuple[list[Any], dict[str, Any]]]:
         """Every page of a listing, by number if `page` is given and else by cursor."""
@@ -102,16 +108,17 @@ class Client:
                 if is_last or not rows:
                     return
                 query["page"] += 1
-            elif not (cursor := meta.get("cursor")):  # Only this ends a listing: an empty page does not.
+                continue
+            cursor = meta.get("cursor")
+            if not cursor:  # Only this ends a listing: an empty page does not.
                 return
-            elif str(cursor) in cursors:
+            if str(cursor) in cursors:
                 raise Unavailable(f"{self.url} sends the same page of {path} again and again. Check its proxy's cache.")
-            else:
-                cursors.add(str(cursor))
-                query["cursor"] = cursor
+            cursors.add(str(cursor))
+            query["cursor"] = cursor
 
     async def send(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        """Everything that we send is safe to send twice."""
+        """Send a request and return its JSON. Temporary failures are retried, so it must be safe to send twice."""
         tries = 0
         while True:
             tries += 1
@@ -120,46 +127,53 @@ class Client:
             except (httpx.HTTPError, zlib.error) as error:
                 if tries == TRIES:
                     why = str(error) or type(error).__name__
-                    raise Down(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {WHERE}") from None
+                    raise Unreachable(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {CHECK_URL}") from None
                 await net.pause("Langfuse", tries - 1)
                 continue
             status = reply.status_code
-            passing = status in (408, 429) or (status >= 500 and status not in REFUSALS)
-            if not passing:
-                return self._understood(path, reply, body)
+            is_temporary = status in (408, 429) or (status >= 500 and status not in REFUSALS)
+            if not is_temporary:
+                return self._parse(path, reply, body)
             if tries >= (BUSY_TRIES if status == 429 else TRIES):
-                raise Down(f"{self._refusal(path, reply, body)} It did so {tries} times. Try again later.")
+                raise Unreachable(
+                    f"{self._describe_refusal(path, reply, body)} It did so {tries} times. Try again later."
+                )
             await net.pause("Langfuse", tries - 1, reply.headers)
 
     async def _exchange(self, method: str, path: str, options: dict[str, Any]) -> tuple[httpx.Response, bytes]:
-        await asyncio.sleep(max(self.not_before - time.monotonic(), 0))
-        began, worked = time.monotonic(), time.process_time()
+        """Make one attempt, no sooner than the rate limit allows."""
+        await asyncio.sleep(max(self._not_before - time.monotonic(), 0))
+        began = time.monotonic()
+        cpu_before = time.process_time()
         try:
             async with (
                 asyncio.timeout(TIMEOUT),
-                self.http.stream(method, f"{self.url}/api/public{path}", **options) as reply,
+                self._http.stream(method, f"{self.url}/api/public{path}", **options) as reply,
             ):
                 body = await net.read(reply, MAX_PAGE_BYTES)
         except TimeoutError:
-            self.silences += 1
-            kind = TooMuch if self.answered and self.silences < MAX_SILENCES else Down
+            self._timeouts += 1
+            kind = Overloaded if self._has_answered and self._timeouts < MAX_TIMEOUTS else Unreachable
             raise kind(f"Langfuse at {self.url} gave no reply to {path} in {TIMEOUT} s. Try again later.") from None
         except CallFailed as error:
             raise TooLarge(f"Langfuse at {self.url} sent a {error}.") from None
         finally:
-            waited = time.monotonic() - began - (time.process_time() - worked)
+            waited = time.monotonic() - began - (time.process_time() - cpu_before)
             rest = min(waited, LONGEST_REST) if waited > SLOW else 0
-            self.not_before = max(began + self.gap, time.monotonic() + rest)
-        self.received, self.answered, self.silences = self.received + len(body), True, 0
+            self._not_before = max(began + self._interval, time.monotonic() + rest)
+        self.bytes_received += len(body)
+        self._has_answered = True
+        self._timeouts = 0
         return reply, body
 
-    def _understood(self, path: str, reply: httpx.Response, body: bytes) -> dict[str, Any]:
+    def _parse(self, path: str, reply: httpx.Response, body: bytes) -> dict[str, Any]:
+        """The JSON object in a successful reply. Raises the error that fits any other reply."""
         if reply.is_redirect:
             target = net.public(reply.headers.get("location", ""))
-            raise Unavailable(f"{self.url} redirects {path} to {target}. {WHERE} A sign-in proxy must let /api by.")
+            raise Unavailable(f"{self.url} redirects {path} to {target}. {CHECK_URL} A sign-in proxy must let /api by.")
         if not reply.is_success:
-            kind, remedy = REFUSALS.get(reply.status_code, (Rejected, "Check the server's log and version."))
-            raise kind(f"{self._refusal(path, reply, body)} {remedy}")
+            kind, remedy = REFUSALS.get(reply.status_code, (BadRequest, "Check the server's log and version."))
+            raise kind(f"{self._describe_refusal(path, reply, body)} {remedy}")
         try:
             value = json.loads(body.decode(errors="replace"), parse_constant=str)
         except RecursionError:
@@ -168,10 +182,10 @@ class Client:
             value = None
         if not isinstance(value, dict):
             what = "an HTML page" if body.lstrip().startswith(b"<") else "something other than Langfuse's JSON"
-            raise Unavailable(f"{self.url} answered {path} with {what}. {WHERE} A sign-in proxy must let /api by.")
+            raise Unavailable(f"{self.url} answered {path} with {what}. {CHECK_URL} A sign-in proxy must let /api by.")
         return value
 
-    def _refusal(self, path: str, reply: httpx.Response, body: bytes) -> str:
+    def _describe_refusal(self, path: str, reply: httpx.Response, body: bytes) -> str:
         said: Any = body.decode(errors="replace")
         with suppress(ValueError):
             said = jsontext.loads(said)
@@ -187,6 +201,7 @@ class Client:
 
 @asynccontextmanager
 async def connect(config: Config, rate: float = RATE) -> AsyncIterator[Client]:
+    """A client for the configured server, which sends at most `rate` requests a second."""
     server = access(config)
     login = server.public_key, server.secret_key
     async with net.client(server.url, auth=login, headers={"accept-encoding": "gzip"}) as http:

@@ -16,8 +16,8 @@ COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC)  # No Langfuse holds anything older.
 
 
-def when(text: str, flag: str) -> datetime:
-    """`7d` (that long ago), a date or a timestamp."""
+def parse_when(text: str, flag: str) -> datetime:
+    """Parse the value of a time option: `7d` (that long ago), a date or a timestamp."""
     try:
         if re.fullmatch(r"[\d.]+ ?[smhdw]", text.strip().lower()):
             return datetime.now(UTC) - timedelta(seconds=clock.duration(text))
@@ -27,6 +27,7 @@ def when(text: str, flag: str) -> datetime:
 
 
 def _comparable(value: Any) -> float | str:
+    """A score's value as a number if it is one, true and false included, and else as lower-case text."""
     text = str(value).strip().casefold()
     try:
         return float({"true": "1", "false": "0"}.get(text, text))
@@ -35,6 +36,8 @@ def _comparable(value: Any) -> float | str:
 
 
 class ScoreTest(NamedTuple):
+    """A condition such as `helpfulness<0.5`. Without a sign, any score of that name meets it."""
+
     name: str
     sign: str = ""
     value: float | str = ""
@@ -42,14 +45,18 @@ class ScoreTest(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "ScoreTest":
         found = re.fullmatch(r"([^<>!=]+)(?:(<=|>=|!=|<|>|=)=?(.+))?", text.strip())
-        test = cls(found[1].strip(), found[2] or "", _comparable(found[3] or "")) if found else None
-        if test is None or (test.sign[:1] in ("<", ">") and isinstance(test.value, str)):
-            raise Problem(f"--score {text!r} is not a test. Write it like thumbs, thumbs=down or 'helpfulness<0.5'.")
-        return test
+        if found:
+            test = cls(found[1].strip(), found[2] or "", _comparable(found[3] or ""))
+            orders_text = test.sign[:1] in ("<", ">") and isinstance(test.value, str)
+            if not orders_text:
+                return test
+        raise Problem(f"--score {text!r} is not a test. Write it like thumbs, thumbs=down or 'helpfulness<0.5'.")
 
     def met_by(self, score: Score) -> bool:
-        if score.name != self.name or not self.sign:
-            return score.name == self.name
+        if score.name != self.name:
+            return False
+        if not self.sign:
+            return True
         value: Any = _comparable(score.value)
         if type(value) is not type(self.value):
             return self.sign == "!="
@@ -57,8 +64,8 @@ class ScoreTest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection:
-    """A trace needs one of the environments and names, and all of the tags and scores."""
+class TraceFilter:
+    """Which traces to export. A trace needs one of the environments and names, and all of the tags and scores."""
 
     since: datetime | None = None
     until: datetime | None = None
@@ -72,8 +79,8 @@ class Selection:
         if self.since and self.since >= (self.until or datetime.now(UTC)):
             raise Problem(f"--since is not before {'--until' if self.until else 'now'}. Give an earlier time.")
 
-    def under(self, config: Config) -> "Selection":
-        """With the config's filters wherever this has none."""
+    def with_defaults(self, config: Config) -> "TraceFilter":
+        """This filter, with the config's environments and names where it has none."""
         settings = config.langfuse
         return replace(self, environments=self.environments or settings.environment, names=self.names or settings.name)
 
@@ -83,10 +90,10 @@ class Selection:
             return False
         return environment in self.environments or not str(environment).startswith(("sdk-experiment", "langfuse-"))
 
-    def scored(self, scores: Sequence[Score]) -> bool:
+    def matches_scores(self, scores: Sequence[Score]) -> bool:
         return all(any(map(test.met_by, scores)) for test in self.scores)
 
-    def keeps(self, trace: Trace) -> bool:
+    def matches(self, trace: Trace) -> bool:
         """Whether the trace passes every filter but those on time and scores."""
         return (
             (not self.environments or (trace.environment or "default") in self.environments)
@@ -95,10 +102,12 @@ class Selection:
             and set(self.tags) <= set(trace.tags)
         )
 
-    def spans(self, started: datetime | None) -> bool:
+    def matches_time(self, started: datetime | None) -> bool:
         if started is None:
             return True
-        return not (self.since and started < self.since) and not (self.until and started >= self.until)
+        too_early = self.since and started < self.since
+        too_late = self.until and started >= self.until
+        return not (too_early or too_late)
 
 
-EVERYTHING = Selection()
+EVERYTHING = TraceFilter()

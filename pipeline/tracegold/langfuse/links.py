@@ -1,4 +1,4 @@
-"""Langfuse's browser addresses, made and read."""
+"""Builds and parses the addresses of Langfuse's web pages."""
 
 import re
 from urllib.parse import parse_qs, quote, unquote, urlsplit
@@ -7,7 +7,7 @@ from tracegold.errors import Problem
 
 
 def site(base_url: str) -> str:
-    """Where Langfuse lives, without a password, or the API path or page that was pasted along with it."""
+    """The base URL without a password, or the API path or page that was pasted along with it."""
     parts = urlsplit(base_url)
     path = re.sub(r"/(api/public|project)(/.*)?$", "", parts.path).rstrip("/")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
@@ -28,6 +28,9 @@ def trace_id_in(reference: str) -> str:
     if found := re.search(r"/(?:project/[^/]+/traces|public/traces|trace)/([^/]+)/?$", path):
         return unquote(found[1])
     # Where both are given, `peek` is an observation.
-    if trace_id := values.get("traceId") or (path.rstrip("/").endswith("/traces") and values.get("peek")):
+    trace_id = values.get("traceId")
+    if not trace_id and path.rstrip("/").endswith("/traces"):
+        trace_id = values.get("peek")
+    if trace_id:
         return trace_id
     raise Problem("that URL names no trace. Open the trace in Langfuse and copy the address again, or give its id.")

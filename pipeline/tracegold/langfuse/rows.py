@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from tracegold import clock, jsontext
 from tracegold.records import Score
 
-Row = dict[str, Any]
+ApiRow = dict[str, Any]  # As Langfuse sent it. Servers differ, so no field can be relied on.
 TRACE_FIELDS = ["environment", "userId", "sessionId", "tags", "release", "version"]
 
 
-class Scored(NamedTuple):
+class LangfuseScore(NamedTuple):
     """A score, and the trace or session that it is about."""
 
     id: str
@@ -33,20 +33,21 @@ def is_legacy_trace(row: Any) -> bool:
     return isinstance(row, dict) and is_id(row.get("id")) and "timestamp" in row and "traceId" not in row
 
 
-def moment(value: Any) -> datetime | None:
+def parse_time(value: Any) -> datetime | None:
+    """The time in a row's field, or None if it holds none."""
     try:
         return clock.parse(value)
     except (ValueError, TypeError):
         return None
 
 
-def distinct(rows: Iterable[Row]) -> list[Row]:
+def deduplicate(rows: Iterable[ApiRow]) -> list[ApiRow]:
     """One row for each observation, in a fixed order. Of a span that was sent twice, the later version stays."""
 
-    def version(row: Row) -> tuple[str, bool, bool]:
+    def version(row: ApiRow) -> tuple[str, bool, bool]:
         return str(row.get("updatedAt") or ""), bool(row.get("endTime")), row.get("output") is not None
 
-    kept: dict[str, Row] = {}
+    kept: dict[str, ApiRow] = {}
     for row in rows:
         old = kept.get(row["id"])
         if old is None:
@@ -56,16 +57,31 @@ def distinct(rows: Iterable[Row]) -> list[Row]:
     return sorted(kept.values(), key=lambda row: (str(row.get("startTime")), row["id"]))
 
 
-def legacy_root(trace: Row) -> Row:
+def legacy_root(trace: ApiRow) -> ApiRow:
     """A legacy trace's own fields as an observation: the root that Langfuse itself makes when it moves to v4."""
-    root = {key: trace.get(key) for key in ["name", "input", "output", "metadata", "updatedAt", *TRACE_FIELDS]}
-    root |= {"id": f"t-{trace['id']}", "traceId": trace["id"], "traceName": trace.get("name"), "type": "SPAN"}
-    return root | {"startTime": trace.get("timestamp"), "parentObservationId": None, "isRootObservation": True}
+    copied = ["name", "input", "output", "metadata", "updatedAt", *TRACE_FIELDS]
+    return {key: trace.get(key) for key in copied} | {
+        "id": legacy_root_id(trace["id"]),
+        "traceId": trace["id"],
+        "traceName": trace.get("name"),
+        "type": "SPAN",
+        "startTime": trace.get("timestamp"),
+        "parentObservationId": None,
+        "isRootObservation": True,
+    }
 
 
-def adopted(rows: list[Row]) -> list[Row]:
-    """Hang a legacy trace's top-level observations under its root, which lasts as long as they do."""
-    root = next((row for row in rows if row["id"] == f"t-{row['traceId']}"), None)
+def legacy_root_id(trace_id: Any) -> str:
+    return f"t-{trace_id}"
+
+
+def is_legacy_root(row: ApiRow) -> bool:
+    return bool(row.get("id") == legacy_root_id(row.get("traceId")))
+
+
+def link_legacy_root(rows: list[ApiRow]) -> list[ApiRow]:
+    """Make a legacy trace's root the parent of its top-level observations, and end it when the last of them ends."""
+    root = next(filter(is_legacy_root, rows), None)
     if root is None:
         return rows
     ends = [row["endTime"] for row in rows if isinstance(row.get("endTime"), str)]
@@ -74,7 +90,7 @@ def adopted(rows: list[Row]) -> list[Row]:
     return [root | {"endTime": max(ends, default=None)}, *children]
 
 
-def scored(row: Any) -> Scored | None:
+def parse_score(row: Any) -> LangfuseScore | None:
     """A score of any API version. None if it is unreadable or about something else, such as an experiment."""
     if not isinstance(row, dict) or not isinstance(row.get("name"), str):
         return None
@@ -82,7 +98,8 @@ def scored(row: Any) -> Scored | None:
     kind = str(subject.get("kind")).lower()
     trace_id = subject.get("id") if kind == "trace" else subject.get("traceId") or row.get("traceId")
     session_id = subject.get("id") if kind == "session" else row.get("sessionId")
-    value, data_type = row.get("value"), row.get("dataType")
+    value = row.get("value")
+    data_type = row.get("dataType")
     if data_type == "BOOLEAN" and value in (0, 1):
         value = bool(value)
     elif data_type != "NUMERIC" and row.get("stringValue"):
@@ -93,5 +110,7 @@ def scored(row: Any) -> Scored | None:
     fields = {key: text for key, text in texts.items() if isinstance(text, str)} | {"value": value}
     score = Score.model_validate(jsontext.map_text(fields, jsontext.encodable))
     score_id = row["id"] if is_id(row.get("id")) else jsontext.digest([trace_id, session_id, fields])
-    trace_id, session_id = (trace_id, None) if is_id(trace_id) else (None, session_id)
-    return Scored(score_id, trace_id, session_id, score, moment(row.get("timestamp")))
+    at = parse_time(row.get("timestamp"))
+    if is_id(trace_id):
+        return LangfuseScore(score_id, trace_id, None, score, at)
+    return LangfuseScore(score_id, None, session_id, score, at)

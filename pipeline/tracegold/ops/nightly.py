@@ -19,7 +19,7 @@ from tracegold.ops import last_good, notify
 from tracegold.report import outcome as report
 from tracegold.running import plan
 from tracegold.running.outcome import Interrupted, Outcome
-from tracegold.terminal import count, note, say
+from tracegold.terminal import count, note, progress, say
 from tracegold.usercode.job import shell
 
 UPDATE_SECONDS = 600
@@ -192,14 +192,17 @@ class Night:
         say(f"update: done, moved from {before:.7} to {after:.7}" if moved else "update: done")
 
     async def export(self) -> None:
+        from tracegold.history.eval_traces import eval_trace_ids
         from tracegold.traces.export import export
+        from tracegold.views.traces import export_line
 
-        summary = await export(self.config)
+        eval_ids = eval_trace_ids(self.config.root / files.RESULTS)
+        summary = await export(self.config, eval_ids=eval_ids, progress=progress)
         for warning in summary.warnings:
             note(f"export: warning: {warning}", "yellow")
-        say(f"export: {summary}")
-        if summary.code:
-            self.add_problem("the export missed traces", summary.code)
+        say(f"export: {export_line(summary)}")
+        if not summary.is_complete:
+            self.add_problem("the export missed traces", INCOMPLETE)
 
     async def run_cases(self) -> None:
         selection = plan.select(self.config)

@@ -75,7 +75,8 @@ def _walk(sitting: Sitting, wishes: Wishes) -> None:
     config, cases = sitting.config, sitting.cases
     skipped = files.private_dir(config.root) / SKIPPED
     seen = set(skipped.read_text(encoding="utf-8").split("\n")) if skipped.exists() else set()
-    waiting = [row for row in triage.queue(config, cases) if seen.isdisjoint([row.trace_id, *row.similar])]
+    candidates = triage.queue(config, cases, terminal.progress)
+    waiting = [row for row in candidates if seen.isdisjoint([row.trace_id, *row.similar])]
     if not waiting:
         again = f", or delete {files.shown(skipped)} to see the skipped ones again" if seen else ""
         terminal.note(f"No trace is waiting. Get more with `tracegold export`{again}.")

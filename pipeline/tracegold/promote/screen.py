@@ -15,8 +15,7 @@ from tracegold.grading.ladder import Grade
 from tracegold.promote.draft import said_in
 from tracegold.promote.promotion import Promotion
 from tracegold.records import Answer
-from tracegold.traces.triage.rank import Likeness
-from tracegold.traces.triage.signals import wording
+from tracegold.traces.triage.similarity import SimilarityIndex, wording
 
 MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
@@ -169,4 +168,4 @@ def _twin(case: Case, others: list[Case]) -> Case | None:
         if isinstance(other.source, dict) and other.source.get("trace_id") == case.source["trace_id"]:
             return other
     worded = {asked(other): other for other in others}
-    return next((worded[text] for text in Likeness(worded).near(asked(case))), None)
+    return next((worded[text] for text in SimilarityIndex(worded).near(asked(case))), None)

@@ -1,23 +1,26 @@
-"""Export from files: JSON Lines of observations, or pages and arrays saved from either API."""
+"""Exports from files: JSON Lines of observations, or pages and arrays saved from either API."""
 
 import io
 import json
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-from tracegold import files, jsontext, terminal
+from tracegold import files, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
-from tracegold.langfuse.filters import EVERYTHING, Selection
-from tracegold.langfuse.rows import Row, Scored, is_legacy_trace, is_observation, legacy_root, scored
-from tracegold.traces.intake import Intake, Summary
-from tracegold.traces.store import Store, opened
+from tracegold.langfuse.filters import EVERYTHING, TraceFilter
+from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_observation, legacy_root, parse_score
+from tracegold.traces.intake import ExportSummary, Intake
+from tracegold.traces.progress import Progress, no_progress
+from tracegold.traces.store import TraceStore, opened
 
 MAX_WARNINGS = 5
+BATCH_BYTES = 2**20  # Of traces that are saved together.
+BATCH_SCORES = 1000
 WRAPPERS = ("data", "body", "observations")  # A page, a recorded response, a list under a name.
 MAX_WRAPPING = 6
 TOO_LARGE = f"larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Write one observation a line."
@@ -25,53 +28,61 @@ VALUE = re.compile(r"[^\s,\ufeff]")
 DECODER = json.JSONDecoder(parse_constant=str)
 
 
-class Unreadable(str):
-    """Stands for a value that could not be parsed, and says why."""
+class BadJson(NamedTuple):
+    """Stands for a value that could not be parsed."""
+
+    reason: str
 
 
-def _parsed(text: str, name: str, line: int) -> Iterator[tuple[str, Any]]:
-    """The JSON values in a text that starts at this line, up to the first bad one."""
-    end = counted = 0
+def _parse(text: str, line: int) -> Iterator[tuple[int, Any]]:
+    """The JSON values in a text that starts at this line, each with its line, up to the first bad one."""
+    start = end = 0
     while found := VALUE.search(text, end):
+        line += text.count("\n", start, found.start())
         start = found.start()
-        line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = DECODER.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            why = "nested too deeply, or a number too long"
-            if isinstance(error, json.JSONDecodeError):
-                line, why = line + text.rstrip().count("\n", start, error.pos), f"{error.msg} at column {error.colno}"
-            yield f"{name}:{line}", Unreadable(f"bad JSON ({why})")
+        except json.JSONDecodeError as error:
+            line += text.rstrip().count("\n", start, error.pos)
+            yield line, BadJson(f"{error.msg} at column {error.colno}")
             return
-        yield f"{name}:{line}", value
+        except (ValueError, RecursionError):
+            yield line, BadJson("nested too deeply, or a number too long")
+            return
+        yield line, value
 
 
 def _opens_document(line: str) -> bool:
     """Whether a file's first line is the start of one long value, rather than a whole one."""
-    return line.rstrip().endswith(("{", "[", ",")) and isinstance(next(_parsed(line, "", 1), ("", None))[1], Unreadable)
+    if not line.rstrip().endswith(("{", "[", ",")):
+        return False
+    _, first_value = next(_parse(line, 1), (1, None))
+    return isinstance(first_value, BadJson)
 
 
-def _values(path: Path) -> Iterator[tuple[str, Any]]:
-    """Each JSON value in a file, with its place. JSON Lines are streamed, so their size does not matter."""
-    name, number, opening = files.shown(path), 1, True
+def _values(path: Path, name: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in a file, with its line. JSON Lines are streamed, so their size does not matter."""
+    number = 1
+    is_first = True
     with path.open("rb") as raw:
         file = io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]), errors="surrogateescape")
+        lines = iter(lambda: file.readline(files.MAX_FILE_BYTES), "")
         try:
-            for number, line in enumerate(iter(lambda: file.readline(files.MAX_FILE_BYTES), ""), 1):
-                if opening and _opens_document(line):
+            for number, line in enumerate(lines, 1):
+                if is_first and _opens_document(line):
                     line += file.read(files.MAX_FILE_BYTES)
-                opening = opening and not line.strip()
+                is_first = is_first and not line.strip()
                 if not line.isascii() and (bad := jsontext.SURROGATE.search(line)):
                     number += line.count("\n", 0, bad.start())
                     raise UnicodeError
                 if len(line) >= files.MAX_FILE_BYTES:
                     raise Problem(f"{name}:{number}: {TOO_LARGE}")
-                yield from _parsed(line, name, number)
+                yield from _parse(line, number)
         except UnicodeError:
             raise Problem(f"{name}:{number}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _records(value: Any, depth: int = 0) -> Iterator[Row | Scored | None]:
+def _records(value: Any, depth: int = 0) -> Iterator[ApiRow | LangfuseScore | None]:
     """The observations and scores in a value. None stands for anything else."""
     if isinstance(value, dict) and "id" not in value and depth < MAX_WRAPPING:
         yield from _records(next((value[key] for key in WRAPPERS if key in value), None), depth + 1)
@@ -79,7 +90,7 @@ def _records(value: Any, depth: int = 0) -> Iterator[Row | Scored | None]:
         for item in value:
             yield from _records(item, depth + 1)
     elif isinstance(value, dict) and "dataType" in value:
-        yield from filter(None, [scored(value)])
+        yield from filter(None, [parse_score(value)])
     elif is_legacy_trace(value):
         yield legacy_root(value)
         for part in (value.get("observations"), value.get("scores")):
@@ -89,44 +100,92 @@ def _records(value: Any, depth: int = 0) -> Iterator[Row | Scored | None]:
         yield value if is_observation(value) else None
 
 
-def _spool(path: Path, store: Store, spool: IO[bytes], places: dict[str, list[int]], summary: Summary) -> None:
-    skipped, first, found = 0, [], False
-    for place, value in _values(path):
+class _Spool:
+    """Groups observations by trace. They may come in any order, so they wait on disk rather than in memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.offsets: dict[str, list[int]] = defaultdict(list)  # By trace id.
+
+    def add(self, row: ApiRow) -> None:
+        self.offsets[row["traceId"]].append(self._file.tell())
+        self._file.write(json.dumps(row).encode() + b"\n")
+
+    def batches(self) -> Iterator[list[list[ApiRow]]]:
+        """The rows of each trace, a few traces at a time."""
+        batch = []
+        size = 0
+        for offsets in self.offsets.values():
+            lines = list(map(self._line_at, offsets))
+            batch.append(list(map(json.loads, lines)))
+            size += sum(map(len, lines))
+            if size >= BATCH_BYTES:
+                yield batch
+                batch = []
+                size = 0
+        yield batch
+
+    def _line_at(self, offset: int) -> bytes:
+        self._file.seek(offset)
+        return self._file.readline()
+
+
+def _load(path: Path, name: str, store: TraceStore, spool: _Spool) -> list[str]:
+    """Put a file's scores in the store and its observations in the spool. Returns warnings about the rest."""
+    scores = []
+    faults = []  # The first few of those skipped.
+    skipped = 0
+    found = False
+    for line, value in _values(path, name):
         for record in _records(value):
             found |= record is not None
-            if isinstance(record, Scored):
-                store.save_scores([record])
+            if isinstance(record, LangfuseScore):
+                scores.append(record)
             elif record:
-                places[record["traceId"]].append(spool.tell())
-                spool.write(json.dumps(record).encode() + b"\n")
+                spool.add(record)
             else:
                 skipped += 1
                 if skipped <= MAX_WARNINGS:
-                    first.append(f"{place}: {value if isinstance(value, Unreadable) else 'no id and traceId'}")
+                    why = f"bad JSON ({value.reason})" if isinstance(value, BadJson) else "no id and traceId"
+                    faults.append(f"{name}:{line}: {why}")
+        if len(scores) >= BATCH_SCORES:
+            store.save_scores(scores)
+            scores.clear()
+    store.save_scores(scores)
     if skipped and not found:
-        raise Problem(f"{first[0]}. Give Langfuse observations, one a line, or pages saved from its API.")
-    summary.warnings += [f"{warning}; skipped. Mend it and export again." for warning in first]
+        raise Problem(f"{faults[0]}. Give Langfuse observations, one a line, or pages saved from its API.")
+    warnings = [f"{fault}; skipped. Mend it and export again." for fault in faults]
     if skipped > MAX_WARNINGS:
-        summary.warnings.append(f"{files.shown(path)}: skipped {skipped - MAX_WARNINGS:,} more")
+        warnings.append(f"{name}: skipped {skipped - MAX_WARNINGS:,} more")
     if not found:
-        summary.warnings.append(f"{files.shown(path)} holds no observations")
+        warnings.append(f"{name} holds no observations")
+    return warnings
 
 
-def export_files(config: Config, paths: Sequence[Path], wanted: Selection = EVERYTHING) -> Summary:
-    """Export saved observations, of any age unless `wanted` says otherwise. It needs no server."""
-    places: dict[str, list[int]] = defaultdict(list)
-    # A trace's rows may lie anywhere in the files. They wait on disk, so that memory holds one trace at a time.
-    with opened(config) as store, tempfile.TemporaryFile(dir=files.private_dir(config.root)) as spool:
-        intake = Intake(store, wanted.under(config), ", ".join(map(files.shown, paths)))
-        for path in paths:
-            _spool(path, store, spool, places, intake.summary)
+def export_files(
+    config: Config,
+    paths: Mapping[str, Path],
+    wanted: TraceFilter = EVERYTHING,
+    *,
+    eval_ids: Collection[str] = (),
+    progress: Progress = no_progress,
+) -> ExportSummary:
+    """Export saved observations, all or nothing, and of any age unless `wanted` says otherwise.
+
+    `paths` maps the name that messages give each file to its path. The traces in `eval_ids` are left out.
+    """
+    with (
+        opened(config) as store,
+        store.transaction(),
+        tempfile.TemporaryFile(dir=files.private_dir(config.root)) as file,
+    ):
+        intake = Intake(store, wanted.with_defaults(config), ", ".join(paths), eval_ids)
+        spool = _Spool(file)
+        for name, path in paths.items():
+            intake.summary.warnings += _load(path, name, store, spool)
         intake.summary.scores = store.scores_saved()
-        with terminal.progress("Exporting", len(places)) as advance:
-            for offsets in places.values():
-                rows = []
-                for offset in offsets:
-                    spool.seek(offset)
-                    rows.append(json.loads(spool.readline()))
-                intake.take(rows)
-                advance(1)
+        with progress("Exporting", len(spool.offsets)) as advance:
+            for batch in spool.batches():
+                intake.take(batch)
+                advance(len(batch))
     return intake.summary

@@ -1,80 +1,126 @@
-"""The door to the store that every exported trace passes, and the count of what came through it."""
+"""Takes the observations of traces into the store: merges, reads, filters, saves and counts them."""
 
-import sqlite3
-from collections import Counter
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-from tracegold import files
-from tracegold.errors import OK
-from tracegold.langfuse.filters import Selection
-from tracegold.langfuse.rows import Row, moment
-from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.terminal import count
-from tracegold.traces.store import Store
+from pydantic_core import from_json, to_json
+
+from tracegold import jsontext
+from tracegold.config import Config
+from tracegold.langfuse.filters import TraceFilter
+from tracegold.langfuse.rows import ApiRow, deduplicate, parse_time
+from tracegold.traces.reader.read import read_leniently
+from tracegold.traces.store import PreparedTrace, TraceStore
+from tracegold.traces.triage.signals import summarise
 
 
 @dataclass
-class Summary:
+class ExportSummary:
+    """What an export did."""
+
     source: str
-    changes: Counter[str] = field(default_factory=Counter)  # new, updated, unchanged
+    traces: int = 0
+    new: int = 0
+    updated: int = 0
     readable: int = 0
-    unread: str | None = None  # One of the traces that could not be read.
+    unreadable_id: str | None = None  # One of the traces that could not be read.
     scores: int = 0
     left_out: int = 0  # Eval and experiment traffic.
     warnings: list[str] = field(default_factory=list)
-    code: int = OK  # The exit code.
-
-    @property
-    def traces(self) -> int:
-        return self.changes.total()
-
-    def __str__(self) -> str:
-        changes = ", ".join(f"{self.changes[kind]:,} {kind}" for kind in ("new", "updated") if self.changes[kind])
-        traces = count(self.traces, "trace") + (f" ({changes or 'none new'})" if self.traces else "")
-        line = f"exported {traces} and {count(self.scores, 'score')} from {self.source}"
-        if self.left_out:
-            line += f"; left out {count(self.left_out, 'eval or experiment trace')}"
-        return line + (f"; {self.readable:,} of {self.traces:,} could be read" if self.traces else "")
-
-
-def _reported_ids(store: Store) -> set[str]:
-    """The traces of eval requests to an agent that made its own trace ids, which lack our prefix."""
-    path = store.config.root / files.RESULTS
-    query = "SELECT trace_id FROM answers WHERE trace_id NOT LIKE ?"
-    if path.is_file():
-        with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=30)) as db:  # `run` reports a bad history.
-            return {key for (key,) in db.execute(query, [f"{EVAL_TRACE_PREFIX}%"])}
-    return set()
+    is_complete: bool = True
 
 
 class Intake:
-    def __init__(self, store: Store, wanted: Selection, source: str, *, renew: bool = True) -> None:
-        """Without `renew`, a trace that has not changed keeps the date of its earlier export."""
-        self.store, self.wanted, self.renew = store, wanted, renew
-        self.summary = Summary(source)
-        self.reported = _reported_ids(store)
+    """Saves the wanted traces of one export, and counts them in its summary.
 
-    def leaves_out(self, trace_id: str, environment: object) -> bool:
-        ours = trace_id in self.reported or not self.wanted.is_traffic(trace_id, environment)
-        self.summary.left_out += ours
-        return ours
+    `eval_ids` are traces of our own eval requests that lack our prefix, because the agent made their ids.
+    Without `renew`, a trace that has not changed keeps the date of its earlier export.
+    """
 
-    def take(self, rows: list[Row]) -> bool:
-        """Store one trace if it is wanted. One that is stored already is brought up to date whenever it began."""
-        reading, wanted, summary = self.store.merged(rows), self.wanted, self.summary
-        trace = reading.trace
-        if self.leaves_out(trace.trace_id, trace.environment) or not wanted.keeps(trace):
+    def __init__(
+        self, store: TraceStore, wanted: TraceFilter, source: str, eval_ids: Collection[str], *, renew: bool = True
+    ) -> None:
+        self.summary = ExportSummary(source)
+        self._store = store
+        self._wanted = wanted
+        self._eval_ids = eval_ids
+        self._renew = renew
+
+    def leave_out(self, trace_id: str, environment: object) -> bool:
+        """Count a trace as left out if it is eval or experiment traffic. Returns whether it is."""
+        is_eval = trace_id in self._eval_ids or not self._wanted.is_traffic(trace_id, environment)
+        self.summary.left_out += is_eval
+        return is_eval
+
+    def take(self, traces: Iterable[list[ApiRow]]) -> list[str]:
+        """Save those of these traces that are wanted, and return their ids."""
+        prepared = (prepare(self._store, rows) for rows in traces)
+        kept = list(filter(self._is_wanted, prepared))
+        self._store.save([each for each in kept if each.has_changed or self._renew])
+        for each in kept:
+            self._count(each)
+        return [each.trace.trace_id for each in kept]
+
+    def _is_wanted(self, prepared: PreparedTrace) -> bool:
+        trace = prepared.trace
+        if self.leave_out(trace.trace_id, trace.environment) or not self._wanted.matches(trace):
             return False
-        if reading.change != "updated" and not wanted.spans(moment(trace.started_at)):
+        # A trace that is stored already is brought up to date, whenever it began.
+        is_update = prepared.has_changed and not prepared.is_new
+        if not (is_update or self._wanted.matches_time(parse_time(trace.started_at))):
             return False
-        if wanted.scores and not wanted.scored(self.store.scores(trace.trace_id, trace.session_id)):
-            return False
-        if self.renew or reading.change != "unchanged":
-            self.store.save(reading)
-        summary.changes[reading.change] += 1
-        if reading.signs.readable:
-            summary.readable += 1
-        else:
-            summary.unread = trace.trace_id
+        if self._wanted.scores:
+            return self._wanted.matches_scores(self._store.scores(trace.trace_id, trace.session_id))
         return True
+
+    def _count(self, prepared: PreparedTrace) -> None:
+        self.summary.traces += 1
+        if prepared.is_new:
+            self.summary.new += 1
+        elif prepared.has_changed:
+            self.summary.updated += 1
+        if prepared.row.readable:
+            self.summary.readable += 1
+        else:
+            self.summary.unreadable_id = prepared.trace.trace_id
+
+
+def prepare(store: TraceStore, rows: list[ApiRow]) -> PreparedTrace:
+    """Merge one trace's rows with those that are stored already, and read the result."""
+    stored = store.packed(rows[0]["traceId"])
+    merged = deduplicate([*from_json(stored or b"[]"), *rows])
+    clean, packed = _pack(merged, store.config)
+    trace = read_leniently(clean, store.config.langfuse)
+    return PreparedTrace(trace, summarise(trace), packed, is_new=stored is None, has_changed=stored != packed)
+
+
+def _pack(rows: list[ApiRow], config: Config) -> tuple[list[ApiRow], bytes]:
+    """The rows without our keys or anything that JSON cannot hold, and their JSON.
+
+    Walking every text is slow and seldom needed, so it is done only when the JSON shows that it is.
+    """
+    try:
+        packed = to_json(rows, inf_nan_mode="null")
+        if packed.count(b"{") + packed.count(b"[") > jsontext.MAX_DEPTH:
+            from_json(packed)  # Raises if it is too deep to be read back.
+    except ValueError:  # That, or a lone surrogate.
+        rows = list(map(_storable, rows))
+        packed = to_json(rows, inf_nan_mode="null")
+    text = packed.decode("latin-1")  # Keys are ASCII, and one emoji would make UTF-8 text four times the size.
+    if config.scrub(text) != text:
+        rows = config.scrub(list(map(_storable, rows)))
+        packed = to_json(rows, inf_nan_mode="null")
+    return rows, packed
+
+
+def _storable(row: ApiRow) -> ApiRow:
+    """The row with its lone surrogates replaced, and with None for each field that is nested too deeply."""
+
+    def cleaned(value: Any) -> Any:
+        try:
+            return jsontext.map_text(value, jsontext.encodable)
+        except ValueError:
+            return None
+
+    return {jsontext.encodable(key): cleaned(value) for key, value in row.items()}

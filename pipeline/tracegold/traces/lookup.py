@@ -1,4 +1,4 @@
-"""One trace, by whatever the user has at hand: its id, the start of its id, or its address in Langfuse."""
+"""Finds one trace, in the store or on the server, by its id, the start of its id, or its address."""
 
 import re
 from contextlib import suppress
@@ -6,20 +6,23 @@ from contextlib import suppress
 from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
-from tracegold.langfuse.api import DAY, Api, Window, last_week, probe
-from tracegold.langfuse.client import Absent, connect
+from tracegold.langfuse.api import Api, probe
+from tracegold.langfuse.client import NotFound, connect
 from tracegold.langfuse.filters import EVERYTHING
 from tracegold.langfuse.links import trace_id_in
-from tracegold.langfuse.rows import Row, moment
+from tracegold.langfuse.pager import DAY, Pager, Window, last_week
+from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.records import Trace
-from tracegold.traces.store import SESSION_TURNS, Store, opened
+from tracegold.traces.intake import prepare
+from tracegold.traces.store import SESSION_TURNS, TraceStore, opened
 
 CANDIDATES = 5
 MOST_FOREIGN = 3000  # Rows of other sessions that we sift through before giving up.
 SESSION_SPAN = 30 * DAY
 
 
-def _stored_id(store: Store, wanted: str) -> str | None:
+def _stored_id(store: TraceStore, wanted: str) -> str | None:
+    """The id of the one stored trace that starts so, if any. Raises a Problem if several do."""
     found = store.starting_with(wanted, CANDIDATES + 1)
     if not found and re.fullmatch("[0-9A-F-]+", wanted):
         found = store.starting_with(wanted.lower(), CANDIDATES + 1)
@@ -30,45 +33,61 @@ def _stored_id(store: Store, wanted: str) -> str | None:
     return found[0][0] if found else None
 
 
-def _keep(store: Store, rows: list[Row]) -> None:
-    reading = store.merged(rows)
-    store.save(reading, listed=EVERYTHING.is_traffic(reading.trace.trace_id, reading.trace.environment))
-    store.db.commit()
+def _save(store: TraceStore, rows: list[ApiRow]) -> None:
+    prepared = prepare(store, rows)
+    store.save([prepared], listed=EVERYTHING.is_traffic(prepared.trace.trace_id, prepared.trace.environment))
 
 
-async def _fetch_context(api: Api, store: Store, trace: Trace) -> None:
-    """Store the trace's scores, and the turns that came before it."""
-    with suppress(Absent):
-        async for scores in api.scores(traceId=trace.trace_id):
-            store.save_scores(score for score in scores if score.trace_id == trace.trace_id)
-            store.db.commit()
-            if any(score.trace_id != trace.trace_id for score in scores):
+async def _fetch_scores(api: Api, store: TraceStore, trace_id: str) -> None:
+    with suppress(NotFound):
+        async for scores in api.scores(traceId=trace_id):
+            store.save_scores(score for score in scores if score.trace_id == trace_id)
+            if any(score.trace_id != trace_id for score in scores):
                 break  # An old server ignores the filter, and would send every score that it has.
-    started = moment(trace.started_at)
+
+
+async def _fetch_earlier_turns(api: Api, store: TraceStore, trace: Trace) -> None:
+    started = parse_time(trace.started_at)
     if not (trace.session_id and started):
         return
-    heads: dict[str, Row] = {}
+    heads: dict[str, ApiRow] = {}
     foreign = 0
-    async for page in api.heads(Window(started - SESSION_SPAN, started), EVERYTHING, trace.session_id):
-        heads |= {head["traceId"]: head for head in page if head.get("sessionId") == trace.session_id}
-        foreign += sum(head.get("sessionId") != trace.session_id for head in page)
+    async for page in api.heads(Window(started - SESSION_SPAN, started), EVERYTHING, Pager(), trace.session_id):
+        own = [head for head in page if head.get("sessionId") == trace.session_id]
+        heads |= {head["traceId"]: head for head in own}
+        foreign += len(page) - len(own)
         if foreign > MOST_FOREIGN:
             raise Problem("this server ignores the session filter. Export the days before this trace.")
     latest = sorted(heads.values(), key=lambda head: str(head.get("startTime")))[-SESSION_TURNS:]
-    if missing := [head for head in latest if not store.holds(head["traceId"])]:
-        for rows in filter(None, (await api.traces(missing)).values()):
-            _keep(store, rows)
+    missing = [head for head in latest if not store.holds(head["traceId"])]
+    if missing:
+        traces = await api.traces(missing, Pager())
+        with store.transaction():
+            for rows in filter(None, traces.values()):
+                _save(store, rows)
 
 
-def _may_lack_turns(store: Store, trace: Trace) -> bool:
+async def _fetch(store: TraceStore, trace_id: str) -> None:
+    """Save a trace from the server unless it is stored, then its scores and the turns before it."""
+    async with connect(store.config) as client:
+        api = await probe(client, last_week())
+        if not store.holds(trace_id):
+            rows = await api.trace(trace_id)
+            if not rows:
+                raise Problem(f"Langfuse at {client.url} has none. Give a whole id, and its project's keys.")
+            _save(store, rows)
+        await _fetch_scores(api, store, trace_id)
+        await _fetch_earlier_turns(api, store, store.trace(trace_id))
+
+
+def _may_lack_turns(store: TraceStore, trace: Trace) -> bool:
     """Whether the trace came from a server by an export that may have cut its session short."""
     if not (trace.session_id and store.config.langfuse.base_url):
         return False
-    query = "SELECT min(started_at) FROM traces WHERE session_id = ?"
-    (earliest,) = store.db.execute(query, [trace.session_id]).fetchone()
-    before = clock.stamp((moment(earliest) or clock.parse(store.now)) - DAY)
-    whole = [found for (found,) in store.db.execute("SELECT whole_sessions AND first <= ? FROM marks", [before])]
-    return bool(whole) and not any(whole)
+    checkpoints = store.checkpoints().values()
+    started = parse_time(store.session_start(trace.session_id)) or clock.parse(store.opened_at)
+    is_covered = any(each.whole_sessions and each.first <= started - DAY for each in checkpoints)
+    return bool(checkpoints) and not is_covered
 
 
 async def find_trace(config: Config, reference: str) -> Trace:
@@ -77,22 +96,17 @@ async def find_trace(config: Config, reference: str) -> Trace:
     if not wanted.strip("."):
         raise Problem("no trace named. Give its id, the start of its id, or its address in Langfuse.")
     with opened(config) as store:
-        stored = _stored_id(store, wanted)
-        if stored and not _may_lack_turns(store, trace := store.trace(stored)):
-            return trace
-        try:
-            async with connect(config) as client:
-                api = await probe(client, last_week())
-                if not stored:
-                    if not (rows := await api.trace(wanted)):
-                        raise Problem(f"Langfuse at {client.url} has none. Give a whole id, and its project's keys.")
-                    _keep(store, rows)
-                    stored = wanted
-                await _fetch_context(api, store, store.trace(stored))
-        except Problem as problem:
-            if stored:
-                trace = store.trace(stored)
-                trace.doubts = [*trace.doubts, f"its scores or earlier turns may be missing: {problem}"]
+        trace_id = _stored_id(store, wanted) or wanted
+        if store.holds(trace_id):
+            trace = store.trace(trace_id)
+            if not _may_lack_turns(store, trace):
                 return trace
-            raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
-        return store.trace(stored)
+        try:
+            await _fetch(store, trace_id)
+        except Problem as problem:
+            if not store.holds(trace_id):
+                raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
+            trace = store.trace(trace_id)
+            trace.doubts = [*trace.doubts, f"its scores or earlier turns may be missing: {problem}"]
+            return trace
+        return store.trace(trace_id)

@@ -1,220 +1,282 @@
-"""The private trace store: Langfuse's rows as they came, and what triage needs of them, in one SQLite file."""
+"""The trace store, `.tracegold/traces.db`: Langfuse's rows as they came, and what triage needs of them."""
 
-import hashlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
-from tracegold import clock, files, jsontext, terminal
+from tracegold import clock, files, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
-from tracegold.langfuse.rows import Row, Scored, adopted, distinct, moment
-from tracegold.records import Answer, Score, Trace
-from tracegold.traces.reader.read import read_trace, with_session
-from tracegold.traces.triage.signals import Signs, full_text, signs
+from tracegold.langfuse.rows import ApiRow, LangfuseScore
+from tracegold.records import Score, Trace
+from tracegold.traces import schema
+from tracegold.traces.progress import Progress, no_progress
+from tracegold.traces.reader.read import READER_VERSION, read_leniently, with_session
+from tracegold.traces.schema import CheckpointRow, ScoreRow, TraceRow
+from tracegold.traces.triage.signals import full_text, searchable, summarise
 
-FILE = "traces.db"
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+PATH = ".tracegold/traces.db"
 KEPT = timedelta(days=30)
 SESSION_TURNS = 50  # Earlier turns that a trace's history is filled from.
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS traces (
-    trace_id TEXT PRIMARY KEY, exported_at TEXT, listed INTEGER, started_at TEXT, name TEXT, session_id TEXT,
-    question TEXT, wording TEXT, tools TEXT, faults TEXT, seconds REAL, cost REAL, readable INTEGER, reader TEXT);
-CREATE INDEX IF NOT EXISTS traces_by_age ON traces (exported_at);
-CREATE INDEX IF NOT EXISTS traces_by_session ON traces (session_id, started_at) WHERE session_id IS NOT NULL;
-CREATE TABLE IF NOT EXISTS raw (trace_id TEXT PRIMARY KEY, observations BLOB);
-CREATE TABLE IF NOT EXISTS texts (trace_id TEXT PRIMARY KEY, text TEXT);
-CREATE TABLE IF NOT EXISTS scores (
-    id TEXT PRIMARY KEY, exported_at TEXT, trace_id TEXT, session_id TEXT,
-    name TEXT, value TEXT, data_type TEXT, source TEXT, comment TEXT);
-CREATE INDEX IF NOT EXISTS scores_by_trace ON scores (trace_id);
-CREATE INDEX IF NOT EXISTS scores_by_session ON scores (session_id) WHERE session_id IS NOT NULL;
--- For each server and set of filters, the stretch of time that has been exported without a gap.
-CREATE TABLE IF NOT EXISTS marks (job TEXT PRIMARY KEY, first TEXT, through TEXT, whole_sessions INTEGER);
--- The traces that an unfinished export has dealt with. One that is not `settled` may have grown since.
-CREATE TABLE IF NOT EXISTS seen (
-    job TEXT, trace_id TEXT, settled INTEGER, exported_at TEXT, PRIMARY KEY (job, trace_id)) WITHOUT ROWID;
-"""
-Change = Literal["new", "updated", "unchanged"]
+REFRESH_BATCH = 20  # Traces that are read again between two writes.
+BUSY_SECONDS = 60
 
 
-class Reading(NamedTuple):
+class PreparedTrace(NamedTuple):
     """A trace that is ready to be saved."""
 
     trace: Trace
-    signs: Signs
-    packed: bytes
-    change: Change
+    row: TraceRow
+    packed: bytes  # Its observations, as JSON.
+    is_new: bool
+    has_changed: bool  # True also of a new one.
 
 
-def _storable(row: Row) -> Row:
-    def cleaned(value: Any) -> Any:
-        try:
-            return jsontext.map_text(value, jsontext.encodable)
-        except ValueError:
-            return None
+class TraceStore:
+    """Every query on the store. Get one from `opened`. A write commits at once, unless it is in a `transaction`."""
 
-    return {jsontext.encodable(key): cleaned(value) for key, value in row.items()}
+    def __init__(self, config: Config, connection: sqlite3.Connection) -> None:
+        self.config = config
+        self.opened_at = clock.stamp()
+        self._connection = connection
+        overrides = config.langfuse.model_dump(include={"input", "output", "tool_calls"})
+        self._reader = f"{READER_VERSION}:{jsontext.digest(overrides)}"
+        self._read = lru_cache(2 * SESSION_TURNS)(self._read_alone)
 
+    @cached_property
+    def _db(self) -> "Database":
+        """The store in sqlite-utils. Only writers load that, since it would slow `traces` by a quarter."""
+        from sqlite_utils import Database
 
-class Store:
-    def __init__(self, config: Config, db: sqlite3.Connection) -> None:
-        self.config, self.db = config, db
-        self.now = clock.stamp()
-        # What was worked out under other overrides, or by other code, is worked out again.
-        package = Path(__file__).parents[1]
-        readers = sorted([*package.glob("traces/**/*.py"), *package.glob("messages/*.py")])
-        code = b"".join(path.read_bytes() for path in readers)
-        overrides = config.langfuse.model_dump_json(include={"input", "output", "tool_calls"}).encode()
-        self.reader = hashlib.sha256(code + overrides).hexdigest()[:12]
-        self._bare = lru_cache(2 * SESSION_TURNS)(lambda trace_id: self._read(self.observations(trace_id)))
+        return Database(self._connection, execute_plugins=False)
 
-    def _packed(self, trace_id: str) -> bytes | None:
-        found = self.db.execute("SELECT observations FROM raw WHERE trace_id = ?", [trace_id]).fetchone()
-        return bytes(found[0]) if found else None
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make the block's writes all or nothing. Inside another transaction, it is part of that one."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self._execute("BEGIN IMMEDIATE")
+        with self._connection:
+            yield
+
+    def _execute(self, sql: str, *values: Any) -> sqlite3.Cursor:
+        return self._connection.execute(sql, values)
+
+    def _column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self._execute(sql, *values)]
+
+    def _upsert(self, table: str, key: str, rows: Iterable[dict[str, Any]]) -> None:
+        with self.transaction():
+            self._db.table(table).upsert_all(rows, pk=key)
+
+    # Traces
+
+    def save(self, traces: Sequence[PreparedTrace], *, listed: bool = True) -> None:
+        """Save traces and restart their 30 days. One that is not `listed` can be looked up, but is not triaged."""
+        raw = [{"trace_id": each.row.trace_id, "observations": each.packed} for each in traces if each.has_changed]
+        rows = [self._columns(each.row) | {"exported_at": self.opened_at, "listed": listed} for each in traces]
+        with self.transaction():
+            self._upsert("raw", "trace_id", raw)
+            self._upsert("traces", "trace_id", rows)
+            self._save_texts(each.trace for each in traces)
+
+    def _columns(self, row: TraceRow) -> dict[str, Any]:
+        return row._asdict() | {"signals": json.dumps(row.signals), "reader": self._reader}
+
+    def _save_texts(self, traces: Iterable[Trace]) -> None:
+        self._upsert("texts", "trace_id", ({"trace_id": each.trace_id, "text": full_text(each)} for each in traces))
+
+    def refresh(self, progress: Progress = no_progress) -> None:
+        """Read again the traces that were read by another version of the reader, or under other overrides."""
+        stale = self._column("SELECT trace_id FROM traces WHERE reader != ?", self._reader)
+        if not stale:
+            return
+        with progress("Reading the stored traces again", len(stale)) as advance, self.transaction():
+            for start in range(0, len(stale), REFRESH_BATCH):
+                traces = [self._read_alone(trace_id) for trace_id in stale[start : start + REFRESH_BATCH]]
+                self._upsert("traces", "trace_id", [self._columns(summarise(trace)) for trace in traces])
+                self._save_texts(traces)
+                advance(len(traces))
 
     def holds(self, trace_id: str) -> bool:
-        return bool(self.db.execute("SELECT 1 FROM traces WHERE trace_id = ?", [trace_id]).fetchone())
+        return bool(self._column("SELECT 1 FROM traces WHERE trace_id = ?", trace_id))
 
-    def observations(self, trace_id: str) -> list[Row]:
-        return list(from_json(self._packed(trace_id) or b"[]"))
+    def packed(self, trace_id: str) -> bytes | None:
+        """A trace's observations as stored, or None if it is not."""
+        found = self._column("SELECT observations FROM raw WHERE trace_id = ?", trace_id)
+        return found[0] if found else None
 
-    def _read(self, rows: list[Row]) -> Trace:
-        try:
-            return read_trace(adopted(rows), self.config.langfuse)
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            # One malformed trace must not cost the export the others.
-            doubt = f"its rows are not in a form that Langfuse documents ({type(error).__name__})"
-            started = min(filter(None, (moment(row.get("startTime")) for row in rows)), default=None)
-            started_at = clock.stamp(started) if started else ""
-            return Trace(trace_id=rows[0]["traceId"], started_at=started_at, answer=Answer(), doubts=[doubt])
+    def observations(self, trace_id: str) -> list[ApiRow]:
+        return list(from_json(self.packed(trace_id) or b"[]"))
 
-    def _holds_secret(self, packed: bytes) -> bool:
-        text = packed.decode("latin-1")  # Keys are ASCII, and one emoji would make UTF-8 text four times the size.
-        return bool(self.config.scrub(text) != text)
-
-    def merged(self, rows: list[Row]) -> Reading:
-        """Read one trace's rows together with those that are stored already."""
-        old = self._packed(rows[0]["traceId"])
-        rows = distinct([*from_json(old or b"[]"), *rows])
-        try:
-            packed = to_json(rows, inf_nan_mode="null")
-            if packed.count(b"{") + packed.count(b"[") > jsontext.MAX_DEPTH:
-                from_json(packed)
-        except ValueError:  # A lone surrogate, or nesting without end.
-            rows = list(map(_storable, rows))
-            packed = to_json(rows, inf_nan_mode="null")
-        if self._holds_secret(packed):
-            rows = self.config.scrub(list(map(_storable, rows)))
-            packed = to_json(rows, inf_nan_mode="null")
-        trace = self._read(rows)
-        change: Change = "unchanged" if old == packed else "updated"
-        return Reading(trace, signs(trace), packed, change if old else "new")
-
-    def save(self, reading: Reading, *, listed: bool = True) -> None:
-        """A trace that is not `listed` can be looked up, but is no part of triage."""
-        trace = reading.trace
-        if reading.change != "unchanged":
-            self.db.execute("REPLACE INTO raw VALUES (?, ?)", [trace.trace_id, reading.packed])
-        self._index(trace, reading.signs, self.now, listed)
-
-    def _index(self, trace: Trace, found: Signs, exported_at: str, listed: bool) -> None:
-        row = [trace.trace_id, exported_at, listed, trace.started_at, trace.name, trace.session_id, *found, self.reader]
-        self.db.execute(f"REPLACE INTO traces VALUES ({', '.join('?' * len(row))})", row)
-        self.db.execute("REPLACE INTO texts VALUES (?, ?)", [trace.trace_id, full_text(trace)])
-
-    def save_scores(self, scores: Iterable[Scored]) -> None:
-        for score_id, trace_id, session_id, score, _ in scores:
-            value, comment = self.config.scrub([score.value, score.comment])
-            row = [score_id, self.now, trace_id, session_id, score.name, json.dumps(value), score.data_type]
-            self.db.execute("REPLACE INTO scores VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [*row, score.source, comment])
-
-    def scores_saved(self) -> int:
-        """How many since the store was opened."""
-        return int(self.db.execute("SELECT count(*) FROM scores WHERE exported_at = ?", [self.now]).fetchone()[0])
-
-    def scores(self, trace_id: str, session_id: str | None) -> list[Score]:
-        """A trace's scores, with those of its observations and its session."""
-        query = "SELECT name, value, data_type, source, comment FROM scores WHERE trace_id = ? OR session_id = ?"
-        rows = self.db.execute(f"{query} ORDER BY id", [trace_id, session_id])
-        return [
-            Score(name=name, value=json.loads(value), data_type=data_type, source=source, comment=comment)
-            for name, value, data_type, source, comment in rows
-        ]
-
-    def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:
-        """The id and start time of stored traces whose id starts so. An exact match comes first."""
-        query = "SELECT trace_id, started_at FROM traces WHERE trace_id >= ?1 AND trace_id < ?1 || char(1114111)"
-        return self.db.execute(f"{query} ORDER BY trace_id LIMIT ?2", [prefix, limit]).fetchall()
-
-    def earlier(self, trace: Trace) -> list[str]:
-        """The ids of the latest traces that came before this one in its session."""
-        query = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at < ? ORDER BY started_at DESC LIMIT ?"
-        return [found for (found,) in self.db.execute(query, [trace.session_id, trace.started_at, SESSION_TURNS])]
+    def _read_alone(self, trace_id: str) -> Trace:
+        return read_leniently(self.observations(trace_id), self.config.langfuse)
 
     def trace(self, trace_id: str) -> Trace:
         """A stored trace with its scores, and with the earlier turns of its session."""
-        trace = self._bare(trace_id)
-        trace = with_session(trace, map(self._bare, self.earlier(trace)))
+        trace = self._read(trace_id)
+        trace = with_session(trace, map(self._read, self.earlier(trace)))
         return trace.model_copy(update={"scores": self.scores(trace_id, trace.session_id)})
 
-    def refresh(self) -> None:
-        """Bring what triage reads up to date with the overrides in the config."""
-        query = "SELECT trace_id, exported_at, listed FROM traces WHERE reader != ?"
-        if stale := self.db.execute(query, [self.reader]).fetchall():
-            with terminal.progress("Reading the stored traces again", len(stale)) as advance, self.db:
-                for trace_id, exported_at, listed in stale:
-                    trace = self._bare(trace_id)
-                    self._index(trace, signs(trace), exported_at, listed)
-                    advance(1)
+    def earlier(self, trace: Trace) -> list[str]:
+        """The ids of the latest traces that came before this one in its session."""
+        sql = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at < ? ORDER BY started_at DESC LIMIT ?"
+        return self._column(sql, trace.session_id, trace.started_at, SESSION_TURNS)
+
+    def session_start(self, session_id: str) -> str | None:
+        """When the first stored trace of a session began."""
+        found: str | None = self._column("SELECT min(started_at) FROM traces WHERE session_id = ?", session_id)[0]
+        return found
+
+    def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:
+        """The id and start time of stored traces whose id starts so. An exact match comes first."""
+        sql = "SELECT trace_id, started_at FROM traces WHERE trace_id >= ? AND trace_id < ? ORDER BY trace_id LIMIT ?"
+        return self._execute(sql, prefix, prefix + "\U0010ffff", limit).fetchall()
+
+    def short_ids(self, trace_ids: Iterable[str]) -> dict[str, str]:
+        """For each of these ids, as little of it as names the trace."""
+        return {trace_id: self._short_id(trace_id) for trace_id in trace_ids}
+
+    def _short_id(self, trace_id: str) -> str:
+        for length in (8, 12, 16):
+            if len(self.starting_with(trace_id[:length], 2)) == 1:
+                return trace_id[:length]
+        return trace_id
+
+    def listed(self) -> Iterator[TraceRow]:
+        """The traces for triage, newest first. Call `refresh` before."""
+        sql = f"SELECT {', '.join(TraceRow._fields)} FROM traces WHERE listed ORDER BY started_at DESC, trace_id"
+        for *columns, readable, signals in self._execute(sql):
+            yield TraceRow._make([*columns, bool(readable), from_json(signals)])
+
+    def search(self, text: str) -> set[str]:
+        """The ids of the traces that hold this text, or whose scores' comments do, ignoring case."""
+        wanted = searchable(text)
+        found = set(self._column("SELECT trace_id FROM texts WHERE instr(text, ?)", wanted))
+        comments = self._execute("SELECT trace_id, comment FROM scores WHERE comment != ''")
+        return found | {trace_id for trace_id, comment in comments if wanted in searchable(comment)}
+
+    # Scores
+
+    def save_scores(self, scores: Iterable[LangfuseScore]) -> None:
+        self._upsert("scores", "id", map(self._score_columns, scores))
+
+    def _score_columns(self, found: LangfuseScore) -> dict[str, Any]:
+        return {
+            "id": found.id,
+            "exported_at": self.opened_at,
+            "trace_id": found.trace_id,
+            "session_id": found.session_id,
+            "name": found.score.name,
+            "value": json.dumps(self.config.scrub(found.score.value)),
+            "data_type": found.score.data_type,
+            "source": found.score.source,
+            "comment": self.config.scrub(found.score.comment),
+        }
+
+    def scores_saved(self) -> int:
+        """How many scores were saved since the store was opened."""
+        return int(self._column("SELECT count(*) FROM scores WHERE exported_at = ?", self.opened_at)[0])
+
+    def scores(self, trace_id: str, session_id: str | None) -> list[Score]:
+        """A trace's scores, with those of its observations and its session."""
+        sql = "SELECT name, value, data_type, source, comment FROM scores WHERE trace_id = ? OR session_id = ?"
+        return [
+            Score(name=name, value=json.loads(value), data_type=data_type, source=source, comment=comment)
+            for name, value, data_type, source, comment in self._execute(f"{sql} ORDER BY id", trace_id, session_id)
+        ]
+
+    def all_scores(self) -> list[ScoreRow]:
+        """Every score, in order of name."""
+        rows = self._execute("SELECT trace_id, session_id, name, value FROM scores ORDER BY name")
+        return list(map(ScoreRow._make, rows))
+
+    # Checkpoints
+
+    def checkpoints(self) -> dict[str, CheckpointRow]:
+        """Every checkpoint, by its key."""
+        rows = self._execute("SELECT key, first, through, whole_sessions FROM checkpoints")
+        return {
+            key: CheckpointRow(key, clock.parse(first), clock.parse(through), bool(whole_sessions))
+            for key, first, through, whole_sessions in rows
+        }
+
+    def save_checkpoint(self, row: CheckpointRow) -> None:
+        times = {"first": clock.stamp(row.first), "through": clock.stamp(row.through)}
+        self._upsert("checkpoints", "key", [row._asdict() | times])
+
+    def add_seen(self, key: str, trace_ids: Iterable[str]) -> list[str]:
+        """Record that the export under a checkpoint has come to these traces. Returns those that it had not before."""
+        sql = "INSERT OR IGNORE INTO seen (checkpoint, trace_id, settled, exported_at) VALUES (?, ?, 0, ?)"
+        with self.transaction():
+            return [trace_id for trace_id in trace_ids if self._execute(sql, key, trace_id, self.opened_at).rowcount]
+
+    def settle_seen(self, key: str, trace_ids: Iterable[str]) -> None:
+        """Record that these traces are stored whole."""
+        sql = "UPDATE seen SET settled = 1 WHERE checkpoint = ? AND trace_id = ?"
+        with self.transaction():
+            self._connection.executemany(sql, [(key, trace_id) for trace_id in trace_ids])
+
+    def forget_seen(self, key: str, *, keep_settled: bool = False) -> None:
+        self._execute("DELETE FROM seen WHERE checkpoint = ? AND NOT (settled AND ?)", key, keep_settled)
+
+    # Expiry
 
     def expire(self) -> None:
-        cutoff = [clock.stamp(datetime.now(UTC) - KEPT)]
-        old = "SELECT trace_id FROM traces WHERE exported_at < ?"
-        for table in ("raw", "texts", "scores", "traces"):
-            self._delete(f"{table} WHERE trace_id IN ({old})", cutoff)
-        self._delete("seen WHERE exported_at < ?", cutoff)
+        """Erase what was exported more than 30 days ago."""
+        cutoff = clock.stamp(datetime.now(UTC) - KEPT)
+        of_old_trace = "trace_id IN (SELECT trace_id FROM traces WHERE exported_at < ?)"
         # A score lasts as long as its trace, which may have been exported again since.
         orphan = "NOT EXISTS (SELECT 1 FROM traces WHERE trace_id = scores.trace_id OR session_id = scores.session_id)"
-        self._delete(f"scores WHERE exported_at < ? AND {orphan}", cutoff)
-
-    def _delete(self, rows: str, values: list[str]) -> None:
+        expired = [f"{table} WHERE {of_old_trace}" for table in ("raw", "texts", "scores", "traces")]
+        expired += ["seen WHERE exported_at < ?", f"scores WHERE exported_at < ? AND {orphan}"]
         # Looking first spares a reader the write lock, which a running export may hold.
-        if self.db.execute(f"SELECT 1 FROM {rows}", values).fetchone():
-            self.db.execute(f"DELETE FROM {rows}", values)
+        if any(self._column(f"SELECT 1 FROM {rows} LIMIT 1", cutoff) for rows in expired):
+            with self.transaction():
+                for rows in expired:
+                    self._execute(f"DELETE FROM {rows}", cutoff)
 
 
 def drop_expired(config: Config) -> None:
     """Erase the traces that have had their 30 days, if there is a store."""
-    if (config.root / ".tracegold" / FILE).exists():
+    if (config.root / PATH).exists():
         with opened(config):
             pass
 
 
 @contextmanager
-def opened(config: Config) -> Iterator[Store]:
-    """The store, without the traces that have had their 30 days. Changes are committed unless the block raises."""
-    path = files.private_dir(config.root) / FILE
+def opened(config: Config) -> Iterator[TraceStore]:
+    """Open the project's store: create or migrate it if need be, and erase the traces that have had their 30 days."""
+    files.private_dir(config.root)
+    path = config.root / PATH
     if not path.exists():
         path.touch(0o600)
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as db:
-            # Deleted rows are overwritten, and there is no write-ahead log for them to linger in.
-            db.executescript(f"PRAGMA page_size = 16384; PRAGMA secure_delete = ON; {SCHEMA}")
-            store = Store(config, db)
-            with db:
-                store.expire()
-            with db:
-                yield store
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as connection:
+            # Deleted rows are overwritten, and there is no write-ahead log or temporary file for them to linger in.
+            connection.executescript("PRAGMA page_size = 16384; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
+            store = TraceStore(config, connection)
+            found = schema.format_of(connection)
+            if found > schema.FORMAT:
+                newer = f"written in format {found} by a newer tracegold; this one reads {schema.FORMAT}"
+                raise Problem(f"{PATH}: {newer}. Upgrade.")
+            if found < schema.FORMAT:
+                with store.transaction():
+                    schema.migrate(connection)
+            store.expire()
+            yield store
     except sqlite3.OperationalError as error:
         remedy = "Check that the disk has room and that no other export is running."
-        raise Unavailable(f"{files.shown(path)}: {error}. {remedy}") from None
+        raise Unavailable(f"{PATH}: {error}. {remedy}") from None
     except sqlite3.DatabaseError as error:
-        raise Problem(f"{files.shown(path)}: {error}. Delete the file and export again.") from None
+        raise Problem(f"{PATH}: {error}. Delete the file and export again.") from None

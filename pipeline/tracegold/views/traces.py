@@ -1,146 +1,156 @@
-"""What `traces` prints: one trace as a conversation, many as a list, or the coverage."""
+"""What `export` and `traces` print: a summary, one trace as a conversation, many as a list, or the coverage."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tracegold.jsontext import as_text
 from tracegold.langfuse.links import trace_link
 from tracegold.records import Trace
-from tracegold.terminal import block, count, note, one_line, say, say_json, table, tool_call
-from tracegold.traces.triage.rank import Candidate, Triage
+from tracegold.terminal import block, count, note, one_line, say, say_json, table, tool_call, warn
+from tracegold.traces.intake import ExportSummary
+from tracegold.traces.triage.rank import Candidate, KindCoverage, TriagedTrace
 
-ROWS, JSON_ROWS, KINDS = 30, 1000, 15
 LONGEST_TEXT = 4000
 LONGEST_RESULT = 600
 COLOURS = {"user": "cyan", "assistant": "green", "call": "magenta", "error": "red", "doubt": "yellow"}
 
 
-def one(triage: Triage, trace: Trace, as_json: bool) -> None:
-    record, url = triage.record(trace), triage.store.config.langfuse.base_url
-    if as_json:
-        say_json(record)
-    else:
-        _conversation(record, trace_link(url, trace.trace_id) if url and "${" not in url else None)
-        _findings(record)
+def export_line(summary: ExportSummary) -> str:
+    """An export's counts, on one line."""
+    traces = count(summary.traces, "trace")
+    if summary.traces:
+        changes = {"new": summary.new, "updated": summary.updated}
+        changed = ", ".join(f"{number:,} {kind}" for kind, number in changes.items() if number)
+        traces += f" ({changed or 'none new'})"
+    parts = [f"exported {traces} and {count(summary.scores, 'score')} from {summary.source}"]
+    if summary.left_out:
+        parts.append(f"left out {count(summary.left_out, 'eval or experiment trace')}")
+    if summary.traces:
+        parts.append(f"{summary.readable:,} of {summary.traces:,} could be read")
+    return "; ".join(parts)
 
 
-def ranked(triage: Triage, search: str | None, limit: int | None, as_json: bool) -> None:
-    limit = (JSON_ROWS if as_json else ROWS) if limit is None else limit
-    found = triage.candidates(search)
-    rows = list(islice(found, limit or None))
-    if as_json:
-        for row in rows:
-            say_json(vars(row))
-    elif rows:
-        _table(triage, rows)
-    if next(found, None):
-        note(f"Showing the best {count(len(rows), 'row')}. --limit 0 lists them all.")
-    if not rows:
-        note(f"None of {count(len(triage.entries), 'stored trace')} holds {search!r}.")
-    elif not as_json:
-        note("Read one with `tracegold traces TRACE`, or work through them with `tracegold promote`.")
+def show_export(summary: ExportSummary) -> None:
+    for warning in summary.warnings:
+        warn(warning)
+    if summary.unreadable_id:
+        command = f"tracegold traces {summary.unreadable_id}"
+        note(f"To see why a trace could not be read, and the setting that mends it: {command}")
+    say(export_line(summary))
 
 
-def every(triage: Triage, search: str | None, limit: int | None, as_json: bool) -> None:
-    entries = triage.matching(search)[: limit or None]
-    if as_json:
-        for entry in entries:
-            say_json(triage.record(triage.store.trace(entry.trace_id)))
-    elif entries:
-        _table(triage, [triage.candidate([entry]) for entry in entries])
-    if not entries:
-        note(f"None of {count(len(triage.entries), 'stored trace')} holds {search!r}.")
+def show_trace_json(triaged: TriagedTrace) -> None:
+    """Print all that is known of a trace as one object, with the fields of its answer at the top level."""
+    data = triaged.trace.model_dump()
+    answer = data.pop("answer")
+    data |= {key: answer[key] for key in ("output", "tool_calls", "error", "model", "versions", "seconds")}
+    say_json(data | {"reasons": triaged.reasons, "promoted": triaged.promoted})
 
 
-def coverage(triage: Triage, limit: int | None, as_json: bool) -> None:
-    kinds = triage.coverage()
-    if as_json:
-        for kind in kinds[: limit or None]:
-            say_json(kind)
-    else:
-        _kinds(triage, kinds, KINDS if limit is None else limit or None)
-    if unread := sum(not entry.question for entry in triage.entries.values()):
-        note(f"Not counted: {count(unread, 'trace')} whose message could not be read.")
+def show_trace(triaged: TriagedTrace, base_url: str | None) -> None:
+    """Print a trace as a conversation, with a link to it if Langfuse's address is known."""
+    _heading(triaged.trace, base_url)
+    say()
+    _conversation(triaged.trace)
+    _findings(triaged)
 
 
-def _speech(who: str, value: Any, longest: int = LONGEST_TEXT) -> None:
+def _labelled(label: str, value: Any, longest: int = LONGEST_TEXT) -> None:
     text = as_text(value)
     if len(text) > longest:
         text = f"{text[:longest]} [{len(text) - longest:,} more characters; --json has them]"
-    block(who, text or "(empty)", COLOURS.get(who))
+    block(label, text or "(empty)", COLOURS.get(label))
 
 
-def _conversation(trace: dict[str, Any], link: str | None) -> None:
-    """Draw one of `Triage.record`."""
-    say(f"trace {trace['trace_id']}", bold=True)
-    facts = [trace["started_at"], trace["name"], trace["environment"], trace["model"]]
-    facts += [trace["seconds"] and f"{trace['seconds']:.2f} s", trace["cost"] and f"${trace['cost']:.5f}"]
-    labels = {"user": trace["user_id"], "session": trace["session_id"], "tags": ",".join(trace["tags"])}
-    labelled = [f"{key} {value}" for key, value in (labels | trace["versions"]).items() if value]
-    for line in filter(any, [facts, labelled, [link]]):
-        say("  ".join(one_line(fact, 300) for fact in line if fact))
-    say()
-    for turn in trace["history"]:
-        _speech(turn["role"], turn["content"], LONGEST_RESULT)
-    if trace["history"]:
+def _heading(trace: Trace, base_url: str | None) -> None:
+    say(f"trace {trace.trace_id}", bold=True)
+    facts = [trace.started_at, trace.name, trace.environment, trace.answer.model]
+    if trace.answer.seconds:
+        facts.append(f"{trace.answer.seconds:.2f} s")
+    if trace.cost:
+        facts.append(f"${trace.cost:.5f}")
+    _facts(facts)
+    labels = {"user": trace.user_id, "session": trace.session_id, "tags": ",".join(trace.tags), **trace.answer.versions}
+    _facts([f"{key} {value}" for key, value in labels.items() if value])
+    if base_url and "${" not in base_url:
+        _facts([trace_link(base_url, trace.trace_id)])
+
+
+def _facts(facts: Sequence[str | None]) -> None:
+    if any(facts):
+        say("  ".join(one_line(fact, 300) for fact in facts if fact))
+
+
+def _conversation(trace: Trace) -> None:
+    for turn in trace.history:
+        _labelled(turn.role, turn.content, LONGEST_RESULT)
+    if trace.history:
         say("---------- this turn")
-    _speech("user", "(could not be read)" if trace["input"] is None else trace["input"])
-    for call in trace["tool_calls"] or []:
-        _speech("call", tool_call(call["name"], call["args"]), LONGEST_RESULT)
-        _speech("  result", "(not recorded)" if call["result"] is None else call["result"], LONGEST_RESULT)
-    _speech("assistant", "(no answer found)" if trace["output"] is None else trace["output"])
+    _labelled("user", "(could not be read)" if trace.input is None else trace.input)
+    for call in trace.answer.tool_calls or []:
+        _labelled("call", tool_call(call.name, call.args), LONGEST_RESULT)
+        _labelled("  result", "(not recorded)" if call.result is None else call.result, LONGEST_RESULT)
+    _labelled("assistant", "(no answer found)" if trace.answer.output is None else trace.answer.output)
 
 
-def _findings(trace: dict[str, Any]) -> None:
-    notes = [("error", error) for error in trace["errors"]]
-    for score in trace["scores"]:
-        comment = f": {score['comment']}" if score["comment"] else ""
-        notes.append(("score", f"{score['name']} = {as_text(score['value'])}{comment}"))
-    notes += [("why", reason) for reason in trace["reasons"]] + [("promoted", case) for case in trace["promoted"]]
-    if notes or trace["doubts"]:
+def _findings(triaged: TriagedTrace) -> None:
+    trace = triaged.trace
+    notes = [("error", error) for error in trace.errors]
+    for score in trace.scores:
+        comment = f": {score.comment}" if score.comment else ""
+        notes.append(("score", f"{score.name} = {as_text(score.value)}{comment}"))
+    notes += [("why", reason) for reason in triaged.reasons]
+    notes += [("promoted", case) for case in triaged.promoted]
+    if notes or trace.doubts:
         say()
     for label, text in notes:
-        _speech(label, text, LONGEST_RESULT)
-    for doubt in trace["doubts"]:  # Unwrapped, so that the setting can be copied.
+        _labelled(label, text, LONGEST_RESULT)
+    for doubt in trace.doubts:  # Unwrapped, so that the setting can be copied.
         say(f"{'doubt':9} | {one_line(doubt, 2000)}", COLOURS["doubt"])
 
 
-def _short(triage: Triage, trace_id: str) -> str:
-    """As little of an id as names the trace."""
-    for length in (8, 12, 16):
-        if len(triage.store.starting_with(trace_id[:length], 2)) == 1:
-            return trace_id[:length]
-    return trace_id
-
-
-def _table(triage: Triage, rows: Sequence[Candidate]) -> None:
+def show_candidates(candidates: Sequence[Candidate], short_ids: Mapping[str, str]) -> None:
+    """Print a table with a row for each candidate."""
     lines: list[list[object]] = [["trace", "when", "count", "user's message", "why"]]
-    for row in rows:
+    for row in candidates:
         why = [f"promoted as {', '.join(row.promoted)}"] if row.promoted else []
         why += [one_line(reason, 64) for reason in row.reasons]
         when = row.started_at[5:16].replace("T", " ")
         message = one_line(row.input, 48) or "?"
-        lines.append([_short(triage, row.trace_id), when, row.count, message, "; ".join(why)])
+        lines.append([short_ids[row.trace_id], when, row.count, message, "; ".join(why)])
     table(lines)
 
 
-def _kinds(triage: Triage, kinds: list[dict[str, Any]], limit: int | None) -> None:
-    for failing, noun in ((False, "traffic"), (True, "failure")):
-        if part := [kind for kind in kinds if bool(kind["failure"]) == failing]:
-            covered = [kind for kind in part if kind["covered"]]
-            share, total = (sum(kind["traces"] for kind in some) for some in (covered, part))
-            say(
-                f"{len(covered):,} of {count(len(part), 'kind')} of {noun} covered by a case: "
-                f"{share:,} of {count(total, 'trace')} ({100 * share // total}%)"
-            )
-    for has_case, title in ((False, "Largest without a case"), (True, "With a case")):
-        if part := [kind for kind in kinds if kind["covered"] == has_case]:
-            say(f"\n{title}", bold=True)
-            lines: list[list[object]] = [["traces", "kind", "example", "cases" if has_case else "user's message"]]
-            for kind in part[:limit]:
-                last = one_line(", ".join(kind["cases"]) or kind["input"], 56)
-                lines.append([kind["traces"], one_line(kind["kind"], 70), _short(triage, kind["example"]), last])
-            table(lines)
-            if limit and len(part) > limit:
-                say(f"and {count(len(part) - limit, 'smaller kind')}; --limit 0 lists them")
+def show_coverage(kinds: Sequence[KindCoverage], short_ids: Mapping[str, str], limit: int | None) -> None:
+    """Print how much of the traffic has a case, then up to `limit` kinds without one and as many with."""
+    _share_covered([kind for kind in kinds if not kind.failure], "traffic")
+    _share_covered([kind for kind in kinds if kind.failure], "failure")
+    _kinds("Largest without a case", "user's message", [kind for kind in kinds if not kind.covered], short_ids, limit)
+    _kinds("With a case", "cases", [kind for kind in kinds if kind.covered], short_ids, limit)
+
+
+def _share_covered(kinds: list[KindCoverage], noun: str) -> None:
+    if not kinds:
+        return
+    covered = [kind for kind in kinds if kind.covered]
+    share = sum(kind.traces for kind in covered)
+    total = sum(kind.traces for kind in kinds)
+    say(
+        f"{len(covered):,} of {count(len(kinds), 'kind')} of {noun} covered by a case: "
+        f"{share:,} of {count(total, 'trace')} ({100 * share // total}%)"
+    )
+
+
+def _kinds(
+    title: str, last_column: str, kinds: list[KindCoverage], short_ids: Mapping[str, str], limit: int | None
+) -> None:
+    if not kinds:
+        return
+    say(f"\n{title}", bold=True)
+    lines: list[list[object]] = [["traces", "kind", "example", last_column]]
+    for kind in kinds[:limit]:
+        last = one_line(", ".join(kind.cases) or kind.input, 56)
+        lines.append([kind.traces, one_line(kind.kind, 70), short_ids[kind.example], last])
+    table(lines)
+    if limit and len(kinds) > limit:
+        say(f"and {count(len(kinds) - limit, 'smaller kind')}; --limit 0 lists them")

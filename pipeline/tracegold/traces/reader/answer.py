@@ -1,4 +1,4 @@
-"""The final answer, and the generation that gave it."""
+"""Finds the final answer, and the generation that wrote it."""
 
 import re
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from tracegold.messages.values import parsed, slug
 from tracegold.traces.reader import fields
 from tracegold.traces.reader.calls import only_stops
-from tracegold.traces.reader.fields import Field, by_name, is_label, is_opaque, is_prose, text_fields
-from tracegold.traces.reader.roles import MOST_COMPARED, Cast
+from tracegold.traces.reader.fields import TextField, by_name, is_label, is_opaque, is_prose, text_fields
+from tracegold.traces.reader.roles import MOST_COMPARED, SpanRoles
 from tracegold.traces.reader.spans import Span
 
 SIDE_PROMPT = re.compile(
@@ -15,32 +15,33 @@ SIDE_PROMPT = re.compile(
 )
 
 
-def find_answer(cast: Cast, handed_in: Any) -> Any:
+def find_answer(roles: SpanRoles, submitted: Any) -> Any:
     """What the outermost span returned, or else what the model said last. None where that cannot be told."""
-    latest = [span for span in cast.speakers[-MOST_COMPARED:] if not only_stops(span)]
-    written = {span.said.strip(): span for span in latest if span.said}
-    for span in cast.around:
+    latest = [span for span in roles.speakers[-MOST_COMPARED:] if not only_stops(span)]
+    written = {span.reply_text.strip(): span for span in latest if span.reply_text}
+    for span in roles.enclosing:
         output = span.output
         if output is None:
             if span.failed:
                 return None
             continue
         if isinstance(output, str) and output.strip() in written:
-            return written[output.strip()].said
+            return written[output.strip()].reply_text
         found = _returned(span)
-        if (answer := _answer_among(found, output, written)) is not None:
-            return written[answer.strip()].said if answer.strip() in written else answer
-        if output and isinstance(output, dict | list) and output in (handed_in, *map(parsed, written)):
+        answer = _answer_among(found, output, written)
+        if answer is not None:
+            return written[answer.strip()].reply_text if answer.strip() in written else answer
+        if output and isinstance(output, dict | list) and output in (submitted, *map(parsed, written)):
             return output  # Structured output, returned as the model wrote it.
         if isinstance(output, dict) and any(is_prose(field.text) for field in found):
             return None  # The application returned words of its own, which need not be the model's.
-    if handed_in is not None:
-        return handed_in
+    if submitted is not None:
+        return submitted
     speaker = last_speaker(latest)
-    return speaker.said if speaker else None
+    return speaker.reply_text if speaker else None
 
 
-def _returned(span: Span) -> list[Field]:
+def _returned(span: Span) -> list[TextField]:
     """The texts in a span's output, without those that a graph's state carries over from its input."""
     found = text_fields(span.output, "assistant")
     if len(found) < 2 and not isinstance(span.output, dict):
@@ -49,20 +50,21 @@ def _returned(span: Span) -> list[Field]:
     return [field for field in found if field.chat or field.text not in given]
 
 
-def _answer_among(found: list[Field], output: Any, written: dict[str, Span]) -> str | None:
+def _answer_among(found: list[TextField], output: Any, written: dict[str, Span]) -> str | None:
+    """Pick the answer from the texts in a span's output. `written` maps each model's text to its generation."""
     if len(found) == 1 and not found[0].path:
         return found[0].text
     if isinstance(output, int | float) and not isinstance(output, bool):
         return None if written else str(output)
     if isinstance(output, list):  # The pieces of a stream: the model's whole text is more use than any of them.
         whole = "".join(output) if all(isinstance(piece, str) for piece in output) else ""
-        return whole if whole and not written and len(found) > 0 else _as_written(found, written)
+        return whole if whole and not written and len(found) > 0 else _model_text_among(found, written)
     named = by_name(found, fields.ANSWER)
-    if field := (named if named and not _is_status(named, written) else None) or next(
-        (f for f in found if f.chat), None
-    ):
-        return field.text
-    if text := _as_written(found, written):
+    if named and not _is_status(named, written):
+        return named.text
+    if message := next((field for field in found if field.chat), None):
+        return message.text
+    if text := _model_text_among(found, written):
         return text
     field = by_name(found, fields.MAYBE_ANSWER)
     if field and not _is_status(field, written):
@@ -71,59 +73,69 @@ def _answer_among(found: list[Field], output: Any, written: dict[str, Span]) -> 
     last = next(reversed(written), "")
     if len(prose) == 1 and last and (last in prose[0] or (prose[0] in last and parsed(last) != output)):
         return prose[0]
-    is_blank = (
-        isinstance(output, dict)
-        and not found
-        and not any(isinstance(value, str) and is_opaque(value) for value in output.values())  # A stream, yet to run.
-        and any(value == "" and fields.ANSWER[1].fullmatch(slug(str(key))) for key, value in output.items())
-    )
-    return "" if is_blank else None
+    return "" if not found and _has_blank_answer(output) else None
 
 
-def _is_status(field: Field, written: dict[str, Span]) -> bool:
+def _has_blank_answer(output: Any) -> bool:
+    """Whether an output has a field that is named like an answer, and empty."""
+    if not isinstance(output, dict):
+        return False
+    if any(isinstance(value, str) and is_opaque(value) for value in output.values()):
+        return False  # A stream that has yet to run.
+    return any(value == "" and fields.ANSWER[1].fullmatch(slug(str(key))) for key, value in output.items())
+
+
+def _is_status(field: TextField, written: dict[str, Span]) -> bool:
+    """Whether a field holds a word such as "ok", while a model wrote the real answer."""
     return bool(written) and field.text.lower() in ("ok", "success", "done", "sent", "completed")
 
 
-def _as_written(found: list[Field], written: dict[str, Span]) -> str | None:
+def _model_text_among(found: list[TextField], written: dict[str, Span]) -> str | None:
     """The field that holds a model's own text. Of several, the one whose model had the last word."""
     texts = {field.text.strip() for field in found}
     speaker = last_speaker([span for text, span in written.items() if text in texts])
-    if speaker is None or not speaker.said:
+    if speaker is None or not speaker.reply_text:
         return None
     # A model may only have chosen a category, beside which the application put its answer.
-    outranked = is_label(speaker.said) and any(is_prose(text) and not is_label(text) for text in texts)
-    return None if outranked else speaker.said
+    outranked = is_label(speaker.reply_text) and any(is_prose(text) and not is_label(text) for text in texts)
+    return None if outranked else speaker.reply_text
 
 
 def last_speaker(speakers: list[Span]) -> Span | None:
     """The generation that had the last word, where no enclosing span says what the answer was."""
-    recorded = [span for span in speakers if span.row.get("input") or span.row.get("output")]
+    recorded = [span for span in speakers if span.has_payload]
     if len(recorded) > 1:
         recorded = [span for span in recorded if span.prompt.tools or not _asks_for_side_job(span)] or recorded
     if not recorded:
         return None
     last = recorded[-1]
-    rival = next((span for span in reversed(recorded[:-1]) if span.said), None)
-    if not rival or not rival.said or not last.said or rival.said == last.said or last.offered:
+    rival = next((span for span in reversed(recorded[:-1]) if span.reply_text), None)
+    if not rival or last.offered_tools:
         return last
-    quotes = [message.role for message in last.prompt.messages if rival.said in message.text]
-    if (rival.offered and not quotes) or (is_label(last.said) and rival.offered):
+    earlier = rival.reply_text
+    later = last.reply_text
+    if not earlier or not later or earlier == later:
+        return last
+    quoted_by = [message.role for message in last.prompt.messages if earlier in message.text]
+    if rival.offered_tools and (not quoted_by or is_label(later)):
         return rival
     # A category or a draft comes before an answer, and a title, a verdict or a summary after it.
-    if is_label(last.said) and not is_label(rival.said):
+    if is_label(later) and not is_label(earlier):
         return None
-    return last if "assistant" in quotes or 2 * len(last.said) > len(rival.said) or is_label(rival.said) else None
+    follows_on = "assistant" in quoted_by or 2 * len(later) > len(earlier) or is_label(earlier)
+    return last if follows_on else None
 
 
 def _asks_for_side_job(span: Span) -> bool:
     return any(SIDE_PROMPT.search(message.text[:300]) for message in span.prompt.messages[:1])
 
 
-def author(cast: Cast, answer: Any) -> Span | None:
+def author(roles: SpanRoles, answer: Any) -> Span | None:
     """The generation that wrote the answer, or else the last that was offered tools, or else the last."""
-    latest = (cast.speakers or cast.generations)[: -MOST_COMPARED - 1 : -1]
-    if isinstance(answer, str) and (text := answer.strip()):
+    latest = (roles.speakers or roles.generations)[: -MOST_COMPARED - 1 : -1]
+    text = answer.strip() if isinstance(answer, str) else ""
+    if text:
         for span in latest:
-            if text in (span.said or ""):
+            if text in (span.reply_text or ""):
                 return span
-    return next((span for span in latest if span.offered), latest[0] if latest else None)
+    return next((span for span in latest if span.offered_tools), latest[0] if latest else None)

@@ -1,4 +1,4 @@
-"""This turn's tool calls: what the models asked for, joined with what the tool spans show to have run."""
+"""Finds a turn's tool calls: what the models asked for, joined with what the tool spans show to have run."""
 
 import re
 from bisect import bisect_left
@@ -14,7 +14,7 @@ SUBMITS = re.compile(
     r"(submit_|provide_)?final_?(answer|result|response|output)(_\w+)?|finish|submit_answer|set_model_response"
     r"|structured_?output|json_tool_call"
 )
-STEERS = re.compile(
+CONTROL_CALLS = re.compile(
     r"hand_?off(_to_agent)?|transfer_to_agent|exit_loop|merged_tools|(delegate_work|ask_question)_to_co_?worker"
     r"|(delegate|transfer|forward)_task_to_members?"
 )
@@ -28,7 +28,9 @@ PERSON = re.compile(r"human|live_|operator|person|staff|representative")
 def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
     """Every call in the order of its request, control calls included."""
     asked = _requests(generations)
-    ran = [(span, _execution(span)) for span in spans if span.is_tool and not span.checking and not _is_echo(span)]
+    ran = [
+        (span, _execution(span)) for span in spans if span.is_tool and not span.in_guardrail and not _is_duplicate(span)
+    ]
     if not ran:  # Before Langfuse had a type for tools, and wherever nobody set it, a tool is a span of its name.
         names = {call.name for _, call in asked}
         ran = [(span, _execution(span)) for span in spans if span.name in names and span.type == "SPAN" and span.parent]
@@ -40,26 +42,32 @@ def find_calls(spans: list[Span], generations: list[Span]) -> list[Call]:
     if any(call.result is None for _, call in asked):
         _add_results([call for _, call in asked], generations)
     if unasked:
-        asked = sorted(asked + _as_written(unasked, generations), key=lambda pair: (pair[0].start, pair[0].end))
+        asked = sorted(asked + _in_code_order(unasked, generations), key=lambda pair: (pair[0].start, pair[0].end))
     return [call for _, call in asked]
 
 
-def _as_written(ran: list[tuple[Span, Call]], generations: list[Span]) -> list[tuple[Span, Call]]:
-    """Tools that a model's code calls may start in one millisecond. Then the code shows which came first."""
+def _in_code_order(ran: list[tuple[Span, Call]], generations: list[Span]) -> list[tuple[Span, Call]]:
+    """Sort tool spans by where a model's code calls them, since several may start in the same millisecond."""
     starts = [span.start for span in generations]
 
     def place(pair: tuple[Span, Call]) -> int:
         span, call = pair
         before = bisect_left(starts, span.start)
-        code = (generations[before - 1].said or "")[:LONGEST_CODE] if before else ""
-        return max(code.find(str(text)) for text in (call.name, *(_by_values(call) or ()))) if call.name in code else 0
+        code = (generations[before - 1].reply_text or "")[:LONGEST_CODE] if before else ""
+        if call.name not in code:
+            return 0
+        mentions = [call.name, *(_by_values(call) or ())]
+        return max(code.find(str(text)) for text in mentions)
 
     return sorted(ran, key=place)
 
 
 def submitted(calls: list[Call]) -> Any:
-    """The answer that the last call handed in, if it was one that ends the run."""
-    if not calls or not SUBMITS.fullmatch(slug(calls[-1].name)) or not (args := calls[-1].args):
+    """The answer in the last call's arguments, if that call is one such as `final_answer`."""
+    if not calls or not SUBMITS.fullmatch(slug(calls[-1].name)):
+        return None
+    args = calls[-1].args
+    if not args:
         return None
     return next(iter(args.values())) if isinstance(args, dict) and len(args) == 1 else args
 
@@ -71,21 +79,24 @@ def only_stops(generation: Span) -> bool:
 
 
 def own_calls(calls: list[Call], spans: list[Span], answer: Any) -> list[Call]:
-    """Without the calls by which a framework hands off, or takes in the final answer or structured output."""
+    """The calls without those by which a framework hands off, or takes in the final answer or structured output."""
     hands_off = any(HANDS_OFF.fullmatch(slug(call.name)) for call in calls)
     agents = {slug(span.name) for span in spans if not span.is_tool} if hands_off else set()
-    return [call for call in calls if not _steers(call, agents) and not _hands_in(call, answer)]
+    return [call for call in calls if not _is_handoff(call, agents) and not _submits_answer(call, answer)]
 
 
-def _steers(call: Call, agents: set[str]) -> bool:
-    if found := HANDS_OFF.fullmatch(name := slug(call.name)):
+def _is_handoff(call: Call, agents: set[str]) -> bool:
+    """Whether a call only passes control between the framework's agents."""
+    name = slug(call.name)
+    if found := HANDS_OFF.fullmatch(name):
         # transfer_to_savings(amount) moves money and transfer_to_human() escalates: both are the agent's own.
         target = found[1]
         return target in agents or (not PERSON.search(target) and (not call.args or target.endswith("agent")))
-    return bool(STEERS.fullmatch(name))
+    return bool(CONTROL_CALLS.fullmatch(name))
 
 
-def _hands_in(call: Call, answer: Any) -> bool:
+def _submits_answer(call: Call, answer: Any) -> bool:
+    """Whether a call only delivers the final answer or structured output."""
     result = read_result(call.result) if call.name[:1].isupper() else call.result
     if SUBMITS.fullmatch(slug(call.name)) or (isinstance(result, str) and result.startswith(ACCEPTED)):
         return True
@@ -104,29 +115,33 @@ def _requests(generations: list[Span]) -> list[tuple[Span, Call]]:
     for span in generations:
         for call in calls_in(span.reply.messages):
             # Two instrumentations of one request record the same id twice, or with no ids the same stretch of time.
-            twin = known.get(key := (call.id, _by_arguments(call)))
-            if twin is None or twin is span or not (call.id or span.start < twin.end):
+            key = (call.id, _by_arguments(call))
+            duplicate = known.get(key)
+            if duplicate is None or duplicate is span or not (call.id or span.start < duplicate.end):
                 known[key] = span
                 asked.append((span, call))
-    last = next((span for span in reversed(generations) if not span.helping and span.prompt.messages), None)
+    last = next((span for span in reversed(generations) if not span.in_helper and span.prompt.messages), None)
     if last is None:
         return asked
     counts = Counter(slug(call.name) for span, call in asked if span is not last)
     missing = []
     for call in reversed(calls_in(last_turn(last.prompt.messages))):
-        counts[name := slug(call.name)] -= 1  # A prompt may be recorded with its names in quotes.
+        name = slug(call.name)  # A prompt may be recorded with its names in quotes.
+        counts[name] -= 1
         if counts[name] < 0:
             missing.append((generations[0], call))
     return missing[::-1] + asked
 
 
-def _is_echo(span: Span) -> bool:
+def _is_duplicate(span: Span) -> bool:
     """Whether this is the tool that encloses it, recorded again by another layer."""
     return span.tool is not None and span.tool.tool_name == span.tool_name
 
 
 def _execution(span: Span) -> Call:
-    result, call_id = span.output, _call_id(span)
+    """The call that a tool span records, with its result out of the wrapper that a framework put it in."""
+    result = span.output
+    call_id = _call_id(span)
     if result is None and span.failed:
         status = word(span.row, ("statusMessage",))
         result = None if NO_REASON.fullmatch(status) else status  # The next prompt may hold the reason.
@@ -134,12 +149,21 @@ def _execution(span: Span) -> Call:
         result = result["message"]  # OpenTelemetry's choice event.
     elif isinstance(result, dict) and "response" in result and result.get("name") == span.tool_name:
         result = function_response(result)
-    elif isinstance(result, dict | list) and len(carriers := read_chat([result]).messages) == 1:
-        if len(carriers[0].results) == 1:
-            result = carriers[0].results[0].result
-        elif isinstance(result, list) and isinstance(result[0], dict) and "parts" in result[0]:
-            result = carriers[0].text or result
+    elif isinstance(result, dict | list):
+        result = _result_in_message(result)
     return Call(span.tool_name, call_id, _arguments(span), result, ran=True)
+
+
+def _result_in_message(output: dict[str, Any] | list[Any]) -> Any:
+    """The result inside a tool's output, if that is one message. Any other output stands for itself."""
+    messages = read_chat([output]).messages
+    if len(messages) != 1:
+        return output
+    if len(messages[0].results) == 1:
+        return messages[0].results[0].result
+    if isinstance(output, list) and isinstance(output[0], dict) and "parts" in output[0]:
+        return messages[0].text or output
+    return output
 
 
 def _call_id(span: Span) -> str:
@@ -150,6 +174,7 @@ def _call_id(span: Span) -> str:
 
 
 def _arguments(span: Span) -> Any:
+    """A tool span's arguments, by name where the span shows the names."""
     match span.input:
         case None:
             return None if span.output is None else {}  # With no output either, nothing was captured.
@@ -188,10 +213,13 @@ def _join(asked: list[Call], ran: list[tuple[Span, Call]]) -> list[tuple[Span, C
         for span, run in ran:
             if queue := waiting.get(key(run)):
                 call = queue.popleft()
-                call.ran, call.result = True, call.result if run.result is None else run.result
+                call.ran = True
+                if run.result is not None:
+                    call.result = run.result
             else:
                 left.append((span, run))
-        asked, ran = [call for call in asked if not call.ran], left
+        asked = [call for call in asked if not call.ran]
+        ran = left
     return ran
 
 

@@ -38,17 +38,20 @@ OPAQUE = re.compile(
     r"|[A-Z]\w+\((\s*\w+=|\)$)|[a-z_]+=[\['\"<]|(data|event): [^\n]*\n|data: \{"
 )
 STOP = re.compile(r"[.!?]\s")
-MOST_FIELDS, DEEPEST = 500, 6
+MOST_FIELDS = 500
+DEEPEST = 6
 
 
-class Field(NamedTuple):
+class TextField(NamedTuple):
+    """A text in a payload, and where it was found."""
+
     path: tuple[str | int, ...]
     name: str  # The last key of the path, in snake case.
     text: str
     chat: list[Message]  # Where the text is a message, the conversation that it is from.
 
 
-def text_fields(value: Any, role: str) -> list[Field]:
+def text_fields(value: Any, role: str) -> list[TextField]:
     """The texts in a payload, shallowest first. A conversation counts as one: its last message in this role."""
     found = []
     queue: deque[tuple[tuple[str | int, ...], str, Any]] = deque([((), "", value)])
@@ -67,16 +70,18 @@ def text_fields(value: Any, role: str) -> list[Field]:
             item = item if is_text else inner
         if isinstance(item, str):
             if item.strip() and (VERBATIM.fullmatch(name) or not is_opaque(item)):
-                found.append(Field(path, name, item, []))
+                found.append(TextField(path, name, item, []))
         elif _may_be_chat(item, path) and (chat := read_chat([item]).messages):
-            if text := last_asked(chat) if role == "user" else _last_said(chat):
-                found.append(Field(path, name, text, chat))
+            text = last_asked(chat) if role == "user" else _last_said(chat)
+            if text:
+                found.append(TextField(path, name, text, chat))
         elif len(path) < DEEPEST:
             queue.extend(_children(path, name, item))
     return found
 
 
 def is_opaque(text: str) -> bool:
+    """Whether a text is only the printed name of an object or a stream."""
     return bool(OPAQUE.match(text[:300]))
 
 
@@ -90,7 +95,7 @@ def _last_said(chat: list[Message]) -> str:
 
 
 def _may_be_chat(fields: Any, path: tuple[str | int, ...]) -> bool:
-    """A message or a list, as opposed to a function's arguments or a state, where other fields may say more."""
+    """Whether this is a message or a list, and not arguments or a state, whose other fields may say more."""
     if not isinstance(fields, dict):
         return isinstance(fields, list) and path != ("args",)
     if "role" in fields or "_role" in fields or "finish_reason" in fields or "object" in fields or "lc" in fields:
@@ -103,16 +108,18 @@ def _children(path: tuple[str | int, ...], name: str, item: Any) -> list[tuple[t
         return [((*path, index), name, child) for index, child in enumerate(item[:20])]
     if not isinstance(item, dict):
         return []
-    return [((*path, key), name, child) for key, child in item.items() if child and (name := _foreground(str(key)))]
+    named = ((key, _field_name(str(key)), child) for key, child in item.items() if child)
+    return [((*path, key), child_name, child) for key, child_name, child in named if child_name]
 
 
 @lru_cache(maxsize=4096)
-def _foreground(key: str) -> str:
+def _field_name(key: str) -> str:
+    """A key in snake case. Empty if what it holds is never the message or the answer."""
     name = slug(key) or "_"
     return "" if BACKGROUND.search(name) else name
 
 
-def by_name(fields: list[Field], names: tuple[re.Pattern[str], ...]) -> Field | None:
+def by_name(fields: list[TextField], names: tuple[re.Pattern[str], ...]) -> TextField | None:
     """The shallowest field with the best of these names, unless an equally good one says something else."""
     ranked = [
         ((len(field.path), rank), field)
@@ -146,10 +153,12 @@ def is_label(text: str) -> bool:
 
 def expression(path: tuple[str | int, ...]) -> str:
     """A path as JMESPath."""
-    steps = (
-        f"[{step}]"
-        if isinstance(step, int)
-        else "." + (step if step.isascii() and step.isidentifier() else json.dumps(step))
-        for step in path
-    )
-    return "".join(steps).removeprefix(".") or "@"
+    text = ""
+    for step in path:
+        if isinstance(step, int):
+            text += f"[{step}]"
+        elif step.isascii() and step.isidentifier():
+            text += f".{step}"
+        else:
+            text += f".{json.dumps(step)}"
+    return text.removeprefix(".") or "@"

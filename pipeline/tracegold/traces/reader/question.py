@@ -1,48 +1,47 @@
-"""The user's message, and the turns before it."""
+"""Finds the user's message, and the turns before it."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from tracegold.messages.shapes import Message, read_chat
 from tracegold.messages.values import first, revived, word
 from tracegold.traces.reader import fields
 from tracegold.traces.reader.calls import submitted
-from tracegold.traces.reader.fields import Field, by_name, is_name, is_prose, last_asked, text_fields
+from tracegold.traces.reader.fields import TextField, by_name, is_name, is_prose, last_asked, text_fields
 from tracegold.traces.reader.react import NEW_TASK, RELAYED, mark_observations, unframed
-from tracegold.traces.reader.roles import MOST_COMPARED, Cast
+from tracegold.traces.reader.roles import MOST_COMPARED, SpanRoles
 from tracegold.traces.reader.spans import Span
 
 HISTORY = ("history", "chat_history", "chatHistory", "message_history", "conversation_history", "conversation")
-ASKER, ANSWERER = (
-    ("user", "human", "question", "query", "input"),
-    ("assistant", "ai", "bot", "answer", "response", "output"),
-)
+ASKER = ("user", "human", "question", "query", "input")
+ANSWERER = ("assistant", "ai", "bot", "answer", "response", "output")
 RETRIEVES = re.compile(r"(?i)retriev|search")
 
 
-def find_question(cast: Cast) -> Field | None:
+def find_question(roles: SpanRoles) -> TextField | None:
     """What the outermost span was given, or else what the first model was asked. None where that cannot be told."""
-    prompted = [span for span in cast.speakers[:MOST_COMPARED] if span.row.get("input")]
+    prompted = [span for span in roles.speakers[:MOST_COMPARED] if span.row.get("input")]
     opening = next((span for span in prompted if span.prompt.messages), None)
     asked = last_asked(opening.prompt.messages) if opening else ""
-    for span in opening.lineage()[:MOST_COMPARED] if opening else cast.around:
+    for span in opening.lineage()[:MOST_COMPARED] if opening else roles.enclosing:
         if opening and span.input == opening.input:  # The model itself, or a copy of its prompt.
             break
         found = text_fields(span.input, "user")
-        found = [field for field in found if not _is_bystander(field, asked)] or found
+        found = [field for field in found if not _is_template_name(field, asked)] or found
         if field := _question_among(found, asked, prompted):
             if opening and _is_transcript(field.text, opening.prompt.messages):
-                return Field((), "", asked, opening.prompt.messages)
-            return field if span.parent is None or field.text != asked else _out_of_template(field, cast)
+                return TextField((), "", asked, opening.prompt.messages)
+            return field if span.parent is None or field.text != asked else _out_of_template(field, roles)
         if sum(is_prose(field.text) and (not asked or field.text in asked) for field in found) > 1:
             return None  # The prompt was put together from several fields.
-    if opening and not opening.offered:  # A classifier may come first, and quote the message that the agent gets.
+    if opening and not opening.offered_tools:  # A classifier may come first, and quote the message that the agent gets.
         later = (last_asked(span.prompt.messages) for span in prompted)
         asked = min((text for text in later if text and text in asked), key=len, default=asked)
-    return _out_of_template(Field((), "", asked, []), cast) if asked else None
+    return _out_of_template(TextField((), "", asked, []), roles) if asked else None
 
 
-def _is_bystander(field: Field, asked: str) -> bool:
+def _is_template_name(field: TextField, asked: str) -> bool:
     """Whether this is a name that a template holds beside the message."""
     is_named = by_name([field], fields.QUESTION + fields.MAYBE_QUESTION)
     return is_name(field.text) and not (is_named or field.chat or field.name == "args" or field.text == asked)
@@ -50,11 +49,12 @@ def _is_bystander(field: Field, asked: str) -> bool:
 
 def _is_transcript(text: str, prompt: list[Message]) -> bool:
     """Whether a text is the whole conversation, run together."""
-    turns = _spoken(prompt[-MOST_COMPARED:])
+    turns = _visible_turns(prompt[-MOST_COMPARED:])
     return any(turn.role == "assistant" for turn in turns) and all(turn.text in text for turn in turns)
 
 
-def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Field | None:
+def _question_among(found: list[TextField], asked: str, prompted: list[Span]) -> TextField | None:
+    """Pick the user's message from the texts in a span's input. `asked` is what the first model was asked."""
     if len(found) > 1:  # A conversation that the assistant has closed is the history of a message given beside it.
         found = [field for field in found if not field.chat or field.chat[-1].role != "assistant"] or found
     if same := [field for field in found if field.text == asked]:
@@ -84,12 +84,14 @@ def _question_among(found: list[Field], asked: str, prompted: list[Span]) -> Fie
     return by_name(prose or words, fields.MAYBE_QUESTION)
 
 
-def _out_of_template(prompt: Field, cast: Cast) -> Field:
-    """A prompt that holds both a retriever's query and what it retrieved was built around that query."""
+def _out_of_template(prompt: TextField, roles: SpanRoles) -> TextField:
+    """The message inside a templated prompt. One that holds a retriever's query and results was built on that query."""
     lookups = (
-        span for span in cast.spans if span.type == "RETRIEVER" or (span.type != "TOOL" and RETRIEVES.search(span.name))
+        span
+        for span in roles.spans
+        if span.type == "RETRIEVER" or (span.type != "TOOL" and RETRIEVES.search(span.name))
     )
-    for span, _ in zip(lookups, range(MOST_COMPARED), strict=False):
+    for span in islice(lookups, MOST_COMPARED):
         queries = [field for field in text_fields(span.input, "user") if is_prose(field.text)]
         if len(queries) == 1 and queries[0].text in prompt.text:
             rest = prompt.text.replace(queries[0].text, "")
@@ -105,17 +107,18 @@ def _texts(value: Any, depth: int = 0) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def find_history(question: Field, cast: Cast) -> list[Message]:
+def find_history(question: TextField, roles: SpanRoles) -> list[Message]:
     """The turns before the question, as the application was given them, or else as a model was."""
     if earlier := _before(question.text, question.chat):
         return earlier
-    for span in cast.around[:3]:
+    for span in roles.enclosing[:3]:
         if chat := _listed_history(span.input, ("messages",) if not question.chat else ()):
-            turns = _spoken(chat)
+            turns = _visible_turns(chat)
             repeated = turns and turns[-1].asks and question.text in turns[-1].text
-            if earlier := turns[:-1] if repeated else turns:
+            earlier = turns[:-1] if repeated else turns
+            if earlier:
                 return earlier
-    for span in cast.speakers[:3] + cast.speakers[3:][-1:]:
+    for span in roles.speakers[:3] + roles.speakers[3:][-1:]:
         earlier = _before(question.text, span.prompt.messages)
         if any(message.role == "assistant" for message in earlier):
             return earlier
@@ -126,7 +129,8 @@ def find_history(question: Field, cast: Cast) -> list[Message]:
 
 def _listed_history(value: Any, more_keys: tuple[str, ...], depth: int = 0) -> list[Message]:
     """A history that is an argument of its own: messages, or pairs of what was asked and answered."""
-    if isinstance(value, dict) and (listed := revived(first(value, HISTORY + more_keys))):
+    listed = revived(first(value, HISTORY + more_keys)) if isinstance(value, dict) else None
+    if listed:
         listed = listed.get("messages") if isinstance(listed, dict) else listed
         if isinstance(listed, list):
             return read_chat({"messages": listed}).messages or [turn for pair in listed for turn in _pair(pair)]
@@ -138,21 +142,25 @@ def _listed_history(value: Any, more_keys: tuple[str, ...], depth: int = 0) -> l
 
 
 def _pair(pair: Any) -> list[Message]:
-    match [word(pair, ASKER), word(pair, ANSWERER)] if isinstance(pair, dict) else pair:
+    """The two messages in a pair of question and answer."""
+    if isinstance(pair, dict):
+        pair = [word(pair, ASKER), word(pair, ANSWERER)]
+    match pair:
         case [str(asked), str(answered)] if asked and answered:
             return [Message("user", asked), Message("assistant", answered)]
     return []
 
 
 def _before(question: str, chat: list[Message]) -> list[Message]:
+    """The turns of a conversation that come before the question."""
     asking = [index for index, message in enumerate(chat) if message.asks and question in message.text]
     if not asking:
         return []
     index = next((index for index in reversed(asking) if chat[index].text == question), asking[-1])
-    earlier = _spoken(chat[:index])
+    earlier = _visible_turns(chat[:index])
     if chat[index].text == NEW_TASK + question:
         # A model that is given tasks thinks aloud, and the user sees only what it hands in.
-        earlier = _spoken([m for m in chat[:index] if m.calls or m.text.startswith(NEW_TASK)])
+        earlier = _visible_turns([m for m in chat[:index] if m.calls or m.text.startswith(NEW_TASK)])
         answered = any(turn.role == "assistant" for turn in earlier)
         return [Message(turn.role, turn.text.removeprefix(NEW_TASK)) for turn in earlier if answered]
     template = chat[index].text.partition(question)[0][:20] if question else ""
@@ -160,9 +168,14 @@ def _before(question: str, chat: list[Message]) -> list[Message]:
     return [] if template and any(message.text.startswith(template) for message in earlier) else earlier
 
 
-def _spoken(chat: list[Message]) -> list[Message]:
+def _visible_turns(chat: list[Message]) -> list[Message]:
     """What the user and the assistant said, also where the assistant handed it in as a final answer."""
     mark_observations(chat)
-    turns = (Message(m.role, said) if isinstance(said := submitted(m.calls), str) else m for m in chat)
-    said_aloud = (m for m in turns if m.asks or (m.role == "assistant" and not m.calls))
-    return [m for m in said_aloud if m.text and not m.text.startswith(RELAYED)]
+    turns = []
+    for message in chat:
+        answer = submitted(message.calls)
+        turn = Message(message.role, answer) if isinstance(answer, str) else message
+        is_visible = turn.asks or (turn.role == "assistant" and not turn.calls)
+        if is_visible and turn.text and not turn.text.startswith(RELAYED):
+            turns.append(turn)
+    return turns

@@ -1,4 +1,4 @@
-"""Tool calls and final answers that a model writes into its text, as ReAct prompts ask it to."""
+"""Reads the tool calls and final answers that a model writes into its text, as ReAct prompts ask it to."""
 
 import json
 import re
@@ -30,7 +30,7 @@ FRAMES = (
 )
 
 
-def spelt(value: Any) -> str:
+def payload_text(value: Any) -> str:
     return as_text(storable(value))
 
 
@@ -41,17 +41,22 @@ def read_transcript(prompt: str) -> list[Message]:
     _, *pieces = SPEAKER.split(prompt)
     messages: list[Message] = []
     for speaker, text in zip(pieces[::2], pieces[1::2], strict=True):
-        role, text = ROLES[speaker.lower()], text.removesuffix("\n")
+        role = ROLES[speaker.lower()]
+        text = text.removesuffix("\n")
         if role == "tool":
             messages.append(Message(role, results=[Call("", result=text)]))
         else:  # Around a tool call, the whole conversation may be printed once more as a single line.
-            messages += (text.startswith("[{'") and read_chat(text).messages) or [Message(role, text)]
+            printed = read_chat(text).messages if text.startswith("[{'") else []
+            messages += printed or [Message(role, text)]
     return messages
 
 
 def unframed(prompt: str) -> str:
     """What the user asked, out of a prompt in a well-known frame."""
-    return next((found[1].strip() for frame in FRAMES if (found := frame.match(prompt))), prompt)
+    for frame in FRAMES:
+        if found := frame.match(prompt):
+            return found[1].strip()
+    return prompt
 
 
 def read_actions(message: Message) -> None:
@@ -61,11 +66,12 @@ def read_actions(message: Message) -> None:
         return
     if "Action Input:" in text and (action := ACTION.search(text)):
         given = text[action.end() :].partition("\n" + OBSERVATION)[0]
-        call = Call(action[1].strip(), args=_leading_value(given))
-        message.calls, message.text = [call], text[: action.start()]
+        message.calls = [Call(action[1].strip(), args=_leading_value(given))]
+        message.text = text[: action.start()]
     elif text.startswith(LISTED) and isinstance(listed := decoded(text.removeprefix(LISTED)), list):
         # A call with text for its arguments is the running of a model's own code, which may call tools in turn.
-        message.calls, message.text = [call for call in map(read_call, listed) if isinstance(call.args, dict)], ""
+        message.calls = [call for call in map(read_call, listed) if isinstance(call.args, dict)]
+        message.text = ""
     elif SECTION.match(text):
         _read_sections(message)
     elif "</tool_call>" in text:
@@ -76,13 +82,15 @@ def read_actions(message: Message) -> None:
 
 
 def _read_sections(message: Message) -> None:
-    """A reply whose parts have headings such as `[[ ## answer ## ]]`."""
+    """Read the calls or the answer from a reply whose parts have headings such as `[[ ## answer ## ]]`."""
     _, *pieces = SECTION.split(message.text)
     parts = {name: text.strip() for name, text in zip(pieces[::2], pieces[1::2], strict=True) if name not in ASIDES}
     if name := parts.get("next_tool_name"):
-        message.calls, message.text = [read_call({"name": name, "args": parts.get("next_tool_args")})], ""
+        message.calls = [read_call({"name": name, "args": parts.get("next_tool_args")})]
+        message.text = ""
     elif isinstance(listed := decoded(parts.get("tool_calls")), dict):
-        message.calls, message.text = read_chat({**listed, "role": "assistant", "content": ""}).messages[0].calls, ""
+        message.calls = read_chat({**listed, "role": "assistant", "content": ""}).messages[0].calls
+        message.text = ""
     elif len(parts) == 1:
         (message.text,) = parts.values()
 
@@ -92,7 +100,8 @@ def mark_observations(messages: list[Message]) -> None:
     for index, message in enumerate(messages):
         if message.role == "assistant":
             observed = message.text.partition("\n" + OBSERVATION)[2] if not message.calls else ""
-            if (final := FINAL.search(observed)) and not REMINDER.search(observed):  # A whole turn, remembered.
+            final = FINAL.search(observed)
+            if final and not REMINDER.search(observed):  # A whole turn, remembered.
                 message.text = observed[final.end() :].strip()
                 continue
             read_actions(message)
@@ -102,10 +111,12 @@ def mark_observations(messages: list[Message]) -> None:
             index and message.text.startswith((OBSERVATION, "<tool_response>")) and messages[index - 1].role != "system"
         ):
             text = message.text.removeprefix(OBSERVATION).removeprefix("<tool_response>")
-            message.results, message.text = [Call("", result=text.removesuffix("</tool_response>").strip())], ""
+            message.results = [Call("", result=text.removesuffix("</tool_response>").strip())]
+            message.text = ""
 
 
 def _leading_value(text: str) -> Any:
+    """The value that a text starts with, whatever follows it."""
     text = text.strip().strip("`").removeprefix("json").strip()
     try:
         return json.JSONDecoder().raw_decode(text)[0] if text.startswith("{") else decoded(text)

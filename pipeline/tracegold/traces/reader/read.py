@@ -1,4 +1,4 @@
-"""A stranger's observations, read into a Trace without configuration."""
+"""Builds a `Trace` from the observations of any framework. `[langfuse]` overrides what it would find itself."""
 
 import math
 import re
@@ -9,6 +9,7 @@ from typing import Any
 
 from tracegold import clock, files, jsontext
 from tracegold.config import Langfuse
+from tracegold.langfuse.rows import ApiRow, link_legacy_root, parse_time
 from tracegold.messages import read_tool_calls
 from tracegold.messages.reply import as_records, final_text, last_turn
 from tracegold.messages.shapes import SCHEMA, Call, read_chat
@@ -16,10 +17,14 @@ from tracegold.messages.values import first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
 from tracegold.traces.reader import calls
 from tracegold.traces.reader.answer import author, find_answer
-from tracegold.traces.reader.fields import Field, expression, is_prose, last_asked, text_fields
+from tracegold.traces.reader.fields import TextField, expression, is_prose, last_asked, text_fields
 from tracegold.traces.reader.question import find_history, find_question
-from tracegold.traces.reader.roles import MOST_COMPARED, Cast, read_cast
+from tracegold.traces.reader.roles import MOST_COMPARED, SpanRoles, assign_roles
 from tracegold.traces.reader.spans import OFFERED, Span, read_spans
+
+# Raise it with any change to what is read from a trace, here, in `messages` or in `triage.signals`. Stored traces are
+# then read again for triage.
+READER_VERSION = 1
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
@@ -31,33 +36,36 @@ MODEL = ("model", "providedModelName")
 def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
     """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
     spans = read_spans(observations)
-    cast = read_cast(spans)
-    outer = cast.around or [span for span in spans if not span.parent and not span.checking][:MOST_COMPARED]
-    made = calls.find_calls(cast.spans, cast.generations)
+    roles = assign_roles(spans)
+    outer = roles.enclosing or [span for span in spans if not span.parent and not span.in_guardrail][:MOST_COMPARED]
+    made = calls.find_calls(roles.spans, roles.generations)
 
     if settings.input:
-        asked, question = _chosen_question(_search(settings.input, (span.input for span in outer)))
+        asked, question = _as_question(_search(settings.input, (span.input for span in outer)))
     else:
-        question = find_question(cast)
+        question = find_question(roles)
         asked = question.text if question else None
     if settings.output:
-        output = _chosen_answer(_search(settings.output, (span.output for span in outer)))
+        output = _as_answer(_search(settings.output, (span.output for span in outer)))
     else:
-        output = find_answer(cast, calls.submitted(made))
+        output = find_answer(roles, calls.submitted(made))
     if settings.tool_calls:
-        tool_calls = _chosen_calls(_search(settings.tool_calls, (span.output for span in outer)))
+        tool_calls = _as_calls(_search(settings.tool_calls, (span.output for span in outer)))
     else:
-        tool_calls = _tool_calls(made, cast, output)
+        tool_calls = _tool_calls(made, roles, output)
 
-    history = find_history(question, cast) if question else []
-    crash = next((span for span in cast.around + cast.speakers[-1:] if span.failed), None) if output is None else None
-    speaker = author(cast, output)
-    trace_id, started = _label(spans, "traceId") or "", _started(spans)
+    history = find_history(question, roles) if question else []
+    crash = None
+    if output is None:
+        crash = next((span for span in roles.enclosing + roles.speakers[-1:] if span.failed), None)
+    speaker = author(roles, output)
+    trace_id = _label(spans, "traceId") or ""
+    started = _started(spans)
     found = {"input": asked, "output": "" if crash else output, "tool_calls": tool_calls}
     return Trace(
         trace_id=trace_id,
         started_at=started,
-        name=_label(spans, "traceName") or _label(cast.around[:1] + spans, "name"),
+        name=_label(spans, "traceName") or _label(roles.enclosing[:1] + spans, "name"),
         environment=_label(spans, "environment"),
         user_id=_label(spans, "userId"),
         session_id=_label(spans, "sessionId"),
@@ -68,8 +76,8 @@ def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
             output=storable(output),
             tool_calls=tool_calls,
             error=_failure(crash) if crash else None,
-            model=_model(speaker, cast),
-            versions=_versions(speaker, cast),
+            model=_model(speaker, roles),
+            versions=_versions(speaker, roles),
             trace_id=trace_id,
             seconds=_seconds(started, spans),
         ),
@@ -77,6 +85,18 @@ def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
         cost=_cost(spans),
         doubts=[_doubt(fact, outer, getattr(settings, fact)) for fact, value in found.items() if value is None],
     )
+
+
+def read_leniently(rows: list[ApiRow], settings: Langfuse) -> Trace:
+    """Like `read_trace`, but malformed rows give an empty trace with a doubt, so that one cannot stop an export."""
+    try:
+        return read_trace(link_legacy_root(rows), settings)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        doubt = f"its rows are not in a form that Langfuse documents ({type(error).__name__})"
+        starts = [parse_time(row.get("startTime")) for row in rows]
+        started = min(filter(None, starts), default=None)
+        started_at = clock.stamp(started) if started else ""
+        return Trace(trace_id=rows[0]["traceId"], started_at=started_at, answer=Answer(), doubts=[doubt])
 
 
 def with_session(trace: Trace, earlier: Iterable[Trace]) -> Trace:
@@ -110,76 +130,93 @@ def _search(path: str, payloads: Iterable[Any]) -> Any:
     for payload in payloads:
         with suppress(ValueError, TypeError, RecursionError):  # A function in the expression met another type.
             found = jmespath.search(path, payload)
-            if found is not None or (found := jmespath.search(path, _opened(payload))) is not None:
+            if found is None:
+                found = jmespath.search(path, _with_json_parsed(payload))
+            if found is not None:
                 return found
     return None
 
 
-def _opened(value: Any) -> Any:
-    """With the JSON inside its strings parsed, so that a path can lead into an HTTP body."""
+def _with_json_parsed(value: Any) -> Any:
+    """The value with the JSON inside its strings parsed, so that a path can lead into an HTTP body."""
     value = revived(value)
     if isinstance(value, dict):
-        return {key: _opened(item) for key, item in value.items()}
-    return [_opened(item) for item in value] if isinstance(value, list) else value
+        return {key: _with_json_parsed(item) for key, item in value.items()}
+    return [_with_json_parsed(item) for item in value] if isinstance(value, list) else value
 
 
-def _chosen_question(value: Any) -> tuple[Any, Field | None]:
+def _as_question(value: Any) -> tuple[Any, TextField | None]:
+    """The user's message in what an override found, and that message as a field if it is text."""
     chat = read_chat([value]).messages
-    value = last_asked(chat) or value
-    return value, Field((), "", value, chat) if value and isinstance(value, str) else None
+    asked = last_asked(chat) or value
+    if asked and isinstance(asked, str):
+        return asked, TextField((), "", asked, chat)
+    return asked, None
 
 
-def _chosen_answer(value: Any) -> Any:
+def _as_answer(value: Any) -> Any:
     return final_text(read_chat([value]).messages) or value
 
 
-def _chosen_calls(value: Any) -> list[ToolCall] | None:
+def _as_calls(value: Any) -> list[ToolCall] | None:
     try:
         return read_tool_calls(value)
     except ValueError:
         return None
 
 
-def _tool_calls(made: list[Call], cast: Cast, answer: Any) -> list[ToolCall] | None:
+def _tool_calls(made: list[Call], roles: SpanRoles, answer: Any) -> list[ToolCall] | None:
+    """The agent's own tool calls. None if the trace does not show whether there were any."""
     if not made:
-        listed = (calls.reported_calls(span.output) for span in cast.around)
+        listed = (calls.reported_calls(span.output) for span in roles.enclosing)
         reported = next((found for found in listed if found is not None), None)
-        # A model whose reply went unrecorded may have asked for anything, unless its prompt led straight to the answer.
-        last = next(
-            (span for span in reversed(cast.generations) if span.row.get("input") or span.row.get("output")), None
-        )
-        seen = last and (last.reply.messages or (last.prompt.messages and (last.failed or answer is not None)))
-        if last and any(message.results for message in last_turn(last.prompt.messages)):
-            seen = False  # Tools ran, and what was asked of them is in another trace.
-        if reported is None and not seen:
+        if reported is None and not _shows_no_calls(roles.generations, answer):
             return None
         made = reported or []
-    return as_records(calls.own_calls(made, cast.spans, answer))
+    return as_records(calls.own_calls(made, roles.spans, answer))
+
+
+def _shows_no_calls(generations: list[Span], answer: Any) -> bool:
+    """Whether the last generation was recorded well enough to be sure that it asked for no tool."""
+    last = next((span for span in reversed(generations) if span.has_payload), None)
+    if last is None:
+        return False
+    if any(message.results for message in last_turn(last.prompt.messages)):
+        return False  # Tools ran, and what was asked of them is in another trace.
+    if last.reply.messages:
+        return True
+    # A model whose reply went unrecorded may have asked for anything, unless its prompt led straight to the answer.
+    return bool(last.prompt.messages) and (last.failed or answer is not None)
 
 
 def _failure(span: Span) -> str:
     return jsontext.encodable(word(span.row, ("statusMessage",)) or f"{span.name} failed")
 
 
-def _model(speaker: Span | None, cast: Cast) -> str | None:
-    if speaker and (model := word(speaker.row, MODEL) or speaker.reply.model or speaker.prompt.model):
-        return jsontext.encodable(model)
-    others = [span for span in cast.spans if not (span.checking or span.helping)]
-    models = {model for span in others if (model := word(span.row, MODEL))}
+def _model(speaker: Span | None, roles: SpanRoles) -> str | None:
+    """The model that wrote the answer, or else the only one in the trace."""
+    if speaker:
+        model = word(speaker.row, MODEL) or speaker.reply.model or speaker.prompt.model
+        if model:
+            return jsontext.encodable(model)
+    others = [span for span in roles.spans if not (span.in_guardrail or span.in_helper)]
+    models = {word(span.row, MODEL) for span in others} - {""}
     return jsontext.encodable(models.pop()) if len(models) == 1 else None
 
 
-def _versions(speaker: Span | None, cast: Cast) -> dict[str, str]:
+def _versions(speaker: Span | None, roles: SpanRoles) -> dict[str, str]:
+    """The prompt's name and version, and a hash of the tool definitions, where the trace has them."""
     versions = {}
-    for span in (speaker.lineage()[::-1] if speaker else cast.around) + cast.speakers:
+    nearest = speaker.lineage()[::-1] if speaker else roles.enclosing
+    for span in nearest + roles.speakers:
         if name := word(span.row, ("promptName",)):
             number = span.row.get("promptVersion")
             versions["prompt"] = jsontext.encodable(f"{name}@{number}" if isinstance(number, int | str) else name)
             break
     # The first agent's tools: which agent speaks last depends on the question, and a version should not.
-    agents = (span for span in cast.around if OFFERED in span.metadata or _lists_tools(span))
-    for span in chain(cast.speakers[:MOST_COMPARED], agents):
-        if definitions := _definitions(span.offered):
+    agents = (span for span in roles.enclosing if OFFERED in span.metadata or _lists_tools(span))
+    for span in chain(roles.speakers[:MOST_COMPARED], agents):
+        if definitions := _definitions(span.offered_tools):
             with suppress(RecursionError, TypeError):
                 versions["tools"] = jsontext.digest(definitions, 8)
             break
@@ -187,12 +224,12 @@ def _versions(speaker: Span | None, cast: Cast) -> dict[str, str]:
 
 
 def _lists_tools(agent: Span) -> bool:
-    """Langfuse moves the definitions from a span's attributes into its input."""
-    return isinstance(agent.input, dict) and "tools" in agent.input and bool(agent.offered)
+    """Whether a span's input holds tool definitions. Langfuse moves them there from its attributes."""
+    return isinstance(agent.input, dict) and "tools" in agent.input and bool(agent.offered_tools)
 
 
 def _definitions(tools: list[Any]) -> dict[str, Any]:
-    """What a model is told of each tool, whatever their order and whichever API they were spelt for."""
+    """What a model is told of each tool, whatever their order and whichever API they were payload_text for."""
     found = {}
     for tool in tools:
         if isinstance(tool, dict):
@@ -204,14 +241,16 @@ def _definitions(tools: list[Any]) -> dict[str, Any]:
 
 
 def _label(spans: list[Span], key: str) -> str | None:
+    """The first text that a span has under this key."""
     for span in spans:
-        if (value := span.row.get(key)) and isinstance(value, str):
+        value = span.row.get(key)
+        if value and isinstance(value, str):
             return jsontext.encodable(value)
     return None
 
 
 def _tags(spans: list[Span]) -> list[str]:
-    lists = (tags for span in spans if isinstance(tags := span.row.get("tags"), list))
+    lists = (span.row["tags"] for span in spans if isinstance(span.row.get("tags"), list))
     return list(dict.fromkeys(jsontext.encodable(tag) for tags in lists for tag in tags if isinstance(tag, str)))
 
 
@@ -231,21 +270,19 @@ def _seconds(started: str, spans: list[Span]) -> float | None:
 
 
 def _cost(spans: list[Span]) -> float | None:
-    costs = [
-        cost
-        for span in spans
-        if isinstance(cost := first(span.row, ("totalCost", "calculatedTotalCost")), int | float) and 0 < cost < 1e9
-    ]
+    reported = (first(span.row, ("totalCost", "calculatedTotalCost")) for span in spans)
+    costs = [cost for cost in reported if isinstance(cost, int | float) and 0 < cost < 1e9]
     return math.fsum(costs) if costs else None
 
 
 def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
-    """What could not be told, which fields there are, and what to write. It never quotes a value."""
+    """Explain a fact that could not be read: which fields there are, and what to set. It never quotes a value."""
     side = "input" if fact == "input" else "output"
     problem = f"{fact} = {jsontext.dumps(override)} finds nothing usable" if override else f"cannot tell {FACTS[fact]}"
     for span in outer:
         paths = _candidates(fact, getattr(span, side)) if span.type != "GENERATION" or override else []
-        if shown := [expression(path) for path in paths if all(map(_is_plain, path))][:MOST_SHOWN]:
+        shown = [expression(path) for path in paths if all(map(_is_plain, path))][:MOST_SHOWN]
+        if shown:
             return (
                 f"{problem}. The root's {side} has: {', '.join(shown)}. "
                 f"Name the right one under [langfuse] in {files.CONFIG}, like: {fact} = {jsontext.dumps(shown[0])}"
@@ -259,7 +296,7 @@ def _candidates(fact: str, payload: Any) -> list[tuple[str | int, ...]]:
     """The paths that an override might name, likeliest first."""
     fields = payload if isinstance(payload, dict) else {}
     if fact == "tool_calls":
-        return [(key,) for key, value in fields.items() if _chosen_calls(value)]
+        return [(key,) for key, value in fields.items() if _as_calls(value)]
     found = text_fields(payload, "user" if fact == "input" else "assistant")
     found.sort(key=lambda field: (not is_prose(field.text), -len(field.text)))
     return [field.path for field in found] or [(key,) for key, value in fields.items() if value]

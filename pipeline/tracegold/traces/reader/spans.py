@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from typing import Any
 
+from tracegold.langfuse.rows import legacy_root_id
 from tracegold.messages.folds import Event, fold
 from tracegold.messages.reply import final_text, last_turn
 from tracegold.messages.shapes import Call, Chat, Message, read_call, read_chat
 from tracegold.messages.values import decoded, nested, revived, word
-from tracegold.traces.reader import react as prose
+from tracegold.traces.reader import react
 from tracegold.traces.reader.fields import is_opaque
 
 CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
@@ -34,16 +35,19 @@ class Span:
 
     def __init__(self, row: dict[str, Any]) -> None:
         self.row = row
-        self.id, self.name, self.type = str(row.get("id")), word(row, ("name",)), word(row, ("type",)).upper()
+        self.id = str(row.get("id"))
+        self.name = word(row, ("name",))
+        self.type = word(row, ("type",)).upper()
         if self.type == "SPAN":  # Langfuse had no finer types before 3.98, but it kept the instrumentation's own.
             self.type = OWN_TYPES.get(word(self.metadata, OWN_TYPE), self.type)
-        self.start, self.end = word(row, ("startTime",)), word(row, ("endTime",))
+        self.start = word(row, ("startTime",))
+        self.end = word(row, ("endTime",))
         self.failed = row.get("level") == "ERROR"
         self.parent: Span | None = None
         self.tool: Span | None = None  # The nearest tool that this runs inside.
         self.model_call: Span | None = None  # The nearest generation that this runs inside, with no tool between.
-        self.checking = self.type in CHECKS  # Part of a guardrail or an evaluator, not of the agent.
-        self.helping = self.type in LOOKUPS  # Runs inside a tool or a retriever, so it does not talk to the user.
+        self.in_guardrail = self.type in CHECKS  # Part of a guardrail or an evaluator, not of the agent.
+        self.in_helper = self.type in LOOKUPS  # Runs inside a tool or a retriever, so it does not talk to the user.
         self.is_tool = self.type == "TOOL" or (self.type == "SPAN" and _unlabelled(self.name) != self.name)
 
     @cached_property
@@ -56,13 +60,18 @@ class Span:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        """With the dotted keys of the v2 API, also where the legacy API nests them."""
+        """The metadata, with the dotted keys of the v2 API even where the legacy API nests them."""
         fields = decoded(self.row.get("metadata"))
         if not isinstance(fields, dict):
             return {}
-        if isinstance(nested := fields.get("attributes"), dict):
-            return fields | {f"attributes.{key}": value for key, value in nested.items()}
+        attributes = fields.get("attributes")
+        if isinstance(attributes, dict):
+            return fields | {f"attributes.{key}": value for key, value in attributes.items()}
         return fields
+
+    @property
+    def has_payload(self) -> bool:
+        return bool(self.row.get("input") or self.row.get("output"))
 
     @property
     def tool_name(self) -> str:
@@ -73,15 +82,16 @@ class Span:
         """What a generation was given."""
         value = self.input
         for candidate in arguments(value):
-            if (chat := read_chat(candidate)).messages:
-                prose.mark_observations(chat.messages)
+            chat = read_chat(candidate)
+            if chat.messages:
+                react.mark_observations(chat.messages)
                 return chat
         if isinstance(value, dict):
             chat = read_chat(value)
             given = arguments(value)
             value = word(given[-1], ("prompt", "input", "contents")) or given[0]
         if value and isinstance(value, str):
-            chat.messages = read_chat(value).messages if PRINTED_CALL.match(value) else prose.read_transcript(value)
+            chat.messages = read_chat(value).messages if PRINTED_CALL.match(value) else react.read_transcript(value)
         return chat
 
     @cached_property
@@ -96,16 +106,24 @@ class Span:
                 chat.messages = []  # A step that only prepares the request.
         elif value:
             chat.messages = _bare_reply(value, self.row["output"])
-        if not chat.messages and (name := word(self.metadata, TOOL_NAME)):  # A request kept in the attributes alone.
-            args = decoded(self.metadata.get("attributes.gen_ai.tool.args"))
-            call = Call(name, word(self.metadata, CALL_ID), args)
-            chat.messages = [Message("assistant", calls=[call])] if isinstance(args, dict) and "," not in name else []
+        if not chat.messages:
+            chat.messages = self._call_in_attributes()
         for message in chat.messages:
-            prose.read_actions(message)
+            react.read_actions(message)
         return chat
 
+    def _call_in_attributes(self) -> list[Message]:
+        """A model's request for one tool, where only the span's attributes record it."""
+        name = word(self.metadata, TOOL_NAME)
+        if not name or "," in name:
+            return []
+        args = decoded(self.metadata.get("attributes.gen_ai.tool.args"))
+        if not isinstance(args, dict):
+            return []
+        return [Message("assistant", calls=[Call(name, word(self.metadata, CALL_ID), args)])]
+
     @cached_property
-    def said(self) -> str | None:
+    def reply_text(self) -> str | None:
         """A generation's text. None if it was not recorded, or if the model went on to call a tool."""
         messages = self.reply.messages
         if not messages or (any(m.calls for m in messages) and not any(m.results for m in messages)):
@@ -113,17 +131,18 @@ class Span:
         return final_text(messages)
 
     @cached_property
-    def offered(self) -> list[Any]:
+    def offered_tools(self) -> list[Any]:
         """The definitions of the tools that a generation could call."""
         listed = self.prompt.tools or decoded(self.metadata.get(OFFERED))
         if not listed:
             listed = [value for key, value in self.metadata.items() if str(key).endswith(".tool.json_schema")]
-        if not listed and isinstance(settings := decoded(self.metadata.get(SETTINGS)), dict):
-            listed = settings.get("tools")
+        if not listed:
+            settings = decoded(self.metadata.get(SETTINGS))
+            listed = settings.get("tools") if isinstance(settings, dict) else None
         return [revived(tool) for tool in listed] if isinstance(listed, list) else []
 
     def lineage(self) -> list["Span"]:
-        """From the top of the tree down to this span."""
+        """The spans from the top of the tree down to this one."""
         line = [self]
         while parent := line[-1].parent:
             line.append(parent)
@@ -132,9 +151,9 @@ class Span:
 
 def arguments(value: Any) -> list[Any]:
     """The arguments of a decorated function, recorded as `{args, kwargs}`. Any other value stands for itself."""
-    if isinstance(value, dict) and isinstance(args := value.get("args"), list):
+    if isinstance(value, dict) and isinstance(value.get("args"), list):
         kwargs = value.get("kwargs")
-        return [*args, kwargs if isinstance(kwargs, dict) else value]
+        return [*value["args"], kwargs if isinstance(kwargs, dict) else value]
     return [value]
 
 
@@ -142,8 +161,8 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
     """Each observation once, linked to its parent, in the order of their starts and with parents first."""
     by_id: dict[str, Span] = {}
     for span in (Span(row) for row in rows if isinstance(row, dict)):
-        twin = by_id.get(span.id)
-        if twin is None or _freshness(span) > _freshness(twin):
+        duplicate = by_id.get(span.id)
+        if duplicate is None or _version(span) > _version(duplicate):
             by_id[span.id] = span
     if sum(span.type == "GENERATION" for span in by_id.values()) < 2:
         by_id |= _untyped_generations(by_id)
@@ -153,10 +172,13 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
     tops: list[Span] = []
     for span in spans:
         parent_id = str(span.row.get("parentObservationId"))
-        (children.setdefault(parent_id, []) if parent_id in by_id else tops).append(span)
+        if parent_id in by_id:
+            children.setdefault(parent_id, []).append(span)
+        else:
+            tops.append(span)
     ordered = _walk(tops + spans, children)  # What no top leads to is in a cycle of parents.
     _demote_wrappers(ordered)
-    whole = next((span for span in tops if span.id == f"t-{span.row.get('traceId')}"), None)
+    whole = next((span for span in tops if span.id == legacy_root_id(span.row.get("traceId"))), None)
     if whole and len(tops) > 1:  # The trace's own input and output enclose everything, linked or not.
         for span in tops:
             span.parent = None if span is whole else whole
@@ -177,6 +199,7 @@ def _untyped_generations(by_id: dict[str, Span]) -> dict[str, Span]:
 
 
 def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:
+    """List the spans depth first, and give each its parent and what it inherits from that."""
     seen: dict[str, Span] = {}
     stack: list[tuple[Span, Span | None]] = [(span, None) for span in reversed(tops)]
     while stack:
@@ -186,17 +209,20 @@ def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:
         seen[span.id] = span
         if parent:
             span.parent = parent
-            span.model_call = parent if parent.type == "GENERATION" else None if parent.is_tool else parent.model_call
+            if parent.type == "GENERATION":
+                span.model_call = parent
+            elif not parent.is_tool:
+                span.model_call = parent.model_call
             span.tool = parent if parent.is_tool else parent.tool
-            span.checking |= parent.checking
-            span.helping |= parent.helping or parent.is_tool
+            span.in_guardrail |= parent.in_guardrail
+            span.in_helper |= parent.in_helper or parent.is_tool
         if below := children.get(span.id):
             stack += [(child, span) for child in reversed(below)]
     return list(seen.values())
 
 
 def _demote_wrappers(spans: list[Span]) -> None:
-    """A generation around other generations is an agent with a model's name on it, or one call recorded twice."""
+    """Retype each generation that holds others: it is an agent with a model's name, or one call recorded twice."""
     inner = [
         span.model_call
         for span in spans
@@ -206,7 +232,8 @@ def _demote_wrappers(spans: list[Span]) -> None:
         wrapper.type = WRAPPER if wrapper.type == "GENERATION" and wrapper.parent else "AGENT"
 
 
-def _freshness(span: Span) -> tuple[str, str, int]:
+def _version(span: Span) -> tuple[str, str, int]:
+    """A sort key for two records of one span: the later is the greater."""
     return word(span.row, ("updatedAt",)), span.end, _size(span.row.get("output"))
 
 
@@ -225,7 +252,8 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
         text = value.removeprefix("assistant: ")
         return [Message("assistant", text)] if text.strip() and text != "None" and not is_opaque(text) else []
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-        if (streamed := _streamed(value)) is not None:
+        streamed = _streamed(value)
+        if streamed is not None:
             return streamed
         if all(("toolName" in item or "function" in item or "arguments" in item) for item in value):
             return [Message("assistant", calls=[read_call(item) for item in value])]
@@ -236,7 +264,7 @@ def _bare_reply(value: Any, raw: Any) -> list[Message]:
         return messages
     if not isinstance(value, dict) or not value.keys().isdisjoint(RESPONSE_KEYS) or [*value.values()] == [""]:
         return []
-    return [Message("assistant", prose.spelt(raw))]
+    return [Message("assistant", react.payload_text(raw))]
 
 
 def _streamed(chunks: list[dict[str, Any]]) -> list[Message] | None:

@@ -1,4 +1,4 @@
-"""Which scores are bad news. Langfuse does not say which way a score points, so its name and its values must."""
+"""Finds negative feedback, from a score's name and values: Langfuse does not say which way it points."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ BAD = re.compile(
 )
 
 
-class Scales:
+class ScoreScales:
     """The range of each numeric score, guessed from the values that it has taken."""
 
     def __init__(self, scores: Iterable[tuple[str, Any]]) -> None:
@@ -45,6 +45,7 @@ class Scales:
         return 0, 10 if most <= 10 else max(most, 100)
 
     def is_bad(self, name: str, value: Any) -> bool:
+        """Whether this value of a score is negative feedback."""
         lower = name.lower()
         harm = bool(HARM.search(lower)) and not ABSENCE.search(lower) and not re.search("up.*down", lower)
         if isinstance(value, bool):
@@ -55,4 +56,5 @@ class Scales:
             return not MEASURE.search(lower) and (value > middle if harm else value < middle)
         text = str(value).strip().lower()
         labelled = len(text) < 40 and bool(BAD.search(text)) and not re.match(r"no[nt]?.?(bad|toxic|halluc)", text)
-        return labelled or text in (YES | {"high"} if harm else NO)
+        bad_answers = YES | {"high"} if harm else NO
+        return labelled or text in bad_answers

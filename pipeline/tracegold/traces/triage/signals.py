@@ -1,13 +1,15 @@
-"""What triage needs to know of one trace. It is worked out once, when the trace is stored."""
+"""Works out what triage needs of one trace, such as its signs of failure. It runs when the trace is stored."""
 
 import re
 import unicodedata
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 from tracegold import jsontext
 from tracegold.records import Trace
 from tracegold.terminal import one_line
+from tracegold.traces.schema import TraceRow
+from tracegold.traces.triage.similarity import wording
 
 SAME_CALLS = 3  # This many identical calls are a loop,
 MANY_CALLS = 10  # and so are this many calls of one tool.
@@ -18,44 +20,10 @@ REFUSAL = re.compile(
     r"not allowed to|not permitted to|must decline|have to decline|do not know|don't know|don't have access|"
     r"do not have access)\b(?! wait| thank)|\bunable to (?:help|assist)|\bas an ai\b"
 )
-# Ids, amounts, addresses and masks differ between customers, and between a trace and its redacted case.
-PARTICULAR = re.compile(r"(?<![!-~])[!-/:-?A-~]*+(?:[0-9@]|(?<=/)\w)[!-~]*")
-WORD = re.compile(r"[^\W\d_]+(?:'[a-z]+)?")
-UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
-NAMED = re.compile(r"(?<=[\w,;] )[A-ZÀ-ÞА-Я][^\W\d_A-Z]+")
-FILLER_WORDS = (
-    "a an the i i'm i'd i've me my we our us you your it it's its this that is are am was were be been do does did "
-    "have has had can could would will should to of for in on at with from by about and or but so if as hi hello hey "
-    "please pls thanks thank there just like want need"
-)
-FILLER = frozenset(FILLER_WORDS.split())
-
-
-class Signs(NamedTuple):
-    question: str  # The start of the user's message; empty if it could not be read.
-    wording: str
-    tools: str  # The names of the tools that were called, sorted, one a line.
-    faults: str  # `kind: detail`, one a line.
-    seconds: float | None
-    cost: float | None
-    readable: bool
-
-
-def wording(value: Any) -> str:
-    """The words that say what a message is about, sorted. Redaction leaves them as they are."""
-    text = unicodedata.normalize("NFKC", jsontext.as_text(value)[:1000]).replace("’", "'")
-    text = PARTICULAR.sub(" ", text)
-    nameless, names = NAMED.subn(" ", text)
-    text = (nameless if names * 2 <= text.count(" ") else text).casefold()
-    pairs = set()
-    if not text.isascii():
-        pairs = {run[start : start + 2] for run in UNSPACED.findall(text) for start in range(max(len(run) - 1, 1))}
-        text = UNSPACED.sub(" ", text)
-    words = set(WORD.findall(text))
-    return " ".join(sorted({word.removesuffix("'s") for word in words - FILLER} | pairs or words))
 
 
 def _loop(trace: Trace) -> str | None:
+    """Describe the trace's tool loop, if it has one."""
     calls = trace.answer.tool_calls or []
     if len(calls) < SAME_CALLS:
         return None
@@ -67,40 +35,62 @@ def _loop(trace: Trace) -> str | None:
 
 
 def _reports_error(result: Any) -> bool:
-    """Many tools catch their exceptions and return them, which leaves the span looking healthy."""
+    """Whether a tool's result is an error. Many tools return their exceptions, so their spans look healthy."""
     if isinstance(result, dict):
         return bool(result.get("error") or result.get("isError") or result.get("status") == "error")
     return isinstance(result, str) and bool(re.match(r"\w{0,30}(Error|Exception):|(?i:error)\b", result))
 
 
-def signs(trace: Trace) -> Signs:
-    answer, faults = trace.answer, []
-    if error := next(iter(trace.errors), answer.error):
-        faults.append(f"error: {one_line(error, 80)}")
-    elif failed := next((call for call in answer.tool_calls or [] if _reports_error(call.result)), None):
-        faults.append(f"error: {one_line(f'{failed.name} returned {jsontext.as_text(failed.result)}', 80)}")
+def _error(trace: Trace) -> str | None:
+    """The error of the first failed span, or else of the first tool that returned one."""
+    if error := next(iter(trace.errors), trace.answer.error):
+        return error
+    for call in trace.answer.tool_calls or []:
+        if _reports_error(call.result):
+            return f"{call.name} returned {jsontext.as_text(call.result)}"
+    return None
+
+
+def _signals(trace: Trace) -> dict[str, str]:
+    """The signs of failure that a trace shows by itself, each with its evidence."""
+    signals = {}
+    if error := _error(trace):
+        signals["error"] = one_line(error, 80)
     if loop := _loop(trace):
-        faults.append(f"tool loop: {one_line(loop)}")
-    text = answer.text.strip()
-    if answer.output is None:
-        faults += ["no answer: empty or not recorded"] if trace.input is not None else []
+        signals["tool loop"] = one_line(loop)
+    text = trace.answer.text.strip()
+    if trace.answer.output is None:
+        if trace.input is not None:
+            signals["no answer"] = "empty or not recorded"
     elif text in ("", "{}", "[]"):
-        faults.append("empty answer")
+        signals["empty answer"] = ""
     elif REFUSAL.search(text[:240].lower().replace("’", "'")):
-        faults.append("refusal")
-    asked = trace.input is not None
-    return Signs(
-        question=one_line(jsontext.as_text(trace.input)) if asked else "",
-        wording=wording(trace.input) if asked else "",
+        signals["refusal"] = ""
+    return signals
+
+
+def summarise(trace: Trace) -> TraceRow:
+    """The row that triage reads in place of the whole trace."""
+    answer = trace.answer
+    has_question = trace.input is not None
+    has_outcome = answer.output is not None or bool(trace.errors or answer.error)
+    return TraceRow(
+        trace_id=trace.trace_id,
+        started_at=trace.started_at,
+        name=trace.name,
+        session_id=trace.session_id,
+        question=one_line(jsontext.as_text(trace.input)) if has_question else "",
+        wording=wording(trace.input) if has_question else "",
         tools="\n".join(sorted({call.name for call in answer.tool_calls or []})),
-        faults="\n".join(faults),
         seconds=answer.seconds,
         cost=trace.cost,
-        readable=asked and (answer.output is not None or bool(error)),
+        readable=has_question and has_outcome,
+        signals=_signals(trace),
     )
 
 
 def searchable(text: str) -> str:
+    """Text in the form that `--search` compares: normalised, in lower case and on one line."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\n", " ").replace("\0", " ")
 
 
