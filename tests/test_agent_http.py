@@ -83,7 +83,7 @@ def test_any_output_but_null_is_the_answer_as_it_stands(answering, output):
         ({"choices": [{"message": {"role": "assistant", "content": None}}]}, "the reply's message holds no text"),
         ({"choices": []}, "the reply has no `output`"),
         ({"messages": [{"role": "user", "content": "Where is my order?"}]}, "the reply has no `output`"),
-        ({"object": "response", "status": "in_progress", "output": []}, "the response has status in_progress"),
+        ({"object": "response", "status": "in_progress", "output": []}, "the response is not completed"),
         pytest.param('{"output": ' + "[" * 5000 + "]" * 5000 + "}", "the reply is nested more than 100", id="deep"),
         (Response(200, b"not gzip", {"content-encoding": "gzip"}), "the reply broke off"),
         (RESET, "the reply broke off"),

@@ -93,7 +93,7 @@ def streamed(serve):
     [
         (OPENAI, [LOOK]),
         ([*OPENAI, {"choices": [], "usage": {}}, DONE], [LOOK]),
-        ([delta(content="Hel"), ": keep-alive\n\n", delta(content="lo"), "data: [DONE]"], []),
+        ([delta(content="Hel"), ": keep-alive\n\n", delta(content="lo"), "data: [DONE]"], None),
         (ANTHROPIC, [LOOK]),
         (RESPONSES, [LOOK]),
         (VALUES, [LOOKED]),
@@ -103,7 +103,7 @@ def streamed(serve):
         ([event([chunk(text)], "messages/partial") for text in ("Hel", "Hello")], []),
         (RUN_EVENTS, [LOOKED]),
         ([step("on_chat_model_stream", "m", chunk=chunk(text)) for text in ("Hel", "lo")] + [DONE], None),
-        (LANGSERVE, []),
+        (LANGSERVE, None),
         (LANGSERVE_TEXT, None),
         ([event("Hel"), event("busy", "status"), event("lo")], None),
         ([{"type": "status", "content": "Thinking"}, {"token": "Hel"}, {"token": "lo"}, DONE], None),
@@ -135,7 +135,7 @@ def test_a_stream_that_ends_early_is_an_error_wherever_it_ends(streamed, events)
         (['data: {"choices": [{"del\n\n', DONE], "the stream holds broken JSON"),
         (["data: {oops}\n\n", DONE], "the stream holds an event that cannot be read"),
         ([{"choices": [1]}, DONE], "the stream holds an event that cannot be read"),
-        ([delta("error"), DONE], "the stream holds an event that cannot be read"),
+        ([delta("error"), DONE], "the reply is unfinished (finish_reason error)"),
         (['data: {"choi'], "the stream broke off in the middle of an event"),
     ],
 )
@@ -185,7 +185,8 @@ def test_tools_reported_beside_a_relayed_stream_count(streamed):
 
 
 def test_paths_apply_to_each_event_of_an_unknown_stream(streamed):
-    events = [{"part": "Hel"}, {"used": {"name": "look", "args": {"a": 1}}}, {"part": "lo", "git_sha": "9be2d07"}]
+    events = [{"part": "Let me look."}, {"used": {"name": "look", "args": {"a": 1}}}]
+    events += [{"part": "Hel"}, {"part": "lo", "git_sha": "9be2d07"}]
     answer = streamed(*events, output="part", tool_calls="used")
     assert (answer.output, calls(answer), answer.git_sha) == ("Hello", [LOOK], "9be2d07")
     assert streamed(*events).error.startswith("the stream holds no answer. Set agent.output")

@@ -152,11 +152,6 @@ def test_anything_else_is_no_known_shape(reply):
     assert read_reply(reply) is None
 
 
-def test_a_failed_response_is_an_error_and_not_an_empty_answer():
-    answer = read_reply({"object": "response", "status": "failed", "error": {"message": "overloaded"}, "output": []})
-    assert answer.error == "the response has status failed: overloaded"
-
-
 def test_one_unreadable_call_makes_all_of_them_unknown():
     assert read_reply(completion(content="Done.", tool_calls=[OPENAI_CALL, {"id": "c2"}])).tool_calls is None
 

@@ -25,7 +25,7 @@ HEADERS = {"accept-encoding": "identity", "user-agent": "tracegold"}
 
 
 @dataclass
-class Reply:
+class HttpResult:
     status: int
     value: Any  # JSON, or the text of a body that is none.
     is_json: bool = True
@@ -33,17 +33,17 @@ class Reply:
     seconds: float = 0
 
 
-Reader = Callable[[httpx.Response], Awaitable[Reply]]
+Reader = Callable[[httpx.Response], Awaitable[HttpResult]]
 
 
-async def read_whole(response: httpx.Response) -> Reply:
+async def read_whole(response: httpx.Response) -> HttpResult:
     body = await net.read(response)
     try:
-        return Reply(response.status_code, jsontext.loads(body))
+        return HttpResult(response.status_code, jsontext.loads(body))
     except ValueError as error:
         if str(error) == jsontext.TOO_DEEP:
             raise CallFailed(f"the reply is {error}") from None
-        return Reply(response.status_code, body.decode(errors="replace"), is_json=False)
+        return HttpResult(response.status_code, body.decode(errors="replace"), is_json=False)
 
 
 class Endpoint:
@@ -89,7 +89,7 @@ class Endpoint:
     def quote(self, value: Any) -> str:
         return net.complaint(self.scrub(value))
 
-    def failure(self, reply: Reply) -> str:
+    def failure(self, reply: HttpResult) -> str:
         if 300 <= reply.status < 400:
             target = self.quote(reply.headers.get("location", "").partition("?")[0])
             return f"HTTP {reply.status}: redirects to {target}. Redirects are not followed: use the final URL"
@@ -103,7 +103,7 @@ class Endpoint:
         timeout: float | None = None,
         read: Reader = read_whole,
         harmless: bool = False,
-    ) -> Reply:
+    ) -> HttpResult:
         """The reply, whatever its status. Pauses count towards neither `timeout` nor `seconds`.
 
         A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
@@ -121,7 +121,7 @@ class Endpoint:
         self._let_in |= reply.status < 300
         return reply
 
-    async def look(self, method: str, url: str, headers: dict[str, str]) -> Reply:
+    async def look(self, method: str, url: str, headers: dict[str, str]) -> HttpResult:
         """The reply to a question about the server itself. One that gives none is down."""
         try:
             async with self.session() as client:
@@ -131,7 +131,7 @@ class Endpoint:
 
     async def _connected(
         self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
-    ) -> Reply:
+    ) -> HttpResult:
         """One request, once the server takes the connection."""
         for pause in (*REFUSED_PAUSES, 0):
             with suppress(ConnectionRefusedError):
@@ -139,7 +139,7 @@ class Endpoint:
             await asyncio.sleep(pause)
         raise self.down("connection refused")
 
-    def locked_out(self, reply: Reply) -> Unavailable:
+    def locked_out(self, reply: HttpResult) -> Unavailable:
         return Unavailable(f"{self.who} refused our credentials ({self.failure(reply)}). {self.remedy}")
 
     def down(self, why: str) -> Unavailable:
@@ -147,7 +147,7 @@ class Endpoint:
 
     async def _once(
         self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
-    ) -> Reply:
+    ) -> HttpResult:
         """One try. Raises ConnectionRefusedError if nothing was sent and another try may get through."""
         started = time.perf_counter()
         try:

@@ -4,8 +4,10 @@ import asyncio
 import re
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
+from urllib.parse import urlencode
 
 import httpx
 
@@ -14,7 +16,7 @@ from tracegold.agents import reply, template
 from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.endpoint import Endpoint, Reply, read_whole
+from tracegold.endpoint import Endpoint, HttpResult, read_whole
 from tracegold.environment import expand
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
@@ -22,6 +24,7 @@ from tracegold.records import Answer
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 HEADER_VALUE = re.compile(r"[\t -~]*")
 STREAMS = ("text/event-stream", "application/x-ndjson", "application/jsonl")
+FORM = "application/x-www-form-urlencoded"
 REMEDY = "Check that it is running, and check agent.url (or AGENT_URL) and agent.headers."
 
 
@@ -91,6 +94,9 @@ class HttpAgent(Agent):
             body["session"] = session
         elif len(messages) > 1:
             body["messages"] = messages
+        if _media_type(self.headers) == FORM:
+            form = {name: jsontext.encodable(jsontext.as_text(value)) for name, value in body.items()}
+            return urlencode(form).encode()
         return jsontext.encodable(jsontext.dumps(body)).encode()
 
     def _headers(self, session: str, parent: str) -> dict[str, str]:
@@ -102,28 +108,37 @@ class HttpAgent(Agent):
 
     async def _say(self, client: httpx.AsyncClient, messages: Messages, session: str, parent: str) -> Answer:
         await self._renew_token()
-        url, body = self._fixed_url or self.url.replace("{session}", session), self._body(messages, session)
+        url = self._fixed_url or self.url.replace("{session}", session)
+        body = self._body(messages, session)
         request = client.build_request("POST", url, content=body, headers=self._headers(session, parent))
         got = await self.endpoint.send(client, request, timeout=self.settings.timeout, read=self._read)
         if got.status >= 300:
             raise CallFailed(self.endpoint.failure(got))
-        if isinstance(got.value, Answer):
-            answer = got.value
-        elif got.is_json or (self.settings.output == "@" and got.value and _media_type(got.headers) == "text/plain"):
-            answer = reply.read(got.value, self.config)
-        else:
-            seen = self.endpoint.quote(got.value)
-            raise CallFailed(f"the reply is not JSON: {seen}" if seen else f"the reply is empty (HTTP {got.status})")
+        answer = self._to_answer(got)
         answer.seconds = got.seconds
         return answer
 
-    async def _read(self, response: httpx.Response) -> Reply:
+    def _to_answer(self, got: HttpResult) -> Answer:
+        if isinstance(got.value, Answer):  # A stream, read as it arrived.
+            return got.value
+        if got.is_json:
+            return reply.read(got.value, self.config)
+        from tracegold.agents import streams
+
+        if answer := streams.read_undeclared(got.value, got.headers, self.config):
+            return answer
+        if self.settings.output == "@" and got.value and _media_type(got.headers) == "text/plain":
+            return reply.read(got.value, self.config)
+        seen = self.endpoint.quote(got.value)
+        raise CallFailed(f"the reply is not JSON: {seen}" if seen else f"the reply is empty (HTTP {got.status})")
+
+    async def _read(self, response: httpx.Response) -> HttpResult:
         if _media_type(response.headers) not in STREAMS:
             return await read_whole(response)
         from tracegold.agents import streams
 
-        return Reply(response.status_code, await streams.read(response, self.config))
+        return HttpResult(response.status_code, await streams.read(response, self.config))
 
 
-def _media_type(headers: httpx.Headers) -> str:
+def _media_type(headers: Mapping[str, str]) -> str:
     return str(headers.get("content-type", "")).partition(";")[0].strip().lower()

@@ -1,4 +1,4 @@
-"""A reply that comes as server-sent events or JSON lines. One that does not reach its end is an error."""
+"""Reads a streamed reply: splits it into events, hands them to their protocol, and applies the user's paths."""
 
 import codecs
 import io
@@ -9,7 +9,8 @@ from typing import Any
 import httpx
 
 from tracegold import jsontext, net
-from tracegold.agents import reply
+from tracegold.agents import protocols, reply
+from tracegold.agents.protocols import Reply, plain, vercel_data
 from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.messages import folds
@@ -17,58 +18,51 @@ from tracegold.messages.folds import Event
 from tracegold.records import Answer
 
 MAX_EVENTS = 100_000
-LAST_WORDS = ("[DONE]", "[END]")
-LAST_EVENTS = ("end", "done")
+END_MARKERS = ("[DONE]", "[END]")
 FAILED_EVENTS = ("error", "response.failed")
-ABOUT = ("model", "git_sha", "versions", "trace_id")
-TEXT_KEYS = ("delta", "token", "text", "content")
-TEXT_EVENTS = ("", "message", "data", "delta", "token", "text", "content", "chunk", "text-delta", "text_delta")
 
 
 async def read(response: httpx.Response, config: Config) -> Answer:
-    events, said_goodbye = await _events(response, config)
-    # Without either header, a server that dies looks the same as one that has finished.
-    framed = "content-length" in response.headers or "transfer-encoding" in response.headers
-    try:
-        folded = folds.fold(events)
-        value, ended = folded or (_joined(events, config), None)
-    except (LookupError, TypeError, AttributeError, ValueError):
-        raise CallFailed("the stream holds an event that cannot be read") from None
-    if ended is None:
-        # LangServe, whose events are named `data`, always says goodbye.
-        ended = framed and not any(event.name == "data" for event in events)
-    if not (said_goodbye or ended):
-        raise CallFailed("the stream broke off before its last event")
-    about = {key: event.fields[key] for event in events for key in ABOUT if event.fields.get(key)}
-    if folded and "tool_calls" not in value:  # An agent that relays a model's stream may report its tools beside it.
-        about |= _calls([event for event in events if "content" not in event.fields], config)
-    # A path that was written for the events, not for the whole reply, has already been applied or is not needed.
-    paths = [path for path in (config.agent.output, config.agent.tool_calls) if path and path != reply.LANGFUSE]
-    fitting = folded is not None and all(reply.search(path, value) is not None for path in paths)
-    return reply.read(about | value, config, paths=fitting)
-
-
-async def _events(response: httpx.Response, config: Config) -> tuple[list[Event], bool]:
-    """The events, and whether the server said that they were all."""
-    events: list[Event] = []
+    """Read server-sent events or JSON lines as they arrive."""
+    stream = Reply([], closed_cleanly=_is_framed(response.headers))
     async with aclosing(_frames(response)) as frames:
         async for name, raw in frames:
-            event = _event(name, raw, config)
-            if raw.strip() in LAST_WORDS:
-                return events, True
-            if event.fields or (raw and name not in LAST_EVENTS):
-                events.append(event)
-            if len(events) > MAX_EVENTS:
-                raise CallFailed(f"stream longer than the limit of {MAX_EVENTS:,} events")
-            if name in LAST_EVENTS or event.kind == "done":
-                return events, True
-    return events, False
+            _add_event(stream, name, raw, config)
+            if stream.has_end_marker:
+                break
+    return _answer(stream, config)
+
+
+def read_undeclared(text: str, headers: httpx.Headers, config: Config) -> Answer | None:
+    """Read a stream that its content type does not announce. None if the text is no stream.
+
+    The AI SDK sends its data stream as text/plain, and n8n its JSON lines as application/json.
+    """
+    lines = [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
+    if vercel_data.LINE.match(text):
+        if not text.rstrip().endswith(('"', "}", "]")):
+            raise CallFailed("the stream broke off in the middle of an event")
+        frames = [(line[0], line[2:]) for line in lines]
+    elif "json" in headers.get("content-type", "") and text.startswith('{"') and lines[1:] and lines[0].endswith("}"):
+        frames = [("", line) for line in lines]
+    else:
+        return None
+    stream = Reply([], closed_cleanly=_is_framed(headers))
+    for name, raw in frames:
+        _add_event(stream, name, raw, config)
+    return _answer(stream, config)
+
+
+def _is_framed(headers: httpx.Headers) -> bool:
+    """Without either header, a server that dies looks the same as one that has finished."""
+    return "content-length" in headers or "transfer-encoding" in headers
 
 
 async def _frames(response: httpx.Response) -> AsyncGenerator[tuple[str, str], None]:
     """The name and the text of each event. In JSON Lines, each line is an event without a name."""
     is_sse = "event-stream" in response.headers["content-type"].lower()
-    name, data = "", list[str]()
+    name = ""
+    data: list[str] = []
     async for line in _lines(response):
         field, _, text = line.partition(":")
         if line and not is_sse:
@@ -79,11 +73,12 @@ async def _frames(response: httpx.Response) -> AsyncGenerator[tuple[str, str], N
             data.append(text.removeprefix(" "))
         elif not line and (name or data):
             yield name, "\n".join(data)
-            name, data = "", []
+            name = ""
+            data = []
 
 
 async def _lines(response: httpx.Response) -> AsyncGenerator[str, None]:
-    """Lines as the event-stream standard has them: httpx would also split at U+2028, in the middle of an answer."""
+    """Split the body at CR and LF only. httpx would also split at U+2028, in the middle of an answer."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
     begun: list[str] = []
     async for chunk in net.chunks(response):
@@ -93,51 +88,107 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[str, None]:
             begun = []
         begun.append(rest)
     last = "".join([*begun, decoder.decode(b"", final=True)])
-    if last and not last.endswith(("\n", "}", *LAST_WORDS)):
+    if last and not last.endswith(("\n", "}", *END_MARKERS)):
         raise CallFailed("the stream broke off in the middle of an event")
     yield last.removesuffix("\n")
     yield ""
 
 
-def _event(name: str, raw: str, config: Config) -> Event:
+def _add_event(stream: Reply, name: str, raw: str, config: Config) -> None:
+    """Parse one event and add it to the stream. Raises at once for an event that is an error in any protocol."""
     try:
         event = Event(name, raw, jsontext.loads(raw))
     except ValueError:
         if raw.startswith(('{"', '[{"')) and len(raw) > 3 and name != "error":
             raise CallFailed(f"the stream holds broken JSON: {reply.quote(raw, config)}") from None
         event = Event(name, raw, raw)
-    if event.fields.get("error") or name in FAILED_EVENTS or event.kind in FAILED_EVENTS:
-        said = reply.quote(event.fields.get("response") or event.data, config)
+    fields = event.fields
+    if fields.get("error") or any(label in FAILED_EVENTS for label in (name, event.kind, fields.get("event"))):
+        said = reply.quote(fields.get("response") or fields.get("errorText") or event.data, config)
         raise CallFailed(f"the stream holds an error: {said}")
-    return event
+    is_marker = raw.strip() in END_MARKERS
+    if fields or (raw and not is_marker and name not in plain.LAST_EVENTS):
+        stream.events.append(event)
+    if len(stream.events) > MAX_EVENTS:
+        raise CallFailed(f"stream longer than the limit of {MAX_EVENTS:,} events")
+    if is_marker or name in plain.LAST_EVENTS or event.kind == "done":
+        stream.has_end_marker = True
 
 
-def _joined(events: list[Event], config: Config) -> dict[str, Any]:
-    """A stream of no known shape: its pieces of text joined, and its lists of tool calls too."""
-    pieces = _found(events, config.agent.output, "output")
-    if not pieces and not config.agent.output:
-        pieces = [piece for event in events if (piece := _text(event)) is not None]
-    if not pieces:
-        raise CallFailed("the stream holds no answer. Set agent.output to the path of the text in each event")
-    output = "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces[-1]
-    return {"output": output} | _calls(events, config)
+def _answer(stream: Reply, config: Config) -> Answer:
+    events = stream.events
+    output_path = config.agent.output
+    calls_path = None if config.agent.tool_calls == reply.LANGFUSE else config.agent.tool_calls
+    with reply.explained(config):
+        answer = protocols.read(stream)
+        if answer is None:
+            plain.check_end(stream)
+            calls = _in_each(events, calls_path)
+            pieces = _in_each(events, output_path) if output_path else plain.texts(events)
+            answer = reply.from_output(_joined(pieces, calls))
+        else:
+            answer = _with_output_path(answer, events, output_path) if output_path else reply.refuse_empty(answer)
+            calls = _calls_beside(answer, events, calls_path)
+    if answer.output is None and not answer.error:
+        raise CallFailed(f"the stream holds no answer. {plain.SET_OUTPUT}")
+    keys = (*reply.LABELS, "versions")
+    about = {key: event.fields[key] for event in events for key in keys if event.fields.get(key)}
+    return reply.complete(answer, _flattened(calls), about, config)
 
 
-def _calls(events: list[Event], config: Config) -> dict[str, Any]:
-    path = config.agent.tool_calls
-    found = _found(events, None if path == reply.LANGFUSE else path, "tool_calls")
-    calls = [call for some in found for call in (some if isinstance(some, list) else [some])]
-    return {"tool_calls": calls} if found else {}
+def _with_output_path(answer: Answer, events: list[Event], path: str) -> Answer:
+    """Apply `agent.output` to a stream that a protocol has read.
+
+    A path that fits the unstreamed form of the reply applies to that. One that picks the text out of each event gives
+    way to the protocol, which knows which of that text is the answer. One that picks anything else is followed.
+    """
+    picked = _in_unstreamed(events, path)
+    if picked is None:
+        picked = _joined(_in_each(events, path), [])
+        has_answer = answer.output or answer.tool_calls
+        if picked is None or (has_answer and isinstance(picked, str) and answer.text in picked):
+            return reply.refuse_empty(answer)
+    answer.output = reply.from_output(picked).output
+    return answer
 
 
-def _found(events: list[Event], path: str | None, key: str) -> list[Any]:
-    values = (reply.search(path, event.data) if path else event.fields.get(key) for event in events)
-    return [value for value in values if value is not None]
+def _calls_beside(answer: Answer, events: list[Event], path: str | None) -> list[Any]:
+    """The tool calls that an agent reports in events of its own, beside a stream that it relays."""
+    listed = _in_unstreamed(events, path) if path else None
+    if listed is not None:
+        return [listed]
+    if path and answer.tool_calls:  # The path was written for the same calls, and would lose their results.
+        return []
+    return _in_each([event for event in events if "content" not in event.fields], path)
 
 
-def _text(event: Event) -> str | None:
-    if event.name not in TEXT_EVENTS or event.kind not in TEXT_EVENTS:
+def _in_unstreamed(events: list[Event], path: str) -> Any:
+    try:
+        whole = folds.fold(events)
+    except (LookupError, TypeError, AttributeError, ValueError):
         return None
-    if isinstance(event.data, dict):
-        return next((event.data[key] for key in TEXT_KEYS if isinstance(event.data.get(key), str)), None)
-    return event.data if isinstance(event.data, str) else event.raw
+    return None if whole is None else reply.search(path, whole)
+
+
+def _in_each(events: list[Event], path: str | None) -> list[Any]:
+    """What a path picks from each event, or None. Without a path, each event's `tool_calls`."""
+    return [reply.search(path, event.data) if path else event.fields.get("tool_calls") for event in events]
+
+
+def _joined(pieces: list[Any], calls: list[Any]) -> Any:
+    """Join each event's text, without what was said before a tool call. Of values that are not text, take the last."""
+    message = folds.PartialMessage()
+    found = [piece for piece in pieces if piece is not None]
+    if not found or not all(isinstance(piece, str) for piece in found):
+        return found[-1] if found else None
+    for piece, called in zip(pieces, calls or [None] * len(pieces), strict=True):
+        if piece:
+            message.add_text(piece)
+        elif called:
+            message.start_message()
+    return "".join(message.text)
+
+
+def _flattened(calls: list[Any]) -> list[Any] | None:
+    found = [some if isinstance(some, list) else [some] for some in calls if some is not None]
+    return [call for some in found for call in some] if found else None

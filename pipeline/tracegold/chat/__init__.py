@@ -10,7 +10,7 @@ from tracegold import jsontext, net
 from tracegold.chat import identity, wire
 from tracegold.chat.identity import Served
 from tracegold.chat.wire import Completion, Message, ToolRequest
-from tracegold.endpoint import Endpoint, Reply
+from tracegold.endpoint import Endpoint, HttpResult
 from tracegold.errors import CallFailed, Problem
 
 __all__ = ["ChatServer", "Completion", "Message", "Served", "ToolRequest", "connect"]
@@ -114,14 +114,14 @@ class ChatServer:
             raise CallFailed("this is Ollama, whose /v1 cuts long prompts silently. Let your proxy pass /api/* too")
         return completion
 
-    async def _post(self, path: str, body: dict[str, Any]) -> Reply:
+    async def _post(self, path: str, body: dict[str, Any]) -> HttpResult:
         url = identity.route(self._base_url, path, from_root=self.served.kind != "other")
         content = jsontext.encodable(jsontext.dumps(body)).encode()
         async with self.endpoint.session() as client:
             request = client.build_request("POST", url, content=content, headers=self._headers)
             return await self.endpoint.send(client, request, harmless=True)
 
-    def _read(self, reply: Reply, parse: wire.Parser) -> Completion:
+    def _read(self, reply: HttpResult, parse: wire.Parser) -> Completion:
         if reply.status == 404:
             if NO_MODEL.search(self.endpoint.quote(reply.value)):
                 raise identity.never_pulled(self._base_url, self._model)

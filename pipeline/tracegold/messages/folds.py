@@ -1,16 +1,20 @@
-"""The event streams of OpenAI, Anthropic, Ollama and LangChain, each folded into the reply it would be unstreamed."""
+"""Joins the chunks that OpenAI, Anthropic, Ollama and LangChain stream into the reply they would send unstreamed.
+
+Traces record these chunks too, which is why this is here. Whether a live reply ended well is for `agents/protocols`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
-# The reply, and whether the stream reached its end: None if streams of its kind have no last event.
-Folded = tuple[Json, bool | None]
+LANGCHAIN_TYPES = ("ai", "AIMessage", "AIMessageChunk", "tool", "human")
 
 
 @dataclass(slots=True)
 class Event:
+    """One event of a stream: its name if it has one, its text, and that text parsed if it is JSON."""
+
     name: str
     raw: str
     data: Any
@@ -23,123 +27,190 @@ class Event:
     def kind(self) -> str:
         return str(self.fields.get("type") or "")
 
+    @property
+    def is_broken_json(self) -> bool:
+        return self.data is self.raw and self.raw.startswith("{")
+
 
 @dataclass
-class Draft:
-    """A message that arrives in pieces."""
+class PartialMessage:
+    """An assistant's message that arrives in pieces. Text after a tool call replaces the text before it."""
 
     text: list[str] = field(default_factory=list)
     calls: list[Json] = field(default_factory=list)
     open_calls: dict[Any, Json] = field(default_factory=dict)
+    metadata: Json = field(default_factory=dict)
+    _text_is_over: bool = False
 
-    def add_call(self, index: Any, call_id: str | None, name: str | None, args: Any) -> None:
-        call = self.open_calls.get(index)
+    def start_message(self) -> None:
+        """Let the next text replace the text so far, which stands if no more comes."""
+        self._text_is_over = True
+
+    def add_text(self, text: str) -> None:
+        if self._text_is_over:
+            if not text.strip():
+                return
+            self.text = []
+            self._text_is_over = False
+        self.text.append(text)
+
+    def add_call(self, key: Any, call_id: str | None, name: str | None, args: Any, *, is_whole: bool = False) -> None:
+        """Add a call, or a piece of the call that came with the same key."""
+        call = self.open_calls.get(key)
         # Some servers number every call 0, or none at all.
-        if call is None or (call_id and call["id"] not in (None, call_id)) or (name and index is None):
-            call = self.open_calls[index] = {"id": None, "name": None, "pieces": [], "args": None}
+        if call is None or is_whole or (call_id and call["id"] not in (None, call_id)) or (name and key is None):
+            call = {"id": None, "name": None, "pieces": [], "args": None, "result": None}
+            self.open_calls[key] = call
             self.calls.append(call)
-        call["id"], call["name"] = call["id"] or call_id, call["name"] or name
+            self.start_message()
+        call["id"] = call["id"] or call_id
+        call["name"] = call["name"] or name
         if isinstance(args, str):
             call["pieces"].append(args)
         elif args:
             call["args"] = args
 
     def message(self) -> Json:
-        calls = [{"id": c["id"], "name": c["name"], "args": "".join(c["pieces"]) or c["args"]} for c in self.calls]
-        return {"role": "assistant", "content": "".join(self.text), "tool_calls": calls}
+        calls = [call | {"args": "".join(call["pieces"]) or call["args"]} for call in self.calls]
+        text = "".join(self.text)
+        return {"role": "assistant", "content": text, "tool_calls": calls, "response_metadata": self.metadata}
 
 
 def _conversation(parts: list[Any]) -> Json:
-    return {"messages": [part.message() if isinstance(part, Draft) else part for part in parts]}
+    return {"messages": [part.message() if isinstance(part, PartialMessage) else part for part in parts]}
 
 
-def _openai(events: list[Event]) -> Folded:
+def is_openai_chat(event: Event) -> bool:
+    return isinstance(event.fields.get("choices"), list)
+
+
+def first_choices(events: list[Event]) -> list[Json]:
+    """The chunks of choice 0. Other choices are alternatives to it."""
+    return [choice for event in events for choice in event.fields.get("choices") or [] if not choice.get("index")]
+
+
+def delta_of(choice: Json) -> Json:
+    return choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+
+
+def join_openai_chat(events: list[Event]) -> Json:
     parts: list[Any] = []
-    draft = None
-    for choice in (choice for event in events for choice in event.fields.get("choices") or []):
-        if choice.get("index"):
-            continue
-        delta = choice.get("delta") or choice.get("message") or {"content": choice.get("text")}
+    message = None
+    for choice in first_choices(events):
+        delta = delta_of(choice)
+        text = delta.get("content") or delta.get("refusal")
         if delta.get("role") == "tool":
             parts.append(delta)
-            draft = None
-        elif (text := delta.get("content") or delta.get("refusal")) or delta.get("tool_calls"):
-            if draft is None:
-                parts.append(draft := Draft())
-            draft.text.append(text or "")
+            message = None
+        elif text or delta.get("tool_calls"):
+            if message is None:
+                message = PartialMessage()
+                parts.append(message)
+            message.add_text(text or "")
             for call in delta.get("tool_calls") or []:
                 function = call.get("function") or {}
-                draft.add_call(call.get("index"), call.get("id"), function.get("name"), function.get("arguments"))
-        if choice.get("finish_reason") == "error":
-            raise ValueError("the server gave up")
+                message.add_call(call.get("index"), call.get("id"), function.get("name"), function.get("arguments"))
         if choice.get("finish_reason"):
-            draft = None
-    return _conversation(parts), draft is None and bool(parts)
+            message = None
+    return _conversation(parts)
 
 
-def _responses(events: list[Event]) -> Folded:
-    last = [event for event in events if event.kind.startswith("response.")][-1]
+def is_openai_responses(event: Event) -> bool:
+    return event.kind.startswith("response.")
+
+
+def join_openai_responses(events: list[Event]) -> Json:
+    last = [event for event in events if is_openai_responses(event)][-1]
     response = last.fields.get("response") or {}
     items = [event.data["item"] for event in events if event.kind == "response.output_item.done"]
     text = "".join(event.data["delta"] for event in events if event.kind == "response.output_text.delta")
     output = response.get("output") or items or [{"role": "assistant", "content": text}]
-    return response | {"object": "response", "output": output}, last.kind == "response.completed"
+    return response | {"object": "response", "output": output}
 
 
-def _anthropic(events: list[Event]) -> Folded:
-    drafts, model, ended = [Draft()], None, False
+def is_anthropic(event: Event) -> bool:
+    return (event.kind or event.name) in ("message_start", "content_block_delta")
+
+
+def join_anthropic(events: list[Event]) -> Json:
+    parts: list[Any] = [PartialMessage()]
+    model = None
     for event in events:
-        kind, data = event.kind or event.name, event.fields
+        kind = event.kind or event.name
+        index = event.fields.get("index", 0)
         if kind == "message_start":
-            drafts.append(Draft())
-            model, ended = (data.get("message") or {}).get("model"), False
-        elif kind == "content_block_start" and (block := data["content_block"])["type"].endswith("tool_use"):
-            drafts[-1].add_call(data.get("index", 0), block.get("id"), block["name"], block.get("input"))
-        elif kind == "content_block_delta" and "partial_json" in data["delta"]:
-            drafts[-1].add_call(data.get("index", 0), None, None, data["delta"]["partial_json"])
-        elif kind in ("content_block_start", "content_block_delta"):
-            drafts[-1].text.append((data.get("delta") or data["content_block"]).get("text", ""))
-        ended |= kind == "message_stop"
-    return _conversation(drafts) | {"model": model}, ended
+            parts.append(PartialMessage())
+            model = (event.fields.get("message") or {}).get("model")
+        elif kind == "content_block_start":
+            block = event.fields["content_block"]
+            if block["type"].endswith("tool_use"):
+                parts[-1].add_call(index, block.get("id"), block["name"], block.get("input"))
+            elif block["type"].endswith("tool_result"):  # Of a tool that Anthropic ran.
+                parts += [{"role": "user", "content": [block]}, PartialMessage()]
+            else:
+                parts[-1].add_text(block.get("text", ""))
+        elif kind == "content_block_delta":
+            delta = event.fields["delta"]
+            if "partial_json" in delta:
+                parts[-1].add_call(index, None, None, delta["partial_json"])
+            else:
+                parts[-1].add_text(delta.get("text", ""))
+    return _conversation(parts) | {"model": model}
 
 
-def _ollama(events: list[Event]) -> Folded:
+def is_ollama(event: Event) -> bool:
+    return "done" in event.fields and isinstance(event.fields.get("message"), dict)
+
+
+def join_ollama(events: list[Event]) -> Json:
     messages = [event.fields.get("message") or {} for event in events]
     calls = [call for message in messages for call in message.get("tool_calls") or []]
     text = "".join(message.get("content", "") for message in messages)
-    return {"message": {"role": "assistant", "content": text, "tool_calls": calls}}, bool(events[-1].fields.get("done"))
+    return {"message": {"role": "assistant", "content": text, "tool_calls": calls}}
 
 
-def _run_events(events: list[Event]) -> Folded:
-    """LangChain's `astream_events`, which ends when the run that it began with does."""
-    steps = [event.data for event in events if str(event.fields.get("event")).startswith("on_")]
+def is_langchain_step(event: Event) -> bool:
+    """Whether this is an event of `astream_events`."""
+    return str(event.fields.get("event")).startswith("on_")
+
+
+def run_ended(steps: list[Json]) -> bool:
+    """Whether the last step ends the run that the first began."""
+    has_root = steps[0]["event"] == "on_chain_start"
+    is_same_run = steps[-1].get("run_id") == steps[0].get("run_id")
+    return steps[-1]["event"].endswith("_end") and (is_same_run or not has_root)
+
+
+def join_langchain_steps(events: list[Event]) -> Json:
+    steps = [event.data for event in events if is_langchain_step(event)]
     calls: list[Json] = []
     latest: dict[Any, Json] = {}
     tokens: list[Any] = []
     for step in steps:
-        data, run = step.get("data") or {}, step.get("run_id") or step.get("name")
+        data = step.get("data") or {}
+        run = step.get("run_id") or step.get("name")
         if step["event"] in ("on_tool_start", "on_tool_end"):
             if step["event"] == "on_tool_start" or run not in latest:
                 latest[run] = {"name": step["name"], "args": None}
                 calls.append(latest[run])
             call = latest[run]
-            call.update(args=data.get("input", call["args"]), output=_unboxed(data.get("output")))
+            call.update(args=data.get("input", call["args"]), output=unboxed(data.get("output")))
             tokens = []
         elif step["event"] == "on_chat_model_stream":
-            tokens.append(_text_of(_unboxed(data["chunk"])))
-    first, last = steps[0], steps[-1]
-    has_root = first["event"] == "on_chain_start"
-    ended = last["event"].endswith("_end") and (not has_root or last.get("run_id") == first.get("run_id"))
-    output = (last.get("data") or {}).get("output") if ended and last["event"] != "on_tool_end" else None
+            tokens.append(_text_of(unboxed(data["chunk"])))
+    output = None
+    if run_ended(steps) and steps[-1]["event"] != "on_tool_end":
+        output = (steps[-1].get("data") or {}).get("output")
     if isinstance(output, dict) and "output" in output:
         output = output["output"]
     value: Json = {"output": ("".join(tokens) or None) if output is None else output}
-    # A stream that was filtered down to tokens says nothing about tools.
-    return value | ({"tool_calls": calls} if calls or has_root else {}), ended
+    if calls or steps[0]["event"] == "on_chain_start":  # A stream filtered down to tokens says nothing about tools.
+        value["tool_calls"] = calls
+    return value
 
 
-def _unboxed(value: Any) -> Any:
-    """A LangChain object, out of the box that `dumpd` puts it in."""
+def unboxed(value: Any) -> Any:
+    """A LangChain object's fields, without the wrapper that `dumpd` adds."""
     return value["kwargs"] if isinstance(value, dict) and {"lc", "kwargs"} <= value.keys() else value
 
 
@@ -150,62 +221,75 @@ def _text_of(message: Json) -> str:
     return "".join(block if isinstance(block, str) else block.get("text", "") for block in content)
 
 
-def _messages_in(event: Event) -> list[Json]:
+def langchain_messages(value: Any) -> list[Json]:
+    """The LangChain messages that a value is, or that it lists."""
+    items = map(unboxed, value if isinstance(value, list) else [value])
+    objects = [item for item in items if isinstance(item, dict)]
+    return [item for item in objects if "content" in item and item.get("type") in LANGCHAIN_TYPES]
+
+
+def messages_in(event: Event) -> list[Json]:
     """The LangChain messages in an event: alone, in a list, or in a node's update."""
-    items = event.data if isinstance(event.data, list) else [event.data]
+    messages = langchain_messages(event.data)
     for update in event.fields.values():
-        if isinstance(update, dict) and (held := update.get("messages")):
-            items = [*items, *(held if isinstance(held, list) else [held])]
-    items = [_unboxed(item) for item in items if isinstance(item, dict)]
-    kinds = ("ai", "AIMessage", "AIMessageChunk", "tool", "human")
-    return [item for item in items if "content" in item and item.get("type") in kinds]
+        if isinstance(update, dict):
+            messages += langchain_messages(update.get("messages"))
+    return messages
 
 
 def _is_state(event: Event) -> bool:
     return event.name == "values" or (event.name in ("", "data") and [*event.fields] == ["messages"])
 
 
-def _langchain(events: list[Event]) -> Folded:
-    """LangGraph's `values`, `updates` and `messages` modes, and LangServe's /stream."""
-    events = [event for event in events if "|" not in event.name]  # A subgraph's.
-    if states := [event.fields for event in events if _is_state(event)]:
-        value = states[-1]
-    else:
-        parts: dict[Any, Any] = {}
-        for number, (event, message) in enumerate((each, said) for each in events for said in _messages_in(each)):
-            if message["type"] != "AIMessageChunk" or event.name.startswith("messages/"):
-                parts[message.get("id") or number] = message
-            elif isinstance(draft := parts.setdefault(message.get("id") or _open_key(parts, number), Draft()), Draft):
-                draft.text.append(_text_of(message))
-                for call in message.get("tool_call_chunks") or message.get("tool_calls") or []:
-                    draft.add_call(call.get("index"), call.get("id"), call.get("name"), call.get("args"))
-        value = _conversation([*parts.values()])
-    last = _unboxed((value.get("messages") or [{}])[-1])
-    # LangGraph sends no last event, but a graph that still awaits a tool or the model is not done.
-    return value, False if last.get("tool_calls") or last.get("type") == "tool" else None
+def is_langchain(event: Event) -> bool:
+    return _is_state(event) or bool(messages_in(event))
 
 
-def _open_key(parts: dict[Any, Any], fresh: int) -> Any:
-    """A chunk without an id continues the message before it."""
-    last = next(reversed(parts), None)
-    return last if isinstance(parts.get(last), Draft) else fresh
+def join_langchain(events: list[Event]) -> Json:
+    """Join LangGraph's `values`, `updates` or `messages` mode, or LangServe's /stream."""
+    states = [event.fields for event in events if _is_state(event)]
+    if states:
+        return states[-1]
+    parts: dict[Any, Any] = {}
+    for event in events:
+        mode, _, subgraph = event.name.partition("|")
+        for message in messages_in(event):
+            # A subgraph's updates come again in its parent's, and its prompts are not the user's.
+            if subgraph and (not mode.startswith("messages") or message["type"] == "human"):
+                continue
+            if message["type"] != "AIMessageChunk" or mode.startswith("messages/"):
+                parts[message.get("id") or len(parts)] = message
+            else:
+                _add_chunk(parts, message)
+    return _conversation([*parts.values()])
 
 
-DIALECTS: list[tuple[Callable[[Event], object], Callable[[list[Event]], Folded]]] = [
-    (lambda event: isinstance(event.fields.get("choices"), list), _openai),
-    (lambda event: event.kind.startswith("response."), _responses),
-    (lambda event: (event.kind or event.name) in ("message_start", "content_block_delta"), _anthropic),
-    (lambda event: "done" in event.fields and isinstance(event.fields.get("message"), dict), _ollama),
-    (lambda event: str(event.fields.get("event")).startswith("on_"), _run_events),
-    (lambda event: _is_state(event) or _messages_in(event), _langchain),
+def _add_chunk(parts: dict[Any, Any], chunk: Json) -> None:
+    key = chunk.get("id")
+    if not key:  # It continues the message before it.
+        last = next(reversed(parts), None)
+        key = last if isinstance(parts.get(last), PartialMessage) else len(parts)
+    message = parts.setdefault(key, PartialMessage())
+    if isinstance(message, PartialMessage):
+        message.add_text(_text_of(chunk))
+        message.metadata |= chunk.get("response_metadata") or {}
+        for call in chunk.get("tool_call_chunks") or chunk.get("tool_calls") or []:
+            message.add_call(call.get("index"), call.get("id"), call.get("name"), call.get("args"))
+
+
+JOINERS: list[tuple[Callable[[Event], bool], Callable[[list[Event]], Json]]] = [
+    (is_openai_chat, join_openai_chat),
+    (is_openai_responses, join_openai_responses),
+    (is_anthropic, join_anthropic),
+    (is_ollama, join_ollama),
+    (is_langchain_step, join_langchain_steps),
+    (is_langchain, join_langchain),
 ]
 
 
-def fold(events: list[Event]) -> Folded | None:
-    """None for a stream of no known shape. An event that breaks its shape raises whatever reading it does."""
-    for speaks, folder in DIALECTS:
-        if any(map(speaks, events)):
-            if any(event.data is event.raw and event.raw.startswith("{") for event in events):
-                raise ValueError("an event is not JSON")
-            return folder(events)
+def fold(events: list[Event]) -> Json | None:
+    """The reply that these chunks add up to, or None for any other stream. A malformed chunk raises."""
+    for recognises, join in JOINERS:
+        if any(map(recognises, events)):
+            return join(events)
     return None

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from tracegold.messages.shapes import Call, Message, read_call, read_chat, read_result
-from tracegold.messages.values import decoded, storable, word
+from tracegold.messages.values import decoded, storable
 from tracegold.records import Answer, ToolCall
 
 
@@ -17,9 +17,6 @@ def read_reply(value: Any) -> Answer | None:
         output = fields["output"]
         output = read_chat({"role": "ai", "content": output}).messages[0].text if isinstance(output, list) else output
         return Answer(output=storable(output), tool_calls=as_records([read_call(step) for step in steps]))
-    if fields.get("object") == "response" and fields.get("status") in ("failed", "cancelled", "queued", "in_progress"):
-        detail = word(fields["error"], ("message",)) if isinstance(fields.get("error"), dict) else ""
-        return Answer(error=storable(f"the response has status {fields['status']}" + (detail and f": {detail}")))
     if isinstance(value, str) or (isinstance(fields.get("output"), str) and "role" not in fields):
         return None  # Plain text, or our own shape whatever else it carries.
     chat = read_chat(value)

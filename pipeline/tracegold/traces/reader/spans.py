@@ -273,4 +273,4 @@ def _streamed(chunks: list[dict[str, Any]]) -> list[Message] | None:
         folded = fold([Event("", "", chunk) for chunk in chunks])
     except (LookupError, TypeError, AttributeError, ValueError):
         return []
-    return [m for m in read_chat(folded[0]).messages if m.text or m.calls or m.results] if folded else None
+    return [m for m in read_chat(folded).messages if m.text or m.calls or m.results] if folded else None

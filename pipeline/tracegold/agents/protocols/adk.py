@@ -1,0 +1,62 @@
+"""Google's Agent Development Kit: the list of events from `/run`, or the same events streamed by `/run_sse`."""
+
+from typing import Any
+
+from tracegold.agents.errors import Unfinished
+from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.messages.folds import Event, Json
+from tracegold.messages.shapes import function_response
+from tracegold.records import Answer
+
+
+def recognises(event: Event) -> bool:
+    first = event.data[0] if isinstance(event.data, list) and event.data else event.data
+    return isinstance(first, dict) and "invocationId" in first and "author" in first
+
+
+def read(reply: Reply) -> Answer:
+    """ADK sends no last event. A run is over when its last content is what ADK calls a final response."""
+    events = reply.value if isinstance(reply.value, list) else [event.fields for event in reply.events]
+    turn = Turn()
+    ended = False
+    for event in events:
+        _check(event)
+        parts = (event.get("content") or {}).get("parts") or []
+        if not parts or event.get("author") == "user":
+            continue
+        if event.get("partial"):  # The whole message follows in an event of its own.
+            ended = False
+            continue
+        turn.start_message()
+        for part in parts:
+            add_part(turn, part)
+        if any("functionResponse" in part for part in parts):
+            actions = event.get("actions") or {}
+            ended = bool(actions.get("skipSummarization") or actions.get("escalate"))
+        else:
+            ended = not any("functionCall" in part for part in parts)
+    require_end(ended and reply.closed_cleanly)
+    return turn.answer()
+
+
+def add_part(turn: Turn, part: Json) -> None:
+    """Add one part of a Gemini message. Thoughts are not part of the answer."""
+    if call := part.get("functionCall"):
+        turn.add_call(_key(call), call.get("id"), call["name"], call.get("args"), is_whole=True)
+    elif result := part.get("functionResponse"):
+        turn.add_result(_key(result), function_response({"response": None} | result))
+    elif not part.get("thought"):
+        turn.add_text(part.get("text") or "")
+
+
+def _key(call: Json) -> Any:
+    return call.get("id") or call["name"]
+
+
+def _check(event: Json) -> None:
+    if event.get("errorCode") or event.get("errorMessage"):
+        raise Unfinished("the run failed", f"errorCode {event.get('errorCode')}: {event.get('errorMessage')}")
+    check_stop_reason(event)
+    actions = event.get("actions") or {}
+    if event.get("interrupted") or actions.get("requestedToolConfirmations") or actions.get("requestedAuthConfigs"):
+        raise Unfinished("the agent stopped at an interrupt")

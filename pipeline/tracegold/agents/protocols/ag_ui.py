@@ -1,0 +1,58 @@
+"""AG-UI, which CopilotKit, Pydantic AI, Mastra and others speak."""
+
+from tracegold.agents.errors import Unfinished
+from tracegold.agents.protocols.base import Reply, Turn, from_messages, require_end
+from tracegold.messages.folds import Event
+from tracegold.records import Answer
+
+
+def recognises(event: Event) -> bool:
+    return event.kind in ("RUN_STARTED", "RUN_FINISHED", "RUN_ERROR", "TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
+
+
+def read(reply: Reply) -> Answer:
+    _check_end(reply)
+    turn = Turn()
+    roles: dict[str, str] = {}
+    message_id = call_id = ""  # A CHUNK event without an id continues the one before it.
+    snapshot = None
+    for event in reply.events:
+        fields = event.fields
+        match event.kind:
+            case "TEXT_MESSAGE_START" | "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK":
+                message_id = fields.get("messageId") or message_id
+                if message_id not in roles:
+                    roles[message_id] = fields.get("role") or "assistant"
+                    turn.start_message()
+                if roles[message_id] == "assistant":
+                    turn.add_text(fields.get("delta") or "")
+            case "TOOL_CALL_START" | "TOOL_CALL_ARGS" | "TOOL_CALL_CHUNK":
+                call_id = fields.get("toolCallId") or call_id
+                turn.add_call(call_id, call_id, fields.get("toolCallName"), fields.get("delta"))
+            case "TOOL_CALL_RESULT":
+                turn.add_result(fields["toolCallId"], fields.get("content"))
+            case "MESSAGES_SNAPSHOT":
+                snapshot = fields["messages"]
+    if snapshot and not (turn.text or turn.calls):
+        return from_messages({"messages": snapshot}, shows_tools=True)
+    return turn.answer()
+
+
+def _check_end(reply: Reply) -> None:
+    ended = False
+    for event in reply.events:
+        fields = event.fields
+        match event.kind:
+            case "RUN_STARTED":
+                ended = False
+            case "RUN_ERROR":
+                raise Unfinished("the run ended in RUN_ERROR", fields.get("message"))
+            case "CUSTOM" if fields.get("name") == "on_interrupt":  # LangGraph's adapter.
+                raise Unfinished("the agent stopped at an interrupt")
+            case "RUN_FINISHED":
+                outcome = fields.get("outcome") or "success"
+                kind = outcome["type"] if isinstance(outcome, dict) else outcome
+                if kind != "success":
+                    raise Unfinished("the run finished without success", kind)
+                ended = True
+    require_end(ended)

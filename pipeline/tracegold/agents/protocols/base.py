@@ -1,0 +1,87 @@
+"""What the protocols share: the reply that they read, the checks of its end, and a builder for the answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tracegold.agents.errors import Unfinished
+from tracegold.messages import read_reply
+from tracegold.messages.folds import Event, Json, PartialMessage
+from tracegold.messages.reply import as_records
+from tracegold.messages.shapes import read_call
+from tracegold.records import Answer
+
+BROKE_OFF = "the stream broke off before its last event"
+STOP_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
+FILTERED = (
+    *("content_filter", "content_filtered", "guardrail_intervened", "refusal"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+)
+FAILED = ("error", "abort", "pause_turn", "malformed_function_call", "unexpected_tool_call")
+
+
+@dataclass
+class Reply:
+    """What an agent sent: the events of a stream, or one JSON value as a single event."""
+
+    events: list[Event]
+    streamed: bool = True
+    has_end_marker: bool = False  # It sent `[DONE]`, `event: end` or the like.
+    closed_cleanly: bool = True  # HTTP shows that the server ended the response, and did not just hang up.
+
+    @classmethod
+    def whole(cls, value: Any) -> "Reply":
+        return cls([Event("", "", value)], streamed=False)
+
+    @property
+    def value(self) -> Any:
+        """The JSON of a reply that was not streamed."""
+        return self.events[0].data
+
+
+def require_end(ended: object) -> None:
+    if not ended:
+        raise Unfinished(BROKE_OFF)
+
+
+def check_stop_reason(fields: Json) -> None:
+    """Raise Unfinished if these fields say that the model stopped before the end of its answer."""
+    for name in STOP_FIELDS:
+        stated = fields.get(name)
+        reason = str(stated).lower().replace("-", "_")
+        if reason in CUT_OFF:
+            raise Unfinished(f"the reply was cut off ({name} {stated})")
+        if reason in FILTERED:
+            raise Unfinished(f"the reply was stopped by a filter ({name} {stated})")
+        if reason in FAILED:
+            raise Unfinished(f"the reply is unfinished ({name} {stated})")
+
+
+def from_messages(value: Any, *, shows_tools: bool = False) -> Answer:
+    """The answer in a model's message or a list of messages.
+
+    A model's last message does not prove that no tool ran before it, so a lack of calls is left as unknown, unless
+    the protocol `shows_tools`.
+    """
+    answer = read_reply(value) or Answer(tool_calls=[])
+    if answer.tool_calls is None:
+        answer.error = "the reply holds a tool call that cannot be read"
+    if not (answer.tool_calls or shows_tools):
+        answer.tool_calls = None
+    return answer
+
+
+class Turn(PartialMessage):
+    """Collects text, tool calls and results in the order they come. The answer is the last message's text."""
+
+    def add_result(self, call_id: Any, result: Any) -> None:
+        if call_id in self.open_calls:  # Otherwise the call belongs to an earlier turn.
+            self.open_calls[call_id]["result"] = result
+        self.text = []  # What was said before a tool ran is not the answer.
+
+    def answer(self, *, shows_tools: bool = True) -> Answer:
+        message = self.message()
+        calls = as_records([read_call(call) for call in message["tool_calls"]])
+        if calls is None:
+            raise Unfinished("the reply holds a tool call that cannot be read")
+        return Answer(output=message["content"], tool_calls=calls if calls or shows_tools else None)

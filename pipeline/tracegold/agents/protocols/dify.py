@@ -1,0 +1,64 @@
+"""Dify's chat, agent and workflow apps, streaming or blocking."""
+
+from tracegold.agents.errors import Unfinished
+from tracegold.agents.protocols.base import Reply, Turn, require_end
+from tracegold.messages.folds import Event, Json
+from tracegold.messages.values import decoded
+from tracegold.records import Answer
+
+
+def recognises(event: Event) -> bool:
+    if event.fields.get("event") in ("message", "agent_message", "message_replace"):
+        return "answer" in event.fields
+    return "workflow_run_id" in event.fields and "task_id" in event.fields
+
+
+def read(reply: Reply) -> Answer:
+    turn = Turn()
+    is_agent = False
+    outputs = None
+    ended = not reply.streamed
+    for event in reply.events:
+        fields = event.fields
+        match fields.get("event", "" if reply.streamed else "workflow_finished"):
+            case "agent_message":
+                is_agent = True
+                turn.add_text(fields["answer"])
+            case "message":
+                if is_agent:  # An agent app ends by repeating its whole answer.
+                    turn.start_message()
+                turn.add_text(fields["answer"])
+            case "message_replace":  # Moderation.
+                turn.text = [fields["answer"]]
+            case "text_chunk":
+                turn.add_text(fields["data"]["text"])
+            case "agent_thought" if fields.get("tool"):
+                _add_calls(turn, fields)
+            case "workflow_paused":
+                raise Unfinished("the workflow stopped at an interrupt")
+            case "workflow_finished":
+                if fields["data"]["status"] not in ("succeeded", "partial-succeeded"):
+                    raise Unfinished("the workflow failed", fields["data"].get("error") or fields["data"]["status"])
+                outputs = fields["data"].get("outputs")
+                ended = True
+            case "message_end":
+                ended = True
+    require_end(ended)
+    answer = turn.answer(shows_tools=False)  # Tools that are nodes of a workflow are not reported as calls.
+    answer.output = answer.output or outputs or ""
+    return answer
+
+
+def _add_calls(turn: Turn, thought: Json) -> None:
+    """A thought names its tools as `a;b`, keys their inputs and results by name, and is sent again as it fills."""
+    for name in thought["tool"].split(";"):
+        key = f"{thought['id']} {name}"
+        if key not in turn.open_calls:
+            turn.add_call(key, key, name, _of_tool(thought.get("tool_input"), name))
+        if thought.get("observation"):
+            turn.add_result(key, _of_tool(thought["observation"], name))
+
+
+def _of_tool(text: object, name: str) -> object:
+    value = decoded(text)
+    return value.get(name, value) if isinstance(value, dict) else value

@@ -1,0 +1,25 @@
+"""LangChain's `astream_events`, which ends when the run that it began with does."""
+
+from tracegold.agents.protocols import langchain
+from tracegold.agents.protocols.base import Reply, require_end
+from tracegold.messages import folds, read_tool_calls
+from tracegold.records import Answer
+
+recognises = folds.is_langchain_step
+
+
+def read(reply: Reply) -> Answer:
+    steps = [event.fields for event in reply.events if recognises(event)]
+    for step in steps:
+        langchain.check_interrupt((step.get("data") or {}).get("chunk"))
+    only_tokens = steps[0]["event"] != "on_chain_start"
+    require_end(folds.run_ended(steps) or (only_tokens and reply.has_end_marker))
+    model_ends = [step for step in steps if step["event"] == "on_chat_model_end"]
+    if model_ends:
+        langchain.check_message((model_ends[-1].get("data") or {}).get("output"))
+    run = folds.join_langchain_steps(reply.events)
+    output = Reply.whole(run["output"])
+    answer = langchain.read(output) if langchain.recognises(output.events[0]) else Answer(output=run["output"])
+    if "tool_calls" in run:
+        answer.tool_calls = read_tool_calls(run["tool_calls"]) or answer.tool_calls or []
+    return answer

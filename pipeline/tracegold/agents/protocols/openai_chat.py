@@ -1,0 +1,24 @@
+"""OpenAI's chat completions, whole or streamed."""
+
+from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
+from tracegold.messages import folds
+from tracegold.messages.folds import Event
+from tracegold.records import Answer
+
+
+def recognises(event: Event) -> bool:
+    """An application's own `choices`, such as buttons to offer, are not a model's."""
+    choices = event.fields.get("choices")
+    first = choices[0] if isinstance(choices, list) and choices else None
+    return isinstance(first, dict) and not first.keys().isdisjoint(("message", "delta", "finish_reason"))
+
+
+def read(reply: Reply) -> Answer:
+    choices = folds.first_choices(reply.events)
+    for choice in choices:
+        check_stop_reason(choice)
+    if not reply.streamed:
+        return from_messages(reply.value)
+    speaking = [choice for choice in choices if choice.get("finish_reason") or any(folds.delta_of(choice).values())]
+    require_end(reply.has_end_marker or (speaking and speaking[-1].get("finish_reason")))
+    return from_messages(folds.join_openai_chat(reply.events))

@@ -1,0 +1,45 @@
+"""The Vercel AI SDK's data stream, up to version 4: `toDataStreamResponse`. Each line is `CODE:JSON`."""
+
+import re
+
+from tracegold.agents.errors import Unfinished
+from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.messages.folds import Event
+from tracegold.records import Answer
+
+LINE = re.compile(r'[0-9a-k]:["{\[]')
+TEXT = "0"
+ERROR = "3"
+TOOL_CALL = "9"
+TOOL_RESULT = "a"
+FINISH = "d"
+FINISH_STEP = "e"
+START_STEP = "f"
+
+
+def recognises(event: Event) -> bool:
+    return event.name in (TEXT, ERROR, TOOL_CALL, FINISH, START_STEP)
+
+
+def read(reply: Reply) -> Answer:
+    turn = Turn()
+    ended = False
+    for event in reply.events:
+        fields = event.fields
+        if event.name == TEXT:
+            turn.add_text(event.data)
+        elif event.name == TOOL_CALL:
+            turn.add_call(fields["toolCallId"], fields["toolCallId"], fields["toolName"], fields.get("args"))
+        elif event.name == TOOL_RESULT:
+            turn.add_result(fields["toolCallId"], fields.get("result"))
+        elif event.name == ERROR:
+            raise Unfinished("the stream holds an error", event.data)
+        elif event.name == START_STEP:
+            ended = False
+        elif event.name == FINISH_STEP and not fields.get("isContinued"):
+            turn.start_message()
+        elif event.name == FINISH:
+            check_stop_reason(fields)
+            ended = True
+    require_end(ended)
+    return turn.answer()

@@ -1,0 +1,40 @@
+"""The Vercel AI SDK's UI message stream, from version 5: `toUIMessageStreamResponse`."""
+
+from tracegold.agents.errors import Unfinished
+from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.messages.folds import Event
+from tracegold.records import Answer
+
+
+def recognises(event: Event) -> bool:
+    if event.kind == "text-delta":
+        return "id" in event.fields and "delta" in event.fields
+    return event.kind in ("start-step", "text-start", "tool-input-available")
+
+
+def read(reply: Reply) -> Answer:
+    turn = Turn()
+    ended = reply.has_end_marker  # Enough for a stream that is written by hand, with no `start` or `finish`.
+    for event in reply.events:
+        fields = event.fields
+        match event.kind:
+            case "start" | "start-step":
+                turn.start_message()
+                ended = False
+            case "text-delta":
+                turn.add_text(fields["delta"])
+            case "tool-input-available" | "tool-input-error":
+                turn.add_call(fields["toolCallId"], fields["toolCallId"], fields["toolName"], fields.get("input"))
+            case "tool-output-available":
+                turn.add_result(fields["toolCallId"], fields.get("output"))
+            case "tool-output-error":
+                turn.add_result(fields["toolCallId"], {"error": fields["errorText"]})
+            case "tool-approval-request":
+                raise Unfinished("the agent stopped at an interrupt: a tool awaits approval")
+            case "abort":
+                raise Unfinished("the stream was aborted", fields.get("reason"))
+            case "finish":
+                check_stop_reason(fields)
+                ended = True
+    require_end(ended)
+    return turn.answer()
