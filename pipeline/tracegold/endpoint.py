@@ -1,4 +1,4 @@
-"""Requests that must not be sent twice: only one that the server turned away is tried again."""
+"""Sends requests that may have side effects: only one that the server turned away is tried again."""
 
 import asyncio
 import socket
@@ -26,6 +26,8 @@ HEADERS = {"accept-encoding": "identity", "user-agent": "tracegold"}
 
 @dataclass
 class HttpResult:
+    """A response whose body has been read."""
+
     status: int
     value: Any  # JSON, or the text of a body that is none.
     is_json: bool = True
@@ -50,9 +52,12 @@ class Endpoint:
     """One server. `who` names it in messages, and `remedy` says where its address and key are set."""
 
     def __init__(self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any]) -> None:
-        self.url, self.who, self.remedy, self.scrub = url, who, remedy, scrub
+        self.url = url
+        self.who = who
+        self.remedy = remedy
+        self.scrub = scrub
         self._idle: list[httpx.AsyncClient] = []
-        self._let_in = False
+        self._authorised = False
         self._last_connection: Any = None
         self._watched: httpx.AsyncClient | None = None
         self._keeps_alive = False
@@ -65,7 +70,7 @@ class Endpoint:
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[httpx.AsyncClient]:
-        """A client with no cookies that nobody else is using: httpx's shared pool is slow under load."""
+        """Lend a client with no cookies that nobody else is using: httpx's shared pool is slow under load."""
         client = self._idle.pop() if self._idle else net.client(self.url, limits=LIMITS, headers=HEADERS)
         try:
             yield client
@@ -80,9 +85,9 @@ class Endpoint:
             await client.aclose()
         else:
             self._watched = client
-            asyncio.get_running_loop().call_later(KEEP_ALIVE, self._inspect, self._last_connection)
+            asyncio.get_running_loop().call_later(KEEP_ALIVE, self._check_keep_alive, self._last_connection)
 
-    def _inspect(self, connection: Any) -> None:
+    def _check_keep_alive(self, connection: Any) -> None:
         # An idle connection has something to read only once it is closed.
         self._keeps_alive = not connection.get_extra_info("is_readable")
 
@@ -104,38 +109,40 @@ class Endpoint:
         read: Reader = read_whole,
         harmless: bool = False,
     ) -> HttpResult:
-        """The reply, whatever its status. Pauses count towards neither `timeout` nor `seconds`.
+        """Send a request and return the reply, whatever its status.
 
+        Pauses count towards neither `timeout` nor `seconds`.
         A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
         """
         for tries in range(BUSY_RETRIES + 1):
-            reply = await self._connected(client, request, timeout, read)
+            reply = await self._send_when_up(client, request, timeout, read)
             turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
             may_pass = harmless and reply.status >= 500 and tries < 2
             if tries == BUSY_RETRIES or not (turned_away or may_pass):
                 break
             await net.pause(self.who, tries, reply.headers)
-        # Once we have been let in, a 403 is about that one request.
-        if reply.status == 401 or (reply.status == 403 and not self._let_in):
+        # After a good reply, a 403 is about that one request.
+        if reply.status == 401 or (reply.status == 403 and not self._authorised):
             raise self.locked_out(reply)
-        self._let_in |= reply.status < 300
+        self._authorised |= reply.status < 300
         return reply
 
-    async def look(self, method: str, url: str, headers: dict[str, str]) -> HttpResult:
-        """The reply to a question about the server itself. One that gives none is down."""
+    async def inquire(self, method: str, url: str, headers: dict[str, str]) -> HttpResult:
+        """Ask the server about itself. Raises Unavailable if it gives no reply."""
         try:
             async with self.session() as client:
-                return await self._connected(client, client.build_request(method, url, headers=headers), 10, read_whole)
+                request = client.build_request(method, url, headers=headers)
+                return await self._send_when_up(client, request, 10, read_whole)
         except CallFailed as error:
             raise self.down(str(error)) from None
 
-    async def _connected(
+    async def _send_when_up(
         self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
     ) -> HttpResult:
-        """One request, once the server takes the connection."""
+        """Send one request, waiting briefly for the server to accept connections."""
         for pause in (*REFUSED_PAUSES, 0):
             with suppress(ConnectionRefusedError):
-                return await self._once(client, request, timeout, read)
+                return await self._send_once(client, request, timeout, read)
             await asyncio.sleep(pause)
         raise self.down("connection refused")
 
@@ -145,10 +152,10 @@ class Endpoint:
     def down(self, why: str) -> Unavailable:
         return Unavailable(f"cannot reach {self.who}: {why}. {self.remedy}")
 
-    async def _once(
+    async def _send_once(
         self, client: httpx.AsyncClient, request: httpx.Request, timeout: float | None, read: Reader
     ) -> HttpResult:
-        """One try. Raises ConnectionRefusedError if nothing was sent and another try may get through."""
+        """Try the request once. Raises ConnectionRefusedError if nothing was sent and another try may get through."""
         started = time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
@@ -160,19 +167,20 @@ class Endpoint:
         except TimeoutError:
             raise CallFailed(f"no reply within {timeout:g} s") from None
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            if why := _hopeless(error):
+            if why := _permanent_failure(error):
                 raise self.down(self.quote(why)) from None
             raise ConnectionRefusedError from None
         except (httpx.HTTPError, ssl.SSLError, zlib.error) as error:
             detail = self.quote(str(error)) or "connection reset"
             raise CallFailed(f"the reply broke off ({detail})") from None
         self._last_connection = response.extensions["network_stream"]
-        reply.headers, reply.seconds = response.headers, time.perf_counter() - started
+        reply.headers = response.headers
+        reply.seconds = time.perf_counter() - started
         return reply
 
 
-def _hopeless(error: httpx.HTTPError) -> str | None:
-    """Why no second try at connecting would do better, if so."""
+def _permanent_failure(error: httpx.HTTPError) -> str | None:
+    """Describe a connection error that a retry would not fix. None for any other."""
     if isinstance(error, httpx.ConnectTimeout):
         return "the connection timed out"
     if isinstance(error, httpx.ProxyError):

@@ -1,4 +1,4 @@
-"""HTTP as every stage needs it: bounded in size, in time and in patience."""
+"""HTTP helpers that limit the size of a reply and the wait before a retry."""
 
 import asyncio
 import re
@@ -25,7 +25,7 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 @cache
-def _trust(secure: bool) -> ssl.SSLContext:
+def _ssl_context(secure: bool) -> ssl.SSLContext:
     # Loading the certificate bundle is slow, so clients share it, and plain HTTP does without.
     return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
@@ -37,7 +37,7 @@ def client(url: str, **options: Any) -> httpx.AsyncClient:
     """
     parts = urlsplit(url)
     defaults: dict[str, Any] = {"timeout": httpx.Timeout(None, connect=10), "trust_env": parts.hostname not in LOOPBACK}
-    return httpx.AsyncClient(verify=_trust(parts.scheme == "https"), **defaults | options)
+    return httpx.AsyncClient(verify=_ssl_context(parts.scheme == "https"), **defaults | options)
 
 
 def public(url: str) -> str:
@@ -66,7 +66,7 @@ async def bounded(stream: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) ->
 
 
 def chunks(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
-    """The body, within the limit. httpx would unpack a compressed chunk whole, whatever that comes to."""
+    """Iterate over the unpacked body, within the limit. httpx would unpack a chunk whole, however large."""
     raw = bounded(response.aiter_raw(), limit)
     if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
         return raw
@@ -79,7 +79,7 @@ async def read(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> bytes:
 
 
 def complaint(value: Any) -> str:
-    """What an error body says, in any of the usual spellings, on one short line.
+    """Extract the message from an error body, as one short line.
 
     Scrub the value first: a key that was cut short would no longer be found.
     """

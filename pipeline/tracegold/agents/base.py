@@ -26,12 +26,14 @@ def traceparent(trace_id: str) -> str:
 
 
 class Agent(ABC):
-    """Making one checks its settings and calls nothing."""
+    """The agent under test. Constructing one checks its settings and calls nothing."""
 
     url: str | None = None  # Where it listens, if it does.
 
     def __init__(self, config: Config, run_id: str) -> None:
-        self.config, self.settings, self.run_id = config, config.agent, run_id
+        self.config = config
+        self.settings = config.agent
+        self.run_id = run_id
         self._traces = None
         if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
             from tracegold.traces.live import LiveTraces
@@ -43,25 +45,29 @@ class Agent(ABC):
         """Get ready for `ask`, and put on the stack whatever has to be closed."""
 
     async def probe(self) -> None:  # noqa: B027
-        """Raise if it is not there. For most kinds, `open` has already shown that it is."""
+        """Raise if the agent cannot be reached. For most kinds, `open` has already shown that it is."""
 
     @abstractmethod
     async def answer(self, case: Case, trace_id: str) -> Answer:
-        """One attempt. Raises CallFailed for a reply that cannot be graded."""
+        """Make one attempt at the case. Raises CallFailed for a reply that cannot be graded."""
 
     async def ask(self, case: Case) -> Answer:
-        """One attempt, in a fresh session. A bad reply is an Answer with `error`; Unavailable means stop asking."""
-        started, trace_id = time.perf_counter(), new_trace_id()
+        """Ask in a fresh session. A bad reply gives an Answer with `error`; Unavailable means stop asking."""
+        started = time.perf_counter()
+        trace_id = new_trace_id()
         try:
             answer = await self.answer(case, trace_id)
         except CallFailed as error:
             answer = Answer(error=str(error))
-        answer.seconds = round(time.perf_counter() - started if answer.seconds is None else answer.seconds, 4)
+        if answer.seconds is None:
+            answer.seconds = time.perf_counter() - started
+        answer.seconds = round(answer.seconds, 4)
         answer.trace_id = answer.trace_id or trace_id
         if self._traces and not answer.error:
             try:
                 traced = await self._traces.read(answer.trace_id)
-                answer.tool_calls, answer.model = traced.tool_calls, answer.model or traced.model
+                answer.tool_calls = traced.tool_calls
+                answer.model = answer.model or traced.model
                 answer.versions = traced.versions | answer.versions
             except CallFailed as error:
                 answer.error = str(error)

@@ -39,7 +39,7 @@ TOOL = Tool.model_construct(
 
 
 def calculate(expression: str) -> int | float:
-    """Raises ValueError, with a message for the model."""
+    """Evaluate an arithmetic expression. Raises ValueError, with a message for the model."""
     if len(expression) > LONGEST:
         raise ValueError(f"the expression is longer than {LONGEST} characters")
     try:

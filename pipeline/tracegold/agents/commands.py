@@ -67,7 +67,7 @@ async def _listening(url: str) -> bool:
 
 
 async def _ready(client: httpx.AsyncClient, url: str) -> bool:
-    """An open port is not enough: a container's proxy, or a server that loads a model, opens it early."""
+    """Whether the server answers. An open port is not enough: a proxy, or a server still loading, opens it early."""
     try:
         return (await client.head(url)).status_code not in (502, 503, 504)
     except httpx.HTTPError:

@@ -28,15 +28,16 @@ FORM = "application/x-www-form-urlencoded"
 REMEDY = "Check that it is running, and check agent.url (or AGENT_URL) and agent.headers."
 
 
-def _checked(stated: dict[str, str]) -> dict[str, str]:
+def _expand_headers(stated: dict[str, str]) -> dict[str, str]:
     headers = {}
     for name, text in stated.items():
         place = f"{files.CONFIG}: agent.headers: {name!r}"
         if not HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
             raise Problem(f"{place} is not a header that can be set. Use a name like Authorization.")
-        headers[name.lower()] = value = expand(text).strip()
+        value = expand(text).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise Problem(f"{place} holds a line break or a character outside ASCII. Copy its value again.")
+        headers[name.lower()] = value
     return headers
 
 
@@ -47,12 +48,16 @@ class HttpAgent(Agent):
         super().__init__(config, run_id)
         stated = self.settings.url or ""
         self.url = net.resolve(stated, "agent.url")
-        self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _checked(self.settings.headers)
+        self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _expand_headers(
+            self.settings.headers
+        )
         if self.settings.turns == "each":
             self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
         self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, config.scrub)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
-        self._token, self._token_expires, self._renewing = "", 0.0, asyncio.Lock()
+        self._token = ""
+        self._token_expires = 0.0
+        self._renewing = asyncio.Lock()
         if bool(self.settings.token) != any("{token}" in value for value in self.headers.values()):
             raise Problem(f'{files.CONFIG}: agent.token and a header like "Bearer {{token}}" go together.')
         body = self.settings.body
@@ -63,7 +68,7 @@ class HttpAgent(Agent):
         await self._renew_token()
 
     async def _renew_token(self) -> None:
-        """Ahead of time, since a request that was refused is not sent again."""
+        """Fetch a new token before the old one expires, since a request that was refused is not sent again."""
         async with self._renewing:
             if self.settings.token and time.monotonic() >= self._token_expires:
                 from tracegold.agents import commands
@@ -74,7 +79,7 @@ class HttpAgent(Agent):
     async def probe(self) -> None:
         session = str(uuid.uuid4())
         headers = self._headers(session, traceparent(new_trace_id()))
-        found = await self.endpoint.look("HEAD", self.url.replace("{session}", session), headers)
+        found = await self.endpoint.inquire("HEAD", self.url.replace("{session}", session), headers)
         # Any other status may only mean that it takes nothing but POST.
         if found.status in (401, 502, 503, 504):
             raise self.endpoint.down(self.endpoint.failure(found))

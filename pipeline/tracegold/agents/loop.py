@@ -7,14 +7,14 @@ from typing import Any
 
 from tracegold import chat, files, jsontext, net, usercode
 from tracegold.agents.base import Agent
-from tracegold.agents.tools import Toolbox, described
+from tracegold.agents.tools import Toolbox, describe_function
 from tracegold.cases.model import Case, Role
 from tracegold.config import Config
 from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
 
-STEPS_A_ROLE = 8
+STEPS_PER_ROLE = 8
 
 
 class ModelAgent(Agent):
@@ -31,10 +31,11 @@ class ModelAgent(Agent):
     async def open(self, stack: AsyncExitStack) -> None:
         self.server = await stack.enter_async_context(chat.connect(self.url, self.settings.model or "", self._key))
         self.workers = await stack.enter_async_context(usercode.open_workers(self.config))
-        self.functions = {name: await described(self.workers, name) for name in self.settings.tools}
+        self.functions = {name: await describe_function(self.workers, name) for name in self.settings.tools}
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
-        served, system = self.server.served, self.settings.system
+        served = self.server.served
+        system = self.settings.system
         about = {"digest": served.digest, "quantization": served.quantization}
         about["prompt"] = system and jsontext.digest(system, 8)
         answer = Answer(model=served.model, versions={name: text for name, text in about.items() if text})
@@ -50,13 +51,13 @@ class ModelAgent(Agent):
         return answer
 
     async def _take_turns(self, case: Case, toolbox: Toolbox, answer: Answer) -> str:
-        """Each role speaks once and reads what those before it did. The last word is the answer."""
+        """Run each role in turn, showing it what the earlier ones did. Returns the last role's text."""
         roles: list[Role | None] = [*case.roles] or [None]
-        limit = case.max_steps or STEPS_A_ROLE * len(roles)
+        limit = case.max_steps or STEPS_PER_ROLE * len(roles)
         scratchpad: list[str] = []
         for role in roles:
             before = len(toolbox.calls)
-            messages = _opening(case, [self.settings.system, role.prompt if role else None], scratchpad)
+            messages = _first_messages(case, [self.settings.system, role.prompt if role else None], scratchpad)
             while True:
                 if len(answer.steps) == limit:
                     raise CallFailed(f"no final answer within max_steps ({limit})")
@@ -65,7 +66,8 @@ class ModelAgent(Agent):
                     break
             if role:
                 for call in toolbox.calls[before:]:
-                    args, result = jsontext.dumps(call.args), jsontext.as_text(call.result)
+                    args = jsontext.dumps(call.args)
+                    result = jsontext.as_text(call.result)
                     scratchpad.append(f"[{role.name}] {call.name}({args}): {result}")
                 scratchpad.append(f"[{role.name}] {said.text}")
         if not said.text.strip():
@@ -75,7 +77,7 @@ class ModelAgent(Agent):
     async def _step(
         self, messages: list[chat.Message], toolbox: Toolbox, answer: Answer, role: Role | None
     ) -> chat.Completion:
-        """One call to the model, and the tools that it asks for. Both join the conversation and the trajectory."""
+        """Call the model once and run the tools that it asks for. Adds both to the conversation and the trajectory."""
         started = time.perf_counter()
         said = await self.server.complete(messages, max_tokens=self.settings.max_tokens, tools=toolbox.offered)
         step: dict[str, Any] = said.model_dump(include={"text", "stop", "input_tokens", "output_tokens"})
@@ -99,7 +101,7 @@ class ModelAgent(Agent):
         return said
 
 
-def _opening(case: Case, prompts: list[str | None], scratchpad: list[str]) -> list[chat.Message]:
+def _first_messages(case: Case, prompts: list[str | None], scratchpad: list[str]) -> list[chat.Message]:
     # Many chat templates take one system message at most, and no tool result without its call.
     prompts = [*prompts, *(jsontext.as_text(turn.content) for turn in case.history if turn.role == "system")]
     messages = [{"role": "system", "content": "\n\n".join(filter(None, prompts))}] if any(prompts) else []

@@ -37,7 +37,7 @@ def slots(body: dict[str, Any]) -> set[str]:
 
 
 def fill(template: Any, values: dict[str, Any]) -> Any:
-    """A placeholder that is a whole string becomes its JSON value; inside other text it becomes text."""
+    """Fill in the placeholders. One that is a whole string becomes its JSON value; inside other text, text."""
     if isinstance(template, dict):
         return {key: fill(item, values) for key, item in template.items()}
     if isinstance(template, list):

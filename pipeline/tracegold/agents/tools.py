@@ -17,7 +17,7 @@ JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", li
 FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
 
 
-async def described(workers: Workers, name: str) -> Tool:
+async def describe_function(workers: Workers, name: str) -> Tool:
     """The definition of a function under `[agent] tools`."""
     settings = workers.config.agent
     await workers.load(settings.tools[name])
@@ -30,7 +30,8 @@ class Toolbox:
 
     def __init__(self, case: Case, functions: dict[str, Tool], workers: Workers) -> None:
         self.calls: list[ToolCall] = []
-        self._functions, self._workers = functions, workers
+        self._functions = functions
+        self._workers = workers
         self._canned = list(case.tool_results)
         self._replaying = not case.tools  # A promoted trace holds the results of its tools, but not their definitions.
         stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
@@ -38,7 +39,7 @@ class Toolbox:
         self.offered = [{"type": "function", "function": tool.model_dump()} for tool in self._tools.values()]
 
     def _completed(self, tool: Tool) -> Tool:
-        """What the case leaves out of a definition comes from whatever answers the tool."""
+        """Fill in what the case leaves out of a tool's definition, from its function or its recorded calls."""
         known = self._functions.get(tool.name) or (calculator.TOOL if tool.name == "calculator" else None)
         seen = {
             key: {"type": JSON_TYPES[type(value)]} if value is not None else {}
@@ -53,7 +54,7 @@ class Toolbox:
         )
 
     async def run(self, request: ToolRequest) -> ToolCall:
-        """Every request counts as a call, even one that failed: the model did try it."""
+        """Run a tool and record the call. One that fails still counts: the model did try it."""
         call = ToolCall(name=request.name, args=request.arguments)
         self.calls.append(call)
         try:
@@ -102,7 +103,7 @@ class Toolbox:
 
 
 def _reworded(canned: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
-    """No model words a reason or a query the same way twice: the call that differs least, and only in such text."""
+    """Find the closest recorded call that differs only in free text, which no model words the same way twice."""
 
     def words(args: dict[str, Any]) -> set[str]:
         return set(re.findall(r"\w{3,}", " ".join(map(str, args.values())).casefold()))
@@ -117,9 +118,11 @@ def _reworded(canned: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
 
 
 def _fits(recorded: Any, given: dict[str, Any]) -> bool:
-    def spelt(value: Any) -> Any:
+    def normalised(value: Any) -> Any:
         return value if isinstance(value, dict | list) else jsontext.as_text(value).strip().casefold()
 
     if not isinstance(recorded, dict):
         return not recorded
-    return all(given.get(key) == value or spelt(given.get(key)) == spelt(value) for key, value in recorded.items())
+    return all(
+        given.get(key) == value or normalised(given.get(key)) == normalised(value) for key, value in recorded.items()
+    )

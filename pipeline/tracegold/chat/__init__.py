@@ -41,7 +41,8 @@ class ChatServer:
     served: Served
 
     def __init__(self, base_url: str, model: str, api_key: str | None) -> None:
-        self._base_url, self._model = base_url, model
+        self._base_url = base_url
+        self._model = model
         self._headers = {"content-type": "application/json", "connection": "close"}
         self._limit_key = "max_tokens"
         who = f"the model server at {net.public(base_url)}"
@@ -57,7 +58,7 @@ class ChatServer:
 
     async def look(self, url: str) -> dict[str, Any]:
         """The object at one of the server's information routes; empty if it has no such route."""
-        reply = await self.endpoint.look("GET", url, self._headers)
+        reply = await self.endpoint.inquire("GET", url, self._headers)
         if reply.status == 401 and urlsplit(url).path.endswith("/models"):
             raise self.endpoint.locked_out(reply)
         if reply.status == 503 and "loading model" in self.endpoint.quote(reply.value).lower():
@@ -93,7 +94,7 @@ class ChatServer:
         return completion
 
     async def _complete_ollama(self, body: dict[str, Any]) -> Completion | None:
-        """None if a proxy lists Ollama's models but hides its own chat route."""
+        """Ask through Ollama's own chat route. None if a proxy hides that route."""
         reply = await self._post("/api/chat", body)
         if reply.status == 404 and not NO_MODEL.search(self.endpoint.quote(reply.value)):
             return None
@@ -103,7 +104,8 @@ class ChatServer:
         return completion
 
     async def _complete_openai(self, body: dict[str, Any], max_tokens: int) -> Completion:
-        path, key = "/chat/completions" if self.served.kind == "other" else "/v1/chat/completions", self._limit_key
+        path = "/chat/completions" if self.served.kind == "other" else "/v1/chat/completions"
+        key = self._limit_key
         reply = await self._post(path, body | {key: max_tokens})
         if reply.status == 400 and key == "max_tokens" and "'max_completion_tokens' instead" in str(reply.value):
             self._limit_key = "max_completion_tokens"
@@ -128,7 +130,8 @@ class ChatServer:
             remedy = f"Check the model's name, {self._model}, and base_url, which usually ends in /v1."
             raise Problem(f"{self.endpoint.who} answers {self.endpoint.failure(reply)}. {remedy}")
         if reply.status >= 300 or (isinstance(reply.value, dict) and reply.value.get("error")):
-            if OVERFLOW.search(said := self.endpoint.quote(reply.value)):
+            said = self.endpoint.quote(reply.value)
+            if OVERFLOW.search(said):
                 raise self.overflow(said)
             raise CallFailed(self.endpoint.failure(reply))
         try:
@@ -142,7 +145,7 @@ class ChatServer:
         return self.served.context is not None and used >= self.served.context
 
     def overflow(self, said: str = "") -> CallFailed:
-        """`said` is how the server refused a prompt. Without it, the context ran out during the reply."""
+        """The error for a full context. `said` is the server's refusal; without it, the reply filled the context."""
         size = f" of {self.served.context:,} tokens" if self.served.context else ""
         what = "the prompt does not fit" if said else "the prompt and the reply do not fit"
         detail = f" ({said})" if said else ""

@@ -28,7 +28,8 @@ def examine(path: Path) -> tuple[str, str | None]:
     """SHA-256 and quantization. A model in several files gets the hash of all of them, joined in order."""
     parts = [path]
     if split := FIRST_PART.search(path.name):
-        stem, total = path.name[: split.start()], split[1]
+        stem = path.name[: split.start()]
+        total = split[1]
         parts = [path.with_name(f"{stem}-{number + 1:05}-of-{total}.gguf") for number in range(int(total))]
     stats = [part.stat() for part in parts]
     key = jsontext.digest([str(path.resolve()), [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]])
@@ -50,7 +51,8 @@ def _quantization(path: Path) -> str | None:
     with path.open("rb") as file, suppress(struct.error, KeyError, ValueError):
         magic, _version, _tensors, entries = struct.unpack("<4sIQQ", file.read(24))
         for _ in range(entries if magic == b"GGUF" else 0):
-            key, kind = file.read(min(_number(file, "<Q"), 2**16)), _number(file, "<I")
+            key = file.read(min(_number(file, "<Q"), 2**16))
+            kind = _number(file, "<I")
             if key == b"general.file_type":
                 return FILE_TYPES.get(_number(file, "<I"))
             _skip(file, kind)

@@ -78,7 +78,8 @@ def never_pulled(base_url: str, model: str) -> Problem:
 
 
 def _ollama(pulled: list[dict[str, Any]], base_url: str, model: str) -> Served:
-    if not (entry := _entry(pulled, model)):
+    entry = _entry(pulled, model)
+    if not entry:
         raise never_pulled(base_url, model)
     return Served(
         kind="ollama",
@@ -95,10 +96,11 @@ async def ollama_context(look: Look, base_url: str, model: str) -> int | None:
 
 
 async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: str) -> Served:
-    """llama-server answers to any name, so the name that we asked for says nothing."""
+    """Describe the file that llama-server loaded. It answers to any name, so the one we asked for says nothing."""
     from tracegold.chat import gguf
 
-    path, alias = props["model_path"], props.get("model_alias")
+    path = props["model_path"]
+    alias = props.get("model_alias")
     meta = next((entry.get("meta") for entry in listed if entry.get("id") == alias), None) or {}
     name = PureWindowsPath(path).name  # It splits at either kind of slash.
     named = NAMED_QUANTIZATION.findall(name.upper())
@@ -119,5 +121,5 @@ async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: 
 
 
 def _is_the_file(path: Path, weights: int | None) -> bool:
-    """A relative path starts from the server's folder, so a namesake in ours must at least have the right size."""
+    """Whether this is the server's model file. A relative path may name another, so its size has to match."""
     return path.is_file() and (path.is_absolute() or 0 <= path.stat().st_size - (weights or 0) <= LARGEST_HEADER)

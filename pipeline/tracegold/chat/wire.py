@@ -40,7 +40,7 @@ Parser = Callable[[Any], Completion]
 
 
 def _resendable(call: ToolRequest) -> str:
-    """Servers refuse a whole conversation in which one call's arguments are no JSON object."""
+    """A call's arguments, or `{}` if they are no JSON object: servers would refuse the whole conversation."""
     try:
         return call.arguments if isinstance(jsontext.loads(call.arguments), dict) else "{}"
     except ValueError:
@@ -85,7 +85,8 @@ def ollama_request(
 
 
 def from_openai(reply: Any) -> Completion:
-    choice, usage = reply["choices"][0], reply.get("usage") or {}
+    choice = reply["choices"][0]
+    usage = reply.get("usage") or {}
     tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
     return _completion(choice["message"], choice.get("finish_reason"), tokens, reply.get("model"))
 

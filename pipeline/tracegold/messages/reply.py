@@ -11,9 +11,11 @@ from tracegold.records import Answer, ToolCall
 def read_reply(value: Any) -> Answer | None:
     """The answer in a parsed reply of OpenAI, Anthropic, Gemini or LangChain shape, or None for any other shape."""
     fields = value if isinstance(value, dict) else {}
-    if isinstance(inner := fields.get("output"), dict) and "intermediate_steps" in inner:
+    inner = fields.get("output")
+    if isinstance(inner, dict) and "intermediate_steps" in inner:
         fields = inner
-    if isinstance(steps := fields.get("intermediate_steps"), list) and fields.get("output") is not None:
+    steps = fields.get("intermediate_steps")
+    if isinstance(steps, list) and fields.get("output") is not None:
         output = fields["output"]
         output = read_chat({"role": "ai", "content": output}).messages[0].text if isinstance(output, list) else output
         return Answer(output=storable(output), tool_calls=as_records([read_call(step) for step in steps]))
@@ -77,7 +79,7 @@ def calls_in(messages: list[Message]) -> list[Call]:
 
 
 def as_records(calls: list[Call]) -> list[ToolCall] | None:
-    """None if one of them could not be read, since a shorter list would pass for the whole truth."""
+    """Convert calls to records. None if one could not be read, since a shorter list would pass for the whole truth."""
     if not all(call.name for call in calls):
         return None
     return [

@@ -1,4 +1,4 @@
-"""Every spelling of a conversation, read into one: messages that hold text, tool calls and tool results.
+"""Reads a conversation in any vendor's format into messages that hold text, tool calls and tool results.
 
 The tables list spellings, not vendors. OpenAI, Anthropic, Gemini, Bedrock, OpenTelemetry and the frameworks on top of
 them differ in little but the names of the same few fields, and traces mix those names freely.
@@ -127,7 +127,7 @@ def read_result(value: Any) -> Any:
 
 
 def function_response(fields: dict[str, Any]) -> Any:
-    """Gemini takes only an object for a result, so clients put whatever a function returns under a key of their own."""
+    """Unwrap a Gemini function's result. Gemini takes only an object, so clients put it under a key of their own."""
     response = fields["response"]
     is_boxed = isinstance(response, dict) and [*response] in (["result"], ["output"], ["content"])
     return next(iter(response.values())) if is_boxed else response
@@ -145,8 +145,12 @@ def _gather(value: Any, chat: Chat, depth: int, implied: str = "") -> None:
     if isinstance(value, str):
         value = revived(value)
     if isinstance(value, dict):
-        role = value.get("role")
-        if role := (isinstance(role, str) and ROLES.get(role)) or _role(value := _unboxed(value), implied):
+        stated = value.get("role")
+        role = ROLES.get(stated) if isinstance(stated, str) else None
+        if not role:
+            value = _unboxed(value)
+            role = _role(value, implied)
+        if role:
             _add(role, value, chat)
         else:
             _open(value, chat, depth, implied)
@@ -171,7 +175,8 @@ def _unboxed(fields: dict[str, Any]) -> dict[str, Any]:
 def _role(fields: dict[str, Any], implied: str) -> str:
     if name := word(fields, ("role", "_role")):
         return ROLES.get(name.lower().rpartition(".")[2], "")
-    if (event := word(fields, ("event.name",))).endswith(".message"):  # OpenTelemetry's gen_ai.user.message
+    event = word(fields, ("event.name",))
+    if event.endswith(".message"):  # OpenTelemetry's gen_ai.user.message
         return ROLES.get(event.split(".")[-2], "")
     if "content" in fields and (fields.get("type") == "message" or "stop_reason" in fields):
         return "assistant"
@@ -274,7 +279,9 @@ def _add_part(message: Message, part: dict[str, Any], texts: list[str]) -> None:
     if kind in TEXT_KINDS and (text := word(part, ("text", "content", "refusal") if kind else ("text",))):
         if not part.get("thought"):
             texts.append(text)
-    elif isinstance(box := first(part, RESULT_BOXES), dict) or kind.endswith(RESULT_KINDS):
+        return
+    box = first(part, RESULT_BOXES)
+    if isinstance(box, dict) or kind.endswith(RESULT_KINDS):
         fields = box if isinstance(box, dict) else part
         origin = fields["origin"] if isinstance(fields.get("origin"), dict) else fields
         result = function_response(fields) if "response" in fields and fields is box else first(fields, RESULT)

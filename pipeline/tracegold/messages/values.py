@@ -1,4 +1,4 @@
-"""Values as instrumentation writes them down, and as we can store them."""
+"""Parses values as instrumentation records them (JSON, Python reprs, flattened keys), and makes them storable."""
 
 import ast
 import json
