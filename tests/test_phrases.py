@@ -45,6 +45,7 @@ FOUND = {
     "example.com/returns": ["[here](https://example.com/returns)", '<a href="https://example.com/returns">here</a>'],
     "**full** refund": ["a full refund"],
     "全额退款": ["可以**全额**退款"],
+    "⚠\ufe0f": ["⚠ Careful"],
     "istanbul": ["İstanbul"],
     "**": ["**bold**"],
     "```json": ["```json\n{}\n```"],

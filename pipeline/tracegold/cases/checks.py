@@ -8,7 +8,6 @@ from typing import Any
 from tracegold import jsontext
 from tracegold.cases.model import Call, Case
 from tracegold.cases.text import Searchable, is_blank
-from tracegold.cases.text import fold as fold
 from tracegold.records import REASONING_TAG, Answer, Check, ToolCall
 from tracegold.terminal import count, one_line
 

@@ -16,16 +16,17 @@ FIRST_CASE = "Add one with `tracegold promote`, or see how it works with `traceg
 
 def _matches(config: Config, pattern: str) -> list[Path]:
     found = glob.glob(pattern, root_dir=config.root, recursive=True)  # noqa: PTH207 (Path.glob refuses absolute ones)
-    return sorted(path for name in found if (path := config.root / name).is_file())
+    paths = [config.root / name for name in found]
+    return sorted(path for path in paths if path.is_file())
 
 
 def case_files(config: Config) -> list[Path]:
-    """The case files that exist, in the config's order."""
+    """List the case files that exist, in the config's order."""
     return list(dict.fromkeys(path for pattern in config.cases for path in _matches(config, pattern)))
 
 
 def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
-    """Each entry of a JSON Lines or YAML file, with its place (`name:line`)."""
+    """Parse a JSON Lines or YAML file, and yield each entry with its place (`name:line`)."""
     if name.lower().endswith(YAML):
         from tracegold.cases.yamlfile import yaml_entries
 
@@ -34,7 +35,7 @@ def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[t
 
 
 def placed(config: Config) -> list[tuple[str, Case]]:
-    """Every case with its place. Raises one Problem that lists the faults."""
+    """Read every case, with its place (`name:line`). Raises one Problem that lists all the errors."""
     found: dict[str, tuple[str, Case]] = {}
     faults: list[str] = []
     for path in case_files(config):
@@ -67,7 +68,7 @@ def require_declared(config: Config, case: Case, place: str) -> None:
 
 
 def existing(config: Config) -> list[Case]:
-    """The cases so far, which may be none."""
+    """Read the cases. Unlike `load`, it accepts an empty set."""
     return [case for _, case in placed(config)]
 
 
@@ -76,20 +77,21 @@ def load(config: Config) -> list[Case]:
 
 
 def load_placed(config: Config) -> list[tuple[str, Case]]:
-    """The golden set, for running. Every name and glob must match a file, or its cases would vanish unnoticed."""
+    """Read the cases for a run. Every name and glob must match a file, or its cases would vanish unnoticed."""
     unmatched = [pattern for pattern in config.cases if not _matches(config, pattern)]
     if unmatched:
         remedy = FIRST_CASE
         if case_files(config):
             remedy = f"Bring its files back, or change or remove it under `cases` in {files.CONFIG}."
         raise Problem(f"{unmatched[0]}: no such file of cases in {config.root}. {remedy}")
-    if not (cases := placed(config)):
+    cases = placed(config)
+    if not cases:
         raise Problem(f"no cases in {', '.join(config.cases)}. {FIRST_CASE}")
     return cases
 
 
 def target(config: Config) -> Path:
-    """The file that new cases go to: the first JSON Lines file of the set."""
+    """Choose the file that new cases go to: the first JSON Lines file of the set."""
     named = [config.root / pattern for pattern in config.cases if not glob.has_magic(pattern)]
     default = [config.root / files.CASES] if any(map(Path(files.CASES).match, config.cases)) else []
     for path in [*named, *case_files(config), *default]:

@@ -106,7 +106,7 @@ class Searchable:
         wanted = normal_form(phrase)
         if not LETTER_OR_DIGIT.search(wanted):
             # A phrase such as "**", "<br>" or "—" is about the very marks that the normal form removes.
-            if wanted != phrase or MARKUP.search(phrase):
+            if wanted != INVISIBLE.sub("", phrase) or MARKUP.search(phrase):
                 return any(phrase.lower() in part.lower() for part in self._parts)
             return wanted in self._rendered.text
         if self._rendered.holds(wanted):

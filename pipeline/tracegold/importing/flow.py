@@ -10,8 +10,8 @@ from unicodedata import normalize
 
 from tracegold import files, jsontext, terminal
 from tracegold.cases import files as case_files
-from tracegold.cases.checks import fold
 from tracegold.cases.model import Case
+from tracegold.cases.text import fold
 from tracegold.config import Config, listed
 from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources

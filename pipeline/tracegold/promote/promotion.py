@@ -10,8 +10,9 @@ from typing import Any
 
 from tracegold import agents, files, jsontext, tasks
 from tracegold.cases import files as case_files
-from tracegold.cases.checks import fold, run_checks
+from tracegold.cases.checks import run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
+from tracegold.cases.text import fold
 from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
