@@ -20,8 +20,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes.chat import FakeChat
 from fakes.claude import sections, verdict
 from tracegold.history.stats import wilson
-from tracegold.trust.agreement import Mark, effective_size, measure
-from tracegold.trust.review import PASSES
+from tracegold.judge_checks.agreement import Mark, effective_size, measure
+from tracegold.judge_checks.review import PASSES
 
 WEEKS, ANSWERS_A_WEEK, GOOD, RIGHT = 3, 200, 0.85, 0.9
 

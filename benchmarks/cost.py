@@ -10,10 +10,10 @@ from stubs import ANSWER
 
 from tracegold.config import Config
 from tracegold.grading.judges import HostedJudge, thinks
-from tracegold.grading.prices import Tokens, cost, dollars
 from tracegold.grading.prompt import Question
+from tracegold.llm.prices import Tokens, cost, dollars
 from tracegold.records import Answer, ToolCall
-from tracegold.running.money import THINKING_TOKENS, VERDICT_TOKENS
+from tracegold.run.cost import THINKING_TOKENS, VERDICT_TOKENS
 
 NIGHTS, PUSHES, CASES, SMOKE = 30, 160, 60, 10
 FAIL_A_FREE_CHECK = 0.10

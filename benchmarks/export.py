@@ -21,7 +21,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes.langfuse import GROUPS, KEYS, Query, recorded_rows, score
 from fakes.server import Response, Server
-from tracegold import clock
+from tracegold.util import clock
 
 QUESTION = "Can you check orders A-1001 and A-1003 for me?"
 TEMPLATE = "de9375"  # A root, two generations and two tool calls, traced by the Python SDK.

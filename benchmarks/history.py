@@ -24,8 +24,9 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes.claude import KEY, FakeClaude
 from fakes.server import Server
-from tracegold import clock, db, files
 from tracegold.cases.model import Case
+from tracegold.history import db
+from tracegold.util import clock, files
 
 TOPICS = ["late-parcel", "double-charge", "wrong-size", "damaged-item", "gift-card", "warranty", "address-change"]
 TOPICS += ["cancel-order", "invoice-copy", "price-match", "lost-return", "back-order"]

@@ -5,7 +5,7 @@ import click
 from tracegold.cases.model import Case
 from tracegold.cli import main
 from tracegold.config import Config, Model
-from tracegold.jsontext import dumps
+from tracegold.util.jsontext import dumps
 
 
 def commands(group=main, path="tracegold"):

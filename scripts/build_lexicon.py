@@ -1,4 +1,4 @@
-"""Rebuild the redactor's word list. Its sources and their licences are in pipeline/tracegold/redact/NOTICE.
+"""Rebuild the redactor's word list. Its sources and their licences are in pipeline/tracegold/redact/detect/NOTICE.
 
 uv run --no-project --with faker,mimesis,names,spacy-lookups-data scripts/build_lexicon.py
 """
@@ -15,7 +15,7 @@ from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
 
-PACKAGE = Path(__file__).parents[1] / "pipeline/tracegold/redact"
+PACKAGE = Path(__file__).parents[1] / "pipeline/tracegold/redact/detect"
 fold = runpy.run_path(str(PACKAGE / "spelling.py"))["fold"]
 RAREST = 4e-9  # Below this share of all words, a word's capitalisation says little.
 FAMOUS = 1e-6

@@ -41,7 +41,7 @@ def sealed(monkeypatch):
     os.environ.update(before)
 
 
-class Project:
+class Repository:
     """A user's git repository with one commit, and the working directory of the test."""
 
     def __init__(self, root):
@@ -91,7 +91,7 @@ def project(tmp_path, monkeypatch):
     root = tmp_path / "repo"
     root.mkdir()
     monkeypatch.chdir(root)
-    return Project(root)
+    return Repository(root)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 from datetime import date, timedelta
 
-from tracegold import files
+from tracegold.util import files
 
 GRADES = {"P": (1, "deterministic", "fine"), "F": (0, "deterministic", "wrong"), "E": (0, "error", "agent: timed out")}
 HOSTILE = (

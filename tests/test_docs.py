@@ -11,8 +11,8 @@ import pytest
 from fakes.langfuse import Langfuse, turn
 from fakes.server import Response
 from tracegold import config
-from tracegold.cases.files import entries
 from tracegold.cases.model import Case
+from tracegold.cases.store import entries
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

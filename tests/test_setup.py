@@ -4,7 +4,8 @@ import subprocess
 import pytest
 
 from fakes.server import dead_url
-from tracegold import config, files
+from tracegold import config
+from tracegold.util import files
 
 
 def test_init_never_overwrites_and_keeps_data_out_of_git(project):

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from tracegold import clock, files
 from tracegold.environment import LANGFUSE_URL, VARIABLE, env, read_settings
 from tracegold.errors import Problem
 from tracegold.records import Authored
 from tracegold.secrets import Secrets, find_secrets
+from tracegold.util import clock, files
 
 NOT_A_URL = "not a URL. Write it like http://127.0.0.1:8000/path"
 

@@ -7,8 +7,8 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from tracegold import files
 from tracegold.errors import Problem
+from tracegold.util import files
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 LANGFUSE_URL = ("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST")

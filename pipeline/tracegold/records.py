@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from tracegold.errors import Problem
-from tracegold.jsontext import as_text, map_text
+from tracegold.util.jsontext import as_text, map_text
 
 Status = Literal["pass", "fail", "error"]
 

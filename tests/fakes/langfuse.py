@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from fakes.server import Response, Server
-from tracegold import clock
+from tracegold.util import clock
 
 RECORDED = Path(__file__).parents[1] / "recorded/langfuse"
 KEYS = {"LANGFUSE_PUBLIC_KEY": "pk-lf-example", "LANGFUSE_SECRET_KEY": "sk-lf-example-secret"}

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tracegold import db, files
 from tracegold.errors import Problem
+from tracegold.history import db
+from tracegold.util import files
 
 RELEASED = (Path(__file__).parent / "1/schema.sql").read_text()
 CURRENT = files.bundled("schema.sql").read_text()
@@ -111,7 +112,7 @@ def test_a_clash_or_a_loss_is_named_and_nothing_changes(tmp_path, schema, script
 def test_an_interrupted_migration_changes_nothing(tmp_path, schema, monkeypatch):
     old = make(tmp_path / "old.db", RELEASED + ROWS + OWN)
     before = old.read_bytes()
-    monkeypatch.setattr("tracegold.migrations.fill_in", lambda _: 1 / 0)
+    monkeypatch.setattr("tracegold.history.migrations.fill_in", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         migrate(old)
     assert old.read_bytes() == before

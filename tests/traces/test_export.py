@@ -10,13 +10,14 @@ import pytest
 
 from fakes.langfuse import KEYS, RECORDED, Langfuse, ago, exchange, recorded_rows, recorded_scores, score, turn
 from fakes.server import RESET, Response, dead_url
-from tracegold import config, files, net
+from tracegold import config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse import api, client
 from tracegold.langfuse.pager import DAY, Pager
 from tracegold.langfuse.rows import parse_time
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces import checkpoint, export
+from tracegold.util import files, net
 
 RECORDED_DAY = ["--since", "2027-01-02", "--until", "2027-01-03"]
 MODES = ["events_only", "dual", "legacy", "v3"]

@@ -6,11 +6,11 @@ import pytest
 from fakes.langfuse import RECORDED, Langfuse, ago, score, turn
 from fakes.server import Response
 from tracegold import config
-from tracegold.cases import files as case_files
+from tracegold.agents import traced_calls
+from tracegold.cases import store as case_files
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse import links
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.traces import live
 from tracegold.traces.triage import rank
 from tracegold.traces.triage.feedback import ScoreScales
 from tracegold.traces.triage.signals import REFUSAL
@@ -234,8 +234,8 @@ def test_an_eval_trace_can_be_looked_at_but_is_no_candidate(project, serve):
 
 @pytest.fixture
 def patient(project, monkeypatch):
-    monkeypatch.setattr(live, "QUIET", 0.15)
-    monkeypatch.setattr(live, "POLL", 0.02)
+    monkeypatch.setattr(traced_calls, "QUIET", 0.15)
+    monkeypatch.setattr(traced_calls, "POLL", 0.02)
     project.config("[agent]\ntrace_timeout = 20")
 
 
@@ -245,7 +245,7 @@ def test_read_back_waits_until_the_trace_stops_growing(serve, patient, mode):
     root, *children = turn("a", calls=REFUND)
     coming = [[], [children[2]], [], [root], [children[0]], [children[1]]]
     server.fault = lambda request: server.rows.extend(coming.pop(0)) if coming else None
-    answer = asyncio.run(live.LiveTraces(config.load()).read("a"))
+    answer = asyncio.run(traced_calls.LiveTraces(config.load()).read("a"))
     assert [call.name for call in answer.tool_calls] == ["lookup_order", "create_refund"]
     assert answer.model == "gpt-4o-mini"
 
@@ -254,7 +254,7 @@ def test_many_read_backs_share_one_probe(serve, patient):
     server = serve(Langfuse([row for key in "abc" for row in turn(key)])).use()
 
     async def several():
-        traces = live.LiveTraces(config.load())
+        traces = traced_calls.LiveTraces(config.load())
         return await asyncio.gather(*(traces.read(key) for key in "abc"))
 
     assert [answer.tool_calls for answer in asyncio.run(several())] == [[], [], []]
@@ -266,7 +266,7 @@ def test_a_trace_that_proves_nothing_is_an_error(project, serve):
     server = serve(Langfuse(turn("bare")[:1])).use()
     for trace_id, words in {"missing": "did not arrive", "bare": "showed neither|still growing"}.items():
         with pytest.raises(CallFailed, match=words):
-            asyncio.run(live.LiveTraces(config.load()).read(trace_id))
+            asyncio.run(traced_calls.LiveTraces(config.load()).read(trace_id))
     server.fault = lambda request: Response(401, {})
     with pytest.raises(Unavailable, match="refused the keys"):
-        asyncio.run(live.LiveTraces(config.load()).read("bare"))
+        asyncio.run(traced_calls.LiveTraces(config.load()).read("bare"))

@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from tracegold import files
 from tracegold.agents.base import Agent
 from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.util import files
 
 __all__ = ["Agent", "describe", "open_agent", "probe", "require"]
 
@@ -14,7 +14,7 @@ __all__ = ["Agent", "describe", "open_agent", "probe", "require"]
 def describe(config: Config) -> str | None:
     """The agent's URL or Python target, fit to print and store. None if there is no agent."""
     if url := config.agent.url or config.agent.base_url:
-        from tracegold.net import public
+        from tracegold.util.net import public
 
         return public(url)
     return config.agent.python
@@ -31,9 +31,9 @@ async def open_agent(config: Config, run_id: str) -> AsyncIterator[Agent]:
     agent = _build(config, run_id)
     async with AsyncExitStack() as stack:
         if config.agent.start and agent.url:
-            from tracegold.agents import commands
+            from tracegold.agents import launch
 
-            await stack.enter_async_context(commands.started(config, config.agent.start, agent.url))
+            await stack.enter_async_context(launch.started(config, config.agent.start, agent.url))
         await agent.open(stack)
         yield agent
 
@@ -57,7 +57,7 @@ def _build(config: Config, run_id: str) -> Agent:
 
         return PythonAgent(config, run_id)
     if settings.base_url:
-        from tracegold.agents.loop import ModelAgent
+        from tracegold.agents.tool_loop.loop import ModelAgent
 
         return ModelAgent(config, run_id)
     raise Problem(f"no agent is configured. Set AGENT_URL, or url, python or base_url under [agent] in {files.CONFIG}.")

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-from tracegold.agents.reply import LANGFUSE
+from tracegold.agents.parse import LANGFUSE
 from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import CallFailed
@@ -36,7 +36,7 @@ class Agent(ABC):
         self.run_id = run_id
         self._traces = None
         if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
-            from tracegold.traces.live import LiveTraces
+            from tracegold.agents.traced_calls import LiveTraces
 
             self._traces = LiveTraces(config)
 
@@ -78,7 +78,7 @@ class Agent(ABC):
     async def reset(self) -> None:
         """Run `[agent] reset`, if there is one."""
         if self.settings.reset:
-            from tracegold.usercode.job import shell
+            from tracegold.usercode.process import shell
 
             await shell(self.config, self.settings.reset, "agent.reset", self.settings.start_timeout)
 

@@ -11,15 +11,15 @@ from urllib.parse import urlencode
 
 import httpx
 
-from tracegold import files, jsontext, net
-from tracegold.agents import reply, template
+from tracegold.agents import parse, template
 from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.config import Config
-from tracegold.endpoint import Endpoint, HttpResult, read_whole
 from tracegold.environment import expand
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer
+from tracegold.util import files, jsontext, net
+from tracegold.util.endpoint import Endpoint, HttpResult, read_whole
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 HEADER_VALUE = re.compile(r"[\t -~]*")
@@ -71,9 +71,9 @@ class HttpAgent(Agent):
         """Fetch a new token before the old one expires, since a request that was refused is not sent again."""
         async with self._renewing:
             if self.settings.token and time.monotonic() >= self._token_expires:
-                from tracegold.agents import commands
+                from tracegold.agents import launch
 
-                self._token = await commands.token(self.config, self.settings.token)
+                self._token = await launch.token(self.config, self.settings.token)
                 self._token_expires = time.monotonic() + self.settings.token_lifetime
 
     async def probe(self) -> None:
@@ -127,13 +127,13 @@ class HttpAgent(Agent):
         if isinstance(got.value, Answer):  # A stream, read as it arrived.
             return got.value
         if got.is_json:
-            return reply.read(got.value, self.config)
+            return parse.read(got.value, self.config)
         from tracegold.agents import streams
 
         if answer := streams.read_undeclared(got.value, got.headers, self.config):
             return answer
         if self.settings.output == "@" and got.value and _media_type(got.headers) == "text/plain":
-            return reply.read(got.value, self.config)
+            return parse.read(got.value, self.config)
         seen = self.endpoint.quote(got.value)
         raise CallFailed(f"the reply is not JSON: {seen}" if seen else f"the reply is empty (HTTP {got.status})")
 

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from tracegold import usercode
-from tracegold.agents import reply
+from tracegold.agents import parse
 from tracegold.agents.base import Agent, Messages
 from tracegold.cases.model import Case
 from tracegold.config import Config
@@ -33,7 +33,7 @@ class PythonAgent(Agent):
         seconds = time.perf_counter() - started
         if value is None:
             raise CallFailed('it returned None. Return the text, or {"output": ..., "tool_calls": [...]}')
-        answer = reply.read(
+        answer = parse.read(
             value if isinstance(value, dict) or self.settings.output else {"output": value}, self.config
         )
         answer.seconds = seconds

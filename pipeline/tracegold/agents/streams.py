@@ -8,14 +8,14 @@ from typing import Any
 
 import httpx
 
-from tracegold import jsontext, net
-from tracegold.agents import protocols, reply
+from tracegold.agents import parse, protocols
 from tracegold.agents.protocols import Reply, plain, vercel_data
 from tracegold.config import Config
 from tracegold.errors import CallFailed
-from tracegold.messages import folds
-from tracegold.messages.folds import Event
+from tracegold.llm.messages import streams
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
+from tracegold.util import jsontext, net
 
 MAX_EVENTS = 100_000
 END_MARKERS = ("[DONE]", "[END]")
@@ -100,11 +100,11 @@ def _add_event(stream: Reply, name: str, raw: str, config: Config) -> None:
         event = Event(name, raw, jsontext.loads(raw))
     except ValueError:
         if raw.startswith(('{"', '[{"')) and len(raw) > 3 and name != "error":
-            raise CallFailed(f"the stream holds broken JSON: {reply.quote(raw, config)}") from None
+            raise CallFailed(f"the stream holds broken JSON: {parse.quote(raw, config)}") from None
         event = Event(name, raw, raw)
     fields = event.fields
     if fields.get("error") or any(label in FAILED_EVENTS for label in (name, event.kind, fields.get("event"))):
-        said = reply.quote(fields.get("response") or fields.get("errorText") or event.data, config)
+        said = parse.quote(fields.get("response") or fields.get("errorText") or event.data, config)
         raise CallFailed(f"the stream holds an error: {said}")
     is_marker = raw.strip() in END_MARKERS
     if fields or (raw and not is_marker and name not in plain.LAST_EVENTS):
@@ -118,22 +118,22 @@ def _add_event(stream: Reply, name: str, raw: str, config: Config) -> None:
 def _answer(stream: Reply, config: Config) -> Answer:
     events = stream.events
     output_path = config.agent.output
-    calls_path = None if config.agent.tool_calls == reply.LANGFUSE else config.agent.tool_calls
-    with reply.explained(config):
+    calls_path = None if config.agent.tool_calls == parse.LANGFUSE else config.agent.tool_calls
+    with parse.explained(config):
         answer = protocols.read(stream)
         if answer is None:
             plain.check_end(stream)
             calls = _in_each(events, calls_path)
             pieces = _in_each(events, output_path) if output_path else plain.texts(events)
-            answer = reply.from_output(_joined(pieces, calls))
+            answer = parse.from_output(_joined(pieces, calls))
         else:
-            answer = _with_output_path(answer, events, output_path) if output_path else reply.refuse_empty(answer)
+            answer = _with_output_path(answer, events, output_path) if output_path else parse.refuse_empty(answer)
             calls = _calls_beside(answer, events, calls_path)
     if answer.output is None and not answer.error:
         raise CallFailed(f"the stream holds no answer. {plain.SET_OUTPUT}")
-    keys = (*reply.LABELS, "versions")
+    keys = (*parse.LABELS, "versions")
     about = {key: event.fields[key] for event in events for key in keys if event.fields.get(key)}
-    return reply.complete(answer, _flattened(calls), about, config)
+    return parse.complete(answer, _flattened(calls), about, config)
 
 
 def _with_output_path(answer: Answer, events: list[Event], path: str) -> Answer:
@@ -147,8 +147,8 @@ def _with_output_path(answer: Answer, events: list[Event], path: str) -> Answer:
         picked = _joined(_in_each(events, path), [])
         has_answer = answer.output or answer.tool_calls
         if picked is None or (has_answer and isinstance(picked, str) and answer.text in picked):
-            return reply.refuse_empty(answer)
-    answer.output = reply.from_output(picked).output
+            return parse.refuse_empty(answer)
+    answer.output = parse.from_output(picked).output
     return answer
 
 
@@ -164,20 +164,20 @@ def _calls_beside(answer: Answer, events: list[Event], path: str | None) -> list
 
 def _in_unstreamed(events: list[Event], path: str) -> Any:
     try:
-        whole = folds.fold(events)
+        whole = streams.fold(events)
     except (LookupError, TypeError, AttributeError, ValueError):
         return None
-    return None if whole is None else reply.search(path, whole)
+    return None if whole is None else parse.search(path, whole)
 
 
 def _in_each(events: list[Event], path: str | None) -> list[Any]:
     """What a path picks from each event, or None. Without a path, each event's `tool_calls`."""
-    return [reply.search(path, event.data) if path else event.fields.get("tool_calls") for event in events]
+    return [parse.search(path, event.data) if path else event.fields.get("tool_calls") for event in events]
 
 
 def _joined(pieces: list[Any], calls: list[Any]) -> Any:
     """Join each event's text, without what was said before a tool call. Of values that are not text, take the last."""
-    message = folds.PartialMessage()
+    message = streams.PartialMessage()
     found = [piece for piece in pieces if piece is not None]
     if not found or not all(isinstance(piece, str) for piece in found):
         return found[-1] if found else None

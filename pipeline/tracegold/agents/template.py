@@ -4,9 +4,9 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from tracegold import files, jsontext
 from tracegold.environment import expand
 from tracegold.errors import CallFailed, Problem
+from tracegold.util import files, jsontext
 
 NAMES = ["input", "messages", "history", "session"]
 SLOT = re.compile(r"\$\{\w+\}|\{((?:input(?:\.[\w-]+)*)|messages|history|session)\}")

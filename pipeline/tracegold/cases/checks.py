@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.cases.model import Call, Case
 from tracegold.cases.text import Searchable, is_blank
 from tracegold.records import REASONING_TAG, Answer, Check, ToolCall
-from tracegold.terminal import count, one_line
+from tracegold.util import jsontext
+from tracegold.util.text import count, one_line
 
 Rule = Callable[[Case, Answer], Iterator[Check]]
 RULES: dict[str, Rule] = {}

@@ -8,7 +8,7 @@ from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import CallFailed, Problem
 from tracegold.records import Answer, Check
-from tracegold.terminal import one_line
+from tracegold.util.text import one_line
 
 CHECK_SECONDS = 30
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tracegold import files
-from tracegold.cases.files import case_files, entries
+from tracegold.cases.store import case_files, entries
 from tracegold.config import Config
 from tracegold.redact import Leak, leaks
+from tracegold.util import files
 
 
 @dataclass

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from tracegold import jsontext
 from tracegold.cases.text import Searchable, is_blank
 from tracegold.config import listed
 from tracegold.errors import Problem
 from tracegold.records import Authored, ToolCall, Turn
+from tracegold.util import jsontext
 
 DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}

@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from tracegold import jsontext
+from tracegold.util import jsontext
 
 REGEX_SECONDS = 1
 LARGEST_REPEAT = 100_000  # The engine unrolls a minimum count, so a huge one would eat the memory.

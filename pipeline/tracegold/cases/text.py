@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.cases import numbers
+from tracegold.util import jsontext
 
 INVISIBLE = re.compile("[\u00ad\u034f\u061c\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe0e\ufe0f\ufeff]")
 QUOTES = str.maketrans("‘’‚‛ʼ′“”„‟«»", "'" * 6 + '"' * 6)

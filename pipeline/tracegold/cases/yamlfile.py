@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import yaml
 
-from tracegold import jsontext
 from tracegold.errors import Problem
+from tracegold.util import jsontext
 
 MAX_EXPANSION = 100  # How many times its own size a file may grow through aliases.
 SCALARS = {

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from tracegold.errors import INCOMPLETE, explain
-from tracegold.terminal import note
+from tracegold.views.terminal import note
 
 # Each name is a module of this package whose `command` is the click command.
 STAGES = {

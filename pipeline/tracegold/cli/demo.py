@@ -15,6 +15,6 @@ def command(folder: Path | None, judge: bool) -> None:
     Example:
       tracegold demo /tmp/shop
     """
-    from tracegold import demo
+    from tracegold.ops import demo
 
     demo.play(folder, judge=judge)

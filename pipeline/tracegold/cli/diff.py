@@ -4,7 +4,7 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import OK, Problem
-from tracegold.terminal import say, say_json
+from tracegold.views.terminal import say, say_json
 
 
 @click.command("diff")
@@ -33,10 +33,9 @@ def command(
     Example:
       tracegold diff main HEAD --markdown
     """
-    from tracegold import db
-    from tracegold.history import compare, timeline
-    from tracegold.report import diff as report
-    from tracegold.report.markdown import lines
+    from tracegold.history import compare, db, timeline
+    from tracegold.views import diff as report
+    from tracegold.views.markdown import lines
 
     if markdown and as_json:
         raise Problem("--markdown and --json exclude each other. Keep one.")
@@ -44,7 +43,7 @@ def command(
         diff = compare.compare(history, *timeline.pair(history, first, second))
         choices = None
         if pairwise:
-            from tracegold.report import preference
+            from tracegold.views import preference
 
             choices = preference.ask(history, diff, max_cost)
         if as_json:

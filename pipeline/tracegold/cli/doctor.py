@@ -4,7 +4,8 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import worst
-from tracegold.terminal import count, say, say_json
+from tracegold.util.text import count
+from tracegold.views.terminal import say, say_json
 
 COLOURS = {"ok": "green", "skip": None, "warn": "yellow", "fail": "red"}
 WIDTH = 13
@@ -25,8 +26,8 @@ def command(ask: str | None, send: bool, as_json: bool, db_path: Path | None) ->
     Example:
       tracegold doctor
     """
-    from tracegold import files, tasks
     from tracegold.ops.doctor import Doctor, Finding
+    from tracegold.util import files, tasks
 
     findings: list[Finding] = []
 

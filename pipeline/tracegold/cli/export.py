@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from tracegold.errors import INCOMPLETE
-from tracegold.terminal import progress
+from tracegold.views.terminal import progress
 
 
 @click.command("export")
@@ -36,11 +36,12 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     Example:
       tracegold export --since 7d --environment production
     """
-    from tracegold import config, files, tasks
+    from tracegold import config
     from tracegold.history.eval_traces import eval_trace_ids
     from tracegold.langfuse.filters import ScoreTest, TraceFilter, parse_when
     from tracegold.traces.export import export
     from tracegold.traces.from_files import export_files
+    from tracegold.util import files, tasks
     from tracegold.views.traces import show_export
 
     for flag in ("since", "until"):

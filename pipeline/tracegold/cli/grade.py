@@ -42,10 +42,11 @@ def command(
     Example:
       tracegold grade --batch --wait 30m
     """
-    from tracegold import config, db, tasks
-    from tracegold.grading.desk import JudgeOptions
-    from tracegold.history import runs
-    from tracegold.running import plan
+    from tracegold import config
+    from tracegold.grading.dispatch import JudgeOptions
+    from tracegold.history import db, runs
+    from tracegold.run import select
+    from tracegold.util import tasks
 
     if strict:
         for flag, given_too in (("--no-judge", judge is False), ("--give-up", give_up), ("--junit", junit)):
@@ -53,10 +54,10 @@ def command(
                 raise Problem(f"--strict only compares judges, and does not go with {flag}. Leave one of them out.")
     settings = config.load()
     with db.connect(db_path) as history:
-        run = plan.to_grade(history, reference)
+        run = select.to_grade(history, reference)
         if strict:
-            from tracegold.trust import show
-            from tracegold.trust.strict import compare
+            from tracegold.judge_checks.strict import compare
+            from tracegold.views import judge as show
 
             present_check(tasks.run(compare(settings, run, JudgeOptions(batch, wait, max_cost))), show.strict, as_json)
         if give_up:
@@ -64,8 +65,8 @@ def command(
                 run = next(iter(runs.open_runs(history)), run)
             if run.row["closed_at"]:
                 raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
-            outcome = plan.give_up(settings, run, "given up.")
+            outcome = select.give_up(settings, run, "given up.")
         else:
             given = options.given(batch=batch, wait=wait, max_cost=max_cost, judge=judge)
-            outcome = tasks.run(plan.grade(settings, run, given))
+            outcome = tasks.run(select.grade(settings, run, given))
         present(outcome, junit, verbose, as_json)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.terminal import say_json
+from tracegold.views.terminal import say_json
 
 DEFAULT_LIMIT = 20
 
@@ -21,9 +21,8 @@ def command(limit: int | None, as_json: bool, db_path: Path | None) -> None:
     Example:
       tracegold history -n 7
     """
-    from tracegold import db
-    from tracegold.history import timeline
-    from tracegold.report import trend
+    from tracegold.history import db, timeline
+    from tracegold.views import trend
 
     with db.connect(db_path) as history:
         runs = timeline.listing(history, limit or (None if as_json else DEFAULT_LIMIT))

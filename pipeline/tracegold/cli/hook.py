@@ -4,7 +4,7 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem, Refused
-from tracegold.terminal import note
+from tracegold.views.terminal import note
 
 
 @click.command("hook")
@@ -24,16 +24,17 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
     import os
     import sys
 
-    from tracegold import config, files
-    from tracegold.ops import hook
+    from tracegold import config
+    from tracegold.ops.hook import check
+    from tracegold.util import files
 
     lines = [] if remote is None or sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()).split("\n")
     try:
-        push = hook.read_push(remote, lines)
+        push = check.read_push(remote, lines)
         root = (push.top / project if project else files.find_root()).resolve()
         if not root.is_relative_to(push.top):
             raise Problem(f"the project {root} is outside this repository. Pass --project.")
-        code = hook.check(push, config.load(root), judge=judge is None) if push.refs else 0
+        code = check.check(push, config.load(root), judge=judge is None) if push.refs else 0
     except Refused:
         raise  # A leak, where the hint below would be bad advice.
     except Problem as problem:

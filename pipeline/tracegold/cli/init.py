@@ -1,6 +1,6 @@
 import click
 
-from tracegold.terminal import say
+from tracegold.views.terminal import say
 
 
 @click.command("init")
@@ -13,8 +13,9 @@ def command() -> None:
     Example:
       tracegold init
     """
-    from tracegold import files, scaffold
+    from tracegold.ops import init
+    from tracegold.util import files
 
-    for name, what in scaffold.init(scaffold.home()).items():
+    for name, what in init.init(init.home()).items():
         say(f"{what:8}{files.shown(name)}")
-    say(scaffold.NEXT)
+    say(init.NEXT)

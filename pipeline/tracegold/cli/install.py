@@ -5,7 +5,7 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import say, warn
+from tracegold.views.terminal import say, warn
 
 
 @click.group("install")
@@ -38,7 +38,7 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, na
       sudo tracegold install systemd --run-as tracegold
     """
     from tracegold import config
-    from tracegold.ops.units import Units, service_user
+    from tracegold.ops.systemd import Units, service_user
 
     if own and run_as:
         raise Problem("--user units run as you. Pass either --user or --run-as.")
@@ -69,9 +69,10 @@ def hook(judge: bool | None, remove: bool) -> None:
     Example:
       tracegold install hook
     """
-    from tracegold import config, files
-    from tracegold.ops.hookfile import HookFile
-    from tracegold.running import plan
+    from tracegold import config
+    from tracegold.ops.hook.install import HookFile
+    from tracegold.run import select
+    from tracegold.util import files
 
     file = HookFile(files.find_root())
     if remove:
@@ -83,6 +84,6 @@ def hook(judge: bool | None, remove: bool) -> None:
     if settings.agent.url and not settings.agent.start:
         warn("without [agent] start, the smoke set tests whatever is running, not your push.")
     try:
-        plan.select(settings, [settings.hook.set])
+        select.select(settings, [settings.hook.set])
     except Problem as problem:
         warn(f"pushes are blocked until the smoke set can run: {problem}")

@@ -6,7 +6,7 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import say_json
+from tracegold.views.terminal import say_json
 
 
 @click.group("judge")
@@ -49,11 +49,14 @@ def calibrate(
     Example:
       tracegold judge calibrate --labels evals/labels.jsonl
     """
-    from tracegold import config, db, files, tasks
+    from tracegold import config
     from tracegold.grading import judges
-    from tracegold.grading.desk import JudgeOptions
-    from tracegold.trust import calibrate, show
-    from tracegold.trust.labels import gather
+    from tracegold.grading.dispatch import JudgeOptions
+    from tracegold.history import db
+    from tracegold.judge_checks import calibrate
+    from tracegold.judge_checks.labels import gather
+    from tracegold.util import files, tasks
+    from tracegold.views import judge as show
 
     settings = config.load()
     judges.require(settings)
@@ -83,9 +86,12 @@ def audit(batch: bool | None, wait: float | None, max_cost: float | None, as_jso
     Example:
       tracegold judge audit --batch --max-cost 2
     """
-    from tracegold import config, db, tasks
-    from tracegold.grading.desk import JudgeOptions
-    from tracegold.trust import audit, show
+    from tracegold import config
+    from tracegold.grading.dispatch import JudgeOptions
+    from tracegold.history import db
+    from tracegold.judge_checks import audit
+    from tracegold.util import tasks
+    from tracegold.views import judge as show
 
     settings = config.load()
     with db.connect(db_path) as history:
@@ -95,7 +101,7 @@ def audit(batch: bool | None, wait: float | None, max_cost: float | None, as_jso
 
 def present_check(detail: dict[str, Any], show: Callable[[dict[str, Any]], None], as_json: bool) -> NoReturn:
     """Print a check of the judge, and exit with its code."""
-    from tracegold.trust.status import CODES
+    from tracegold.judge_checks.status import CODES
 
     if as_json:
         say_json(detail)

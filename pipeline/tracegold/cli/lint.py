@@ -1,7 +1,8 @@
 import click
 
 from tracegold.cli import options
-from tracegold.terminal import count, say, say_json, warn
+from tracegold.util.text import count
+from tracegold.views.terminal import say, say_json, warn
 
 
 @click.command("lint")
@@ -20,13 +21,13 @@ def command(schema: bool, as_json: bool) -> None:
     from collections import Counter
 
     from tracegold import config
-    from tracegold.cases import files, lint
+    from tracegold.cases import lint, store
     from tracegold.cases.model import Case
 
     if schema:
         say(json.dumps(Case.model_json_schema(), indent=2))
         return
-    placed = files.load_placed(config.load())
+    placed = store.load_placed(config.load())
     advice, tags = lint.advice(placed), Counter(tag for _, case in placed for tag in case.tags)
     judged = sum(bool(case.criteria) for _, case in placed)
     if as_json:

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from tracegold import clock
 from tracegold.cli import options
+from tracegold.util import clock
 
 
 @click.command("nightly")
@@ -22,7 +22,7 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
     Example:
       tracegold nightly
     """
-    from tracegold import files, tasks
     from tracegold.ops.nightly import Night
+    from tracegold.util import files, tasks
 
     raise click.exceptions.Exit(tasks.run(Night(files.find_root(), db_path, wait, max_cost).run()))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tracegold import clock
+from tracegold.util import clock
 
 
 def dollars(text: str) -> float:

@@ -2,10 +2,10 @@ from pathlib import Path
 
 import click
 
-from tracegold import clock
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import note
+from tracegold.util import clock
+from tracegold.views.terminal import note
 
 
 @click.command("push")
@@ -26,9 +26,12 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     Example:
       tracegold push --dataset support-golden
     """
-    from tracegold import config, db, push, tasks
-    from tracegold.cases import files as case_files
+    from tracegold import config
+    from tracegold.cases import store as case_files
+    from tracegold.history import db
     from tracegold.langfuse.client import access
+    from tracegold.ops import push
+    from tracegold.util import tasks
 
     settings = config.load()
     access(settings)

@@ -7,7 +7,8 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem, Refused
-from tracegold.terminal import count, note, say, say_json
+from tracegold.util.text import count
+from tracegold.views.terminal import note, say, say_json
 
 if TYPE_CHECKING:
     from tracegold.config import Config
@@ -39,8 +40,8 @@ def command(
       tracegold redact --check
     """
     from tracegold import config as settings
-    from tracegold import files, jsontext
     from tracegold.redact import Redactor, parse_replace
+    from tracegold.util import files, jsontext
 
     config = settings.load()
     config.redact.keep = [*config.redact.keep, *keep]
@@ -59,7 +60,7 @@ def command(
 
 def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each file's text and name."""
-    from tracegold import files
+    from tracegold.util import files
 
     for path in paths:
         if path != "-":
@@ -74,8 +75,8 @@ def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
 
 
 def _check(config: "Config", paths: tuple[str, ...], as_json: bool) -> None:
-    from tracegold.cases.files import entries
     from tracegold.cases.leaks import golden_records, scan
+    from tracegold.cases.store import entries
 
     named = (entry for text, name in _read(paths) for entry in entries(text, name))
     result = scan(named if paths else golden_records(config), config)

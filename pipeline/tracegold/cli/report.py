@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.terminal import say
+from tracegold.views.terminal import say
 
 
 @click.command("report")
@@ -18,8 +18,9 @@ def command(output: Path | None, db_path: Path | None) -> None:
     Example:
       tracegold report && xdg-open evals/report.html
     """
-    from tracegold import db, files
-    from tracegold.report import page
+    from tracegold.history import db
+    from tracegold.util import files
+    from tracegold.views.html import page
 
     path = output or files.find_root() / files.REPORT
     with db.connect(db_path) as history:

@@ -3,16 +3,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracegold import clock
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import count, interactive, note, one_line, say, say_json, table
+from tracegold.util import clock
+from tracegold.util.text import count, one_line
+from tracegold.views.terminal import interactive, note, say, say_json, table
 
 if TYPE_CHECKING:
     from tracegold.config import Config
-    from tracegold.db import Database
-    from tracegold.trust.review import Queue
-    from tracegold.trust.stored import Judged
+    from tracegold.history.db import Database
+    from tracegold.judge_checks.review import Queue
+    from tracegold.judge_checks.stored import Judged
 
 
 @click.command("review")
@@ -54,8 +55,10 @@ def command(
     """
     from datetime import timedelta
 
-    from tracegold import config, db, jsontext
-    from tracegold.trust.review import Queue, pick
+    from tracegold import config
+    from tracegold.history import db
+    from tracegold.judge_checks.review import Queue, pick
+    from tracegold.util import jsontext
 
     scripted = case_id or verdict or reference or criterion or attempt or reason
     if scripted and (export or not (case_id and verdict)):
@@ -77,8 +80,8 @@ def command(
 
 
 def _export(settings: "Config", history: "Database", as_json: bool) -> None:
-    from tracegold import files
-    from tracegold.trust import labels
+    from tracegold.judge_checks import labels
+    from tracegold.util import files
 
     tally = labels.export(settings, history)
     if as_json:
@@ -89,7 +92,7 @@ def _export(settings: "Config", history: "Database", as_json: bool) -> None:
 
 
 def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
-    from tracegold import db
+    from tracegold.history import db
     from tracegold.views.review import reveal
 
     result = db.value(item.db, "SELECT status FROM results WHERE run_id = ? AND case_id = ?", item.run_id, item.case_id)
@@ -101,7 +104,8 @@ def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
 
 
 def _list(queue: "Queue", as_json: bool) -> None:
-    from tracegold.trust import review, show
+    from tracegold.judge_checks import review
+    from tracegold.views import judge
 
     items = [same[0] for same in queue.waiting]
     if as_json:
@@ -112,17 +116,18 @@ def _list(queue: "Queue", as_json: bool) -> None:
         note("Review these in a terminal, or one at a time with `tracegold review CASE --verdict pass|fail`.")
     elif queue.pool:
         say("Nothing is waiting: this week's review is done.")
-        show.disputes(review.disputed(queue.db))
+        judge.disputes(review.disputed(queue.db))
     else:
         say("Nothing to review: no judge has graded a recent run. Reach further back with, say, --since 30d.")
 
 
 def _work(settings: "Config", queue: "Queue") -> None:
-    from tracegold.trust import review, show
+    from tracegold.judge_checks import review
+    from tracegold.views import judge
     from tracegold.views.review import work_through
 
     given = work_through(queue, settings.scrub)
     say(f"\n{count(given, 'verdict')} saved, {len(queue.waiting) - given} still waiting.", bold=True)
     if given:
-        show.disputes(review.disputed(queue.db))
+        judge.disputes(review.disputed(queue.db))
         note("Next: `tracegold judge calibrate`, and `tracegold review --export`.")

@@ -5,10 +5,10 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import say_json
+from tracegold.views.terminal import say_json
 
 if TYPE_CHECKING:
-    from tracegold.running.outcome import Outcome
+    from tracegold.run.summary import Outcome
 
 
 def rate(text: str) -> float:
@@ -57,36 +57,38 @@ def command(
     Example:
       tracegold run --set smoke
     """
-    from tracegold import config, db, tasks
-    from tracegold.report.outcome import show_estimate
-    from tracegold.running import money, plan
+    from tracegold import config
+    from tracegold.history import db
+    from tracegold.run import cost, select
+    from tracegold.util import tasks
+    from tracegold.views.run import show_estimate
 
     settings, given = config.load(), options.given(**run_options)
     if resume is not None:
         if tags or ids or failed or dry_run:
             raise Problem("a resumed run keeps its cases. Leave out --set, --case, --failed and --dry-run.")
         with db.connect(db_path) as history:
-            present(tasks.run(plan.resume(settings, history, resume, given)), junit, verbose, as_json)
-    chosen = plan.options_for(settings, **given)
-    selection = plan.select(settings, tags, ids)
+            present(tasks.run(select.resume(settings, history, resume, given)), junit, verbose, as_json)
+    chosen = select.options_for(settings, **given)
+    selection = select.select(settings, tags, ids)
     if failed:
         with db.connect(db_path) as history:
-            selection = plan.only_failed(history, selection)
+            selection = select.only_failed(history, selection)
     if dry_run:
-        estimate = money.estimate(settings, selection.cases, chosen)
+        estimate = cost.estimate(settings, selection.cases, chosen)
         if as_json:
             say_json({"cases": len(selection.cases)} | estimate._asdict())
         else:
             show_estimate(estimate, len(selection.cases), [rung.model for rung in settings.judge.rungs.values()])
         return
-    plan.require_ready(settings, selection, chosen)
+    select.require_ready(settings, selection, chosen)
     with db.connect(db_path, create=True) as history:
-        present(tasks.run(plan.new(settings, history, selection, chosen)), junit, verbose, as_json)
+        present(tasks.run(select.new(settings, history, selection, chosen)), junit, verbose, as_json)
 
 
 def present(outcome: "Outcome", junit: Path | None, verbose: bool, as_json: bool) -> NoReturn:
     """Print how a run stands, and exit with its code."""
-    from tracegold.report import outcome as report
+    from tracegold.views import run as report
 
     if as_json:
         say_json(report.as_json(outcome))
@@ -94,7 +96,7 @@ def present(outcome: "Outcome", junit: Path | None, verbose: bool, as_json: bool
         report.show(outcome, verbose=verbose)
     report.advise(outcome)
     if junit:
-        from tracegold.report.junit import write
+        from tracegold.views.junit import write
 
         write(outcome, junit)
     raise click.exceptions.Exit(outcome.code)

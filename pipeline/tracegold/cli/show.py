@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.terminal import say_json
+from tracegold.views.terminal import say_json
 
 
 @click.command("show")
@@ -21,8 +21,8 @@ def command(case_id: str, reference: str | None, as_json: bool, db_path: Path | 
     Example:
       tracegold show late-parcel-refund
     """
-    from tracegold import db
-    from tracegold.report import case
+    from tracegold.history import db
+    from tracegold.views import case
 
     with db.connect(db_path) as history:
         found = case.gather(history, case_id, reference)

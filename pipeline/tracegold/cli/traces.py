@@ -5,7 +5,8 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
-from tracegold.terminal import count, note, progress, say_json, warn
+from tracegold.util.text import count
+from tracegold.views.terminal import note, progress, say_json, warn
 
 if TYPE_CHECKING:
     from tracegold.traces.triage.rank import Candidate, Triage
@@ -35,7 +36,7 @@ def command(
       tracegold traces --search refund
     """
     from tracegold import config
-    from tracegold.cases import files as case_files
+    from tracegold.cases import store as case_files
     from tracegold.traces.store import opened
     from tracegold.traces.triage.rank import Triage
     from tracegold.views import traces as view
@@ -51,8 +52,8 @@ def command(
         cases = []
         warn(f"promoted traces are not marked, because the cases cannot be read: {problem}")
     if reference is not None:
-        from tracegold import tasks
         from tracegold.traces.lookup import find_trace
+        from tracegold.util import tasks
 
         trace = tasks.run(find_trace(settings, reference))
     with opened(settings) as store:

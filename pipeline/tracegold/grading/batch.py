@@ -12,17 +12,18 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from tracegold import clock
 from tracegold.config import Model
-from tracegold.db import insert, transaction, update, value
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
 from tracegold.grading.judges import HostedJudge, Judge
 from tracegold.grading.ledger import Ledger, Request, has_pending_batch
-from tracegold.grading.transport import RawReply, Rejected
-from tracegold.terminal import count, note, warn
+from tracegold.history.db import insert, transaction, update, value
+from tracegold.llm.transport import RawReply, Rejected
+from tracegold.util import clock
+from tracegold.util.text import count
+from tracegold.views.terminal import note, warn
 
 if TYPE_CHECKING:
-    from tracegold.grading.claude import Claude
+    from tracegold.llm.claude import Claude
 
 MAX_REQUESTS = 100_000
 MAX_BYTES = 250_000_000  # The API takes 256 MB; the rest is room for the envelope.

@@ -6,17 +6,17 @@ from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from tracegold import files, tasks
 from tracegold.config import Config, Model, url_from
 from tracegold.environment import env, expand
 from tracegold.errors import Problem
-from tracegold.grading.prices import Tokens
 from tracegold.grading.prompt import Prompt
-from tracegold.grading.transport import CUT_OFF, RawReply
+from tracegold.llm.prices import Tokens
+from tracegold.llm.transport import CUT_OFF, RawReply
+from tracegold.util import files, tasks
 
 if TYPE_CHECKING:
-    from tracegold.chat import ChatServer
-    from tracegold.grading.claude import Claude
+    from tracegold.llm.chat import ChatServer
+    from tracegold.llm.claude import Claude
 
 CAN_SKIP_THINKING = re.compile(r"claude-(haiku-5-5|sonnet-5|opus-5)(-\d{8})?")
 ALWAYS_THINKS = re.compile(r"claude-(sonnet-5-[56]|opus-5-[56])(-\d{8})?")
@@ -87,8 +87,8 @@ class HostedJudge(Judge):
     async def api(self) -> "Claude":
         async with self._loading:
             if not self._api:
-                await tasks.load("tracegold.grading.claude", "genai_prices.data")
-                from tracegold.grading.claude import Claude
+                await tasks.load("tracegold.llm.claude", "genai_prices.data")
+                from tracegold.llm.claude import Claude
 
                 key = api_key(self.settings)
                 self._api = Claude(self.endpoint, key, key_variable(self.settings), self.timeout, self._scrub)
@@ -167,7 +167,7 @@ async def open_judge(settings: Model, config: Config, stack: AsyncExitStack) -> 
         raise Problem(f"{key_variable(settings)} holds a line break or a character outside ASCII. Copy it again.")
     if not settings.base_url:
         return HostedJudge(settings, config, stack)
-    from tracegold import chat
+    from tracegold.llm import chat
 
     server = await stack.enter_async_context(chat.connect(expand(settings.base_url), settings.model, api_key(settings)))
     return ChatJudge(settings, config, server)

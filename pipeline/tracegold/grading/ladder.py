@@ -12,7 +12,7 @@ from tracegold.grading.prompt import Question
 from tracegold.records import Check, Status
 
 if TYPE_CHECKING:
-    from tracegold.grading.desk import Dispatcher
+    from tracegold.grading.dispatch import Dispatcher
 
 Stage = Literal["agent", "checks", "judge"]
 

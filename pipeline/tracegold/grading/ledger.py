@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tracegold import clock, jsontext
 from tracegold.config import Config, Model
-from tracegold.db import Database, insert, update, value
 from tracegold.errors import CallFailed, OverBudget
-from tracegold.grading import prices
 from tracegold.grading.judges import Judge
 from tracegold.grading.prompt import Prompt, fit
-from tracegold.grading.transport import RawReply
-from tracegold.terminal import one_line
+from tracegold.history.db import Database, insert, update, value
+from tracegold.llm import prices
+from tracegold.llm.transport import RawReply
+from tracegold.util import clock, jsontext
+from tracegold.util.text import one_line
 
 TRIES = 2  # A reply that is of no use is asked for once more.
 HIDDEN_TOKENS = 500  # Room for what the API adds to a prompt to enforce a schema.

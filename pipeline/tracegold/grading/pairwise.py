@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from tracegold.grading.desk import Dispatcher
+from tracegold.grading.dispatch import Dispatcher
 from tracegold.grading.ledger import Reply, Request
 from tracegold.grading.prompt import FENCED, Prompt, fence, shape
 from tracegold.records import Answer

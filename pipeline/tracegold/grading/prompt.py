@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
 from tracegold.records import Answer
+from tracegold.util import jsontext
 
 FENCED = (
     "Sections are fenced by tags that end in one code. "

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracegold import files, git
-from tracegold.db import Database, value
-from tracegold.history import past, timeline
+from tracegold.history import case_history, timeline
+from tracegold.history.db import Database, value
 from tracegold.history.stats import Paired, Tries
 from tracegold.history.timeline import Row
+from tracegold.util import files, git
 
 GROUPS = ("broken", "still_failing", "flaky", "errored", "edited", "fixed", "new", "removed")
 CASE_CHANGES = ("edited", "new", "removed")
@@ -74,7 +74,7 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
         was, now = old.get(case_id, {}), new.get(case_id, {})
         if was.get("status") == "error" and now.get("status") != "error":
             # A bad night must not hide a break, nor pass for one.
-            was = next(past.decided(past.results(db, case_id, before)), was)
+            was = next(case_history.decided(case_history.results(db, case_id, before)), was)
         if was and now:
             group = _group(db, was, now)
             if "error" not in (was["status"], now["status"]) and group != "edited":
@@ -95,15 +95,15 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
 
 
 def _group(db: Database, was: Row, now: Row) -> str | None:
-    if past.is_edited(was, now):
+    if case_history.is_edited(was, now):
         return "edited"
     if now["status"] == "error":
         return "errored"
     if "fail" not in (was["status"], now["status"]):
         return None
-    if past.is_mixed(was) or past.is_mixed(now):
+    if case_history.is_mixed(was) or case_history.is_mixed(now):
         return "flaky"
-    if past.is_flaky(past.results(db, now["case_id"], now), now["case_hash"]):
+    if case_history.is_flaky(case_history.results(db, now["case_id"], now), now["case_hash"]):
         return "flaky"
     if now["status"] == "pass":
         return "fixed"

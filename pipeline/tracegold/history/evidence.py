@@ -2,7 +2,7 @@
 
 import json
 
-from tracegold.db import Database, value
+from tracegold.history.db import Database, value
 from tracegold.history.timeline import Row, rows
 
 JSON_COLUMNS = ("output", "tool_calls", "checks", "versions", "steps")

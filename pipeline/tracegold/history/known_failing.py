@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tracegold.cases.model import Case
-from tracegold.db import Database
 from tracegold.history import evidence, timeline
+from tracegold.history.db import Database
 from tracegold.history.runs import Run
 from tracegold.history.timeline import Row
 

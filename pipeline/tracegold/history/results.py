@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from tracegold import clock
 from tracegold.cases.model import Case
-from tracegold.db import insert, transaction, update
 from tracegold.grading.ladder import Grade, Stage, Verdict, grade
 from tracegold.history import known_failing
+from tracegold.history.db import insert, transaction, update
 from tracegold.history.runs import Run
 from tracegold.records import Check, Status
-from tracegold.terminal import one_line
+from tracegold.util import clock
+from tracegold.util.text import one_line
 
 WORST_FIRST = ("fail", "error", "pass")
 NOT_ASKED = Grade("error", "agent", "error", "agent: not asked", is_gap=True)

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tracegold import jsontext
 from tracegold.cases import SMALLEST_USEFUL_SET
-from tracegold.db import Database, value
 from tracegold.history import evidence, timeline
 from tracegold.history.compare import Diff
+from tracegold.history.db import Database, value
 from tracegold.history.timeline import Row
-from tracegold.terminal import count, one_line
+from tracegold.util import jsontext
+from tracegold.util.text import count, one_line
 
 SATURATED_DAYS = 30
 
@@ -43,9 +43,9 @@ def flags(db: Database, run: Row, diff: Diff | None) -> list[Flag]:
 
 def _green_by_edit(db: Database, diff: Diff) -> Iterator[Flag]:
     for change in diff.turned_green:
-        from tracegold.history import edits  # It loads pydantic, which most diffs can do without.
+        from tracegold.run import recheck_edits  # It loads pydantic, which most diffs can do without.
 
-        if edits.still_fails(db, change):
+        if recheck_edits.still_fails(db, change):
             message = "turned green because it was edited: its old form would still fail the new answer"
             yield Flag("green_by_edit", change.case_id, message)
 

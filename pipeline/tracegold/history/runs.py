@@ -13,16 +13,16 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from tracegold import clock, jsontext
 from tracegold.cases.checks import run_checks, unknown
 from tracegold.cases.model import Case
 from tracegold.config import Model
-from tracegold.db import Database, insert, path_of, transaction, update, value
 from tracegold.errors import Postponed
 from tracegold.grading.ladder import Verdict, goes_to_judge
 from tracegold.grading.prompt import Question, questions
 from tracegold.history import evidence
+from tracegold.history.db import Database, insert, path_of, transaction, update, value
 from tracegold.records import Answer, Check, Record
+from tracegold.util import clock, jsontext
 
 
 class Options(Record):

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tracegold import files, git
-from tracegold.db import Database, value
 from tracegold.errors import Problem
+from tracegold.history.db import Database, value
 from tracegold.history.stats import wilson
+from tracegold.util import files, git
 
 Row = dict[str, Any]
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.cases.model import Case
 from tracegold.config import listed
 from tracegold.errors import Problem
-from tracegold.messages.shapes import read_chat
-from tracegold.redact.fields import snake
+from tracegold.llm.messages.shapes import read_chat
+from tracegold.redact.detect.labels import snake
+from tracegold.util import jsontext
 
 Fields = dict[str, Any]
 # What other tools call a case's fields.

@@ -1,25 +1,27 @@
 """`import` from start to end."""
 
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from tracegold import files, jsontext, terminal
-from tracegold.cases import files as case_files
+from tracegold.cases import admit, phrases
+from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.cases.text import fold
 from tracegold.config import Config, listed
 from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources
 from tracegold.importing.convert import convert
-from tracegold.promote import phrases, seal
-from tracegold.promote.wishes import checks_in
+from tracegold.promote.options import checks_in
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.check import PROVENANCE
+from tracegold.util import files, jsontext
+from tracegold.util.text import count, one_line
+from tracegold.views import terminal
 
 LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 
@@ -96,18 +98,18 @@ def _redacted(
     source = fields.pop("source", {})
     source = source if isinstance(source, dict) else {"from": source}
     # A case of our own has been redacted before, and vouches for its stand-ins as it does to `redact --check`.
-    vouched = seal.vouched(source)
+    vouched = admit.vouched(source)
     source = {name: value for name, value in source.items() if name not in PROVENANCE}
     named = "id" in fields
     if not named:
         fields["id"] = _made_up_id(config, fields)
     elif isinstance(fields["id"], int | float):
         fields["id"] = str(fields["id"])
-    data = {name: value for name, value in fields.items() if name not in seal.LABELS}
-    keep = [*options.keep, *vouched, *seal.own_labels(config, fields, data)]
+    data = {name: value for name, value in fields.items() if name not in admit.LABELS}
+    keep = [*options.keep, *vouched, *admit.own_labels(config, fields, data)]
     redactor = Redactor(config, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
-    case = seal.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    case = admit.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
     case_files.require_declared(config, case, place)
     return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
@@ -136,7 +138,7 @@ def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> No
             if case.hash in by_content:
                 plan.same.append(row)
                 continue
-            for number in count(numbers[case.id] + 1):
+            for number in itertools.count(numbers[case.id] + 1):
                 name = case.id if number == 1 else f"{case.id}-{number}"
                 if name not in claimed and _origin(by_id.get(name, case)) == _origin(case):
                     numbers[case.id], case.id = number, name
@@ -158,11 +160,11 @@ def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> No
 def _report(plan: ImportPlan, path: Path, options: ImportOptions) -> None:
     replaced = [(row.case.id, found) for row in plan.new for found in row.replaced]
     if replaced:
-        table = [(name, seal.label(found), _real(found), found.stand_in) for name, found in replaced]
+        table = [(name, admit.label(found), _real(found), found.stand_in) for name, found in replaced]
         terminal.table([("case", "replaced", "was", "now"), *table])
         terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
     if plan.unknown_keys and plan.new:
-        keys = terminal.one_line(", ".join(sorted(plan.unknown_keys)))
+        keys = one_line(", ".join(sorted(plan.unknown_keys)))
         terminal.note(f"Not checked, but kept under meta: {keys}.", "yellow")
     for row in plan.changed:
         why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
@@ -173,7 +175,7 @@ def _report(plan: ImportPlan, path: Path, options: ImportOptions) -> None:
     old = len(plan.same) + len(plan.changed)
     there = f"; {old:,} already there" if old else ""
     done = "would import" if options.dry_run else "imported"
-    terminal.say(f"{done} {terminal.count(len(plan.new), 'case')} into {files.shown(path)}{there}")
+    terminal.say(f"{done} {count(len(plan.new), 'case')} into {files.shown(path)}{there}")
 
 
 def _real(found: Replacement) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tracegold import files, jsontext, tasks
-from tracegold.cases.files import YAML, entries
+from tracegold.cases.store import YAML, entries
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.importing import spreadsheet
+from tracegold.util import files, jsontext, tasks
 
 Rows = Iterator[tuple[str, Any]]
 DATASET = "langfuse:"

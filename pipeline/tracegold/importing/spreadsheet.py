@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tracegold import files
 from tracegold.errors import Problem
 from tracegold.importing.convert import Cell, field_of, refuse_misspelt
+from tracegold.util import files
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN = 50  # Rows.

@@ -12,7 +12,6 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.client import MAX_PAGE_BYTES, BadRequest, Client, NotFound, Overloaded, TooLarge, connect
@@ -28,6 +27,7 @@ from tracegold.langfuse.rows import (
     parse_score,
     parse_time,
 )
+from tracegold.util import clock, jsontext
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold import jsontext, net
 from tracegold.config import Config
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse.links import site
+from tracegold.util import jsontext, net
 
 MAX_PAGE_BYTES = 24 * 2**20
 RATE = 100.0  # Requests a second, at most.

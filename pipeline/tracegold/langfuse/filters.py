@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
-from tracegold import clock
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.records import EVAL_TRACE_PREFIX, Score, Trace
+from tracegold.util import clock
 
 COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC)  # No Langfuse holds anything older.

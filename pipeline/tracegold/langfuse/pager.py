@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold import clock
 from tracegold.langfuse.client import Overloaded
 from tracegold.langfuse.rows import parse_time
+from tracegold.util import clock
 
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from tracegold import clock, jsontext
 from tracegold.records import Score
+from tracegold.util import clock, jsontext
 
 ApiRow = dict[str, Any]  # As Langfuse sent it. Servers differ, so no field can be relied on.
 TRACE_FIELDS = ["environment", "userId", "sessionId", "tags", "release", "version"]

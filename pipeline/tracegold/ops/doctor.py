@@ -12,18 +12,21 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tracegold import agents, clock, db, files, git
-from tracegold.cases import files as case_files
+from tracegold import agents
+from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.config import Model
 from tracegold.environment import env
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
-from tracegold.grading import judges, prices
-from tracegold.grading.transport import Rejected
+from tracegold.grading import judges
+from tracegold.history import db
+from tracegold.llm import prices
+from tracegold.llm.transport import Rejected
 from tracegold.ops import last_good, notify
-from tracegold.running import plan
-from tracegold.terminal import count, one_line
-from tracegold.usercode.job import shell
+from tracegold.run import select
+from tracegold.usercode.process import shell
+from tracegold.util import clock, files, git
+from tracegold.util.text import count, one_line
 
 SECONDS = 30  # For each service to answer.
 LEAST_FREE_BYTES = 200 * 2**20
@@ -189,7 +192,7 @@ class Doctor:
             return "ok", f"{name} is there; no case was sent (--ask sends one)"
         if not self.cases:
             raise Problem("no case was sent: --ask needs valid cases. Fix those first.")
-        case = plan.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
+        case = select.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
         async with agents.open_agent(self.config, "doctor") as agent:
             await agent.reset()
             answer = await agent.ask(case)

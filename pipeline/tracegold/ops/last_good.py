@@ -3,9 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from tracegold import config, files
+from tracegold import config
 from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.util import files
 
 FILE = "last-good-config.json"
 

@@ -8,19 +8,21 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tracegold import agents, db, files, git
+from tracegold import agents
 from tracegold.cases.model import Case
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, explain, worst
-from tracegold.grading.desk import JudgeOptions
+from tracegold.grading.dispatch import JudgeOptions
 from tracegold.grading.ledger import has_pending_batch
-from tracegold.history import runs, timeline
+from tracegold.history import db, runs, timeline
 from tracegold.history.runs import Run
 from tracegold.ops import last_good, notify
-from tracegold.report import outcome as report
-from tracegold.running import plan
-from tracegold.running.outcome import Interrupted, Outcome
-from tracegold.terminal import count, note, progress, say
-from tracegold.usercode.job import shell
+from tracegold.run import select
+from tracegold.run.summary import Interrupted, Outcome
+from tracegold.usercode.process import shell
+from tracegold.util import files, git
+from tracegold.util.text import count
+from tracegold.views import run as report
+from tracegold.views.terminal import note, progress, say
 
 UPDATE_SECONDS = 600
 
@@ -146,14 +148,14 @@ class Night:
             try:
                 if has_pending_batch(history, run_id):
                     say(f"collect: the pending batch of run {run_id}")
-                    outcome = await plan.grade(self.config, run, {"wait": max(deadline - time.monotonic(), 0)})
+                    outcome = await select.grade(self.config, run, {"wait": max(deadline - time.monotonic(), 0)})
                     stuck = not (outcome.closed or has_pending_batch(history, run_id))
                     if stuck and run.options.nightly and not isinstance(outcome.stop, Interrupted):
-                        outcome = plan.give_up(self.config, run, str(outcome.stop))
+                        outcome = select.give_up(self.config, run, str(outcome.stop))
                     self.record(outcome)
                 elif run.options.nightly:
                     killed = not run.row["problem"]  # So nobody has seen its failures.
-                    outcome = plan.give_up(self.config, run, run.row["problem"] or "the night was cut short.")
+                    outcome = select.give_up(self.config, run, run.row["problem"] or "the night was cut short.")
                     self.tallies.append(notify.RunTally(run_id, run.row["git_sha"], outcome.recorded, closed=True))
                     if killed and outcome.code == FAILED:
                         report.show(outcome)
@@ -205,13 +207,13 @@ class Night:
             self.add_problem("the export missed traces", INCOMPLETE)
 
     async def run_cases(self) -> None:
-        selection = plan.select(self.config)
+        selection = select.select(self.config)
         await self.step("removed cases", partial(self.report_removed, selection.cases))
-        options = plan.options_for(self.config, **self.judge_options._asdict(), nightly=True)
-        plan.require_ready(self.config, selection, options)
+        options = select.options_for(self.config, **self.judge_options._asdict(), nightly=True)
+        select.require_ready(self.config, selection, options)
         say(f"run: asking {self.config.scrub(agents.describe(self.config))} {count(len(selection.cases), 'case')}")
         with db.connect(self.db_path, create=True) as history:
-            outcome = await plan.new(self.config, history, selection, options)
+            outcome = await select.new(self.config, history, selection, options)
             self.run_id = outcome.run.id
             self.record(outcome)
 
@@ -243,7 +245,7 @@ class Night:
         drop_expired(self.config)
 
     async def compare_with_strict(self) -> None:
-        from tracegold.trust import status, strict
+        from tracegold.judge_checks import status, strict
 
         with db.connect(self.db_path) as history:
             due = self.run_id and status.strict_due(history, self.run_id)
@@ -264,7 +266,7 @@ class Night:
             self.alert(headline, f"Strict comparison, {detail['summary']}: {ids}. See: tracegold grade {due} --strict")
 
     async def write_report(self) -> None:
-        from tracegold.report import page
+        from tracegold.views.html import page
 
         path = self.db_path.with_name(Path(files.REPORT).name)
         with db.connect(self.db_path) as history:
@@ -272,7 +274,7 @@ class Night:
         say(f"report: wrote {files.shown(path)}")
 
     async def remind_of_review(self) -> None:
-        from tracegold.trust import status
+        from tracegold.judge_checks import status
 
         with db.connect(self.db_path) as history:
             overdue = status.review_overdue(history)

@@ -1,23 +1,24 @@
 """Post to the webhook and ping the heartbeat. Their URLs are secrets; a message has only ids, counts and step names."""
 
 import asyncio
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from html import escape
-from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold import files, jsontext, net, terminal
 from tracegold.config import Notify
 from tracegold.environment import expand
 from tracegold.errors import Postponed, Unavailable
 from tracegold.history.results import Result
 from tracegold.records import Record
-from tracegold.running.outcome import is_unexcused_failure
+from tracegold.run.summary import is_unexcused_failure
+from tracegold.util import files, jsontext, net
+from tracegold.util.text import count, one_line, some
 
 SECONDS = 10
 TRIES = 3
@@ -82,11 +83,11 @@ def compose(
 
     headlines = []
     if new:
-        headlines.append(terminal.count(len(new), "new failure"))
+        headlines.append(count(len(new), "new failure"))
     if recovered:
         headlines.append(f"{len(recovered)} recovered")
     if missed:
-        headlines.append(terminal.count(len(missed), "earlier failure"))
+        headlines.append(count(len(missed), "earlier failure"))
     headlines += [alert.headline for alert in state.unsent_alerts]
     if problems:
         headlines.append("incomplete night")
@@ -113,13 +114,13 @@ def failures(tallies: Sequence[RunTally]) -> set[str]:
 
 
 def list_ids(ids: Iterable[str]) -> str:
-    return terminal.some([escape_for_chat(name) for name in sorted(ids)], MOST_IDS)
+    return some([escape_for_chat(name) for name in sorted(ids)], MOST_IDS)
 
 
 def escape_for_chat(text: str) -> str:
     """Escape text so that in Slack or Mattermost it cannot mention anyone, link anywhere or change the style."""
     # A zero-width space breaks up what has no escape.
-    text = re.sub(r"(@|:(?=//)|\](?=\())", "\\1\u200b", escape(terminal.one_line(text, 80), quote=False))
+    text = re.sub(r"(@|:(?=//)|\](?=\())", "\\1\u200b", escape(one_line(text, 80), quote=False))
     return text if re.fullmatch(r"[^\W_]+([-_. ][^\W_]+)*", text) else "`" + text.replace("`", "'") + "`"
 
 
@@ -140,7 +141,7 @@ async def ping(settings: Notify) -> None:
 
 async def _send(name: str, method: str, url: str, **options: Any) -> None:
     """Send one request, with retries. An error quotes neither the reply nor httpx: either may repeat the URL."""
-    for tries in count(1):
+    for tries in itertools.count(1):
         headers = {}
         retryable = True
         try:

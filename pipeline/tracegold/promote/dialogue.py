@@ -6,16 +6,18 @@ from typing import Any
 
 import click
 
-from tracegold import agents, jsontext, terminal
+from tracegold import agents
 from tracegold.cases.model import ASKED, Case
 from tracegold.config import listed
 from tracegold.errors import OK, Problem
 from tracegold.promote import steps
+from tracegold.promote.options import Wishes, checks_in, read_draft, wanted_call, write_draft
 from tracegold.promote.promotion import NoChecks, Promotion, Sitting, StillFails, Unproven
-from tracegold.promote.screen import Screen
-from tracegold.promote.wishes import Wishes, checks_in, read_draft, wanted_call, write_draft
 from tracegold.records import Trace
+from tracegold.util import jsontext
+from tracegold.views import terminal
 from tracegold.views.keys import choose
+from tracegold.views.promote import Screen
 
 QUICK_CHECKS = {
     "c": ("must_call", "call a tool", "The tool that it must call"),

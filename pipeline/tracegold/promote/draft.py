@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import chain, count, product
 from typing import Any
 
-from tracegold import jsontext
+from tracegold.cases import phrases
 from tracegold.cases.checks import present, same
 from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
-from tracegold.promote import phrases
 from tracegold.records import REASONING_TAG, Answer, ToolCall
-from tracegold.redact.fields import snake
+from tracegold.redact.detect.labels import snake
+from tracegold.util import jsontext
 
 Checks = dict[str, Any]
 READS = re.compile(r"(?:get|look|find|search|list|read|fetch|check|query|retrieve|calc)")

@@ -3,17 +3,20 @@
 from contextlib import closing
 from dataclasses import replace
 
-from tracegold import agents, files, jsontext, tasks, terminal
+from tracegold import agents
 from tracegold.config import Config
 from tracegold.errors import MISUSED, OK, Problem, worst
 from tracegold.promote import steps
 from tracegold.promote.dialogue import Dialogue
+from tracegold.promote.options import Wishes, checks_in, draft_file, resumed
 from tracegold.promote.promotion import Promotion, Sitting
-from tracegold.promote.screen import Screen
-from tracegold.promote.wishes import Wishes, checks_in, draft_file, resumed
 from tracegold.traces.lookup import find_trace
 from tracegold.traces.triage import rank as triage
+from tracegold.util import files, jsontext, tasks
+from tracegold.util.text import count
+from tracegold.views import terminal
 from tracegold.views.keys import choose
+from tracegold.views.promote import Screen
 
 SKIPPED = "skipped.txt"
 OPTIONS = {"g": "good", "b": "bad", "s": "skip", "m": "smoke (good, and tagged)", "v": "view all", "q": "quit"}
@@ -84,7 +87,7 @@ def _walk(sitting: Sitting, wishes: Wishes) -> None:
     wishes, before = replace(wishes, verify=wishes.verify and _may_verify(config)), len(cases)
     try:
         for number, row in enumerate(waiting, 1):
-            heading = f"{number} of {len(waiting):,}, {terminal.count(len(cases), 'case')} so far: "
+            heading = f"{number} of {len(waiting):,}, {count(len(cases), 'case')} so far: "
             try:
                 key = _offer(sitting, row, wishes, heading)
             except Problem as problem:
@@ -96,7 +99,7 @@ def _walk(sitting: Sitting, wishes: Wishes) -> None:
                 with skipped.open("a", encoding="utf-8") as file:
                     file.write(f"{row.trace_id}\n")
     finally:
-        terminal.note(f"\nAdded {terminal.count(len(cases) - before, 'case')}. `tracegold promote` goes on from here.")
+        terminal.note(f"\nAdded {count(len(cases) - before, 'case')}. `tracegold promote` goes on from here.")
 
 
 def _may_verify(config: Config) -> bool:

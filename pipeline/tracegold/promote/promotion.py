@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tracegold import agents, files, jsontext, tasks
-from tracegold.cases import files as case_files
+from tracegold import agents
+from tracegold.cases import phrases
+from tracegold.cases import store as case_files
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
@@ -17,12 +18,13 @@ from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
-from tracegold.promote import draft, phrases, proof
-from tracegold.promote.clean import Cleaned, Unmapped
+from tracegold.promote import draft, proof
 from tracegold.promote.draft import Checks, Drafter
-from tracegold.promote.wishes import Wishes, checks_in, draft_file, given, keep_draft
+from tracegold.promote.options import Wishes, checks_in, draft_file, given, keep_draft
+from tracegold.promote.redacted import Cleaned, Unmapped
 from tracegold.records import Answer, Trace
-from tracegold.terminal import one_line
+from tracegold.util import files, jsontext, tasks
+from tracegold.util.text import one_line
 
 MOST_CANDIDATES = 200
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # For a case that has none yet.

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from tracegold import db, tasks, terminal
 from tracegold.cases.checks import run_checks
 from tracegold.cases.custom import open_checks
 from tracegold.cases.lint import rubric_advice
@@ -15,9 +14,12 @@ from tracegold.cases.model import Case
 from tracegold.config import Config
 from tracegold.errors import Unavailable
 from tracegold.grading import ladder, prompt
-from tracegold.grading.desk import Dispatcher, JudgeOptions, open_dispatcher
+from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import Request, job_name
+from tracegold.history import db
 from tracegold.records import Answer, Check
+from tracegold.util import tasks
+from tracegold.views import terminal
 
 ON_CALLS = ("must_call", "must_not_call", "max_tool_calls")
 NO_REPLY = "the trace does not hold the reply"

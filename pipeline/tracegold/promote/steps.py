@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from tracegold import agents, files, jsontext, terminal
+from tracegold import agents
 from tracegold.errors import Problem
 from tracegold.promote.promotion import NoChecks, NotJudged, Promotion
-from tracegold.promote.screen import Screen
+from tracegold.util import files, jsontext
+from tracegold.views import terminal
+from tracegold.views.promote import Screen
 
 
 def settle(promotion: Promotion, may_send: Callable[[], bool]) -> None:

@@ -4,9 +4,9 @@ import re
 from typing import Any, NamedTuple
 
 from tracegold.config import Config, listed
-from tracegold.redact.find import Finder
+from tracegold.redact.detect.finder import Finder
+from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.known import KnownValue
-from tracegold.redact.lexicon import word_class
 from tracegold.redact.redactor import Redactor
 from tracegold.redact.walk import Place
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tracegold.config import Config
 from tracegold.errors import Problem
-from tracegold.redact.fields import label_kind, snake
+from tracegold.redact.detect.labels import label_kind, snake
 
 # Nobody means a value of one of these kinds to stand for another, though a number may be taken for the wrong kind.
 UNMISTAKABLE = ("email", "name")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from tracegold.redact.lexicon import everyday, word_class
-from tracegold.redact.rules import stretches
+from tracegold.redact.detect.lexicon import everyday, word_class
+from tracegold.redact.detect.rules import stretches
 from tracegold.redact.spelling import TOKEN, flat, fold
 
 SHORT, LONG = 4, 32  # Values are looked up by this many of their first characters.

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold import jsontext
 from tracegold.config import Config
 from tracegold.redact import fixtures
-from tracegold.redact.find import Finder, named_like_a_person
+from tracegold.redact.detect.finder import Finder, named_like_a_person
+from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.known import Hit, KnownValue, KnownValues, certain
-from tracegold.redact.lexicon import word_class
 from tracegold.redact.spelling import TOKEN, TextSpan, flat, unescaped
 from tracegold.redact.stand_ins import StandInGenerator, load_key
 from tracegold.redact.substitutes import MASK, Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
+from tracegold.util import jsontext
 
 BACKEND_KINDS = ("id", "username")
 ROUNDS = 4

@@ -11,12 +11,12 @@ from random import Random
 from stdnum import luhn
 from stdnum.iso7064 import mod_97_10
 
-from tracegold import files
 from tracegold.errors import Problem
-from tracegold.redact.credentials import PREFIX
-from tracegold.redact.lexicon import word_class
-from tracegold.redact.rules import digits
+from tracegold.redact.detect.credentials import PREFIX
+from tracegold.redact.detect.lexicon import word_class
+from tracegold.redact.detect.rules import digits
 from tracegold.redact.spelling import TOKEN, fill_shape, flat, fold, recase
+from tracegold.util import files
 
 KEY_BYTES = 32
 # Made-up names, so that a stand-in is hardly ever the name of somebody else in the same trace.

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from datetime import date
 
-from tracegold.redact import dates
+from tracegold.redact.detect import dates
+from tracegold.redact.detect.lexicon import word_class
+from tracegold.redact.detect.rules import digits
 from tracegold.redact.known import LONGEST, KnownValue, KnownValues
-from tracegold.redact.lexicon import word_class
-from tracegold.redact.rules import digits
 from tracegold.redact.spelling import TOKEN, fill_shape, flat, fold, recase
 from tracegold.redact.stand_ins import StandInGenerator
 

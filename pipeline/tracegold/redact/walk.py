@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tracegold import jsontext
 from tracegold.errors import Problem
-from tracegold.redact.credentials import PREFIX
-from tracegold.redact.fields import field_kinds, snake
+from tracegold.redact.detect.credentials import PREFIX
+from tracegold.redact.detect.labels import field_kinds, snake
+from tracegold.util import jsontext
 
 # Where these hold one identifier, it belongs to the program and not to a customer.
 STRUCTURE = re.compile(

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from tracegold import clock, jsontext
 from tracegold.langfuse.client import Credentials
 from tracegold.langfuse.filters import EPOCH, TraceFilter
 from tracegold.langfuse.pager import DAY, Window
 from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.traces.schema import CheckpointRow
 from tracegold.traces.store import TraceStore
+from tracegold.util import clock, jsontext
 
 FIRST_EXPORT = 7 * DAY
 OVERLAP = timedelta(hours=1)  # Spans are sent when they end, and Langfuse may take 15 minutes more to show them.

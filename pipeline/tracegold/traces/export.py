@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tracegold import clock, files
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.api import SCORES_PAGE, Api, probe
@@ -15,11 +14,12 @@ from tracegold.langfuse.filters import EVERYTHING, TraceFilter
 from tracegold.langfuse.pager import HOUR, Pager, Window, last_week
 from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.records import EVAL_TRACE_PREFIX
-from tracegold.terminal import count
 from tracegold.traces.checkpoint import Checkpoint, checkpoint_key
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.progress import Advance, Progress, no_progress
 from tracegold.traces.store import TraceStore, opened
+from tracegold.util import clock, files
+from tracegold.util.text import count
 
 BATCH = 125  # Trace ids in one request: a 5 KB address, where proxies commonly allow 8.
 MAX_REFUSED = 3  # Single traces that the server may refuse before the export stops.

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from tracegold import files, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.langfuse.filters import EVERYTHING, TraceFilter
@@ -17,6 +16,7 @@ from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_o
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.store import TraceStore, opened
+from tracegold.util import files, jsontext
 
 MAX_WARNINGS = 5
 BATCH_BYTES = 2**20  # Of traces that are saved together.

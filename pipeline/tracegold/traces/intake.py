@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from tracegold import jsontext
 from tracegold.config import Config
 from tracegold.langfuse.filters import TraceFilter
 from tracegold.langfuse.rows import ApiRow, deduplicate, parse_time
 from tracegold.traces.reader.read import read_leniently
 from tracegold.traces.store import PreparedTrace, TraceStore
 from tracegold.traces.triage.signals import summarise
+from tracegold.util import jsontext
 
 
 @dataclass

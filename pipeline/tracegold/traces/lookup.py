@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 
-from tracegold import clock, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.langfuse.api import Api, probe
@@ -15,6 +14,7 @@ from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.records import Trace
 from tracegold.traces.intake import prepare
 from tracegold.traces.store import SESSION_TURNS, TraceStore, opened
+from tracegold.util import clock, jsontext
 
 CANDIDATES = 5
 MOST_FOREIGN = 3000  # Rows of other sessions that we sift through before giving up.

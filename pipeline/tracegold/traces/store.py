@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import from_json
 
-from tracegold import clock, files, jsontext
 from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.rows import ApiRow, LangfuseScore
@@ -20,6 +19,7 @@ from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.reader.read import READER_VERSION, read_leniently, with_session
 from tracegold.traces.schema import CheckpointRow, ScoreRow, TraceRow
 from tracegold.traces.triage.signals import full_text, searchable, summarise
+from tracegold.util import clock, files, jsontext
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

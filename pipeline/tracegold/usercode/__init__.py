@@ -12,11 +12,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from tracegold import files, jsontext, terminal
 from tracegold.config import Config
 from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
-from tracegold.usercode.job import Job
+from tracegold.usercode.process import Job
+from tracegold.util import files, jsontext
+from tracegold.util.text import one_line
 
 Kind = Literal["function", "agent"]
 CHILD = Path(__file__).with_name("child.py")
@@ -76,7 +77,7 @@ class Worker:
             raise CallFailed(f"what it returned is {error}") from None
         if "error" in reply:
             fault = Misnamed if reply.get("misnamed") else CallFailed
-            raise fault(terminal.one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
+            raise fault(one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
         return reply["value"]
 
     async def _exchange(self, line: bytes) -> bytes:
@@ -97,7 +98,7 @@ class Worker:
             if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
                 return None
             await self.job.settle(1)
-            last = terminal.one_line(self.config.scrub(await self.job.printed()).rpartition("\n")[2])
+            last = one_line(self.config.scrub(await self.job.printed()).rpartition("\n")[2])
             code = self.job.code or 0
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return f"Python crashed ({how})" + (f" after printing: {last}" if last else "")

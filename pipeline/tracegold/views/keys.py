@@ -11,7 +11,7 @@ from typing import Self
 
 import click
 
-from tracegold.terminal import plain, say
+from tracegold.views.terminal import plain, say
 
 END_OF_INPUT = "\x04"  # Ctrl-D
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.grading.prompt import Question
-from tracegold.terminal import COLOURS, block, one_line, say, screen_width, tool_call
-from tracegold.trust.review import Queue
-from tracegold.trust.stored import Judged
+from tracegold.judge_checks.review import Queue
+from tracegold.judge_checks.stored import Judged
+from tracegold.util import jsontext
+from tracegold.util.text import one_line, tool_call
 from tracegold.views.keys import Keyboard
+from tracegold.views.terminal import COLOURS, block, say, screen_width
 
 VERDICTS = {"p": "pass", "f": "fail"}
 KEYS = "pfsnumq"

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tracegold.jsontext import as_text
 from tracegold.langfuse.links import trace_link
 from tracegold.records import Trace
-from tracegold.terminal import block, count, note, one_line, say, say_json, table, tool_call, warn
 from tracegold.traces.intake import ExportSummary
 from tracegold.traces.triage.rank import Candidate, KindCoverage, TriagedTrace
+from tracegold.util.jsontext import as_text
+from tracegold.util.text import count, one_line, tool_call
+from tracegold.views.terminal import block, note, say, say_json, table, warn
 
 LONGEST_TEXT = 4000
 LONGEST_RESULT = 600

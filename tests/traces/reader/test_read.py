@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tracegold import jsontext
 from tracegold.config import Langfuse
 from tracegold.records import Trace
 from tracegold.traces.reader.read import read_trace, with_session
+from tracegold.util import jsontext
 
 RECORDED = Path(__file__).parents[2] / "recorded"
 EXPECTED = json.loads((RECORDED / "langfuse/expected.json").read_text())

@@ -6,9 +6,9 @@ from itertools import count
 
 import pytest
 
-from tracegold import jsontext
 from tracegold.config import Langfuse
 from tracegold.traces.reader.read import read_trace
+from tracegold.util import jsontext
 
 TICKS = count()
 QUESTION, ANSWER = "Where is my order?", "It has shipped."

@@ -23,7 +23,7 @@ from tracegold.agents.protocols import (
     vercel_ui,
 )
 from tracegold.agents.protocols.base import Reply
-from tracegold.messages.folds import Event
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 __all__ = ["PROTOCOLS", "Protocol", "Reply", "read"]

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols import adk
 from tracegold.agents.protocols.base import BROKE_OFF, Reply, Turn
-from tracegold.messages.folds import Event, Json
+from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
+from tracegold.util import jsontext
 
 # Version 1 puts the object under one of these keys. Version 0.3 gives it a `kind`.
 KINDS = {"task": "task", "message": "message", "statusUpdate": "status-update", "artifactUpdate": "artifact-update"}

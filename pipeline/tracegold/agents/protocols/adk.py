@@ -4,8 +4,8 @@ from typing import Any
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
-from tracegold.messages.folds import Event, Json
-from tracegold.messages.shapes import function_response
+from tracegold.llm.messages.shapes import function_response
+from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 
 

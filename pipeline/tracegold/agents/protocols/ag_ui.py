@@ -2,7 +2,7 @@
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, Turn, from_messages, require_end
-from tracegold.messages.folds import Event
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 

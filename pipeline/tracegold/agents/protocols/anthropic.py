@@ -1,13 +1,13 @@
 """Anthropic's Messages API, whole or streamed."""
 
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
-from tracegold.messages import folds
-from tracegold.messages.folds import Event
+from tracegold.llm.messages import streams
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 
 def recognises(event: Event) -> bool:
-    return folds.is_anthropic(event) or (event.kind == "message" and "stop_reason" in event.fields)
+    return streams.is_anthropic(event) or (event.kind == "message" and "stop_reason" in event.fields)
 
 
 def read(reply: Reply) -> Answer:
@@ -26,4 +26,4 @@ def read(reply: Reply) -> Answer:
                 ended = True
     check_stop_reason(last_delta)
     require_end(ended)
-    return from_messages(folds.join_anthropic(reply.events))
+    return from_messages(streams.join_anthropic(reply.events))

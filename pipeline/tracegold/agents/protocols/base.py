@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracegold.agents.errors import Unfinished
-from tracegold.messages import read_reply
-from tracegold.messages.folds import Event, Json, PartialMessage
-from tracegold.messages.reply import as_records
-from tracegold.messages.shapes import read_call
+from tracegold.llm.messages import read_reply
+from tracegold.llm.messages.shapes import read_call
+from tracegold.llm.messages.streams import Event, Json, PartialMessage
+from tracegold.llm.messages.turn import as_records
 from tracegold.records import Answer
 
 BROKE_OFF = "the stream broke off before its last event"

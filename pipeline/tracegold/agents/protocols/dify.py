@@ -2,8 +2,8 @@
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, Turn, require_end
-from tracegold.messages.folds import Event, Json
-from tracegold.messages.values import decoded
+from tracegold.llm.messages.streams import Event, Json
+from tracegold.llm.messages.values import decoded
 from tracegold.records import Answer
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
-from tracegold.messages import folds
-from tracegold.messages.folds import Event, Json
+from tracegold.llm.messages import streams
+from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 
 
@@ -13,10 +13,10 @@ def recognises(event: Event) -> bool:
     if "__interrupt__" in event.fields or "__error__" in event.fields:
         return True
     if event.raw:  # An event of a stream.
-        return folds.is_langchain(event)
+        return streams.is_langchain(event)
     if event.fields.keys() >= {"messages", "structured_response"}:
         return True
-    return bool(folds.langchain_messages(event.fields.get("messages") or event.data))
+    return bool(streams.langchain_messages(event.fields.get("messages") or event.data))
 
 
 def read(reply: Reply) -> Answer:
@@ -25,10 +25,10 @@ def read(reply: Reply) -> Answer:
             raise Unfinished("the graph failed", event.fields["__error__"])
         if reply.streamed or event.fields.get("__interrupt__"):
             check_interrupt(event.data)
-    value = folds.join_langchain(reply.events) if reply.streamed else reply.value
+    value = streams.join_langchain(reply.events) if reply.streamed else reply.value
     state = value if isinstance(value, dict) else {}
     messages = state.get("messages") or (value if isinstance(value, list) else [value])
-    last = folds.unboxed(messages[-1])
+    last = streams.unboxed(messages[-1])
     check_message(last)
     if reply.streamed:
         require_end(reply.has_end_marker or _graph_ended(reply, last))
@@ -36,7 +36,7 @@ def read(reply: Reply) -> Answer:
         raise Unfinished("the graph stopped at an interrupt: its last tool call never ran")
 
     # A graph reports every message. A chain gives only its last.
-    is_chain = any(event.name == "data" and folds.langchain_messages(event.data) for event in reply.events)
+    is_chain = any(event.name == "data" and streams.langchain_messages(event.data) for event in reply.events)
     answer = from_messages(value, shows_tools=("messages" in state or len(messages) > 1) and not is_chain)
     if state.get("structured_response") is not None:  # From `response_format`.
         answer.output = state["structured_response"]
@@ -55,7 +55,7 @@ def check_interrupt(update: Any) -> None:
 
 def check_message(message: Any) -> None:
     """Raise Unfinished if the model was stopped before the end of this message."""
-    message = folds.unboxed(message)
+    message = streams.unboxed(message)
     metadata = (message.get("response_metadata") or {}) if isinstance(message, dict) else {}
     check_stop_reason(metadata)
     if metadata.get("status") == "incomplete":
@@ -68,7 +68,7 @@ def _graph_ended(reply: Reply, last: Json) -> bool:
         return False
     if last.get("tool_calls") or last.get("type") == "tool":
         return False
-    newest = [message for event in reply.events for message in folds.messages_in(event)][-1:]
+    newest = [message for event in reply.events for message in streams.messages_in(event)][-1:]
     if newest and newest[0].get("chunk_position", "last") != "last":  # LangChain 1 marks a message's last chunk.
         return False
     return reply.closed_cleanly

@@ -2,10 +2,10 @@
 
 from tracegold.agents.protocols import langchain
 from tracegold.agents.protocols.base import Reply, require_end
-from tracegold.messages import folds, read_tool_calls
+from tracegold.llm.messages import read_tool_calls, streams
 from tracegold.records import Answer
 
-recognises = folds.is_langchain_step
+recognises = streams.is_langchain_step
 
 
 def read(reply: Reply) -> Answer:
@@ -13,11 +13,11 @@ def read(reply: Reply) -> Answer:
     for step in steps:
         langchain.check_interrupt((step.get("data") or {}).get("chunk"))
     only_tokens = steps[0]["event"] != "on_chain_start"
-    require_end(folds.run_ended(steps) or (only_tokens and reply.has_end_marker))
+    require_end(streams.run_ended(steps) or (only_tokens and reply.has_end_marker))
     model_ends = [step for step in steps if step["event"] == "on_chat_model_end"]
     if model_ends:
         langchain.check_message((model_ends[-1].get("data") or {}).get("output"))
-    run = folds.join_langchain_steps(reply.events)
+    run = streams.join_langchain_steps(reply.events)
     output = Reply.whole(run["output"])
     answer = langchain.read(output) if langchain.recognises(output.events[0]) else Answer(output=run["output"])
     if "tool_calls" in run:

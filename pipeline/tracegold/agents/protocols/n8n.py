@@ -1,7 +1,7 @@
 """n8n's streaming webhook and chat trigger: JSON lines, from `begin` to `end` for each node that speaks."""
 
 from tracegold.agents.protocols.base import Reply, Turn, require_end
-from tracegold.messages.folds import Event
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 

@@ -1,8 +1,8 @@
 """OpenAI's chat completions, whole or streamed."""
 
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
-from tracegold.messages import folds
-from tracegold.messages.folds import Event
+from tracegold.llm.messages import streams
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 
@@ -14,11 +14,11 @@ def recognises(event: Event) -> bool:
 
 
 def read(reply: Reply) -> Answer:
-    choices = folds.first_choices(reply.events)
+    choices = streams.first_choices(reply.events)
     for choice in choices:
         check_stop_reason(choice)
     if not reply.streamed:
         return from_messages(reply.value)
-    speaking = [choice for choice in choices if choice.get("finish_reason") or any(folds.delta_of(choice).values())]
+    speaking = [choice for choice in choices if choice.get("finish_reason") or any(streams.delta_of(choice).values())]
     require_end(reply.has_end_marker or (speaking and speaking[-1].get("finish_reason")))
-    return from_messages(folds.join_openai_chat(reply.events))
+    return from_messages(streams.join_openai_chat(reply.events))

@@ -2,21 +2,21 @@
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, from_messages, require_end
-from tracegold.messages import folds
-from tracegold.messages.folds import Event
+from tracegold.llm.messages import streams
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 
 def recognises(event: Event) -> bool:
-    return folds.is_openai_responses(event) or event.fields.get("object") == "response"
+    return streams.is_openai_responses(event) or event.fields.get("object") == "response"
 
 
 def read(reply: Reply) -> Answer:
-    response = folds.join_openai_responses(reply.events) if reply.streamed else reply.value
+    response = streams.join_openai_responses(reply.events) if reply.streamed else reply.value
     if response.get("status") == "incomplete":
         raise Unfinished("the response is incomplete", (response.get("incomplete_details") or {}).get("reason"))
     if reply.streamed:
-        kinds = [event.kind for event in reply.events if folds.is_openai_responses(event)]
+        kinds = [event.kind for event in reply.events if streams.is_openai_responses(event)]
         require_end(kinds[-1] == "response.completed")
     if any(item.get("type") == "mcp_approval_request" for item in response.get("output") or []):
         raise Unfinished("the agent stopped at an interrupt: a tool awaits approval")

@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
-from tracegold.messages.folds import Event
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 SET_OUTPUT = "Set agent.output to the path of the text in each event"

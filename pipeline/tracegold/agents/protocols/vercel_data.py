@@ -4,7 +4,7 @@ import re
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
-from tracegold.messages.folds import Event
+from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
 LINE = re.compile(r'[0-9a-k]:["{\[]')

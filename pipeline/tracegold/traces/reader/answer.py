@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tracegold.messages.values import parsed, slug
+from tracegold.llm.messages.values import parsed, slug
 from tracegold.traces.reader import fields
 from tracegold.traces.reader.calls import only_stops
 from tracegold.traces.reader.fields import TextField, by_name, is_label, is_opaque, is_prose, text_fields

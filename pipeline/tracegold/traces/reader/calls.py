@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from typing import Any
 
-from tracegold.messages.reply import calls_in, last_turn
-from tracegold.messages.shapes import Call, function_response, read_call, read_chat, read_result
-from tracegold.messages.values import decoded, first, slug, word
+from tracegold.llm.messages.shapes import Call, function_response, read_call, read_chat, read_result
+from tracegold.llm.messages.turn import calls_in, last_turn
+from tracegold.llm.messages.values import decoded, first, slug, word
 from tracegold.traces.reader.spans import CALL_ID, Span
 
 SUBMITS = re.compile(

@@ -9,9 +9,9 @@ from collections import deque
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tracegold.messages.reply import final_text, last_turn
-from tracegold.messages.shapes import Message, read_chat
-from tracegold.messages.values import revived, slug
+from tracegold.llm.messages.shapes import Message, read_chat
+from tracegold.llm.messages.turn import final_text, last_turn
+from tracegold.llm.messages.values import revived, slug
 
 # Names that settle the matter, best first, and names that count only when the model's own text does not.
 QUESTION = (

@@ -4,8 +4,8 @@ import re
 from itertools import islice
 from typing import Any
 
-from tracegold.messages.shapes import Message, read_chat
-from tracegold.messages.values import first, revived, word
+from tracegold.llm.messages.shapes import Message, read_chat
+from tracegold.llm.messages.values import first, revived, word
 from tracegold.traces.reader import fields
 from tracegold.traces.reader.calls import submitted
 from tracegold.traces.reader.fields import TextField, by_name, is_name, is_prose, last_asked, text_fields

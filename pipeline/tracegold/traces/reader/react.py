@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from tracegold.jsontext import as_text
-from tracegold.messages.shapes import ROLES, Call, Message, read_call, read_chat
-from tracegold.messages.values import decoded, storable
+from tracegold.llm.messages.shapes import ROLES, Call, Message, read_call, read_chat
+from tracegold.llm.messages.values import decoded, storable
+from tracegold.util.jsontext import as_text
 
 ACTION = re.compile(r"^Action: *`?([^\n`]{1,100})`?\s{1,9}Action Input:\s*", re.MULTILINE)
 FINAL = re.compile(r"^(?:Final )?Answer: *", re.MULTILINE)

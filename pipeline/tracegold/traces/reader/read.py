@@ -7,13 +7,12 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from tracegold import clock, files, jsontext
 from tracegold.config import Langfuse
 from tracegold.langfuse.rows import ApiRow, link_legacy_root, parse_time
-from tracegold.messages import read_tool_calls
-from tracegold.messages.reply import as_records, final_text, last_turn
-from tracegold.messages.shapes import SCHEMA, Call, read_chat
-from tracegold.messages.values import first, revived, storable, word
+from tracegold.llm.messages import read_tool_calls
+from tracegold.llm.messages.shapes import SCHEMA, Call, read_chat
+from tracegold.llm.messages.turn import as_records, final_text, last_turn
+from tracegold.llm.messages.values import first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
 from tracegold.traces.reader import calls
 from tracegold.traces.reader.answer import author, find_answer
@@ -21,6 +20,7 @@ from tracegold.traces.reader.fields import TextField, expression, is_prose, last
 from tracegold.traces.reader.question import find_history, find_question
 from tracegold.traces.reader.roles import MOST_COMPARED, SpanRoles, assign_roles
 from tracegold.traces.reader.spans import OFFERED, Span, read_spans
+from tracegold.util import clock, files, jsontext
 
 # Raise it with any change to what is read from a trace, here, in `messages` or in `triage.signals`. Stored traces are
 # then read again for triage.

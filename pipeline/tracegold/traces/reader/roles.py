@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from tracegold.messages.shapes import Chat, read_chat
-from tracegold.messages.values import slug
+from tracegold.llm.messages.shapes import Chat, read_chat
+from tracegold.llm.messages.values import slug
 from tracegold.traces.reader.react import mark_observations
 from tracegold.traces.reader.spans import WRAPPER, Span
 

@@ -6,10 +6,10 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from tracegold.langfuse.rows import legacy_root_id
-from tracegold.messages.folds import Event, fold
-from tracegold.messages.reply import final_text, last_turn
-from tracegold.messages.shapes import Call, Chat, Message, read_call, read_chat
-from tracegold.messages.values import decoded, nested, revived, word
+from tracegold.llm.messages.shapes import Call, Chat, Message, read_call, read_chat
+from tracegold.llm.messages.streams import Event, fold
+from tracegold.llm.messages.turn import final_text, last_turn
+from tracegold.llm.messages.values import decoded, nested, revived, word
 from tracegold.traces.reader import react
 from tracegold.traces.reader.fields import is_opaque
 

@@ -5,11 +5,11 @@ import unicodedata
 from collections import Counter
 from typing import Any
 
-from tracegold import jsontext
 from tracegold.records import Trace
-from tracegold.terminal import one_line
 from tracegold.traces.schema import TraceRow
 from tracegold.traces.triage.similarity import wording
+from tracegold.util import jsontext
+from tracegold.util.text import one_line
 
 SAME_CALLS = 3  # This many identical calls are a loop,
 MANY_CALLS = 10  # and so are this many calls of one tool.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain, islice
 from typing import Any
 
-from tracegold import jsontext
+from tracegold.util import jsontext
 
 ALIKE = 0.7  # The share of their words that two near-duplicates have in common.
 MOST_COMPARED = 1000  # Bounds the search for near-duplicates where every message uses the same few words.

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from statistics import median
 from typing import NamedTuple
 
-from tracegold.jsontext import as_text
-from tracegold.terminal import one_line
 from tracegold.traces.schema import ScoreRow, TraceRow
 from tracegold.traces.triage.feedback import ScoreScales
+from tracegold.util.jsontext import as_text
+from tracegold.util.text import one_line
 
 FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback"]  # The first names the kind.
 ASKING = {"what", "when", "where", "which", "tell", "know", "much", "many", "some", "also", "help", "sure", "they"}

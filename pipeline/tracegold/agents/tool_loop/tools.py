@@ -1,0 +1,128 @@
+"""The tool loop's tools. Whatever goes wrong in one goes back to the model, which may do better next time."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from tracegold.agents.tool_loop import calculator
+from tracegold.cases.model import Case, Tool
+from tracegold.cases.patterns import schema_fault
+from tracegold.errors import CallFailed
+from tracegold.llm.chat import ToolRequest
+from tracegold.records import ToolCall
+from tracegold.usercode import Workers
+from tracegold.util import jsontext
+
+JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
+
+
+async def describe_function(workers: Workers, name: str) -> Tool:
+    """The definition of a function under `[agent] tools`."""
+    settings = workers.config.agent
+    await workers.load(settings.tools[name])
+    found = await workers.call(settings.tools[name], timeout=settings.timeout, action="describe_tool")
+    return Tool.model_construct(name=name, **found)
+
+
+class Toolbox:
+    """One attempt's tools. Each answers from the case's `tool_results`, else from a function, else as a calculator."""
+
+    def __init__(self, case: Case, functions: dict[str, Tool], workers: Workers) -> None:
+        self.calls: list[ToolCall] = []
+        self._functions = functions
+        self._workers = workers
+        self._canned = list(case.tool_results)
+        self._replaying = not case.tools  # A promoted trace holds the results of its tools, but not their definitions.
+        stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
+        self._tools = {tool.name: self._completed(tool) for tool in stated}
+        self.offered = [{"type": "function", "function": tool.model_dump()} for tool in self._tools.values()]
+
+    def _completed(self, tool: Tool) -> Tool:
+        """Fill in what the case leaves out of a tool's definition, from its function or its recorded calls."""
+        known = self._functions.get(tool.name) or (calculator.TOOL if tool.name == "calculator" else None)
+        seen = {
+            key: {"type": JSON_TYPES[type(value)]} if value is not None else {}
+            for canned in self._canned
+            if canned.name == tool.name and isinstance(canned.args, dict)
+            for key, value in canned.args.items()
+        }
+        return Tool.model_construct(
+            name=tool.name,
+            description=tool.description or (known.description if known else ""),
+            parameters=tool.parameters or (known.parameters if known else {"type": "object", "properties": seen}),
+        )
+
+    async def run(self, request: ToolRequest) -> ToolCall:
+        """Run a tool and record the call. One that fails still counts: the model did try it."""
+        call = ToolCall(name=request.name, args=request.arguments)
+        self.calls.append(call)
+        try:
+            with suppress(ValueError):  # Then they stay text, which is refused below.
+                call.args = jsontext.loads(request.arguments)
+            self._check(call)
+            call.result = await self._result(call)
+        except ValueError as error:
+            call.result = {"error": str(error)}
+        return call
+
+    def _check(self, call: ToolCall) -> None:
+        if call.name not in self._tools:
+            raise ValueError(f"unknown tool {call.name}. The tools are: {', '.join(self._tools) or 'none'}")
+        if not isinstance(call.args, dict):
+            raise ValueError("the arguments are not JSON, or not an object")
+        try:
+            fault = schema_fault(self._tools[call.name].parameters or {}, call.args)
+        except (LookupError, TimeoutError) as error:
+            raise CallFailed(f"the parameters of {call.name} cannot be checked: {error}") from None
+        if fault:
+            raise ValueError(f"bad arguments: {fault}")
+
+    async def _result(self, call: ToolCall) -> Any:
+        canned = [each for each in self._canned if each.name == call.name]
+        fitting = [each for each in canned if _fits(each.args, call.args)]
+        if self._replaying and not fitting and call.name not in self._functions:
+            fitting = _reworded(canned, call.args)
+        if fitting:
+            closest = max(fitting, key=lambda each: len(each.args or {}))
+            # Results for the same arguments are given in order, and the last one stays.
+            if sum(each.args == closest.args for each in fitting) > 1:
+                self._canned.remove(closest)
+            return closest.result
+        if call.name in self._functions:
+            settings = self._workers.config.agent
+            try:
+                target = settings.tools[call.name]
+                return await self._workers.call(target, call.args, timeout=settings.timeout, action="call_tool")
+            except CallFailed as error:
+                raise ValueError(str(error)) from None
+        if call.name == "calculator":
+            texts = [value for value in call.args.values() if isinstance(value, str)]
+            return calculator.calculate(str(call.args.get("expression", texts[0] if texts else "")))
+        raise ValueError("no result for these arguments" if canned else "this tool is not available now")
+
+
+def _reworded(canned: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
+    """Find the closest recorded call that differs only in free text, which no model words the same way twice."""
+
+    def words(args: dict[str, Any]) -> set[str]:
+        return set(re.findall(r"\w{3,}", " ".join(map(str, args.values())).casefold()))
+
+    def shared(call: ToolCall) -> int:
+        if not isinstance(call.args, dict):
+            return 0
+        firm = {key: value for key, value in call.args.items() if not FREE_TEXT.fullmatch(key)}
+        return len(firm) + len(words(call.args) & words(given)) if _fits(firm, given) else 0
+
+    return sorted(filter(shared, canned), key=shared, reverse=True)[:1]
+
+
+def _fits(recorded: Any, given: dict[str, Any]) -> bool:
+    def normalised(value: Any) -> Any:
+        return value if isinstance(value, dict | list) else jsontext.as_text(value).strip().casefold()
+
+    if not isinstance(recorded, dict):
+        return not recorded
+    return all(
+        given.get(key) == value or normalised(given.get(key)) == normalised(value) for key, value in recorded.items()
+    )

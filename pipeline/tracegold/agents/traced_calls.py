@@ -1,0 +1,89 @@
+"""Reading an eval request's trace back, for an agent whose reply does not show its tool calls."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+
+from tracegold.config import Config
+from tracegold.errors import CallFailed
+from tracegold.langfuse.api import Api, probe
+from tracegold.langfuse.client import Client, Overloaded, Unreachable, access, connect
+from tracegold.langfuse.pager import last_week
+from tracegold.langfuse.rows import ApiRow, deduplicate, is_legacy_root, link_legacy_root
+from tracegold.records import Answer
+from tracegold.traces.reader.read import read_trace
+from tracegold.util import jsontext
+
+QUIET = 3.0  # Seconds without growth, once the root is in. It ends last, so it is sent last.
+QUIET_WITHOUT_ROOT = 6.0  # OpenTelemetry sends its spans every 5 seconds.
+POLL = 0.5
+
+
+def _closed(rows: list[ApiRow]) -> bool:
+    """Whether the root is in, and the parent of every other span."""
+    real = [row for row in rows if not is_legacy_root(row)]
+    ids = {row["id"] for row in rows}
+    tops = [row for row in real if row.get("parentObservationId") not in ids]
+    return bool(tops) and all(row.get("isRootObservation") or not row.get("parentObservationId") for row in tops)
+
+
+def _running(rows: list[ApiRow]) -> bool:
+    """Whether a span has yet to end. Older SDKs send a span when it starts, and again when it ends."""
+    return any(not row.get("endTime") and row.get("type") != "EVENT" and not is_legacy_root(row) for row in rows)
+
+
+class LiveTraces:
+    """Waits for the traces of a run's requests to arrive in Langfuse, and reads them."""
+
+    def __init__(self, config: Config) -> None:
+        access(config)  # A missing URL or key is found before the agent is asked.
+        self.config = config
+        self.timeout = config.agent.trace_timeout
+        self._probing = asyncio.Lock()
+        self._api: type[Api] | None = None
+
+    async def _rows(self, client: Client, trace_id: str) -> list[ApiRow]:
+        async with self._probing:  # A run reads many traces at once, and probes only for the first.
+            self._api = self._api or type(await probe(client, last_week()))
+        return deduplicate(await self._api(client).trace(trace_id))
+
+    def _quiet(self, rows: list[ApiRow]) -> float:
+        """How long these rows must stay as they are to count as the whole trace."""
+        if _closed(rows) and not _running(rows):
+            return min(QUIET, self.timeout / 3)
+        return min(QUIET_WITHOUT_ROOT, self.timeout * 0.6)
+
+    async def read(self, trace_id: str) -> Answer:
+        """What the trace says that the agent did, once it has stopped growing. Raises CallFailed rather than guess."""
+        why = "did not arrive in Langfuse"
+        rows: list[ApiRow] = []
+        with suppress(TimeoutError):
+            async with connect(self.config) as client, asyncio.timeout(self.timeout):
+                while True:
+                    try:
+                        latest = await self._rows(client, trace_id)
+                    except (Unreachable, Overloaded) as error:
+                        why = f"could not be fetched ({error})"
+                        latest = []
+                    if latest != rows or not rows:
+                        rows = latest
+                        grew = time.monotonic()
+                        why = "was still growing" if rows else why
+                    elif time.monotonic() - grew >= self._quiet(rows):
+                        answer = _answer(self.config, rows)
+                        if answer.tool_calls is not None:
+                            return answer
+                        why = "showed neither a model call nor a tool call"
+                    await asyncio.sleep(min(POLL, self.timeout / 10))
+        raise CallFailed(
+            f"trace {trace_id} {why} within {self.timeout:g} s, so its tool calls are unknown. Have the agent follow "
+            "`traceparent` or reply with its `trace_id`, or raise agent.trace_timeout"
+        )
+
+
+def _answer(config: Config, rows: list[ApiRow]) -> Answer:
+    try:
+        return read_trace(link_legacy_root(jsontext.loads(json.dumps(rows))), config.langfuse).answer
+    except (ValueError, RecursionError) as error:
+        raise CallFailed(f"trace {rows[0]['traceId']} cannot be read: {error}") from None

@@ -1,0 +1,1 @@
+"""Models: their message formats, their clients and their prices."""

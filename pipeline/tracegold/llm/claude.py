@@ -1,0 +1,216 @@
+"""Anthropic's API through its SDK, with our own retries: the SDK's would repeat a batch, or wait out a quota."""
+
+import asyncio
+import re
+import ssl
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+import anthropic
+import httpx2
+
+from tracegold.errors import CallFailed, Postponed, Unavailable
+from tracegold.llm.prices import Tokens
+from tracegold.llm.transport import CUT_OFF, RawReply, Rejected
+from tracegold.util import clock, jsontext, net
+
+T = TypeVar("T")
+BATCHES = "/v1/messages/batches"
+MAX_RESULTS_BYTES = 512 * 2**20  # Over 5 kB for each request of the largest batch.
+TRIES = 3
+TRIES_WHEN_THROTTLED = 6
+# A limit that the user set in the console comes back as a plain 400, known only by its wording.
+OUT_OF_MONEY = re.compile(r"spend.limit|usage limit|credit balance|billing_error", re.IGNORECASE)
+STOPS = {
+    "max_tokens": CUT_OFF,
+    "refusal": "the model refused",
+    "model_context_window_exceeded": "the conversation does not fit the model's context",
+}
+
+
+class Batch(NamedTuple):
+    id: str
+    results_url: str | None  # None until the batch has ended.
+
+
+class Claude:
+    """A client for the Messages and Message Batches APIs. `key_variable` is named when the key is refused."""
+
+    def __init__(
+        self, endpoint: str, key: str | None, key_variable: str | None, timeout: float, scrub: Callable[[Any], Any]
+    ) -> None:
+        self.endpoint = endpoint
+        self.key_variable = key_variable
+        self.timeout = timeout
+        self.scrub = scrub
+        url = urlsplit(endpoint)
+        http = anthropic.DefaultAsyncHttpxClient(
+            verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            trust_env=url.hostname not in net.LOOPBACK,
+            follow_redirects=False,
+            event_hooks={"response": [_limit_size]},
+        )
+        self.client = anthropic.AsyncAnthropic(
+            api_key=key,
+            base_url=endpoint,
+            http_client=http,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=10),
+            open_telemetry=False,
+        )
+        self._rate_limit = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
+
+    async def message(self, body: dict[str, Any]) -> RawReply:
+        try:
+            response = await self.call(lambda: self.client.post("/v1/messages", body=body, cast_to=httpx2.Response))
+        except Rejected as error:
+            if error.status == 404:
+                raise Postponed(f"the judge knows no model {body['model']} ({error}). Check [judge].") from None
+            raise
+        try:
+            return read_message(jsontext.loads(response.content))
+        except ValueError:
+            return RawReply(response.text[:2000], error="the reply is not from the Messages API")
+
+    async def create_batch(self, items: list[dict[str, Any]]) -> str:
+        """Return a new batch's id. A request that may have arrived is not repeated: it has no idempotency key."""
+
+        async def create() -> str:
+            response = await self.client.post(BATCHES, body={"requests": items}, cast_to=httpx2.Response)
+            return str(jsontext.loads(response.content)["id"])
+
+        return await self.call(create, repeatable=False)
+
+    async def batch(self, batch_id: str) -> Batch:
+        async def retrieve() -> Batch:
+            return self._batch(jsontext.loads(await self._get(f"{BATCHES}/{batch_id}")))
+
+        return await self.call(retrieve)
+
+    async def batches(self, since: datetime, size: int) -> list[Batch]:
+        """The account's batches of this size. A page that cannot be read is an error, never an empty one."""
+
+        async def walk() -> list[Batch]:
+            found: list[Batch] = []
+            after = ""
+            while True:
+                page = jsontext.loads(await self._get(f"{BATCHES}?limit=100{after}"))
+                recent = [batch for batch in page["data"] if clock.parse(batch["created_at"]) >= since]
+                found += [self._batch(batch) for batch in recent if sum(batch["request_counts"].values()) == size]
+                if len(recent) < len(page["data"]) or not page.get("has_more"):
+                    return found
+                after = f"&after_id={recent[-1]['id']}"
+
+        return await self.call(walk)
+
+    async def results(self, url: str) -> dict[str, RawReply]:
+        """Download a batch's results, keyed by custom_id."""
+
+        async def download() -> dict[str, RawReply]:
+            lines = [jsontext.loads(line) for line in (await self._get(url)).split(b"\n") if line.strip()]
+            return {str(line["custom_id"]): read_batch_item(line.get("result"), self.scrub) for line in lines}
+
+        return await self.call(download)
+
+    async def _get(self, url: str) -> bytes:
+        return (await self.client.get(url, cast_to=httpx2.Response)).content
+
+    def _batch(self, batch: dict[str, Any]) -> Batch:
+        if batch["processing_status"] != "ended":
+            return Batch(batch["id"], None)
+        # The key goes along with the request, so an address on another server is not followed.
+        url = batch.get("results_url") or ""
+        ours = urlsplit(url)[:2] == urlsplit(self.endpoint)[:2]
+        return Batch(batch["id"], url if ours else f"{BATCHES}/{batch['id']}/results")
+
+    async def call(self, request: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
+        """Make a request, and again while the API is busy. Unless `repeatable`, only a 429 is tried again.
+
+        Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow.
+        """
+        for tries in count(1):
+            async with self._rate_limit:
+                pass
+            try:
+                async with asyncio.timeout(self.timeout):
+                    return await request()
+            except anthropic.APIStatusError as error:
+                await self._rejected(error, tries, repeatable)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                raise CallFailed("the reply is not in the API's shape") from None
+            except (anthropic.AnthropicError, httpx2.HTTPError) as error:
+                if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+                    raise CallFailed(f"broken reply: {error.__cause__ or error}".rstrip(": ")) from None
+                if tries >= TRIES:
+                    where = net.public(self.endpoint)
+                    raise Unavailable(f"cannot reach the judge at {where}. Check the network and the URL.") from None
+                await net.pause("the judge", tries)
+        raise AssertionError
+
+    async def _rejected(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
+        """Wait if another try may help; else raise."""
+        status = error.status_code
+        headers = error.response.headers
+        said = f"HTTP {status}: {net.complaint(self.scrub(error.body or ''))}".rstrip(": ")
+        if status == 402 or (status in (400, 429) and OUT_OF_MONEY.search(str(error.body))):
+            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Fix it at Anthropic.")
+        if status in (401, 403):
+            raise Postponed(f"the judge refused our key (HTTP {status}). Check {self.key_variable}.")
+        if status == 429:
+            if tries >= TRIES_WHEN_THROTTLED:
+                raise Postponed("the judge still limits our rate after several waits. Lower [judge] concurrency.")
+            if not self._rate_limit.locked():
+                async with self._rate_limit:
+                    await net.pause("the judge", tries, headers)
+        elif repeatable and tries < TRIES and (status >= 500 or status in (408, 409)):
+            await net.pause("the judge", tries - 1, headers)
+        else:
+            raise Rejected(said, status)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any, limit: int) -> None:
+        self.stream = stream
+        self.limit = limit
+
+    def __aiter__(self) -> Any:
+        return net.bounded(aiter(self.stream), self.limit)
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()
+
+
+async def _limit_size(response: httpx2.Response) -> None:
+    results = response.request.url.path.endswith("/results")
+    response.stream = _Bounded(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
+
+
+def read_message(message: Any) -> RawReply:
+    """Parse a Messages API reply, live or from a batch. Raises ValueError if it is none."""
+    try:
+        # A thinking block may come first.
+        text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
+        usage = message["usage"]
+        stop = str(message["stop_reason"])
+        read = int(usage.get("cache_read_input_tokens") or 0)
+        written = int(usage.get("cache_creation_input_tokens") or 0)
+        tokens = Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("not a message") from error
+    if min(tokens) < 0 or max(tokens) > 10**9:
+        raise ValueError("not a token count")
+    problem = None if stop == "end_turn" else STOPS.get(stop, f"the reply stopped on {stop}")
+    return RawReply(text, str(message.get("model") or "") or None, tokens, problem)
+
+
+def read_batch_item(result: Any, scrub: Callable[[Any], Any]) -> RawReply:
+    try:
+        if result["type"] == "succeeded":
+            return read_message(result["message"])
+        why = net.complaint(scrub(result.get("error") or ""))
+        return RawReply(tokens=Tokens(0, 0), error=f"batch item {result['type']}: {why}".rstrip(": "))
+    except (LookupError, TypeError, ValueError):
+        return RawReply(error="unreadable batch item")

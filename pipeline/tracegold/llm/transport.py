@@ -1,0 +1,25 @@
+"""What a request to a judge's API can come back with, whichever API it is."""
+
+from typing import NamedTuple
+
+from tracegold.errors import CallFailed
+from tracegold.llm.prices import Tokens
+
+CUT_OFF = "the reply was cut off. Raise [judge] max_tokens"
+
+
+class RawReply(NamedTuple):
+    """A model's reply before it is parsed. With `error` it is unusable, though its tokens may still be billed."""
+
+    text: str = ""
+    model: str | None = None
+    tokens: Tokens | None = None
+    error: str | None = None
+
+
+class Rejected(CallFailed):
+    """The API answered with an error status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status

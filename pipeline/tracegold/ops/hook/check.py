@@ -1,0 +1,177 @@
+"""Check a push: no personal data in any outgoing commit, then the smoke set."""
+
+import glob
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from tracegold.cases.store import case_files, entries
+from tracegold.config import Config
+from tracegold.environment import env
+from tracegold.errors import OK, Problem, Refused
+from tracegold.history import db
+from tracegold.ops.hook.outgoing import Push, Version
+from tracegold.run import select
+from tracegold.run.summary import Outcome
+from tracegold.util import files, jsontext, tasks
+from tracegold.util.git import git
+from tracegold.util.text import count, one_line
+from tracegold.views import run as report
+from tracegold.views.terminal import say, warn
+
+SHORTEST_SHA = 4
+REWRITE = (
+    "Every commit is pushed, so a later one cannot mend it: rewrite it with `git commit --amend` or `git rebase -i`."
+)
+
+
+def read_push(remote: str | None, lines: list[str]) -> Push:
+    """Work out what is being pushed: from git's list of refs, else from pre-commit's variables, else HEAD."""
+    top = git(Path.cwd(), "rev-parse", "--show-toplevel")
+    if not top:
+        raise Problem("not in the working tree of a git repository. Push from a checkout.")
+    if remote is None:
+        remote = env("PRE_COMMIT_REMOTE_NAME")
+        local = env("PRE_COMMIT_TO_REF", "PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
+        lines = [f"- {local} {env('PRE_COMMIT_REMOTE_BRANCH') or local} {env('PRE_COMMIT_FROM_REF') or '0'}"]
+    return Push(Path(top), remote, lines)
+
+
+def _configs(push: Push, root: Path, commits: list[str]) -> Iterator[Config]:
+    """The config of each of these commits that has a valid one."""
+    path = (root / files.CONFIG).relative_to(push.top)
+    for commit in dict.fromkeys(commits):
+        with suppress(Problem, tomllib.TOMLDecodeError):
+            text = files.decode(push.read(f"{commit}:{path}"), str(path))
+            yield Config.read(tomllib.loads(text), str(path))
+
+
+def _outgoing_cases(push: Push, config: Config) -> tuple[list[Version], Config]:
+    """The outgoing versions of cases and labels, and the config to check them by.
+
+    A pushed branch may name other case files than the checkout does, or vouch for other values.
+    """
+    root = config.root
+    tips = list(_configs(push, root, [ref.commit for ref in push.refs]))
+    edited = [version.commit for version in push.versions(push.pathspecs(root, [files.CONFIG]))]
+    patterns = {glob_ for each in [config, *tips, *_configs(push, root, edited)] for glob_ in each.cases}
+    linked = {glob.escape(os.path.relpath(path.resolve(), root)) for path in [*case_files(config), root / files.LABELS]}
+    rules = config.redact.model_copy()
+    for tip in tips:
+        rules.keep = [*rules.keep, *tip.redact.keep]
+        rules.patterns = tip.redact.patterns | rules.patterns
+        for kind, fixtures in tip.redact.fixtures.items():
+            rules.fixtures = rules.fixtures | {kind: fixtures | rules.fixtures.get(kind, {})}
+    pathspecs = push.pathspecs(root, sorted({*patterns, *linked, files.LABELS}))
+    return push.versions(pathspecs), config.model_copy(update={"redact": rules})
+
+
+def _records(push: Push, version: Version) -> Iterator[tuple[str, object]]:
+    name = f"{version.commit:.7} {jsontext.encodable(version.path)}"
+    try:
+        if push.size(version.blob) > files.MAX_FILE_BYTES:
+            raise Problem(f"{name}: larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Split the file.")
+        yield from entries(files.decode(push.read(version.blob), name), name)
+    except Problem as problem:
+        raise Problem(f"cannot check commit {problem}\n{REWRITE}") from None
+
+
+def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str, object]]:
+    """Each record once, since most are the same in every commit."""
+    seen = set()
+    for version in versions:
+        for place, record in _records(push, version):
+            key = jsontext.digest(record, 32)
+            if key not in seen:
+                seen.add(key)
+                yield place, record
+
+
+def check_commits(push: Push, config: Config) -> int:
+    """Run `redact --check` on the cases and labels of each outgoing commit. Returns how many commits change them."""
+    versions, config = _outgoing_cases(push, config)
+    if not versions:
+        return 0
+    from tracegold.cases.leaks import scan
+
+    found = scan(_distinct_records(push, versions), config).lines
+    if found:
+        vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
+        head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
+        raise Refused("\n".join([head, *found, REWRITE, vouch]))
+    return len({version.commit for version in versions})
+
+
+def needs_smoke(push: Push, config: Config) -> bool:
+    # Both of git's readings of a glob count, so that `*.py` and `src/**/*.py` each match at every depth.
+    patterns = [f"./{pattern}{below}" for pattern in config.hook.paths for below in ("", "/**")]
+    specs = [spec for magic in ("glob", "top") for spec in push.pathspecs(config.root, patterns, magic)]
+    return not specs or push.touches(specs)
+
+
+def unset_git_variables(root: Path) -> None:
+    """Unset the variables that git gives a hook. They would mislead the agent's git, and ours in a subfolder."""
+    for name in (git(root, "rev-parse", "--local-env-vars") or "").split():
+        if not name.startswith("GIT_CONFIG"):
+            os.environ.pop(name, None)
+
+
+async def smoke(config: Config, history: db.Database, *, judge: bool) -> Outcome:
+    selection = select.select(config, [config.hook.set])
+    options = select.options_for(config, judge=judge)
+    select.require_ready(config, selection, options)
+    return await select.new(config, history, selection, options)
+
+
+def commit_mismatches(push: Push, config: Config, outcome: Outcome) -> list[str]:
+    """List each way in which the agent that answered is, or may be, another commit than one that is pushed."""
+    row = outcome.run.row
+    reported = row["sha_source"] == "agent"
+    answered = one_line(row["git_sha"], 80)
+    launched = bool(config.agent.start or not config.agent.url)
+    if not (reported or launched):
+        return [
+            "the agent that answered may be another commit: it was already running, and reports no git_sha. "
+            "Set [agent] start to test this checkout."
+        ]
+    found = []
+    for ref in push.refs:
+        pushed = f"{ref.commit:.7} ({ref.name})"
+        if len(answered) < SHORTEST_SHA or not ref.commit.startswith(answered.lower()):
+            source = f"it reports {answered:.12}" if reported else f"it ran from the checkout, at {answered:.7}"
+            remedy = "Check out what you push" if launched else "Set [agent] start"
+            found.append(f"the agent that answered is another commit than the pushed {pushed}: {source}. {remedy}.")
+    if row["dirty"]:
+        found.append(
+            "the agent that answered, or its cases, may be another commit: the checkout has uncommitted changes. "
+            "Commit or stash them."
+        )
+    return found
+
+
+def check(push: Push, config: Config, *, judge: bool) -> int:
+    """Print each check's result, and return the exit code."""
+    touching = check_commits(push, config)
+    commits = count(len(push.commits), "outgoing commit")
+    say(f"redact --check: no leaks; cases or labels change in {touching:,} of {commits}")
+    if not needs_smoke(push, config):
+        say("smoke set skipped: the push touches nothing in [hook] paths")
+        return OK
+    unset_git_variables(push.top)
+    with db.connect(config.root / files.RESULTS, create=True) as history:
+        outcome = tasks.run(smoke(config, history, judge=judge))
+        report.show(outcome)
+        report.advise(outcome)
+        mismatches = commit_mismatches(push, config, outcome)
+        for mismatch in mismatches:
+            warn(mismatch)
+        if outcome.code == OK:
+            pushed = ", ".join(dict.fromkeys(f"{ref.commit:.7}" for ref in push.refs))
+            say(
+                f"the smoke set passed, but that does not vouch for {pushed}"
+                if mismatches
+                else f"the smoke set passed on {pushed}"
+            )
+        return outcome.code

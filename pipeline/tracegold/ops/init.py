@@ -1,0 +1,54 @@
+"""The files that `init` gives a repository."""
+
+from pathlib import Path
+
+from tracegold.util import files
+
+CONFIG = """\
+# Settings, never secrets: keys go in the environment, or in a .env beside this file.
+cases = ["evals/cases.jsonl"]
+
+[agent]
+# Point this at a TEST backend. Cases make the agent act, and it may refund money or send mail.
+# url = "http://127.0.0.1:8000/agent"    # or set AGENT_URL
+# start = "uvicorn app:app"              # launch this checkout's agent for each run
+# reset = "make seed-test-db"            # run before each round of attempts
+# headers = { Authorization = "Bearer ${AGENT_TOKEN}" }
+
+[judge]
+# Only cases with a rubric need a judge. The defaults read ANTHROPIC_API_KEY.
+# cheap = "claude-haiku-5-5"
+# strict = "claude-opus-5-6"
+# max_cost = 2.00                        # USD a run
+
+[redact]
+# keep = ["ACME Ltd"]                    # never replaced
+# fixtures = { order_id = { lost = "50317" } }  # records in the test backend
+"""
+IGNORED = [".env", ".tracegold/", f"{files.RESULTS}*", files.REPORT]
+NEXT = """
+Next:
+  1. Set AGENT_URL to an agent on a test backend: cases make it act, so never use production.
+  2. Set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY (a .env file here will do).
+  3. tracegold export; tracegold promote; tracegold run"""
+
+
+def home() -> Path:
+    """Where to set up. A config above this repository is another project's."""
+    root = files.find_root()
+    return next(folder for folder in (Path.cwd(), *Path.cwd().parents) if folder == root or (folder / ".git").exists())
+
+
+def init(root: Path) -> dict[Path, str]:
+    """Write what is missing, and say what became of each file."""
+    trend = files.bundled("evals") / "passrate.sql"
+    done = {}
+    for name, content in {files.CONFIG: CONFIG, files.CASES: "", "evals/passrate.sql": trend.read_text()}.items():
+        path = root / name
+        done[path] = "kept" if path.exists() else "wrote"
+        if not path.exists():
+            files.write_atomically(path, content.encode())
+    ignore = root / ".gitignore"
+    change = "updated" if ignore.exists() else "wrote"
+    done[ignore] = change if files.add_missing_lines(ignore, IGNORED) else "kept"
+    return done

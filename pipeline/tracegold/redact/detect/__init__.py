@@ -1,0 +1,1 @@
+"""Detectors: each finds one kind of personal value in a text."""

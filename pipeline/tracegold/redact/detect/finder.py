@@ -1,0 +1,102 @@
+"""Find everything personal in one text, by running each detector on it."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import regex
+
+from tracegold.errors import Problem
+from tracegold.redact.detect import addresses, credentials, labelled, names, shapes
+from tracegold.redact.detect.lexicon import everyday
+from tracegold.redact.detect.rules import outline
+from tracegold.redact.spelling import TextSpan
+from tracegold.redact.walk import Place
+
+PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
+SAID = ("", "content", "input", "text", "message", "question", "query", "output", "to", "from", "note", "rubric")
+DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria is named after a real person.
+
+
+class Finder:
+    """Runs the built-in detectors and the user's own patterns."""
+
+    def __init__(self, own_patterns: dict[str, str]) -> None:
+        self.topics: frozenset[str] = frozenset()
+        self._own = {}
+        for kind, source in own_patterns.items():
+            try:
+                self._own[kind] = regex.compile(source)
+            except (regex.error, RecursionError) as error:
+                raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Mend it.") from None
+
+    def note_topics(self, text: str) -> None:
+        """Note what the conversation asks for, since the answer may come bare."""
+        text = text.lower()
+        self.topics |= {kind for kind, cue in shapes.TOPICS.items() if kind not in self.topics and cue.search(text)}
+
+    def find(self, text: str, place: Place) -> list[TextSpan]:
+        """Spans that may overlap, the most trusted first."""
+        if place.kind == "structure":
+            return []
+        field = place.field if place.kind or place.field in SAID else "-"
+        return [*self._own_matches(text), *_built_in(text, place.kind, field, self.topics)]
+
+    def _own_matches(self, text: str) -> Iterator[TextSpan]:
+        """Matches of the user's own patterns."""
+        for kind, pattern in self._own.items():
+            try:
+                yield from [
+                    TextSpan(*found.span(), kind, kind) for found in pattern.finditer(text, timeout=PATTERN_SECONDS)
+                ]
+            except TimeoutError:
+                raise Problem(
+                    f"tracegold.toml: redact.patterns.{kind} took over {PATTERN_SECONDS} s on one text. "
+                    "Rewrite it without nested repeats."
+                ) from None
+
+
+@lru_cache(maxsize=1024)  # The check reads again what has just been redacted.
+def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -> list[TextSpan]:
+    """Run every built-in detector on a text, given the kind and the name of its field."""
+    outlined = outline(text)
+    secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
+    shaped = [span for rule in shapes.RULES for span in rule.find(text, outlined)]
+    # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
+    passwords = {span.end for span in secrets if text.startswith("@", span.end)}
+    shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
+    if kind == "product":
+        shaped = [span for span in shaped if span.kind != "id" or span.field]
+    spans = [*labelled.whole(text, kind, field), *labelled.find(text), *secrets, *shaped]
+    spans += _listed_ids(text, spans)
+    spans += addresses.find(text)
+    if kind != "tag" and (kind != "product" or DEDICATION.search(text)):
+        spans += names.find(text)
+    if field in SAID:
+        answers = [rule for rule in shapes.ANSWERS if rule.kind in topics]
+        phones = [] if shapes.GOODS.search(outlined) else [shapes.BARE_PHONE]
+        spans += [span for rule in [*phones, *answers] for span in rule.find(text, outlined)]
+    return spans
+
+
+def named_like_a_person(product: str) -> bool:
+    """Whether prose about a product, such as a Herman Miller Chair, would be taken to name somebody."""
+    if len(product) > 100 or DEDICATION.search(product) or re.search(r"@|\d{5}", product):
+        return False
+    return any(map(everyday, product.split())) and any(names.find(product))
+
+
+def _listed_ids(text: str, spans: list[TextSpan]) -> list[TextSpan]:
+    """The rest of "orders 41822, 41823 and 41830": codes of the same length that follow an id."""
+    more = []
+    ends = {span.end for span in spans if span.kind == "id"}
+    for span in spans:
+        while span.kind == "id" and (found := shapes.NEXT_ID.match(text, span.end)) and found.end() not in ends:
+            code = found["v"]
+            word = code.isalpha() and not code.isupper()
+            if word or len(code) != span.end - span.start or not shapes.an_id(code):
+                break
+            span = span._replace(start=found.start("v"), end=found.end())
+            ends.add(span.end)
+            more.append(span)
+    return more

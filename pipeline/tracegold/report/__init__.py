@@ -1,1 +1,0 @@
-"""Showing results: in the terminal, as Markdown, JUnit or a page."""

@@ -1,0 +1,125 @@
+"""A program of the user's, in a process group of its own that never outlives us."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+from tracegold.config import Config
+from tracegold.errors import Unavailable
+from tracegold.util.text import one_line
+
+GRACE = 5
+KEPT_BYTES = 64 * 2**10
+SHOWN_LINES = 12
+# A job has no terminal and no input. These stop git and ssh from opening a window to ask instead.
+NO_PROMPT = ["GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "SSH_ASKPASS_REQUIRE=never", "GIT_MERGE_AUTOEDIT=no"]
+
+# Only we hold the other end of the job's stdin. If it closes without a word, we were killed, and the group follows.
+GUARD = f"""
+exec 3<&0 </dev/null
+( (trap '' TERM; read word <&3 || {{ kill -TERM 0; sleep {GRACE}; kill -KILL 0; }}) >/dev/null 2>&1 & )
+exec "$@" 3<&-
+"""
+
+
+class Job:
+    def __init__(self, command: list[str], folder: Path, *, stdout: int | None = None) -> None:
+        """Start it. What it prints is kept for error messages, unless `stdout` takes that stream."""
+        self._printed = b""
+        self._silent = asyncio.Event()  # Set once no process of the job is left to print.
+        self._pipe, inlet = os.pipe()
+        self._process = subprocess.Popen(
+            ["/bin/sh", "-c", GUARD, "sh", *command],
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=inlet if stdout is None else stdout,
+            stderr=inlet,
+            start_new_session=True,
+            bufsize=0,
+        )
+        os.close(inlet)
+        asyncio.get_running_loop().add_reader(self._pipe, self._listen)
+
+    def _listen(self) -> None:
+        if data := os.read(self._pipe, KEPT_BYTES):
+            self._printed = (self._printed + data)[-KEPT_BYTES:]
+        else:
+            asyncio.get_running_loop().remove_reader(self._pipe)
+            self._silent.set()
+
+    @property
+    def code(self) -> int | None:
+        """The exit code, or None while it runs."""
+        return self._process.poll()
+
+    async def wait(self) -> int:
+        while (code := self.code) is None:
+            await asyncio.sleep(0.005)
+        return code
+
+    async def printed(self) -> str:
+        """The end of what it printed."""
+        await self.settle(0.1)
+        return self._printed.decode(errors="replace").strip()
+
+    async def settle(self, seconds: float) -> None:
+        """Give it this long to end by itself."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._silent.wait()
+                await self.wait()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+    async def stop(self) -> None:
+        """Ask the whole group to end, then make it."""
+        self._signal(signal.SIGTERM)
+        try:
+            await self.settle(GRACE)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        if self._process.stdin and not self._process.stdin.closed:
+            self._signal(signal.SIGKILL)
+            self.release()
+
+    def release(self) -> None:
+        """Let go of a job that has ended, and leave alone whatever it started in the background."""
+        assert self._process.stdin
+        self._process.wait()
+        with suppress(BrokenPipeError), self._process.stdin as lifeline:
+            lifeline.write(b"\n")
+        asyncio.get_running_loop().remove_reader(self._pipe)
+        os.close(self._pipe)
+
+
+async def last_lines(job: Job, config: Config) -> list[str]:
+    return [one_line(line) for line in config.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]]
+
+
+async def failure(job: Job, config: Config, what: str) -> Unavailable:
+    return Unavailable("\n  ".join([f"{what}. Try it by hand, as this user.", *await last_lines(job, config)]))
+
+
+async def shell(config: Config, command: str, what: str, seconds: float, *, stdout: int | None = None) -> list[str]:
+    """Run a command to its end, and return its last lines. Raises Unavailable, naming `what`, if it fails."""
+    job = Job(["env", *NO_PROMPT, "/bin/sh", "-c", command], config.root, stdout=stdout)
+    try:
+        async with asyncio.timeout(seconds):
+            code = await job.wait()
+        if code:
+            raise await failure(job, config, f"{what} ended with code {code}")
+        return await last_lines(job, config)
+    except TimeoutError:
+        raise await failure(job, config, f"{what} did not end within {seconds:g} s") from None
+    finally:
+        if job.code == 0:
+            job.release()  # It may have started a server in the background.
+        else:
+            await job.stop()  # Asked first, git takes its lock files away.

@@ -1,0 +1,111 @@
+"""HTTP helpers that limit the size of a reply and the wait before a retry."""
+
+import asyncio
+import re
+import ssl
+import time
+import zlib
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit, urlunsplit
+
+import httpx
+
+from tracegold.environment import expand
+from tracegold.errors import CallFailed, Postponed, Problem
+from tracegold.util import files, jsontext
+from tracegold.util.text import one_line
+
+MAX_REPLY_BYTES = 8 * 2**20
+LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
+HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@cache
+def _ssl_context(secure: bool) -> ssl.SSLContext:
+    # Loading the certificate bundle is slow, so clients share it, and plain HTTP does without.
+    return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def client(url: str, **options: Any) -> httpx.AsyncClient:
+    """A client for the server at `url`. Wrap each call in `asyncio.timeout`: httpx's own applies to each chunk.
+
+    Loopback never goes through a proxy from the environment.
+    """
+    parts = urlsplit(url)
+    defaults: dict[str, Any] = {"timeout": httpx.Timeout(None, connect=10), "trust_env": parts.hostname not in LOOPBACK}
+    return httpx.AsyncClient(verify=_ssl_context(parts.scheme == "https"), **defaults | options)
+
+
+def public(url: str) -> str:
+    """A URL without the password or query that may hold a key. It may be a path, or start with a `${NAME}`."""
+    parts = urlsplit(url)
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+
+
+def resolve(url: str, key: str) -> str:
+    """The URL under a key of the config, with each `${NAME}` filled in. Raises Problem unless httpx can use it."""
+    with suppress(httpx.InvalidURL, ValueError):
+        parsed = httpx.URL(expand(url))
+        if parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 1) < 2**16:
+            return expand(url)
+    raise Problem(f"{files.CONFIG}: {key}: {public(url)} is not a URL. Write it like http://127.0.0.1:8000/path")
+
+
+async def bounded(stream: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+    """Pass on a reply's chunks, and refuse it as soon as it outgrows the limit."""
+    size = 0
+    async for chunk in stream:
+        size += len(chunk)
+        if size > limit:
+            raise CallFailed(f"reply larger than the limit of {limit >> 20} MiB")
+        yield chunk
+
+
+def chunks(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+    """Iterate over the unpacked body, within the limit. httpx would unpack a chunk whole, however large."""
+    raw = bounded(response.aiter_raw(), limit)
+    if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+        return raw
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    return bounded((unpacker.decompress(chunk, limit + 1) async for chunk in raw), limit)
+
+
+async def read(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> bytes:
+    return b"".join([chunk async for chunk in chunks(response, limit)])
+
+
+def complaint(value: Any) -> str:
+    """Extract the message from an error body, as one short line.
+
+    Scrub the value first: a key that was cut short would no longer be found.
+    """
+    while isinstance(value, dict):
+        said = [value[key] for key in ("error", "message", "detail") if isinstance(value.get(key), str | dict | list)]
+        if not any(said):
+            break
+        value = next(filter(None, said))
+    text = jsontext.as_text(value)
+    return "an HTML page" if HTML.match(text) else one_line(text)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that `Retry-After` asks for, given as a number or a date."""
+    value = headers.get("retry-after", "")
+    try:
+        seconds = float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return None
+    return max(seconds, 0)
+
+
+async def pause(who: str, tries: int, headers: Mapping[str, str] | None = None) -> None:
+    """Wait before another try: as long as the service asks, else twice as long as last time."""
+    asked = retry_after(headers or {})
+    if asked is not None and asked > LONGEST_PAUSE:
+        raise Postponed(f"{who} asks us to wait {asked:.0f} s before the next request. Try again after that.")
+    await asyncio.sleep(min(0.25 * 2**tries, 8) if asked is None else asked)

@@ -1,0 +1,174 @@
+"""The one screen: the redacted trace, the agent's answer, the case and its proof."""
+
+import re
+import shutil
+import textwrap
+from collections import Counter
+from typing import Any
+
+import click
+
+from tracegold import agents
+from tracegold.cases.lint import rubric_advice
+from tracegold.cases.model import ASKED, Case
+from tracegold.grading.ladder import Grade
+from tracegold.promote.draft import said_in
+from tracegold.promote.promotion import Promotion
+from tracegold.records import Answer
+from tracegold.traces.triage.similarity import SimilarityIndex, wording
+from tracegold.util import jsontext
+from tracegold.util.text import count, tool_call
+from tracegold.views import terminal
+
+MARGIN = 11
+MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
+TURNS_SHOWN = 2
+CALLS_SHOWN = 3
+IDS_SHOWN = 20
+
+
+class Screen:
+    """On a terminal long texts are cut to fit, unless `whole`."""
+
+    def __init__(self, promotion: Promotion, *, whole: bool = False) -> None:
+        self.promotion = promotion
+        self.whole = whole or not terminal.interactive()
+        self.most = None if whole else 60  # Lines of one text.
+        self.width = max(shutil.get_terminal_size((120, 24)).columns - MARGIN - 1, 30)
+        self._stand_ins = sorted(set(promotion.stand_ins), key=len, reverse=True)
+
+    def _marked(self, text: str) -> str:
+        present = "|".join(re.escape(stand_in) for stand_in in self._stand_ins if stand_in in text)
+        return re.sub(rf"(?<![^\W_])(?:{present})(?![^\W_])", r"«\g<0>»", text) if present else text
+
+    def row(self, label: str, value: Any, lines: int = 3, colour: str | None = None, *, mark: bool = True) -> None:
+        most = self.most if self.whole else lines
+        text = jsontext.as_text(value)[: most and most * self.width * 2]
+        # A customer's own guillemets would pass a real value off as replaced.
+        text = terminal.plain(re.sub("[«»]", '"', " ".join(text.split())))
+        wrapped = textwrap.wrap(self._marked(text) if mark else text, self.width, break_on_hyphens=False)
+        if most and len(wrapped) > most:
+            wrapped[most - 1 :] = [wrapped[most - 1][: self.width - 3] + "..."]
+        for line in wrapped or [""]:
+            marked = MARKED.sub(lambda found: click.style(found[0], "cyan"), line)
+            click.echo(click.style(f"{label:>{MARGIN - 2}}  ", dim=True), nl=False)
+            click.echo(click.style(line, colour) if colour else marked)
+            label = ""
+
+    def warn(self, label: str, text: str) -> None:
+        self.row(label, text, colour="yellow", mark=False)
+
+    def trace(self, heading: str = "") -> None:
+        clean, fields = self.promotion.clean, self.promotion.fields
+        terminal.say(f"\n{heading}trace {clean.trace_id}  {clean.date}", bold=True)
+        history = fields.get("history", [])
+        if not self.whole and len(history) > TURNS_SHOWN:
+            self.row("", f"... {count(len(history) - TURNS_SHOWN, 'earlier turn')}, also part of the case")
+            history = history[-TURNS_SHOWN:]
+        for turn in history:
+            self.row(turn["role"], turn["content"], 2)
+        self.row("input", fields["input"], 4)
+        self.answer("recorded", clean.recorded)
+        for doubt in clean.doubts:
+            self.warn("doubt", doubt)
+        if idle := ", ".join(clean.idle_fixtures):
+            self.warn("note", f"--replace found nothing to point at {idle}. Check the value before its =.")
+        kinds = Counter(kind for kind, _ in clean.replaced)
+        counts = ", ".join(f"{kind} x{number}" if number > 1 else kind for kind, number in kinds.items())
+        self.row("replaced", counts or "nothing", 2)
+
+    def answer(self, label: str, answer: Answer) -> None:
+        calls = answer.tool_calls or []
+        if not self.whole and len(calls) > CALLS_SHOWN:
+            self.row(label, f"... {count(len(calls) - CALLS_SHOWN, 'earlier call')}")
+            label, calls = "", calls[-CALLS_SHOWN:]
+        for call in calls:
+            result = "" if call.result is None else f" -> {jsontext.as_text(call.result)}"
+            self.row(label, tool_call(call.name, call.args) + result, 1)
+            label = ""
+        if not calls:
+            self.row(label, "(tool calls unknown)" if answer.tool_calls is None else "(no tool called)")
+        if answer.error:
+            self.row("", f"error: {answer.error}", colour="yellow")
+        else:
+            self.row("", "(reply unknown)" if answer.output is None else answer.text, 4)
+
+    def everything(self) -> None:
+        self.trace()
+        self.reply()
+        if self.promotion.recorded_grade:
+            self.case(self.promotion.case())
+
+    def ids(self) -> None:
+        """The ids that no backend knows, and how to map them."""
+        for found in self.promotion.unmapped[:IDS_SHOWN]:
+            offers = ", ".join(f"--replace {found.stand_in}={value} ({name})" for name, value in found.fixtures.items())
+            self.row("unmapped", f"{found}. Fixtures: {offers}" if offers else str(found), mark=False)
+
+    def reply(self) -> None:
+        if reply := self.promotion.reply:
+            self.answer("now", reply.redacted)
+            if reply.learnt_from:
+                self.row("note", "The reply gave away one more personal value in the input, now replaced too.")
+                self.row("input", self.promotion.fields["input"], 4)
+
+    def case(self, case: Case) -> None:
+        terminal.say()
+        self.row("case", case.id, mark=False)
+        for name, value in case.to_json().items():
+            if name not in {"id", "source", *ASKED}:
+                self.row("", f"{name}: {jsontext.dumps(value)}", 6)
+        if case.tool_results:
+            self.row("", f"with {count(len(case.tool_results), 'tool result')} for replay")
+        self._proof(case)
+        for warning in self._warnings(case):
+            self.warn("note", warning)
+
+    def _proof(self, case: Case) -> None:
+        promotion, wishes = self.promotion, self.promotion.wishes
+        if promotion.recorded_grade:
+            self._half("proof", "the recorded answer", promotion.recorded_grade, "pass" if wishes.good else "fail")
+        if promotion.live_grade:
+            self._half("", "the agent now", promotion.live_grade, "pass")
+        elif promotion.recorded_grade and not promotion.reply:
+            why = "was not asked" if agents.describe(promotion.config) else "is not configured"
+            self.warn("", f"not verified: the agent {why}, so only the recorded answer was graded")
+        if case.criteria and not promotion.may_judge:
+            why = "no judge is asked in a preview" if wishes.dry_run else "no judge is configured"
+            self.warn("", f"the rubric was not judged: {why}")
+
+    def _half(self, label: str, who: str, grade: Grade, wanted: str) -> None:
+        if grade.status == "error":
+            self.warn(label, f"unproven: {who} cannot be graded: {grade.reason}")
+            return
+        judge = "" if grade.graded_by == "deterministic" else f" (judged by {grade.graded_by})"
+        said = f"fails: {grade.reason}" if grade.status == "fail" else "passes"
+        self.row(label, f"{who} {said}{judge}", colour="green" if grade.status == wanted else "red", mark=False)
+
+    def _warnings(self, case: Case) -> list[str]:
+        promotion = self.promotion
+        found = [f"the rubric {advice}." for rubric in case.rubric if (advice := rubric_advice(rubric))]
+        if twin := _twin(case, promotion.cases):
+            found.append(f"a {'' if twin.hash == case.hash else 'near-'}duplicate of the case {twin.id}.")
+        if case.must_call and promotion.clean.recorded.tool_calls is None and not promotion.wishes.good:
+            found.append("the trace shows no tool activity, which counts as no call. Make sure that none was made.")
+        if case.known_failing and promotion.live_grade and promotion.live_grade.status == "pass":
+            found.append("the agent passes, and known_failing would hide a regression. Leave it out.")
+        if promotion.clean.id_changed:
+            found.append("the id held a personal value, which was replaced. --keep spares it.")
+        if promotion.wishes.with_tool_results and not case.tool_results:
+            found.append("the trace holds no tool results to keep.")
+        return found + promotion.notes if promotion.drafted else found
+
+
+def _twin(case: Case, others: list[Case]) -> Case | None:
+    """The case that is made from the same trace, or else a near-duplicate, as `traces` sees them."""
+
+    def asked(case: Case) -> str:
+        return wording(said_in([case.input, *(turn.content for turn in case.history if turn.role == "user")]))
+
+    for other in others:
+        if isinstance(other.source, dict) and other.source.get("trace_id") == case.source["trace_id"]:
+            return other
+    worded = {asked(other): other for other in others}
+    return next((worded[text] for text in SimilarityIndex(worded).near(asked(case))), None)
