@@ -5,13 +5,15 @@ Usage: python benchmarks/cost.py
 
 import json
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from stubs import ANSWER
 
-from tracegold.config import Config
+from tracegold.config import Settings
 from tracegold.grading.judges import HostedJudge, thinks
 from tracegold.grading.prompt import Question
 from tracegold.llm.prices import Tokens, cost, dollars
+from tracegold.project import Project
 from tracegold.records import Answer, ToolCall
 from tracegold.run.cost import THINKING_TOKENS, VERDICT_TOKENS
 
@@ -20,7 +22,8 @@ FAIL_A_FREE_CHECK = 0.10
 ESCALATE = 0.10  # Of those that reach the cheap judge: it fails them, or is unsure.
 BYTES_A_TOKEN = 3
 
-config = Config()
+config = Settings()
+project = Project(Path.cwd()).with_settings(config)
 call = ToolCall(name="lookup_order", args={"order": "50317"}, result={"status": "shipped", "total": 18.0})
 question = Question(
     "Says where order 50317 is and gives a next step, without promising a refund.",
@@ -30,7 +33,7 @@ question = Question(
 
 
 def price(model, batch=False):
-    size = len(json.dumps(HostedJudge(model, config, AsyncExitStack()).body(question.prompt(""))))
+    size = len(json.dumps(HostedJudge(model, project, AsyncExitStack()).body(question.prompt(""))))
     tokens = Tokens(size // BYTES_A_TOKEN, VERDICT_TOKENS + THINKING_TOKENS * thinks(model.model))
     return cost(model, tokens, batch=batch), size
 

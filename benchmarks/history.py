@@ -26,6 +26,7 @@ from fakes.claude import KEY, FakeClaude
 from fakes.server import Server
 from tracegold.cases.model import Case
 from tracegold.history import db
+from tracegold.project import Project
 from tracegold.util import clock, files
 
 TOPICS = ["late-parcel", "double-charge", "wrong-size", "damaged-item", "gift-card", "warranty", "address-change"]
@@ -54,7 +55,7 @@ def fails(number, night, nights, dice):
 
 def generate(root, nights):
     dice, start = random.Random(0), datetime.now(UTC).replace(hour=3, minute=0) - timedelta(days=nights)
-    with db.connect(root / files.RESULTS, create=True) as history, db.transaction(history):
+    with db.connect(Project(root), create=True) as history, db.transaction(history):
         for case in CASES:
             db.insert(history, "case_versions", {"case_hash": case.hash, "body": json.dumps(case.body)})
         for night in range(nights):
@@ -125,7 +126,7 @@ def speed(root, nights, rounds):
 
 def noise(root, path):
     trials = [row for line in path.read_text().split("\n") if line and (row := json.loads(line))["domain"] == "airline"]
-    with db.connect(root / files.RESULTS, create=True) as history:
+    with db.connect(Project(root), create=True) as history:
         for row in trials:
             run = {"run_id": f"trial-{row['trial']}", "ran_at": f"2025-01-0{row['trial'] + 1}", "git_sha": "unchanged"}
             db.insert(history, "results", run | {"case_id": row["task_id"], "passed": int(row["reward"])})

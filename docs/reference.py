@@ -4,7 +4,7 @@ import click
 
 from tracegold.cases.model import Case
 from tracegold.cli import main
-from tracegold.config import Config, Model
+from tracegold.config import ModelSettings, Settings
 from tracegold.util.jsontext import dumps
 
 
@@ -30,9 +30,11 @@ def fields(model, heading="Key"):
 
 def settings():
     print("## Top level\n")
-    fields(Config)
-    sections = {f"`[{name}]`": field.annotation for name, field in Config.model_fields.items() if not field.description}
-    for title, model in (sections | {"A judge, as a table": Model}).items():
+    fields(Settings)
+    sections = {
+        f"`[{name}]`": field.annotation for name, field in Settings.model_fields.items() if not field.description
+    }
+    for title, model in (sections | {"A judge, as a table": ModelSettings}).items():
         print(f"## {title}\n\n{model.__doc__}\n")
         fields(model)
 

@@ -15,10 +15,9 @@ from tracegold.cli import main
 PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
 LAYERS = [
-    *["errors", "clock", "jsontext", "files", "environment", "git", "terminal", "tasks", "records"],
-    *["secrets", "config", "net", "endpoint", "migrations", "db", "messages", "chat", "usercode"],
-    *["langfuse", "traces", "redact", "cases", "agents", "grading", "history", "trust", "running", "views", "report"],
-    *["promote", "importing", "push", "scaffold", "demo", "ops", "cli", "__main__"],
+    *["errors", "util", "records", "environment", "secrets", "config", "project", "llm", "usercode", "langfuse"],
+    *["traces", "redact", "cases", "importing", "history", "agents", "grading", "judge_checks", "run", "promote"],
+    *["views", "ops", "cli", "__main__"],
 ]
 
 
@@ -74,6 +73,6 @@ def test_no_regex_repeats_a_group_possessively():
 
 
 def test_a_bug_of_ours_does_not_read_as_a_failed_case(project, monkeypatch):
-    monkeypatch.setattr("tracegold.config.load", lambda: 1 / 0)
+    monkeypatch.setattr("tracegold.config.build_settings", lambda *_: 1 / 0)
     result = CliRunner().invoke(main, ["run"])
     assert (result.exit_code, "unexpected ZeroDivisionError" in result.stderr) == (3, True)

@@ -89,7 +89,7 @@ def test_each_command_runs(project, shop, example, tmp_path):
 
 @pytest.mark.parametrize("toml", blocks("toml"))
 def test_each_config_is_valid(toml):
-    assert config.build(tomllib.loads(toml), ROOT).model_fields_set
+    assert config.Settings.read(tomllib.loads(toml), "the docs").model_fields_set
 
 
 def test_each_case_is_valid():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tracegold import config
+from tracegold.cli.options import load_project
 from tracegold.secrets import Secrets
 
 GENERATED = "9f2c41d07be3a6c8"
@@ -12,7 +12,7 @@ GENERATED = "9f2c41d07be3a6c8"
 
 def scrubbed(project, toml, text):
     project.config(toml)
-    return config.load(project.root).scrub(text)
+    return load_project().scrub(text)
 
 
 @pytest.mark.parametrize(

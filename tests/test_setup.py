@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from fakes.server import dead_url
-from tracegold import config
+from tracegold.cli.options import load_project
 from tracegold.util import files
 
 
@@ -33,7 +33,7 @@ def test_the_environment_beats_dotenv_which_beats_the_file(project, monkeypatch,
     project.write(".env", "AGENT_URL=http://127.0.0.1:1/a\r\nAGENT_MODEL=dotenv\r\n".encode(encoding))
     monkeypatch.setenv("AGENT_MODEL", "shell")
     monkeypatch.chdir(project.write("deep/er/file", "").parent)
-    agent = config.load().agent
+    agent = load_project().settings.agent
     assert (agent.url, agent.python, agent.model, agent.timeout) == ("http://127.0.0.1:1/a", None, "shell", 120)
 
 
@@ -71,7 +71,7 @@ def test_a_bad_config_says_what_to_mend(project, toml, message):
 )
 def test_a_local_rung_turns_off_the_hosted_default_of_the_other(project, toml, models):
     project.config(f"[judge]\n{toml}")
-    assert [rung.model for rung in config.load().judge.rungs.values()] == models
+    assert [rung.model for rung in load_project().settings.judge.rungs.values()] == models
 
 
 def test_the_demo_shows_a_regression_and_touches_nothing_of_the_users(project, claude, tmp_path, monkeypatch):

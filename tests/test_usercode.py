@@ -5,8 +5,8 @@ import venv
 
 import pytest
 
+from projects import with_settings
 from tracegold import usercode
-from tracegold.config import Config
 from tracegold.errors import CallFailed, Problem
 
 CODE = """
@@ -46,7 +46,7 @@ def using(project):
 
     def run(work, interpreter=sys.executable):
         async def main():
-            async with usercode.open_workers(Config(agent={"interpreter": interpreter})) as workers:
+            async with usercode.open_workers(with_settings(agent={"interpreter": interpreter})) as workers:
                 return await work(workers)
 
         return asyncio.run(main())

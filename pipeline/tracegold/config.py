@@ -1,17 +1,14 @@
-"""Settings: `tracegold.toml`, under the environment, which a `.env` beside it fills in."""
+"""The settings that `tracegold.toml` can hold, a class for each section."""
 
 import re
-from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tracegold.environment import LANGFUSE_URL, VARIABLE, env, read_settings
+from tracegold.environment import LANGFUSE_URL, VARIABLE, Environment
 from tracegold.errors import Problem
 from tracegold.records import Authored
-from tracegold.secrets import Secrets, find_secrets
 from tracegold.util import clock, files
 
 NOT_A_URL = "not a URL. Write it like http://127.0.0.1:8000/path"
@@ -30,11 +27,11 @@ def _url(text: str) -> str:
     return text
 
 
-def url_from(*names: str) -> str | None:
+def url_from(env: Environment, *names: str) -> str | None:
     """The URL in the first of these variables that is set."""
-    for name in filter(env, names):
+    for name in filter(env.first, names):
         try:
-            return _url(env(name) or "")
+            return _url(env.first(name) or "")
         except ValueError:
             raise Problem(f"{name}: {NOT_A_URL}") from None
     return None
@@ -63,7 +60,7 @@ Seconds = Annotated[float, BeforeValidator(clock.duration), Field(gt=0)]
 Texts = Annotated[list[str], BeforeValidator(listed)]
 
 
-class Agent(Authored):
+class AgentSettings(Authored):
     """The agent under test. Give one of `url`, `python` and `base_url`, and point it at a test backend."""
 
     url: Url | None = Field(None, description="Where to POST each case. `AGENT_URL` overrides it.")
@@ -103,7 +100,7 @@ class Agent(Authored):
         return self
 
 
-class Model(Authored):
+class ModelSettings(Authored):
     """A judge. A plain string is the name of an Anthropic model."""
 
     model: str = Field(min_length=1, description="The model's name.")
@@ -119,10 +116,10 @@ def _rung(value: Any) -> Any:
     return {"model": value} if isinstance(value, str) else value
 
 
-Rung = Annotated[Model | None, BeforeValidator(_rung)]
+Rung = Annotated[ModelSettings | None, BeforeValidator(_rung)]
 
 
-class Judge(Authored):
+class JudgeSettings(Authored):
     """The paid rungs of the ladder. Giving one rung a `base_url` turns off the hosted default of the other."""
 
     cheap: Rung = Field(None, description="Asked first. Default: `claude-haiku-5-5`.")
@@ -139,22 +136,22 @@ class Judge(Authored):
         if not any(rung and rung.base_url for rung in (self.cheap, self.strict)):
             for name, model in {"cheap": "claude-haiku-5-5", "strict": "claude-opus-5-6"}.items():
                 if name not in self.model_fields_set:
-                    setattr(self, name, Model(model=model))
+                    setattr(self, name, ModelSettings(model=model))
         return self
 
     @property
-    def rungs(self) -> dict[str, Model]:
+    def rungs(self) -> dict[str, ModelSettings]:
         """The ladder's judges by rung name, in the order that they are asked."""
         return {name: rung for name, rung in {"cheap": self.cheap, "strict": self.strict}.items() if rung}
 
 
-class Run(Authored):
+class RunSettings(Authored):
     """Defaults for `run`."""
 
     confirm: bool = Field(False, description="Try a newly failing case twice more.")
 
 
-class Langfuse(Authored):
+class LangfuseSettings(Authored):
     """Your Langfuse. Its keys come from `LANGFUSE_PUBLIC_KEY` and `LANGFUSE_SECRET_KEY`."""
 
     base_url: Url | None = Field(None, description="`LANGFUSE_BASE_URL` overrides it. There is no default.")
@@ -166,7 +163,7 @@ class Langfuse(Authored):
     dataset: str = Field("tracegold", description="The dataset that `push` writes.")
 
 
-class Redact(Authored):
+class RedactSettings(Authored):
     """Additions to the redactor. It is always on."""
 
     keep: Texts = Field([], description="Values that are never replaced.")
@@ -174,7 +171,7 @@ class Redact(Authored):
     fixtures: dict[str, dict[str, str | int]] = Field({}, description="Named records in the test backend, by id kind.")
 
 
-class Nightly(Authored):
+class NightlySettings(Authored):
     """What `nightly` does around the run."""
 
     update: str | None = Field(None, description="Shell command run first, such as `git pull --ff-only`.")
@@ -182,64 +179,38 @@ class Nightly(Authored):
     wait: Seconds = Field(7200, description="How long to wait for batches, like `2h`.")
 
 
-class Notify(Authored):
+class NotifySettings(Authored):
     """Where `nightly` reports. Write each as `${NAME}` to keep the address out of git."""
 
     webhook: Url | None = Field(None, description="Gets a Slack-compatible message when the state changes.")
     heartbeat: Url | None = Field(None, description="Pinged after every finished night.")
 
 
-class Hook(Authored):
+class HookSettings(Authored):
     """The pre-push hook."""
 
     paths: Texts = Field([], description="Run the smoke set only for pushes that touch these globs. Default: any.")
     set: str = Field("smoke", description="The tag of the smoke set.")
 
 
-class Config(Authored):
+class Settings(Authored):
     cases: Texts = Field([files.CASES], min_length=1, description="Globs of JSON Lines or YAML case files.")
     checks: dict[str, Target] = Field({}, description="Your own check functions, by the name that cases use.")
-    agent: Agent = Field(default_factory=Agent)
-    judge: Judge = Field(default_factory=Judge)
-    run: Run = Field(default_factory=Run)
-    langfuse: Langfuse = Field(default_factory=Langfuse)
-    redact: Redact = Field(default_factory=Redact)
-    nightly: Nightly = Field(default_factory=Nightly)
-    notify: Notify = Field(default_factory=Notify)
-    hook: Hook = Field(default_factory=Hook)
-    _root: Path = PrivateAttr(default_factory=Path.cwd)
-
-    @property
-    def root(self) -> Path:
-        """The folder that every relative path starts from."""
-        return self._root
-
-    def variable(self, *names: str) -> str | None:
-        """The first of these environment variables that is set and not blank."""
-        return env(*names)
-
-    @cached_property
-    def secrets(self) -> Secrets:
-        """The credentials in these settings and in the environment."""
-        return find_secrets(self.model_dump(include={"agent", "judge", "langfuse", "notify"}))
-
-    def scrub(self, value: Any) -> Any:
-        """A JSON value without any of our credentials."""
-        return self.secrets.scrub(value)
+    agent: AgentSettings = Field(default_factory=AgentSettings)
+    judge: JudgeSettings = Field(default_factory=JudgeSettings)
+    run: RunSettings = Field(default_factory=RunSettings)
+    langfuse: LangfuseSettings = Field(default_factory=LangfuseSettings)
+    redact: RedactSettings = Field(default_factory=RedactSettings)
+    nightly: NightlySettings = Field(default_factory=NightlySettings)
+    notify: NotifySettings = Field(default_factory=NotifySettings)
+    hook: HookSettings = Field(default_factory=HookSettings)
 
 
-def load(root: Path | None = None) -> Config:
-    root = root or files.find_root()
-    data, text = read_settings(root)
-    return build(data, root, text)
-
-
-def build(data: dict[str, Any], root: Path, toml: str = "") -> Config:
-    """These settings, under the environment."""
-    config = Config.read(data, files.shown(root / files.CONFIG), toml)
-    config._root = root
-    if url := url_from("AGENT_URL"):
-        config.agent.url, config.agent.python, config.agent.base_url = url, None, None
-    config.langfuse.base_url = url_from(*LANGFUSE_URL) or config.langfuse.base_url
-    config.agent.model = env("AGENT_MODEL") or config.agent.model
-    return config
+def build_settings(data: dict[str, Any], env: Environment, name: str, toml: str = "") -> Settings:
+    """Validate the data of the config file called `name`, and apply the variables that override it."""
+    settings = Settings.read(data, name, toml)
+    if url := url_from(env, "AGENT_URL"):
+        settings.agent = settings.agent.model_copy(update={"url": url, "python": None, "base_url": None})
+    settings.langfuse.base_url = url_from(env, *LANGFUSE_URL) or settings.langfuse.base_url
+    settings.agent.model = env.first("AGENT_MODEL") or settings.agent.model
+    return settings

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tracegold.environment import VARIABLE, env
+from tracegold.environment import VARIABLE, Environment
 from tracegold.util import jsontext
 
 MARK = "[scrubbed]"
@@ -103,11 +103,11 @@ class Secrets:
         return value
 
 
-def find_secrets(settings: dict[str, Any]) -> Secrets:
+def find_secrets(settings: dict[str, Any], env: Environment) -> Secrets:
     """The credentials in these sections of the config, in the variables that they use, and in our own variables."""
-    found = [env(name) or "" for name in KEY_VARIABLES]
+    found = [env.first(name) or "" for name in KEY_VARIABLES]
     for path, text in _texts(settings):
-        found += _in_setting(path, text)
+        found += _in_setting(path, text, env)
     return Secrets(found)
 
 
@@ -123,18 +123,18 @@ def _texts(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, 
             yield from _texts(item, (*path, key))
 
 
-def _in_setting(path: tuple[str, ...], text: str) -> Iterator[str]:
+def _in_setting(path: tuple[str, ...], text: str, env: Environment) -> Iterator[str]:
     if path[-1] == "api_key_env":
-        yield env(text) or ""
+        yield env.first(text) or ""
         return
-    filled = VARIABLE.sub(lambda variable: env(variable[1]) or variable[0], text)
+    filled = VARIABLE.sub(lambda variable: env.first(variable[1]) or variable[0], text)
     for url in URL.findall(filled):
         yield from _in_url(url)
     # The name of a header or of a field of the body says what it holds. The name of a command, or `url`, does not.
     names_its_value = path[0] == "notify" or path[1] in ("headers", "body", "model")
     place = [path[-1]] if names_its_value else []
     for variable in VARIABLE.findall(text):
-        yield from _in_value(env(variable) or "", [*place, variable])
+        yield from _in_value(env.first(variable) or "", [*place, variable])
     is_literal_setting = path[1] == "body" and not _names_credential(path[-1])
     if names_its_value and not is_literal_setting and not SLOT.search(text):
         yield from _in_value(text, place)

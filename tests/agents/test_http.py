@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from fakes.agent import FakeAgent, ask, ask_all, calls, case
 from fakes.server import RESET, Response, dead_url
+from projects import with_settings
 from tracegold import agents
 from tracegold.agents import template
-from tracegold.config import Config
+from tracegold.environment import Environment
 from tracegold.errors import Postponed, Problem, Unavailable
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.util import endpoint, net
@@ -113,7 +114,7 @@ def test_connections_are_reused_only_if_the_agent_keeps_them_open(hangs_up):
     async def main():
         async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            async with agents.open_agent(Config(agent={"url": url}), "run") as agent:
+            async with agents.open_agent(with_settings(agent={"url": url}), "run") as agent:
                 answers = [await agent.ask(case()) for _ in range(3)]
                 await asyncio.sleep(endpoint.KEEP_ALIVE)
                 return answers + [await agent.ask(case()) for _ in range(10)]
@@ -236,7 +237,7 @@ def test_a_template_is_filled_with_json_values(serve, monkeypatch):
 
 @given(st.lists(st.sampled_from(["{input}", "{session}", "${HOME}", "\\1", '"', "\n", "{", "}"])).map("".join))
 def test_a_case_is_never_read_as_a_template(text):
-    filled = template.fill({"a": "{input}", "b": "<{input}>{session}"}, {"input": text, "session": "s"})
+    filled = template.fill({"a": "{input}", "b": "<{input}>{session}"}, {"input": text, "session": "s"}, Environment())
     assert filled == {"a": text, "b": f"<{text}>s"}
 
 
@@ -316,14 +317,14 @@ def test_known_shapes_need_no_settings(answering, reply):
 def test_settings_that_cannot_work_are_refused_before_any_call(monkeypatch, settings, message):
     monkeypatch.setenv("AGENT_TOKEN", f"{TOKEN}\nX-Other: 1")
     with pytest.raises(Problem, match=message) as raised:
-        agents.require(Config(agent={"url": "http://127.0.0.1:8000"} | settings))
+        agents.require(with_settings(agent={"url": "http://127.0.0.1:8000"} | settings))
     assert raised.value.code == 2
     assert TOKEN not in str(raised.value)
 
 
 def test_probing_sends_no_case(serve):
     agent = serve(FakeAgent(OK))
-    asyncio.run(agents.probe(Config(agent={"url": agent.url})))
+    asyncio.run(agents.probe(with_settings(agent={"url": agent.url})))
     assert [request.method for request in agent.requests] == ["HEAD"]
     with pytest.raises(Unavailable, match="connection refused"):
-        asyncio.run(agents.probe(Config(agent={"url": dead_url()})))
+        asyncio.run(agents.probe(with_settings(agent={"url": dead_url()})))

@@ -9,8 +9,8 @@ import pytest
 
 from fakes.agent import FakeAgent, ask
 from fakes.server import dead_url
+from projects import with_settings
 from tracegold import agents
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.usercode import process
 
@@ -63,9 +63,10 @@ def test_the_agent_does_not_outlive_a_kill(app):
     settings = {"url": app.url, "start": app.command}
     script = f"""
 import asyncio
-from tracegold import agents, config
+from pathlib import Path
+from tracegold import agents, config, project
 async def main():
-    async with agents.open_agent(config.Config(agent={settings}), "run"):
+    async with agents.open_agent(project.Project(Path()).with_settings(config.Settings(agent={settings})), "run"):
         await asyncio.sleep(60)
 asyncio.run(main())
 """
@@ -100,6 +101,6 @@ def test_a_command_that_fails_stops_the_run_and_shows_what_it_printed(project, m
 
 
 def test_probing_starts_the_agent_but_resets_nothing(app, project):
-    asyncio.run(agents.probe(Config(agent={"url": app.url, "start": app.command, "reset": "touch state"})))
+    asyncio.run(agents.probe(with_settings(agent={"url": app.url, "start": app.command, "reset": "touch state"})))
     assert not (project.root / "state").exists()
     assert app.becomes(listening=False)

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from fakes.agent import ask, ask_all, calls, case
+from projects import with_settings
 from tracegold import agents
-from tracegold.config import Config
 from tracegold.errors import Unavailable
 
 LOOKED = ("look", {"key": "a"}, "found")
@@ -122,7 +122,7 @@ def test_an_agent_that_cannot_be_imported_stops_the_run(project):
 def test_langchain_graphs_and_chains(asking):
     # Importing LangChain is slow, so one child serves every target here.
     async def main():
-        config = Config(agent={"python": "graphs:remembers", "interpreter": sys.executable, "turns": "each"})
+        config = with_settings(agent={"python": "graphs:remembers", "interpreter": sys.executable, "turns": "each"})
         async with agents.open_agent(config, "run") as agent:
             for _ in range(2):
                 answer = await agent.ask(case(input="Look it up", history=HISTORY))

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tracegold import config
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
+from tracegold.cli.options import load_project
 from tracegold.errors import Problem
 from tracegold.util import files
 
@@ -16,7 +16,7 @@ LINES = [json.dumps(GOOD), json.dumps({"id": "b", "input": "Grüß\u2028dich", "
 
 
 def loaded():
-    return [case.to_json() for case in case_files.load(config.load())]
+    return [case.to_json() for case in case_files.load(load_project())]
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_the_hash_covers_input_and_checks_in_any_spelling():
 @pytest.mark.parametrize("before", [b"", b"\xef\xbb\xbf", LINES[0].encode(), f"\ufeff {LINES[0]}\r\n\r\n".encode()])
 def test_append_leaves_every_other_byte(project, before):
     path = project.write(files.CASES, before)
-    case_files.append(config.load(), [Case(id="new", input="a\u2028b", equals=False)])
+    case_files.append(load_project(), [Case(id="new", input="a\u2028b", equals=False)])
     assert path.read_bytes().startswith(before)
     assert loaded()[-1] == {"id": "new", "input": "a\u2028b", "equals": False}
     assert "\u2028" not in path.read_text(encoding="utf-8")
@@ -154,7 +154,7 @@ def test_append_on_a_full_disk_leaves_the_file_whole(project, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match=r"cases\.jsonl"):
-        case_files.append(config.load(), [Case(id="new", input="x", equals=1)])
+        case_files.append(load_project(), [Case(id="new", input="x", equals=1)])
     assert [file.read_bytes() for file in path.parent.iterdir()] == [before]
 
 

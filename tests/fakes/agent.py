@@ -4,9 +4,9 @@ import asyncio
 import json
 
 from fakes.server import Response, Server
+from projects import with_settings
 from tracegold import agents
 from tracegold.cases.model import Case
-from tracegold.config import Config
 
 
 class FakeAgent(Server):
@@ -42,7 +42,7 @@ def ask_all(cases, **settings):
     """The answers of one run, case after case, with these `[agent]` settings."""
 
     async def asking():
-        async with agents.open_agent(Config(agent=settings), "run-1") as agent:
+        async with agents.open_agent(with_settings(agent=settings), "run-1") as agent:
             await agent.reset()
             return [await agent.ask(each) for each in cases]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tracegold.cli.options import find_project
 from tracegold.errors import Problem
 from tracegold.history import db
 from tracegold.util import files
@@ -62,7 +63,7 @@ def query(path, sql):
 
 
 def migrate(path):
-    with db.connect(path):
+    with db.connect(find_project(path)):
         return path
 
 
@@ -122,7 +123,10 @@ def test_a_read_only_history_is_read_as_if_migrated_and_refuses_writes(tmp_path,
     old = make(tmp_path / "old.db", RELEASED + ROWS)
     before = old.read_bytes()
     monkeypatch.setattr(os, "access", lambda *_: False)  # File modes mean nothing to root.
-    with pytest.raises(Problem, match="Make the file and its folder writable"), db.connect(old) as history:
+    with (
+        pytest.raises(Problem, match="Make the file and its folder writable"),
+        db.connect(find_project(old)) as history,
+    ):
         assert db.value(history, "PRAGMA user_version") == db.FORMAT
         assert db.value(history, "SELECT passed FROM pass_rate") == 1
         assert db.path_of(history) == old

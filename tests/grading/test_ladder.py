@@ -5,7 +5,7 @@ import pytest
 
 from fakes.claude import CHEAP, STRICT, error, sections, verdict
 from fakes.server import RESET, Response, dead_url
-from tracegold.config import Model
+from tracegold.config import ModelSettings
 from tracegold.llm import prices
 from tracegold.util import net
 
@@ -256,8 +256,8 @@ def test_the_cap_holds_across_resumes(project, agent, claude, mode):
     ],
 )
 def test_prices_follow_the_list(tokens, batch, dollars):
-    assert prices.cost(Model(model=CHEAP), prices.Tokens(*tokens), batch=batch) == pytest.approx(dollars)
-    assert prices.cost(Model(model=CHEAP, base_url="http://127.0.0.1:1/v1"), prices.Tokens(*tokens)) is None
+    assert prices.cost(ModelSettings(model=CHEAP), prices.Tokens(*tokens), batch=batch) == pytest.approx(dollars)
+    assert prices.cost(ModelSettings(model=CHEAP, base_url="http://127.0.0.1:1/v1"), prices.Tokens(*tokens)) is None
 
 
 def test_a_refused_call_does_not_count_against_the_cap(project, agent, claude):

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from fakes.claude import sections
-from tracegold import config
+from tracegold.cli.options import find_project, load_project
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.pairwise import Pair, compare
 from tracegold.history import db
@@ -14,8 +14,8 @@ GOOD, BAD = Answer(output="18 euros", tool_calls=[ToolCall(name="refund")]), Ans
 
 def preferences(*pairs):
     async def ask():
-        with db.connect(create=True) as history:
-            async with open_dispatcher(config.load(), history, "test", JudgeOptions()) as dispatcher:
+        with db.connect(find_project(), create=True) as history:
+            async with open_dispatcher(load_project(), history, "test", JudgeOptions()) as dispatcher:
                 return await compare(
                     dispatcher, "cheap", [Pair("Gives the amount.", [{"content": "?"}], *p) for p in pairs]
                 )

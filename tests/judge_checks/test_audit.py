@@ -5,6 +5,7 @@ import pytest
 
 from fakes.chat import FakeChat
 from fakes.claude import CHEAP, sections, verdict
+from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
 
@@ -73,7 +74,7 @@ def test_a_fair_judge_is_clear_and_nothing_else_is_touched(project, agent, store
     assert (len(having(found, "clear")), found["rewrite"], agent.requests) == (7, [], [])
     assert found["by_name"]["blind spot"]["saved"] == pytest.approx(12 * 0.006 - 24 * 0.00015)
     assert before == [project.sql(f"SELECT * FROM {table}") for table in ("results", "verdicts", "runs")]
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         recorded = status.section(history)["audit"]
     assert (recorded["status"], recorded["stale"]) == ("pass", False)
 
@@ -165,7 +166,7 @@ def test_a_strict_error_is_no_agreement(project, claude, stored):
 
 def test_the_strict_comparison_is_due_monthly_and_while_its_batch_is_pending(project, claude, stored):
     def due(run_id):
-        with db.connect() as history:
+        with db.connect(find_project()) as history:
             return status.strict_due(history, run_id)
 
     stored(fair, each=1)

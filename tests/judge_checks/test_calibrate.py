@@ -4,6 +4,7 @@ import random
 import pytest
 
 from fakes.claude import CHEAP, STRICT, sections, verdict
+from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
 from tracegold.judge_checks.agreement import Mark, measure
@@ -145,7 +146,7 @@ def test_a_new_model_or_prompt_makes_it_stale(project, agent, change):
     assert "stale" not in project("run", code=0).output
     project.config(f"[judge]\nstrict = false\n{change}")
     assert "is stale" in project("run", code=0).output
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         assert status.section(history)["calibration"]["stale"]
     calibrate(project, 0)
     assert "stale" not in project("run", code=0).output

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fakes.claude import STRICT, sections, verdict
+from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
 from tracegold.judge_checks.review import Queue
@@ -35,7 +36,7 @@ def waiting(project, *flags):
 
 def review(decide):
     """Go through the queue as the screen does. `decide(item)` gives a verdict, or None to skip."""
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         queue = Queue(history)
         for same in queue.waiting:
             if word := decide(same[0]):
@@ -186,7 +187,7 @@ def test_a_judge_that_is_right_nine_times_in_ten_is_measured_so(project, agent, 
 
 def test_a_review_falls_due_after_a_week(project, judged):
     def reminder():
-        with db.connect() as history:
+        with db.connect(find_project()) as history:
             return status.review_overdue(history)
 
     judged(1, 1)

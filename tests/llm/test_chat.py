@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -22,7 +23,7 @@ def no_waiting(project, monkeypatch):
 
 def talk(url, model="smollm2-360m", text="Grade this.", key=None, **options):
     async def main():
-        async with chat.connect(url, model, key) as server:
+        async with chat.connect(url, model, key, Path.cwd()) as server:
             return server.served, await server.complete([{"role": "user", "content": text}], max_tokens=9, **options)
 
     return asyncio.run(main())

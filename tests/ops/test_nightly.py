@@ -8,6 +8,7 @@ from fakes.chat import FakeLlama
 from fakes.claude import CHEAP, STRICT, verdict
 from fakes.langfuse import Langfuse, turn
 from fakes.server import Response, dead_url
+from tracegold.cli.options import find_project
 from tracegold.grading import batch
 from tracegold.history import db, runs
 from tracegold.ops import nightly, notify
@@ -233,7 +234,7 @@ def test_sigterm_during_the_update_starts_no_run(project, agent, slack):
 
 def test_runs_that_are_somebody_elses_are_left_alone(project, agent, slack):
     project("run", "--no-grade", code=0)
-    with db.connect() as history, runs.start(history, [], runs.Options(nightly=True)):
+    with db.connect(find_project()) as history, runs.start(history, [], runs.Options(nightly=True)):
         night = project.spawn("nightly")
         said = night.communicate(timeout=60)[0]
     assert night.returncode == 0

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tracegold.config import Config
+from projects import with_settings
 from tracegold.redact import Redactor
 
 KEY = "Zq7Lm2Xv9Rt4Kp8Wn3Bc6Hd1"  # Joined to its prefixes at run time, so that no secret scanner stops this file.
@@ -64,7 +64,7 @@ def words(text):
 
 
 def masked(value):
-    return Redactor(Config(), mask=True).apply(value)
+    return Redactor(with_settings(), mask=True).apply(value)
 
 
 @pytest.mark.parametrize("marked", PROSE, ids=lambda marked: ascii(marked[:30]))

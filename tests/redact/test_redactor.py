@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stdnum import iban, luhn
 
-from tracegold import config as settings
-from tracegold.config import Config
+from projects import with_settings
+from tracegold.cli.options import load_project
 from tracegold.redact import Redactor, leaks
 from tracegold.redact.detect import finder
 
@@ -29,7 +29,7 @@ CASE = {
 @pytest.fixture
 def redactor(project):
     project.write(".tracegold/redaction.key", b"k" * 32)
-    return lambda **options: Redactor(settings.load(), **options)
+    return lambda **options: Redactor(load_project(), **options)
 
 
 def filtered(project, record, *flags):
@@ -221,7 +221,7 @@ BY_HAND = [
 def test_a_record_id_is_a_finding_only_in_what_came_through_the_redactor(project, case):
     project("redact", "--check", "-", input=json.dumps(case), code=0)
     for key in ("trace_id", "import", "review"):
-        assert {leak.kind for leak in leaks(case | {"source": {key: "abc"}}, Config())} == {"id"}
+        assert {leak.kind for leak in leaks(case | {"source": {key: "abc"}}, with_settings())} == {"id"}
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_a_tool_schema_is_no_finding():
         "name": {"description": "Full Name"},
         "zip": {"pattern": r"\d{5}"},
     }
-    assert leaks({"tools": [{"name": "update_user", "input_schema": {"properties": fields}}]}, Config()) == []
+    assert leaks({"tools": [{"name": "update_user", "input_schema": {"properties": fields}}]}, with_settings()) == []
 
 
 def test_the_check_covers_labels_yaml_and_stdin(project):
@@ -298,6 +298,6 @@ def test_any_value_keeps_its_shape_settles_at_once_and_passes_the_check(redactor
         result = one.apply({"input": value})
         assert shape(result) == shape({"input": value})
         assert one.apply(result) == result
-        assert leaks(result | {"source": one.provenance(result)}, Config()) == []
+        assert leaks(result | {"source": one.provenance(result)}, with_settings()) == []
 
     holds()

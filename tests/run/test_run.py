@@ -7,6 +7,7 @@ import pytest
 
 from fakes.claude import KEY, verdict
 from fakes.server import Response, dead_url
+from tracegold.cli.options import find_project
 from tracegold.history import db, runs
 
 ROWS = "SELECT case_id, passed, status, graded_by, reason FROM results ORDER BY rowid"
@@ -320,7 +321,7 @@ def test_keys_inside_the_agents_url_are_scrubbed(project, agent, monkeypatch):
 def test_a_run_is_held_against_another_checkout_that_shares_its_database(project, agent, tmp_path):
     project.cases(case("a"))
     project("run", "--no-grade", code=0)
-    with db.connect() as history, runs.take(history, runs.open_runs(history)[0].id):
+    with db.connect(find_project()) as history, runs.take(history, runs.open_runs(history)[0].id):
         other = project.spawn("grade", "--db", project.root / "evals/results.db", cwd=tmp_path)
         assert "another process is working on" in other.communicate(timeout=60)[1]
     assert "results.db" not in project.git("status", "--porcelain", "--untracked-files")

@@ -7,7 +7,7 @@ import pytest
 
 from fakes.chat import FakeLlama
 from fakes.claude import CHEAP, STRICT, error, verdict
-from tracegold import config
+from tracegold.cli.options import find_project, load_project
 from tracegold.grading import batch
 from tracegold.history import db, runs
 from tracegold.judge_checks.review import Queue
@@ -163,7 +163,7 @@ def test_a_persons_fail_counts_when_the_judge_cannot_be_asked(project, agent, cl
 def test_undoing_a_verdict_reaches_the_runs_that_took_it_over(project, agent, claude):
     project.cases(judged("a"))
     project("run", code=0)
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         queue = Queue(history)
         queue.save(queue.waiting[0], "fail")
         project("run", code=1)
@@ -217,13 +217,13 @@ def test_a_regrade_that_knows_less_leaves_its_parent_standing(project, agent, cl
 def test_regrades_that_overlap_leave_one_standing(project, agent):
     project.cases({"id": "a", "input": "hi", "must_include": "hi"})
     parent = run_id(project, "run", code=0)
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         cases = runs.Run(history, parent).cases
         for _ in range(3):
             with runs.start(history, cases, runs.Options(), kind="regrade", regrade_of=parent, git_sha="unknown"):
                 pass
         for regrade in runs.open_runs(history):
-            tasks.run(execute.finish(config.load(), regrade, ask=False))
+            tasks.run(execute.finish(load_project(), regrade, ask=False))
     assert project.sql(STANDING) == [("regrade", 1, 1, 0, 0)]
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from fakes.langfuse import KEYS, RECORDED, Langfuse, ago, exchange, recorded_rows, recorded_scores, score, turn
 from fakes.server import RESET, Response, dead_url
-from tracegold import config
+from tracegold.cli.options import load_project
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse import api, client
 from tracegold.langfuse.pager import DAY, Pager
@@ -357,7 +357,7 @@ def test_progress_adds_up_and_nothing_is_printed(project, serve, monkeypatch, ca
         totals.append(total)
         return nullcontext(steps.append)
 
-    asyncio.run(export.export(config.load(), progress=progress))
+    asyncio.run(export.export(load_project(), progress=progress))
     assert totals == [pytest.approx(sum(steps))]
     assert sum(step > 0 for step in steps) == 4  # Three pages, and the quiet rest of the week.
     assert capsys.readouterr() == ("", "")
@@ -372,7 +372,7 @@ def test_one_export_at_a_time(project, serve):
 def test_the_store_is_private_and_forgets(project, serve):
     rows = turn("a", "I am Zebulon Quarrington, key sk-lf-example-secret " * 900) + turn("b")
     serve(Langfuse(rows, [score("ok", False, "a", comment="Quarrington here")])).use()
-    assert asyncio.run(export.export(config.load())).traces == 2
+    assert asyncio.run(export.export(load_project())).traces == 2
     path = project.root / ".tracegold/traces.db"
     assert (stat.S_IMODE(path.parent.stat().st_mode), stat.S_IMODE(path.stat().st_mode)) == (0o700, 0o600)
     assert project.git("status", "--porcelain") == ""
@@ -392,16 +392,16 @@ def test_a_damaged_store_says_what_to_do(project):
 
 def test_check_and_dataset_items(project, serve):
     server = serve(Langfuse(turn("a"))).use()
-    assert "keys accepted, v4 API, has traces" in asyncio.run(api.check(config.load()))
+    assert "keys accepted, v4 API, has traces" in asyncio.run(api.check(load_project()))
     server.create_dataset({"name": "a/b"})
     for number in range(120):
         server.upsert_item({"datasetName": "a/b", "input": number, "status": "ACTIVE" if number else "ARCHIVED"})
-    assert {item["input"] for item in asyncio.run(api.dataset_items(config.load(), "a/b"))} == set(range(1, 120))
+    assert {item["input"] for item in asyncio.run(api.dataset_items(load_project(), "a/b"))} == set(range(1, 120))
     with pytest.raises(Problem, match="no dataset 'c'"):
-        asyncio.run(api.dataset_items(config.load(), "c"))
+        asyncio.run(api.dataset_items(load_project(), "c"))
     os.environ["LANGFUSE_SECRET_KEY"] = "wrong"
     with pytest.raises(Unavailable, match="refused the keys"):
-        asyncio.run(api.check(config.load()))
+        asyncio.run(api.check(load_project()))
 
 
 ROWS = turn("a", "Grüß dich\u2028注文", at="2024-05-01T10:00:00Z", calls=LOOKUP, tags=["süß\u2028"])

@@ -5,9 +5,9 @@ import pytest
 
 from fakes.langfuse import RECORDED, Langfuse, ago, score, turn
 from fakes.server import Response
-from tracegold import config
 from tracegold.agents import traced_calls
 from tracegold.cases import store as case_files
+from tracegold.cli.options import load_project
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse import links
 from tracegold.records import EVAL_TRACE_PREFIX
@@ -90,7 +90,7 @@ def test_cases_mark_traces_and_cover_kinds(project, traffic):
     assert kinds["lookup_order: tool loop"] == ["spin"]
     assert kinds["lookup_order: bad feedback"] == kinds["lookup_order: error"] == []
     assert "2 of 3 kinds of traffic covered by a case: 12 of 13" in project("traces", "--coverage").stdout
-    settings = config.load()
+    settings = load_project()
     queue = [row.trace_id for row in rank.queue(settings, case_files.load(settings))]
     assert queue[0] == "disliked"
     assert not [key for key in queue if key.startswith(("where", "looping"))]
@@ -245,7 +245,7 @@ def test_read_back_waits_until_the_trace_stops_growing(serve, patient, mode):
     root, *children = turn("a", calls=REFUND)
     coming = [[], [children[2]], [], [root], [children[0]], [children[1]]]
     server.fault = lambda request: server.rows.extend(coming.pop(0)) if coming else None
-    answer = asyncio.run(traced_calls.LiveTraces(config.load()).read("a"))
+    answer = asyncio.run(traced_calls.LiveTraces(load_project()).read("a"))
     assert [call.name for call in answer.tool_calls] == ["lookup_order", "create_refund"]
     assert answer.model == "gpt-4o-mini"
 
@@ -254,7 +254,7 @@ def test_many_read_backs_share_one_probe(serve, patient):
     server = serve(Langfuse([row for key in "abc" for row in turn(key)])).use()
 
     async def several():
-        traces = traced_calls.LiveTraces(config.load())
+        traces = traced_calls.LiveTraces(load_project())
         return await asyncio.gather(*(traces.read(key) for key in "abc"))
 
     assert [answer.tool_calls for answer in asyncio.run(several())] == [[], [], []]
@@ -266,7 +266,7 @@ def test_a_trace_that_proves_nothing_is_an_error(project, serve):
     server = serve(Langfuse(turn("bare")[:1])).use()
     for trace_id, words in {"missing": "did not arrive", "bare": "showed neither|still growing"}.items():
         with pytest.raises(CallFailed, match=words):
-            asyncio.run(traced_calls.LiveTraces(config.load()).read(trace_id))
+            asyncio.run(traced_calls.LiveTraces(load_project()).read(trace_id))
     server.fault = lambda request: Response(401, {})
     with pytest.raises(Unavailable, match="refused the keys"):
-        asyncio.run(traced_calls.LiveTraces(config.load()).read("bare"))
+        asyncio.run(traced_calls.LiveTraces(load_project()).read("bare"))

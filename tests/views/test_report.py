@@ -7,6 +7,7 @@ import pytest
 from browser import CHROMIUM, chromium
 from fakes.claude import KEY, verdict
 from histories import HOSTILE, case, says, sha, write
+from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
 from tracegold.views.html import page
@@ -58,7 +59,7 @@ def test_it_has_evidence_cost_latency_and_the_judge(project, agent, claude, monk
     project.cases(case("a", rubric="Gives a date."))
     says(agent, a=f"yes, {KEY} token-0123456789")
     project("run", code=0)
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         status.record(history, "calibration", "job", "another judge", {"status": "pass", "summary": "It agrees."})
     project.config('[agent]\nheaders = { Authorization = "Bearer ${AGENT_TOKEN}" }\n[judge]\ncheap = "claude-opus-5"')
     claude.decide = lambda params: verdict("fail", reason="There is no date.")
@@ -73,7 +74,7 @@ def test_it_has_evidence_cost_latency_and_the_judge(project, agent, claude, monk
 def test_an_audit_with_too_little_to_go_on_is_not_shown_as_a_pass(project):
     write(project, a="P")
     probes = [{"name": "steering", "status": "too little"}, {"name": "instability", "status": "clear"}]
-    with db.connect() as history:
+    with db.connect(find_project()) as history:
         status.record(history, "audit", "job", "judge", {"status": "pass", "summary": "Some.", "probes": probes})
     assert "Bias audit partial Some." in words_of(project)
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from tracegold.agents.parse import LANGFUSE
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import CallFailed
+from tracegold.project import Project
 from tracegold.records import EVAL_TRACE_PREFIX, Answer
 
 Messages = list[dict[str, Any]]
@@ -30,15 +30,15 @@ class Agent(ABC):
 
     url: str | None = None  # Where it listens, if it does.
 
-    def __init__(self, config: Config, run_id: str) -> None:
-        self.config = config
-        self.settings = config.agent
+    def __init__(self, project: Project, run_id: str) -> None:
+        self.project = project
+        self.settings = project.settings.agent
         self.run_id = run_id
         self._traces = None
         if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
             from tracegold.agents.traced_calls import LiveTraces
 
-            self._traces = LiveTraces(config)
+            self._traces = LiveTraces(project)
 
     @abstractmethod
     async def open(self, stack: AsyncExitStack) -> None:
@@ -80,7 +80,7 @@ class Agent(ABC):
         if self.settings.reset:
             from tracegold.usercode.process import shell
 
-            await shell(self.config, self.settings.reset, "agent.reset", self.settings.start_timeout)
+            await shell(self.project, self.settings.reset, "agent.reset", self.settings.start_timeout)
 
     async def converse(
         self, case: Case, trace_id: str, say: Callable[[Messages, str, str], Awaitable[Answer]]

@@ -14,9 +14,9 @@ import httpx
 from tracegold.agents import parse, template
 from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
 from tracegold.cases.model import Case
-from tracegold.config import Config
-from tracegold.environment import expand
+from tracegold.environment import Environment
 from tracegold.errors import CallFailed, Problem
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.util import files, jsontext, net
 from tracegold.util.endpoint import Endpoint, HttpResult, read_whole
@@ -28,13 +28,13 @@ FORM = "application/x-www-form-urlencoded"
 REMEDY = "Check that it is running, and check agent.url (or AGENT_URL) and agent.headers."
 
 
-def _expand_headers(stated: dict[str, str]) -> dict[str, str]:
+def _expand_headers(stated: dict[str, str], env: Environment) -> dict[str, str]:
     headers = {}
     for name, text in stated.items():
         place = f"{files.CONFIG}: agent.headers: {name!r}"
         if not HEADER_NAME.fullmatch(name) or name.lower() in ("content-length", "transfer-encoding"):
             raise Problem(f"{place} is not a header that can be set. Use a name like Authorization.")
-        value = expand(text).strip()
+        value = env.expand(text).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise Problem(f"{place} holds a line break or a character outside ASCII. Copy its value again.")
         headers[name.lower()] = value
@@ -44,16 +44,16 @@ def _expand_headers(stated: dict[str, str]) -> dict[str, str]:
 class HttpAgent(Agent):
     url: str
 
-    def __init__(self, config: Config, run_id: str) -> None:
-        super().__init__(config, run_id)
+    def __init__(self, project: Project, run_id: str) -> None:
+        super().__init__(project, run_id)
         stated = self.settings.url or ""
-        self.url = net.resolve(stated, "agent.url")
+        self.url = net.resolve(stated, "agent.url", project.env.expand)
         self.headers = {"content-type": "application/json", "x-tracegold-run": run_id} | _expand_headers(
-            self.settings.headers
+            self.settings.headers, project.env
         )
         if self.settings.turns == "each":
             self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
-        self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, config.scrub)
+        self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, project.scrub)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
         self._token = ""
         self._token_expires = 0.0
@@ -61,7 +61,7 @@ class HttpAgent(Agent):
         if bool(self.settings.token) != any("{token}" in value for value in self.headers.values()):
             raise Problem(f'{files.CONFIG}: agent.token and a header like "Bearer {{token}}" go together.')
         body = self.settings.body
-        self._drops_history = body is not None and not template.slots(body) & {"messages", "history"}
+        self._drops_history = body is not None and not template.slots(body, project.env) & {"messages", "history"}
 
     async def open(self, stack: AsyncExitStack) -> None:
         stack.push_async_callback(self.endpoint.aclose)
@@ -73,7 +73,7 @@ class HttpAgent(Agent):
             if self.settings.token and time.monotonic() >= self._token_expires:
                 from tracegold.agents import launch
 
-                self._token = await launch.token(self.config, self.settings.token)
+                self._token = await launch.token(self.project, self.settings.token)
                 self._token_expires = time.monotonic() + self.settings.token_lifetime
 
     async def probe(self) -> None:
@@ -94,7 +94,7 @@ class HttpAgent(Agent):
         body = {"input": messages[-1]["content"]}
         if self.settings.body is not None:
             values = body | {"messages": messages, "history": messages[:-1], "session": session}
-            body = template.fill(self.settings.body, values)
+            body = template.fill(self.settings.body, values, self.project.env)
         elif self.settings.turns == "each":
             body["session"] = session
         elif len(messages) > 1:
@@ -127,13 +127,13 @@ class HttpAgent(Agent):
         if isinstance(got.value, Answer):  # A stream, read as it arrived.
             return got.value
         if got.is_json:
-            return parse.read(got.value, self.config)
+            return parse.read(got.value, self.project)
         from tracegold.agents import streams
 
-        if answer := streams.read_undeclared(got.value, got.headers, self.config):
+        if answer := streams.read_undeclared(got.value, got.headers, self.project):
             return answer
         if self.settings.output == "@" and got.value and _media_type(got.headers) == "text/plain":
-            return parse.read(got.value, self.config)
+            return parse.read(got.value, self.project)
         seen = self.endpoint.quote(got.value)
         raise CallFailed(f"the reply is not JSON: {seen}" if seen else f"the reply is empty (HTTP {got.status})")
 
@@ -142,7 +142,7 @@ class HttpAgent(Agent):
             return await read_whole(response)
         from tracegold.agents import streams
 
-        return HttpResult(response.status_code, await streams.read(response, self.config))
+        return HttpResult(response.status_code, await streams.read(response, self.project))
 
 
 def _media_type(headers: Mapping[str, str]) -> str:

@@ -8,51 +8,51 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
+from tracegold.project import Project
 from tracegold.usercode.process import Job, failure, shell
 from tracegold.util import net
 from tracegold.views import terminal
 
 
 @asynccontextmanager
-async def started(config: Config, command: str, url: str) -> AsyncIterator[None]:
+async def started(project: Project, command: str, url: str) -> AsyncIterator[None]:
     """Run the agent for the length of the block."""
-    where = config.scrub(net.public(url))
+    where = project.scrub(net.public(url))
     if await _listening(url):
         raise Problem(
             f"something already listens at {where}, so the run would not test this checkout. "
             "Stop it, or remove agent.start to test the agent that is running."
         )
-    job = Job(["/bin/sh", "-c", command], config.root)
+    job = Job(["/bin/sh", "-c", command], project)
     try:
         try:
-            async with asyncio.timeout(config.agent.start_timeout), net.client(url) as client:
+            async with asyncio.timeout(project.settings.agent.start_timeout), net.client(url) as client:
                 # Exit code 0 is no failure: the command may have put its server in the background.
                 while not job.code and not await _ready(client, url):
                     await asyncio.sleep(0.02)
         except TimeoutError:
-            late = f"agent.start: nothing answered at {where} within {config.agent.start_timeout:g} s"
-            raise await failure(job, config, f"{late}. Check the port, or raise agent.start_timeout") from None
+            late = f"agent.start: nothing answered at {where} within {project.settings.agent.start_timeout:g} s"
+            raise await failure(job, project, f"{late}. Check the port, or raise agent.start_timeout") from None
         if job.code:
-            raise await failure(job, config, f"agent.start ended with code {job.code} before {where} answered")
+            raise await failure(job, project, f"agent.start ended with code {job.code} before {where} answered")
         try:
             yield
         finally:
             if job.code:
-                terminal.note(str(await failure(job, config, f"agent.start ended mid-run with code {job.code}")))
+                terminal.note(str(await failure(job, project, f"agent.start ended mid-run with code {job.code}")))
     finally:
         await job.stop()
 
 
-async def token(config: Config, command: str) -> str:
+async def token(project: Project, command: str) -> str:
     with tempfile.TemporaryFile() as printed:
-        await shell(config, command, "agent.token", config.agent.start_timeout, stdout=printed.fileno())
+        await shell(project, command, "agent.token", project.settings.agent.start_timeout, stdout=printed.fileno())
         printed.seek(0)
         words = printed.read(2**16).decode(errors="replace").split()
     if len(words) != 1 or not (words[0].isascii() and words[0].isprintable()):
         raise Unavailable("agent.token printed something other than one token. Try the command by hand.")
-    config.secrets.add(words[0])
+    project.secrets.add(words[0])
     return words[0]
 
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from tracegold.agents.errors import Unfinished
-from tracegold.config import Config
 from tracegold.errors import CallFailed
+from tracegold.project import Project
 from tracegold.records import Answer, ToolCall
 from tracegold.util import jsontext, net
 from tracegold.util.text import one_line
@@ -22,32 +22,32 @@ MESSAGE_HOLDERS = {"messages", "choices", "candidates", "intermediate_steps", "l
 MESSAGE_KINDS = ("assistant", "ai", "AIMessage", "AIMessageChunk", "message")
 
 
-def read(value: Any, config: Config) -> Answer:
-    settings = config.agent
+def read(value: Any, project: Project) -> Answer:
+    settings = project.settings.agent
     fields = value if isinstance(value, dict) else {}
     if fields.get("error"):
-        raise CallFailed(f"the reply holds an error: {quote(fields, config)}")
-    with explained(config):
+        raise CallFailed(f"the reply holds an error: {quote(fields, project)}")
+    with explained(project):
         answer = _at_path(settings.output, value) if settings.output else _without_path(value)
-    _check_status(fields, config)
+    _check_status(fields, project)
     stated_calls = fields.get("tool_calls")
     if settings.tool_calls not in (None, LANGFUSE):
         answer.tool_calls = None
         stated_calls = search(str(settings.tool_calls), value)
     if answer.output is None and not answer.error:
-        seen = one_line(jsontext.dumps(config.scrub(value)), 120)
+        seen = one_line(jsontext.dumps(project.scrub(value)), 120)
         missing = f"nothing at `{settings.output}`" if settings.output else "no `output`"
         raise CallFailed(f"the reply has {missing}: {seen}")
-    return complete(answer, stated_calls, fields, config)
+    return complete(answer, stated_calls, fields, project)
 
 
-def complete(answer: Answer, stated_calls: Any, fields: dict[str, Any], config: Config) -> Answer:
+def complete(answer: Answer, stated_calls: Any, fields: dict[str, Any], project: Project) -> Answer:
     """Add the tool calls, the model and the versions that a reply states beside its answer."""
     if answer.error:
-        raise CallFailed(quote(answer.error, config))
-    if stated_calls is not None and config.agent.tool_calls != LANGFUSE:
-        answer.tool_calls = _tool_calls(stated_calls, config) or answer.tool_calls or []
-    if answer.tool_calls is None and config.agent.absent_tool_calls == "none":
+        raise CallFailed(quote(answer.error, project))
+    if stated_calls is not None and project.settings.agent.tool_calls != LANGFUSE:
+        answer.tool_calls = _tool_calls(stated_calls, project) or answer.tool_calls or []
+    if answer.tool_calls is None and project.settings.agent.absent_tool_calls == "none":
         answer.tool_calls = []
     for name in LABELS:
         text = fields.get(name)
@@ -60,17 +60,17 @@ def complete(answer: Answer, stated_calls: Any, fields: dict[str, Any], config: 
 
 
 @contextmanager
-def explained(config: Config) -> Iterator[None]:
+def explained(project: Project) -> Iterator[None]:
     """Turn Unfinished into CallFailed, with the agent's words scrubbed and shortened."""
     try:
         yield
     except Unfinished as error:
-        detail = f": {quote(error.detail, config)}" if error.detail else ""
+        detail = f": {quote(error.detail, project)}" if error.detail else ""
         raise CallFailed(f"{error}{detail}") from None
 
 
-def quote(value: Any, config: Config) -> str:
-    return net.complaint(config.scrub(value))
+def quote(value: Any, project: Project) -> str:
+    return net.complaint(project.scrub(value))
 
 
 def search(path: str, value: Any) -> Any:
@@ -99,12 +99,12 @@ def from_output(output: Any) -> Answer:
     return Answer(output=output)
 
 
-def _check_status(fields: dict[str, Any], config: Config) -> None:
+def _check_status(fields: dict[str, Any], project: Project) -> None:
     """Raise if the reply says, in one of the usual ways, that the request failed."""
     if fields.get("errors"):
-        raise CallFailed(f"the reply holds errors: {quote(fields['errors'], config)}")
+        raise CallFailed(f"the reply holds errors: {quote(fields['errors'], project)}")
     if fields.get("success") is False or str(fields.get("status")).lower() in FAILED_STATUSES:
-        raise CallFailed(f"the reply reports a failure: {quote(fields, config)}")
+        raise CallFailed(f"the reply reports a failure: {quote(fields, project)}")
 
 
 def _without_path(value: Any) -> Answer:
@@ -150,7 +150,7 @@ def _by_protocol(value: Any) -> Answer | None:
     return None if answer.output is None and not answer.error else refuse_empty(answer)
 
 
-def _tool_calls(stated: Any, config: Config) -> list[ToolCall]:
+def _tool_calls(stated: Any, project: Project) -> list[ToolCall]:
     # Our own shape is the usual one, and needs no import.
     if isinstance(stated, list) and all(map(_is_own_call, stated)):
         return [ToolCall(**call) for call in stated]
@@ -159,7 +159,7 @@ def _tool_calls(stated: Any, config: Config) -> list[ToolCall]:
     try:
         return messages.read_tool_calls(stated)
     except ValueError as error:
-        raise CallFailed(quote(str(error), config)) from None
+        raise CallFailed(quote(str(error), project)) from None
 
 
 def _is_own_call(call: Any) -> bool:

@@ -8,19 +8,19 @@ from tracegold import usercode
 from tracegold.agents import parse
 from tracegold.agents.base import Agent, Messages
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import CallFailed
+from tracegold.project import Project
 from tracegold.records import Answer
 
 
 class PythonAgent(Agent):
-    def __init__(self, config: Config, run_id: str) -> None:
-        super().__init__(config, run_id)
+    def __init__(self, project: Project, run_id: str) -> None:
+        super().__init__(project, run_id)
         self.target = self.settings.python or ""
-        usercode.interpreter(config)
+        usercode.interpreter(project)
 
     async def open(self, stack: AsyncExitStack) -> None:
-        self.workers = await stack.enter_async_context(usercode.open_workers(self.config))
+        self.workers = await stack.enter_async_context(usercode.open_workers(self.project))
         await self.workers.load(self.target, "agent")
 
     async def answer(self, case: Case, trace_id: str) -> Answer:
@@ -34,7 +34,7 @@ class PythonAgent(Agent):
         if value is None:
             raise CallFailed('it returned None. Return the text, or {"output": ..., "tool_calls": [...]}')
         answer = parse.read(
-            value if isinstance(value, dict) or self.settings.output else {"output": value}, self.config
+            value if isinstance(value, dict) or self.settings.output else {"output": value}, self.project
         )
         answer.seconds = seconds
         return answer

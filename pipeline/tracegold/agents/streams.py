@@ -10,10 +10,10 @@ import httpx
 
 from tracegold.agents import parse, protocols
 from tracegold.agents.protocols import Reply, plain, vercel_data
-from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.util import jsontext, net
 
@@ -22,18 +22,18 @@ END_MARKERS = ("[DONE]", "[END]")
 FAILED_EVENTS = ("error", "response.failed")
 
 
-async def read(response: httpx.Response, config: Config) -> Answer:
+async def read(response: httpx.Response, project: Project) -> Answer:
     """Read server-sent events or JSON lines as they arrive."""
     stream = Reply([], closed_cleanly=_is_framed(response.headers))
     async with aclosing(_frames(response)) as frames:
         async for name, raw in frames:
-            _add_event(stream, name, raw, config)
+            _add_event(stream, name, raw, project)
             if stream.has_end_marker:
                 break
-    return _answer(stream, config)
+    return _answer(stream, project)
 
 
-def read_undeclared(text: str, headers: httpx.Headers, config: Config) -> Answer | None:
+def read_undeclared(text: str, headers: httpx.Headers, project: Project) -> Answer | None:
     """Read a stream that its content type does not announce. None if the text is no stream.
 
     The AI SDK sends its data stream as text/plain, and n8n its JSON lines as application/json.
@@ -49,8 +49,8 @@ def read_undeclared(text: str, headers: httpx.Headers, config: Config) -> Answer
         return None
     stream = Reply([], closed_cleanly=_is_framed(headers))
     for name, raw in frames:
-        _add_event(stream, name, raw, config)
-    return _answer(stream, config)
+        _add_event(stream, name, raw, project)
+    return _answer(stream, project)
 
 
 def _is_framed(headers: httpx.Headers) -> bool:
@@ -94,17 +94,17 @@ async def _lines(response: httpx.Response) -> AsyncGenerator[str, None]:
     yield ""
 
 
-def _add_event(stream: Reply, name: str, raw: str, config: Config) -> None:
+def _add_event(stream: Reply, name: str, raw: str, project: Project) -> None:
     """Parse one event and add it to the stream. Raises at once for an event that is an error in any protocol."""
     try:
         event = Event(name, raw, jsontext.loads(raw))
     except ValueError:
         if raw.startswith(('{"', '[{"')) and len(raw) > 3 and name != "error":
-            raise CallFailed(f"the stream holds broken JSON: {parse.quote(raw, config)}") from None
+            raise CallFailed(f"the stream holds broken JSON: {parse.quote(raw, project)}") from None
         event = Event(name, raw, raw)
     fields = event.fields
     if fields.get("error") or any(label in FAILED_EVENTS for label in (name, event.kind, fields.get("event"))):
-        said = parse.quote(fields.get("response") or fields.get("errorText") or event.data, config)
+        said = parse.quote(fields.get("response") or fields.get("errorText") or event.data, project)
         raise CallFailed(f"the stream holds an error: {said}")
     is_marker = raw.strip() in END_MARKERS
     if fields or (raw and not is_marker and name not in plain.LAST_EVENTS):
@@ -115,11 +115,11 @@ def _add_event(stream: Reply, name: str, raw: str, config: Config) -> None:
         stream.has_end_marker = True
 
 
-def _answer(stream: Reply, config: Config) -> Answer:
+def _answer(stream: Reply, project: Project) -> Answer:
     events = stream.events
-    output_path = config.agent.output
-    calls_path = None if config.agent.tool_calls == parse.LANGFUSE else config.agent.tool_calls
-    with parse.explained(config):
+    output_path = project.settings.agent.output
+    calls_path = None if project.settings.agent.tool_calls == parse.LANGFUSE else project.settings.agent.tool_calls
+    with parse.explained(project):
         answer = protocols.read(stream)
         if answer is None:
             plain.check_end(stream)
@@ -133,7 +133,7 @@ def _answer(stream: Reply, config: Config) -> Answer:
         raise CallFailed(f"the stream holds no answer. {plain.SET_OUTPUT}")
     keys = (*parse.LABELS, "versions")
     about = {key: event.fields[key] for event in events for key in keys if event.fields.get(key)}
-    return parse.complete(answer, _flattened(calls), about, config)
+    return parse.complete(answer, _flattened(calls), about, project)
 
 
 def _with_output_path(answer: Answer, events: list[Event], path: str) -> Answer:

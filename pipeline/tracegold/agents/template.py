@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from tracegold.environment import expand
+from tracegold.environment import Environment
 from tracegold.errors import CallFailed, Problem
 from tracegold.util import files, jsontext
 
@@ -13,12 +13,12 @@ SLOT = re.compile(r"\$\{\w+\}|\{((?:input(?:\.[\w-]+)*)|messages|history|session
 LOOKALIKE = re.compile(r"\{\{ *(\w+) *\}\}|(?<!\$)\{( *\w+ *)\}")
 
 
-def slots(body: dict[str, Any]) -> set[str]:
+def slots(body: dict[str, Any], env: Environment) -> set[str]:
     """The placeholders that a template uses. Raises Problem for one that would reach the agent unfilled."""
     used: set[str] = set()
 
     def inspect(text: str) -> str:
-        expand(text)
+        env.expand(text)
         used.update(name.partition(".")[0] for name in SLOT.findall(text) if name)
         for found in LOOKALIKE.finditer(text):
             close = get_close_matches((found[1] or found[2]).strip().lower(), NAMES, 1, 0.8)
@@ -36,22 +36,22 @@ def slots(body: dict[str, Any]) -> set[str]:
     return used
 
 
-def fill(template: Any, values: dict[str, Any]) -> Any:
+def fill(template: Any, values: dict[str, Any], env: Environment) -> Any:
     """Fill in the placeholders. One that is a whole string becomes its JSON value; inside other text, text."""
     if isinstance(template, dict):
-        return {key: fill(item, values) for key, item in template.items()}
+        return {key: fill(item, values, env) for key, item in template.items()}
     if isinstance(template, list):
-        return [fill(item, values) for item in template]
+        return [fill(item, values, env) for item in template]
     if not isinstance(template, str):
         return template
     if whole := SLOT.fullmatch(template):
-        return _value(whole, values)
-    return SLOT.sub(lambda found: jsontext.as_text(_value(found, values)), template)
+        return _value(whole, values, env)
+    return SLOT.sub(lambda found: jsontext.as_text(_value(found, values, env)), template)
 
 
-def _value(slot: re.Match[str], values: dict[str, Any]) -> Any:
+def _value(slot: re.Match[str], values: dict[str, Any], env: Environment) -> Any:
     if not slot[1]:
-        return expand(slot[0])
+        return env.expand(slot[0])
     value: Any = values
     for key in slot[1].split("."):
         if not isinstance(value, dict) or key not in value:

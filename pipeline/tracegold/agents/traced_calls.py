@@ -5,12 +5,12 @@ import json
 import time
 from contextlib import suppress
 
-from tracegold.config import Config
 from tracegold.errors import CallFailed
 from tracegold.langfuse.api import Api, probe
 from tracegold.langfuse.client import Client, Overloaded, Unreachable, access, connect
 from tracegold.langfuse.pager import last_week
 from tracegold.langfuse.rows import ApiRow, deduplicate, is_legacy_root, link_legacy_root
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.traces.reader.read import read_trace
 from tracegold.util import jsontext
@@ -36,10 +36,10 @@ def _running(rows: list[ApiRow]) -> bool:
 class LiveTraces:
     """Waits for the traces of a run's requests to arrive in Langfuse, and reads them."""
 
-    def __init__(self, config: Config) -> None:
-        access(config)  # A missing URL or key is found before the agent is asked.
-        self.config = config
-        self.timeout = config.agent.trace_timeout
+    def __init__(self, project: Project) -> None:
+        access(project)  # A missing URL or key is found before the agent is asked.
+        self.project = project
+        self.timeout = project.settings.agent.trace_timeout
         self._probing = asyncio.Lock()
         self._api: type[Api] | None = None
 
@@ -59,7 +59,7 @@ class LiveTraces:
         why = "did not arrive in Langfuse"
         rows: list[ApiRow] = []
         with suppress(TimeoutError):
-            async with connect(self.config) as client, asyncio.timeout(self.timeout):
+            async with connect(self.project) as client, asyncio.timeout(self.timeout):
                 while True:
                     try:
                         latest = await self._rows(client, trace_id)
@@ -71,7 +71,7 @@ class LiveTraces:
                         grew = time.monotonic()
                         why = "was still growing" if rows else why
                     elif time.monotonic() - grew >= self._quiet(rows):
-                        answer = _answer(self.config, rows)
+                        answer = _answer(self.project, rows)
                         if answer.tool_calls is not None:
                             return answer
                         why = "showed neither a model call nor a tool call"
@@ -82,8 +82,8 @@ class LiveTraces:
         )
 
 
-def _answer(config: Config, rows: list[ApiRow]) -> Answer:
+def _answer(project: Project, rows: list[ApiRow]) -> Answer:
     try:
-        return read_trace(link_legacy_root(jsontext.loads(json.dumps(rows))), config.langfuse).answer
+        return read_trace(link_legacy_root(jsontext.loads(json.dumps(rows))), project.settings.langfuse).answer
     except (ValueError, RecursionError) as error:
         raise CallFailed(f"trace {rows[0]['traceId']} cannot be read: {error}") from None

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from tracegold.cases.model import Case
-from tracegold.config import Config, listed
+from tracegold.config import listed
 from tracegold.errors import Refused
+from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement, leaks
 from tracegold.redact.check import PROVENANCE
 from tracegold.redact.known import KnownValue
@@ -23,11 +24,11 @@ def vouched(source: Any) -> list[str]:
     return [str(text) for key in PROVENANCE if isinstance(source, dict) for text in listed(source.get(key, []))]
 
 
-def own_labels(config: Config, fields: dict[str, Any], data: Any) -> list[str]:
+def own_labels(project: Project, fields: dict[str, Any], data: Any) -> list[str]:
     """What in a case's id and tags only looks like a customer's id, as TC-0001 does: `data` has no such value."""
 
     def found(value: Any) -> list[KnownValue]:
-        return [each for _, each in Redactor(config, mask=True).found(value)]
+        return [each for _, each in Redactor(project, mask=True).found(value)]
 
     def is_customers(suspect: str) -> bool:
         parts = re.findall(r"\d{3,}", suspect) or re.findall(r"\b\w*\d\w*", suspect.casefold())
@@ -45,10 +46,10 @@ def _holds(text: str, part: str) -> bool:
     return bool(re.search(rf"(?<!\d){part}(?!\d)", text.casefold()))
 
 
-def sealed(config: Config, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str) -> Case:
+def sealed(project: Project, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str) -> Case:
     """The case as it may be committed: redacted once more, and then checked by a redactor that knows nothing of it."""
-    record = Case.read(redactor.apply(config.scrub(fields)), place).to_json() | {"source": source}
+    record = Case.read(redactor.apply(project.scrub(fields)), place).to_json() | {"source": source}
     record["source"] = source | redactor.provenance(record)
-    if left := [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, config)]:
+    if left := [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, project)]:
         raise Refused(f"{place}: still holds {', '.join(dict.fromkeys(left))}. Edit that out, or spare it with --keep.")
     return Case.read(record, place)

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 from tracegold import usercode
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import CallFailed, Problem
+from tracegold.project import Project
 from tracegold.records import Answer, Check
 from tracegold.util.text import one_line
 
@@ -14,8 +14,8 @@ CHECK_SECONDS = 30
 
 
 class CustomChecks:
-    def __init__(self, config: Config, workers: usercode.Workers) -> None:
-        self.config = config
+    def __init__(self, project: Project, workers: usercode.Workers) -> None:
+        self.project = project
         self.workers = workers
 
     async def run(self, case: Case, answer: Answer) -> list[Check]:
@@ -26,10 +26,10 @@ class CustomChecks:
         label = f"checks.{name}"
         try:
             arguments = answer.model_dump() | {"output": answer.visible_output}, case.to_json()
-            returned = await self.workers.call(self.config.checks[name], *arguments, timeout=CHECK_SECONDS)
+            returned = await self.workers.call(self.project.settings.checks[name], *arguments, timeout=CHECK_SECONDS)
         except CallFailed as error:
-            return Check(name=label, status="error", detail=f"check {name}: {self.config.scrub(str(error))}")
-        match self.config.scrub(returned):
+            return Check(name=label, status="error", detail=f"check {name}: {self.project.scrub(str(error))}")
+        match self.project.scrub(returned):
             case True | [True, _]:
                 return Check(name=label, status="pass")
             case False:
@@ -40,11 +40,11 @@ class CustomChecks:
 
 
 @asynccontextmanager
-async def open_checks(config: Config, names: Iterable[str]) -> AsyncIterator[CustomChecks]:
+async def open_checks(project: Project, names: Iterable[str]) -> AsyncIterator[CustomChecks]:
     """Start the workers and load the named checks. Raises Problem if one cannot be loaded."""
-    async with usercode.open_workers(config) as workers:
+    async with usercode.open_workers(project) as workers:
         for name in sorted(names):
-            if name not in config.checks:
+            if name not in project.settings.checks:
                 raise Problem(f"the check {name!r} is not declared. Add it under [checks] in the config.")
-            await workers.load(config.checks[name])
-        yield CustomChecks(config, workers)
+            await workers.load(project.settings.checks[name])
+        yield CustomChecks(project, workers)

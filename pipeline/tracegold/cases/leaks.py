@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tracegold.cases.store import case_files, entries
-from tracegold.config import Config
+from tracegold.project import Project
 from tracegold.redact import Leak, leaks
 from tracegold.util import files
 
@@ -20,17 +20,17 @@ class LeakScan:
         return [f"{place}: {leak}" for place, leak in self.found]
 
 
-def golden_records(config: Config) -> Iterator[tuple[str, Any]]:
+def golden_records(project: Project) -> Iterator[tuple[str, Any]]:
     """Each case and label in the working tree, with its place."""
-    for path in dict.fromkeys([*case_files(config), config.root / files.LABELS]):
+    for path in dict.fromkeys([*case_files(project), project.root / files.LABELS]):
         if path.exists():
             yield from entries(files.read_text(path), files.shown(path))
 
 
-def scan(records: Iterable[tuple[str, Any]], config: Config) -> LeakScan:
+def scan(records: Iterable[tuple[str, Any]], project: Project) -> LeakScan:
     """Find the leaks in these records."""
     result = LeakScan()
     for place, record in records:
         result.records += 1
-        result.found += [(place, leak) for leak in leaks(record, config)]
+        result.found += [(place, leak) for leak in leaks(record, project)]
     return result

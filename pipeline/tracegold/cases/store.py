@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import Problem, raise_all
+from tracegold.project import Project
 from tracegold.util import files, jsontext
 
 YAML = (".yaml", ".yml")
 FIRST_CASE = "Add one with `tracegold promote`, or see how it works with `tracegold demo`."
 
 
-def _matches(config: Config, pattern: str) -> list[Path]:
-    found = glob.glob(pattern, root_dir=config.root, recursive=True)  # noqa: PTH207 (Path.glob refuses absolute ones)
-    paths = [config.root / name for name in found]
+def _matches(project: Project, pattern: str) -> list[Path]:
+    found = glob.glob(pattern, root_dir=project.root, recursive=True)  # noqa: PTH207 (Path.glob refuses absolute ones)
+    paths = [project.root / name for name in found]
     return sorted(path for path in paths if path.is_file())
 
 
-def case_files(config: Config) -> list[Path]:
+def case_files(project: Project) -> list[Path]:
     """List the case files that exist, in the config's order."""
-    return list(dict.fromkeys(path for pattern in config.cases for path in _matches(config, pattern)))
+    return list(dict.fromkeys(path for pattern in project.settings.cases for path in _matches(project, pattern)))
 
 
 def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
@@ -34,15 +34,15 @@ def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[t
     return files.json_lines(text, name, faults)
 
 
-def placed(config: Config) -> list[tuple[str, Case]]:
+def placed(project: Project) -> list[tuple[str, Case]]:
     """Read every case, with its place (`name:line`). Raises one Problem that lists all the errors."""
     found: dict[str, tuple[str, Case]] = {}
     faults: list[str] = []
-    for path in case_files(config):
+    for path in case_files(project):
         try:
             for place, entry in entries(files.read_text(path), files.shown(path), faults):
                 try:
-                    case = _read(config, entry, place, found)
+                    case = _read(project, entry, place, found)
                     found[case.id] = place, case
                 except Problem as fault:
                     faults.append(str(fault))
@@ -52,60 +52,60 @@ def placed(config: Config) -> list[tuple[str, Case]]:
     return list(found.values())
 
 
-def _read(config: Config, entry: Any, place: str, earlier: dict[str, tuple[str, Case]]) -> Case:
+def _read(project: Project, entry: Any, place: str, earlier: dict[str, tuple[str, Case]]) -> Case:
     case = Case.read(entry, place)
     if case.id in earlier:
         raise Problem(f"{place}: the id {case.id!r} is already used at {earlier[case.id][0]}. Choose another.")
-    require_declared(config, case, place)
+    require_declared(project, case, place)
     return case
 
 
-def require_declared(config: Config, case: Case, place: str) -> None:
+def require_declared(project: Project, case: Case, place: str) -> None:
     for name in case.checks:
-        if name not in config.checks:
+        if name not in project.settings.checks:
             remedy = f'Add {name} = "module:function" under [checks] in the config.'
             raise Problem(f"{place}: checks: {name!r} is not declared. {remedy}")
 
 
-def existing(config: Config) -> list[Case]:
+def existing(project: Project) -> list[Case]:
     """Read the cases. Unlike `load`, it accepts an empty set."""
-    return [case for _, case in placed(config)]
+    return [case for _, case in placed(project)]
 
 
-def load(config: Config) -> list[Case]:
-    return [case for _, case in load_placed(config)]
+def load(project: Project) -> list[Case]:
+    return [case for _, case in load_placed(project)]
 
 
-def load_placed(config: Config) -> list[tuple[str, Case]]:
+def load_placed(project: Project) -> list[tuple[str, Case]]:
     """Read the cases for a run. Every name and glob must match a file, or its cases would vanish unnoticed."""
-    unmatched = [pattern for pattern in config.cases if not _matches(config, pattern)]
+    unmatched = [pattern for pattern in project.settings.cases if not _matches(project, pattern)]
     if unmatched:
         remedy = FIRST_CASE
-        if case_files(config):
+        if case_files(project):
             remedy = f"Bring its files back, or change or remove it under `cases` in {files.CONFIG}."
-        raise Problem(f"{unmatched[0]}: no such file of cases in {config.root}. {remedy}")
-    cases = placed(config)
+        raise Problem(f"{unmatched[0]}: no such file of cases in {project.root}. {remedy}")
+    cases = placed(project)
     if not cases:
-        raise Problem(f"no cases in {', '.join(config.cases)}. {FIRST_CASE}")
+        raise Problem(f"no cases in {', '.join(project.settings.cases)}. {FIRST_CASE}")
     return cases
 
 
-def target(config: Config) -> Path:
+def target(project: Project) -> Path:
     """Choose the file that new cases go to: the first JSON Lines file of the set."""
-    named = [config.root / pattern for pattern in config.cases if not glob.has_magic(pattern)]
-    default = [config.root / files.CASES] if any(map(Path(files.CASES).match, config.cases)) else []
-    for path in [*named, *case_files(config), *default]:
+    named = [project.root / pattern for pattern in project.settings.cases if not glob.has_magic(pattern)]
+    default = [project.root / files.CASES] if any(map(Path(files.CASES).match, project.settings.cases)) else []
+    for path in [*named, *case_files(project), *default]:
         if path.suffix.lower() not in YAML:
             return path
     raise Problem(f'new cases need a JSON Lines file. Add "{files.CASES}" to `cases` in {files.CONFIG}.')
 
 
-def append(config: Config, cases: Sequence[Case]) -> Path:
+def append(project: Project, cases: Sequence[Case]) -> Path:
     """Add all of these cases or none, and leave every other line byte for byte. Refuses an id that is in use."""
-    path = target(config)
+    path = target(project)
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
-        used = {case.id: place for place, case in placed(config)}
+        used = {case.id: place for place, case in placed(project)}
         for case in cases:
             if case.id in used:
                 raise Problem(f"the id {case.id!r} is already used at {used[case.id]}. Choose another.")

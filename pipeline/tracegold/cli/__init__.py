@@ -9,12 +9,14 @@ import io
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import click
 
 from tracegold.errors import INCOMPLETE, explain
-from tracegold.views.terminal import note
+from tracegold.util import events
+from tracegold.views.terminal import TerminalListener, note
 
 # Each name is a module of this package whose `command` is the click command.
 STAGES = {
@@ -66,11 +68,16 @@ def main() -> None:
     Example:
       tracegold demo
     """
+    from tracegold.project import find_root
+    from tracegold.util import files
+
     # Where rich is installed, httpx loads it for a command line of its own, which takes longer than all of httpx.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     # A command is short-lived and makes few cycles, so collect garbage rarely, and not at all on the way out.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    events.listener.set(TerminalListener())
+    files.user_folders.set(files.UserFolders(find_root(Path.cwd()), Path.cwd()))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # The locale may lack a customer's script.

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import click
@@ -17,4 +18,4 @@ def command(folder: Path | None, judge: bool) -> None:
     """
     from tracegold.ops import demo
 
-    demo.play(folder, judge=judge)
+    demo.play(folder, os.environ, judge=judge)

@@ -39,7 +39,8 @@ def command(
 
     if markdown and as_json:
         raise Problem("--markdown and --json exclude each other. Keep one.")
-    with db.connect(db_path) as history:
+    project = options.load_project(db_path) if pairwise else options.find_project(db_path)
+    with db.connect(project) as history:
         diff = compare.compare(history, *timeline.pair(history, first, second))
         choices = None
         if pairwise:

@@ -1,9 +1,10 @@
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from tracegold.cli import options
-from tracegold.errors import worst
+from tracegold.errors import Problem, worst
 from tracegold.util.text import count
 from tracegold.views.terminal import say, say_json
 
@@ -27,12 +28,16 @@ def command(ask: str | None, send: bool, as_json: bool, db_path: Path | None) ->
       tracegold doctor
     """
     from tracegold.ops.doctor import Doctor, Finding
-    from tracegold.util import files, tasks
+    from tracegold.util import tasks
 
     findings: list[Finding] = []
 
+    project = options.find_project(db_path)
+    with suppress(Problem, OSError):  # The doctor reports it.
+        options.export_variables(options.find_project())
+
     async def examine() -> None:
-        async for finding in Doctor(files.find_root(), db_path, ask, send).examine():
+        async for finding in Doctor(project, ask, send).examine():
             findings.append(finding)
             if not as_json:
                 say(f"{finding.status:5}", COLOURS[finding.status], end=" ")

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from tracegold.cli import options
 from tracegold.errors import INCOMPLETE
 from tracegold.views.terminal import progress
 
@@ -36,7 +37,6 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     Example:
       tracegold export --since 7d --environment production
     """
-    from tracegold import config
     from tracegold.history.eval_traces import eval_trace_ids
     from tracegold.langfuse.filters import ScoreTest, TraceFilter, parse_when
     from tracegold.traces.export import export
@@ -48,13 +48,13 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
         filters[flag] = None if filters[flag] is None else parse_when(filters[flag], f"--{flag}")
     filters["scores"] = [ScoreTest.parse(text) for text in filters["scores"]]
     wanted = TraceFilter(**filters)
-    settings = config.load()
-    eval_ids = eval_trace_ids(settings.root / files.RESULTS)
+    project = options.load_project()
+    eval_ids = eval_trace_ids(project.root / files.RESULTS)
     if paths:
         named = {files.shown(path): path for path in paths}
-        summary = export_files(settings, named, wanted, eval_ids=eval_ids, progress=progress)
+        summary = export_files(project, named, wanted, eval_ids=eval_ids, progress=progress)
     else:
-        summary = tasks.run(export(settings, wanted, eval_ids=eval_ids, rate=rate, progress=progress))
+        summary = tasks.run(export(project, wanted, eval_ids=eval_ids, rate=rate, progress=progress))
     show_export(summary)
     if not summary.is_complete:
         raise click.exceptions.Exit(INCOMPLETE)

@@ -42,7 +42,6 @@ def command(
     Example:
       tracegold grade --batch --wait 30m
     """
-    from tracegold import config
     from tracegold.grading.dispatch import JudgeOptions
     from tracegold.history import db, runs
     from tracegold.run import select
@@ -52,21 +51,21 @@ def command(
         for flag, given_too in (("--no-judge", judge is False), ("--give-up", give_up), ("--junit", junit)):
             if given_too:
                 raise Problem(f"--strict only compares judges, and does not go with {flag}. Leave one of them out.")
-    settings = config.load()
-    with db.connect(db_path) as history:
+    project = options.load_project(db_path)
+    with db.connect(project) as history:
         run = select.to_grade(history, reference)
         if strict:
             from tracegold.judge_checks.strict import compare
             from tracegold.views import judge as show
 
-            present_check(tasks.run(compare(settings, run, JudgeOptions(batch, wait, max_cost))), show.strict, as_json)
+            present_check(tasks.run(compare(project, run, JudgeOptions(batch, wait, max_cost))), show.strict, as_json)
         if give_up:
             if not reference:
                 run = next(iter(runs.open_runs(history)), run)
             if run.row["closed_at"]:
                 raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
-            outcome = select.give_up(settings, run, "given up.")
+            outcome = select.give_up(project, run, "given up.")
         else:
             given = options.given(batch=batch, wait=wait, max_cost=max_cost, judge=judge)
-            outcome = tasks.run(select.grade(settings, run, given))
+            outcome = tasks.run(select.grade(project, run, given))
         present(outcome, junit, verbose, as_json)

@@ -24,7 +24,7 @@ def command(limit: int | None, as_json: bool, db_path: Path | None) -> None:
     from tracegold.history import db, timeline
     from tracegold.views import trend
 
-    with db.connect(db_path) as history:
+    with db.connect(options.find_project(db_path)) as history:
         runs = timeline.listing(history, limit or (None if as_json else DEFAULT_LIMIT))
         if as_json:
             say_json(runs)

@@ -24,17 +24,19 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
     import os
     import sys
 
-    from tracegold import config
+    from tracegold.environment import Environment
     from tracegold.ops.hook import check
-    from tracegold.util import files
+    from tracegold.project import find_root
 
     lines = [] if remote is None or sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()).split("\n")
     try:
-        push = check.read_push(remote, lines)
-        root = (push.top / project if project else files.find_root()).resolve()
+        push = check.read_push(Path.cwd(), Environment(os.environ), remote, lines)
+        root = (push.top / project if project else find_root(Path.cwd())).resolve()
         if not root.is_relative_to(push.top):
             raise Problem(f"the project {root} is outside this repository. Pass --project.")
-        code = check.check(push, config.load(root), judge=judge is None) if push.refs else 0
+        for name in check.git_variables(push.top):
+            os.environ.pop(name, None)
+        code = check.check(push, options.load_project(root=root), judge=judge is None) if push.refs else 0
     except Refused:
         raise  # A leak, where the hint below would be bad advice.
     except Problem as problem:

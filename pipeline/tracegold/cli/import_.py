@@ -2,6 +2,8 @@ from typing import Any
 
 import click
 
+from tracegold.cli import options
+
 
 @click.command("import")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
@@ -21,8 +23,7 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) ->
       tracegold import questions.csv --dry-run
       tracegold import tasks/ langfuse:support --tag imported
     """
-    from tracegold import config
     from tracegold.importing.flow import ImportOptions, import_cases
     from tracegold.redact import parse_replace
 
-    import_cases(config.load(), list(sources), ImportOptions(replace=parse_replace(replace), **terms))
+    import_cases(options.load_project(), list(sources), ImportOptions(replace=parse_replace(replace), **terms))

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from tracegold.views.terminal import say
@@ -16,6 +18,6 @@ def command() -> None:
     from tracegold.ops import init
     from tracegold.util import files
 
-    for name, what in init.init(init.home()).items():
+    for name, what in init.init(init.home(Path.cwd())).items():
         say(f"{what:8}{files.shown(name)}")
     say(init.NEXT)

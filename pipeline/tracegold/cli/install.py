@@ -37,13 +37,12 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, na
     Example:
       sudo tracegold install systemd --run-as tracegold
     """
-    from tracegold import config
     from tracegold.ops.systemd import Units, service_user
 
     if own and run_as:
         raise Problem("--user units run as you. Pass either --user or --run-as.")
-    settings = config.load()
-    units = Units(settings, None if own else service_user(settings.root, run_as), name, f"{at:%H:%M}", env_file)
+    project = options.load_project()
+    units = Units(project, None if own else service_user(project.root, run_as), name, f"{at:%H:%M}", env_file)
     folder = output.resolve() if output else units.home
     for path in units.write(folder):
         say(f"wrote {path}")
@@ -69,21 +68,20 @@ def hook(judge: bool | None, remove: bool) -> None:
     Example:
       tracegold install hook
     """
-    from tracegold import config
     from tracegold.ops.hook.install import HookFile
     from tracegold.run import select
     from tracegold.util import files
 
-    file = HookFile(files.find_root())
+    file = HookFile(options.find_project().root)
     if remove:
         say(f"removed from {files.shown(file.path)}" if file.remove() else "the hook is not installed")
         return
-    settings = config.load()
+    project = options.load_project()
     shared = file.install(judge=judge is None)
     say(f"installed in {files.shown(file.path)}" + ("; the hook that was there runs after it" if shared else ""))
-    if settings.agent.url and not settings.agent.start:
+    if project.settings.agent.url and not project.settings.agent.start:
         warn("without [agent] start, the smoke set tests whatever is running, not your push.")
     try:
-        select.select(settings, [settings.hook.set])
+        select.select(project, [project.settings.hook.set])
     except Problem as problem:
         warn(f"pushes are blocked until the smoke set can run: {problem}")

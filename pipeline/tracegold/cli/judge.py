@@ -49,7 +49,6 @@ def calibrate(
     Example:
       tracegold judge calibrate --labels evals/labels.jsonl
     """
-    from tracegold import config
     from tracegold.grading import judges
     from tracegold.grading.dispatch import JudgeOptions
     from tracegold.history import db
@@ -58,15 +57,15 @@ def calibrate(
     from tracegold.util import files, tasks
     from tracegold.views import judge as show
 
-    settings = config.load()
-    judges.require(settings)
-    usual = settings.root / files.LABELS
+    project = options.load_project(db_path)
+    judges.require(project)
+    usual = project.root / files.LABELS
     path = labels or (usual if usual.exists() else None)
-    with db.connect(db_path, create=True) as history:
+    with db.connect(project, create=True) as history:
         if not (found := gather(history, path)):
             raise Problem("no labels to calibrate on. Give some with `tracegold review`, or pass --labels FILE.")
         chosen = calibrate.sample(found, sample or len(found))
-        detail = tasks.run(calibrate.calibrate(settings, history, chosen, JudgeOptions(batch, wait, max_cost)))
+        detail = tasks.run(calibrate.calibrate(project, history, chosen, JudgeOptions(batch, wait, max_cost)))
     present_check(detail, show.calibration, as_json)
 
 
@@ -86,16 +85,15 @@ def audit(batch: bool | None, wait: float | None, max_cost: float | None, as_jso
     Example:
       tracegold judge audit --batch --max-cost 2
     """
-    from tracegold import config
     from tracegold.grading.dispatch import JudgeOptions
     from tracegold.history import db
     from tracegold.judge_checks import audit
     from tracegold.util import tasks
     from tracegold.views import judge as show
 
-    settings = config.load()
-    with db.connect(db_path) as history:
-        detail = tasks.run(audit.audit(settings, history, JudgeOptions(batch, wait, max_cost)))
+    project = options.load_project(db_path)
+    with db.connect(project) as history:
+        detail = tasks.run(audit.audit(project, history, JudgeOptions(batch, wait, max_cost)))
     present_check(detail, show.audit, as_json)
 
 

@@ -20,14 +20,13 @@ def command(schema: bool, as_json: bool) -> None:
     import json
     from collections import Counter
 
-    from tracegold import config
     from tracegold.cases import lint, store
     from tracegold.cases.model import Case
 
     if schema:
         say(json.dumps(Case.model_json_schema(), indent=2))
         return
-    placed = store.load_placed(config.load())
+    placed = store.load_placed(options.load_project())
     advice, tags = lint.advice(placed), Counter(tag for _, case in placed for tag in case.tags)
     judged = sum(bool(case.criteria) for _, case in placed)
     if as_json:

@@ -1,8 +1,10 @@
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from tracegold.cli import options
+from tracegold.errors import Problem
 from tracegold.util import clock
 
 
@@ -23,6 +25,9 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
       tracegold nightly
     """
     from tracegold.ops.nightly import Night
-    from tracegold.util import files, tasks
+    from tracegold.util import tasks
 
-    raise click.exceptions.Exit(tasks.run(Night(files.find_root(), db_path, wait, max_cost).run()))
+    project = options.find_project(db_path)
+    with suppress(Problem, OSError):  # The night reports it.
+        options.export_variables(options.find_project())
+    raise click.exceptions.Exit(tasks.run(Night(project, wait, max_cost).run()))

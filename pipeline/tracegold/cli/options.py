@@ -1,11 +1,17 @@
 """Options that several commands share."""
 
+import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from tracegold.errors import Problem
 from tracegold.util import clock
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
 
 
 def dollars(text: str) -> float:
@@ -17,6 +23,29 @@ def dollars(text: str) -> float:
 def given(**options: object) -> dict[str, object]:
     """Those that were typed. The rest fall to the config, or to what a resumed run began with."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def find_project(db_path: Path | None = None, root: Path | None = None) -> "Project":
+    """The project that the working directory is in. Its settings are read only if they are used."""
+    from tracegold.project import Project, find_root
+
+    return Project(root or find_root(Path.cwd()), db_path=db_path)
+
+
+def load_project(db_path: Path | None = None, root: Path | None = None) -> "Project":
+    """The project, with its settings checked before any work starts."""
+    project = find_project(db_path, root)
+    export_variables(project)
+    _ = project.settings
+    return project
+
+
+def export_variables(project: "Project") -> None:
+    """Put the project's `.env` into this process, where libraries look for such things as a proxy."""
+    try:
+        os.environ.update(project.env)
+    except ValueError:
+        raise Problem(".env: holds a character that this locale cannot. Remove it, or set LANG=C.UTF-8.") from None
 
 
 FILE = click.Path(dir_okay=False, path_type=Path)

@@ -3,6 +3,8 @@ from typing import Any
 
 import click
 
+from tracegold.cli import options
+
 
 def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(*names, multiple=True, metavar=metavar, help=f"{help} May be repeated.")
@@ -42,16 +44,16 @@ def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
       tracegold promote https://langfuse.example.com/trace/4bf92f35
       tracegold promote 4bf92f35 --id late-refund --must-call create_refund --replace 88213=50317 --yes
     """
-    from tracegold import config
-    from tracegold.promote import flow, options
+    from tracegold.promote import flow
+    from tracegold.promote.options import Wishes, given, wanted_call
     from tracegold.redact import parse_replace
     from tracegold.util import jsontext
 
     flags = jsontext.map_text({k: list(v) if isinstance(v, tuple) else v for k, v in flags.items()}, jsontext.encodable)
     modes = {name: flags.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run", "yes")}
     replace, keep = parse_replace(flags.pop("replace")), tuple(flags.pop("keep"))
-    flags["must_call"] = [options.wanted_call(text) for text in flags["must_call"]]
-    wished = options.Wishes(options.given(flags), replace, keep, verify=not no_verify, **modes)
+    flags["must_call"] = [wanted_call(text) for text in flags["must_call"]]
+    wished = Wishes(given(flags), replace, keep, verify=not no_verify, **modes)
     if traces:
-        raise click.exceptions.Exit(flow.promote(config.load(), list(traces), wished))
-    flow.walk(config.load(), wished)
+        raise click.exceptions.Exit(flow.promote(options.load_project(), list(traces), wished))
+    flow.walk(options.load_project(), wished)

@@ -26,21 +26,20 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     Example:
       tracegold push --dataset support-golden
     """
-    from tracegold import config
     from tracegold.cases import store as case_files
     from tracegold.history import db
     from tracegold.langfuse.client import access
     from tracegold.ops import push
     from tracegold.util import tasks
 
-    settings = config.load()
-    access(settings)
-    cases = [] if only == "scores" else case_files.load(settings)
+    project = options.load_project(db_path)
+    access(project)
+    cases = [] if only == "scores" else case_files.load(project)
     run = None
-    if only == "scores" or (not only and (reference or db_path or db.locate(None).exists())):
-        run = push.chosen_run(click.get_current_context().with_resource(db.connect(db_path)), reference)
+    if only == "scores" or (not only and (reference or db_path or project.db_path.exists())):
+        run = push.chosen_run(click.get_current_context().with_resource(db.connect(project)), reference)
     if only == "scores" and not run:
         raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
     if not (only or run):
         note("No finished run yet, so there are no scores to send.")
-    tasks.run(push.push(settings, cases, dataset or settings.langfuse.dataset, run, wait))
+    tasks.run(push.push(project, cases, dataset or project.settings.langfuse.dataset, run, wait))

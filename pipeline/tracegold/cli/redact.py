@@ -11,7 +11,7 @@ from tracegold.util.text import count
 from tracegold.views.terminal import note, say, say_json
 
 if TYPE_CHECKING:
-    from tracegold.config import Config
+    from tracegold.project import Project
 
 REMEDY = (
     "Replace each value with a stand-in or a fixture. If one is nobody's data, "
@@ -39,21 +39,20 @@ def command(
       tracegold redact --mask conversations.jsonl
       tracegold redact --check
     """
-    from tracegold import config as settings
     from tracegold.redact import Redactor, parse_replace
     from tracegold.util import files, jsontext
 
-    config = settings.load()
-    config.redact.keep = [*config.redact.keep, *keep]
+    project = options.load_project()
+    project.settings.redact.keep = [*project.settings.redact.keep, *keep]
     if check and (mask or replace):
         raise Problem("--check changes nothing, so it takes neither --mask nor --replace. Leave them out.")
     if check:
-        _check(config, paths, as_json)
+        _check(project, paths, as_json)
         return
     fixtures = parse_replace(replace)
     # Read them all first, so that a bad line prints nothing.
     records = [record for text, name in _read(paths or ("-",)) for _, record in files.json_lines(text, name)]
-    redacted = (Redactor(config, replace=fixtures, within=record, mask=mask).apply(record) for record in records)
+    redacted = (Redactor(project, replace=fixtures, within=record, mask=mask).apply(record) for record in records)
     for record in redacted:
         click.echo(jsontext.dumps(record).encode())  # As bytes, because JSON Lines are UTF-8 in every locale.
 
@@ -74,12 +73,12 @@ def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         yield files.decode(data, "stdin"), "stdin"
 
 
-def _check(config: "Config", paths: tuple[str, ...], as_json: bool) -> None:
+def _check(project: "Project", paths: tuple[str, ...], as_json: bool) -> None:
     from tracegold.cases.leaks import golden_records, scan
     from tracegold.cases.store import entries
 
     named = (entry for text, name in _read(paths) for entry in entries(text, name))
-    result = scan(named if paths else golden_records(config), config)
+    result = scan(named if paths else golden_records(project), project)
     if as_json:
         say_json([{"place": place, **leak._asdict()} for place, leak in result.found])
     else:

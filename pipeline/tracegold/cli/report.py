@@ -22,7 +22,8 @@ def command(output: Path | None, db_path: Path | None) -> None:
     from tracegold.util import files
     from tracegold.views.html import page
 
-    path = output or files.find_root() / files.REPORT
-    with db.connect(db_path) as history:
+    project = options.find_project(db_path)
+    path = output or project.root / files.REPORT
+    with db.connect(project) as history:
         page.write(history, path)
     say(f"wrote {files.shown(path.absolute())}")

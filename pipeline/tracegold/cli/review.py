@@ -10,10 +10,10 @@ from tracegold.util.text import count, one_line
 from tracegold.views.terminal import interactive, note, say, say_json, table
 
 if TYPE_CHECKING:
-    from tracegold.config import Config
     from tracegold.history.db import Database
     from tracegold.judge_checks.review import Queue
     from tracegold.judge_checks.stored import Judged
+    from tracegold.project import Project
 
 
 @click.command("review")
@@ -55,7 +55,6 @@ def command(
     """
     from datetime import timedelta
 
-    from tracegold import config
     from tracegold.history import db
     from tracegold.judge_checks.review import Queue, pick
     from tracegold.util import jsontext
@@ -63,32 +62,32 @@ def command(
     scripted = case_id or verdict or reference or criterion or attempt or reason
     if scripted and (export or not (case_id and verdict)):
         raise Problem("to give one verdict, write `tracegold review CASE --verdict pass|fail`, without --export.")
-    settings = config.load()
-    with db.connect(db_path) as history:
+    project = options.load_project(db_path)
+    with db.connect(project) as history:
         if export:
-            _export(settings, history, as_json)
+            _export(project, history, as_json)
             return
         queue = Queue(history, timedelta(seconds=min(since, 1e9)))
         if case_id and verdict:
             same = pick(history, case_id, reference, attempt, criterion)
-            queue.save(same, verdict, settings.scrub(jsontext.encodable(reason or "")))
+            queue.save(same, verdict, project.scrub(jsontext.encodable(reason or "")))
             _confirm(same[0], verdict, as_json)
         elif as_json or not (interactive() and queue.waiting):
             _list(queue, as_json)
         else:
-            _work(settings, queue)
+            _work(project, queue)
 
 
-def _export(settings: "Config", history: "Database", as_json: bool) -> None:
+def _export(project: "Project", history: "Database", as_json: bool) -> None:
     from tracegold.judge_checks import labels
     from tracegold.util import files
 
-    tally = labels.export(settings, history)
+    tally = labels.export(project, history)
     if as_json:
         say_json(tally)
     else:
         said = ", ".join(f"{number} {what}" for what, number in tally.items())
-        say(f"{files.shown(settings.root / files.LABELS)}: {said}. Read the new lines before you commit them.")
+        say(f"{files.shown(project.root / files.LABELS)}: {said}. Read the new lines before you commit them.")
 
 
 def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
@@ -121,12 +120,12 @@ def _list(queue: "Queue", as_json: bool) -> None:
         say("Nothing to review: no judge has graded a recent run. Reach further back with, say, --since 30d.")
 
 
-def _work(settings: "Config", queue: "Queue") -> None:
+def _work(project: "Project", queue: "Queue") -> None:
     from tracegold.judge_checks import review
     from tracegold.views import judge
     from tracegold.views.review import work_through
 
-    given = work_through(queue, settings.scrub)
+    given = work_through(queue, project.scrub)
     say(f"\n{count(given, 'verdict')} saved, {len(queue.waiting) - given} still waiting.", bold=True)
     if given:
         judge.disputes(review.disputed(queue.db))

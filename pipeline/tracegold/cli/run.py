@@ -57,33 +57,34 @@ def command(
     Example:
       tracegold run --set smoke
     """
-    from tracegold import config
     from tracegold.history import db
     from tracegold.run import cost, select
     from tracegold.util import tasks
     from tracegold.views.run import show_estimate
 
-    settings, given = config.load(), options.given(**run_options)
+    project, given = options.load_project(db_path), options.given(**run_options)
     if resume is not None:
         if tags or ids or failed or dry_run:
             raise Problem("a resumed run keeps its cases. Leave out --set, --case, --failed and --dry-run.")
-        with db.connect(db_path) as history:
-            present(tasks.run(select.resume(settings, history, resume, given)), junit, verbose, as_json)
-    chosen = select.options_for(settings, **given)
-    selection = select.select(settings, tags, ids)
+        with db.connect(project) as history:
+            present(tasks.run(select.resume(project, history, resume, given)), junit, verbose, as_json)
+    chosen = select.options_for(project, **given)
+    selection = select.select(project, tags, ids)
     if failed:
-        with db.connect(db_path) as history:
+        with db.connect(project) as history:
             selection = select.only_failed(history, selection)
     if dry_run:
-        estimate = cost.estimate(settings, selection.cases, chosen)
+        estimate = cost.estimate(project, selection.cases, chosen)
         if as_json:
             say_json({"cases": len(selection.cases)} | estimate._asdict())
         else:
-            show_estimate(estimate, len(selection.cases), [rung.model for rung in settings.judge.rungs.values()])
+            show_estimate(
+                estimate, len(selection.cases), [rung.model for rung in project.settings.judge.rungs.values()]
+            )
         return
-    select.require_ready(settings, selection, chosen)
-    with db.connect(db_path, create=True) as history:
-        present(tasks.run(select.new(settings, history, selection, chosen)), junit, verbose, as_json)
+    select.require_ready(project, selection, chosen)
+    with db.connect(project, create=True) as history:
+        present(tasks.run(select.new(project, history, selection, chosen)), junit, verbose, as_json)
 
 
 def present(outcome: "Outcome", junit: Path | None, verbose: bool, as_json: bool) -> NoReturn:

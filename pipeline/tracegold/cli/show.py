@@ -24,7 +24,7 @@ def command(case_id: str, reference: str | None, as_json: bool, db_path: Path | 
     from tracegold.history import db
     from tracegold.views import case
 
-    with db.connect(db_path) as history:
+    with db.connect(options.find_project(db_path)) as history:
         found = case.gather(history, case_id, reference)
     if as_json:
         say_json(found)

@@ -35,7 +35,6 @@ def command(
     Example:
       tracegold traces --search refund
     """
-    from tracegold import config
     from tracegold.cases import store as case_files
     from tracegold.traces.store import opened
     from tracegold.traces.triage.rank import Triage
@@ -43,9 +42,9 @@ def command(
 
     if [reference is not None, coverage, bool(unfolded or search)].count(True) > 1:
         raise Problem("TRACE and --coverage each stand alone. Leave out the other options.")
-    settings = config.load()
+    project = options.load_project()
     try:
-        cases = case_files.existing(settings)
+        cases = case_files.existing(project)
     except Problem as problem:
         if coverage:
             raise
@@ -55,13 +54,13 @@ def command(
         from tracegold.traces.lookup import find_trace
         from tracegold.util import tasks
 
-        trace = tasks.run(find_trace(settings, reference))
-    with opened(settings) as store:
+        trace = tasks.run(find_trace(project, reference))
+    with opened(project) as store:
         triage = Triage(store, cases, progress)
         if reference is not None and as_json:
             view.show_trace_json(triage.describe(trace))
         elif reference is not None:
-            view.show_trace(triage.describe(trace), settings.langfuse.base_url)
+            view.show_trace(triage.describe(trace), project.settings.langfuse.base_url)
         elif not triage.rows:
             note("No traces are stored. Fetch some with `tracegold export`.")
         elif coverage:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from tracegold.config import Model
+from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
 from tracegold.grading.judges import HostedJudge, Judge
 from tracegold.grading.ledger import Ledger, Request, has_pending_batch
@@ -158,7 +158,7 @@ class BatchQueue:
             except (CallFailed, TimeoutError) as error:
                 failures += 1
                 if failures >= MAX_FAILED_POLLS or now() >= deadline:
-                    said = self.ledger.config.scrub(str(error)) or "no reply"
+                    said = self.ledger.project.scrub(str(error)) or "no reply"
                     raise Postponed(
                         f"cannot read the state of a pending batch ({said}). "
                         "If it is gone for good, close its run with `tracegold grade RUN --give-up`."
@@ -214,7 +214,7 @@ class BatchQueue:
 
     def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, RawReply]) -> None:
         token = row["token"]
-        judge = Model.model_validate_json(row["judge"])
+        judge = ModelSettings.model_validate_json(row["judge"])
         schema = json.loads(row["reply_schema"])
         sql = "SELECT call_id FROM judge_calls WHERE job = ? AND batch_token = ? AND status = 'sent'"
         with transaction(self.db):

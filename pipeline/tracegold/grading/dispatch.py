@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
-from tracegold.config import Config, Model
+from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget, Unavailable
 from tracegold.grading.judges import Judge, open_judge
 from tracegold.grading.ledger import Ledger, Reply, Request, has_pending_batch
@@ -14,6 +14,7 @@ from tracegold.grading.prompt import VERDICT, instructions
 from tracegold.history.db import Database
 from tracegold.llm import prices
 from tracegold.llm.transport import RawReply, Rejected
+from tracegold.project import Project
 from tracegold.util import jsontext, tasks
 
 DEFAULT_WAIT = 3600
@@ -32,8 +33,8 @@ class JudgeOptions(NamedTuple):
 class Dispatcher:
     """Sends one job's requests to its judges, each distinct request once."""
 
-    def __init__(self, config: Config, judges: dict[str, Judge], ledger: Ledger, options: JudgeOptions) -> None:
-        self.config = config
+    def __init__(self, project: Project, judges: dict[str, Judge], ledger: Ledger, options: JudgeOptions) -> None:
+        self.project = project
         self.judges = judges
         self.ledger = ledger
         self.options = options
@@ -56,7 +57,7 @@ class Dispatcher:
     @property
     def judge_hash(self) -> str:
         """A hash of the judges' models and their prompt. A calibration goes stale when it changes."""
-        return jsontext.digest([self.identity, instructions(self.config.judge.instructions), VERDICT])
+        return jsontext.digest([self.identity, instructions(self.project.settings.judge.instructions), VERDICT])
 
     async def ask(
         self, requests: Sequence[Request], on_reply: Callable[[int, Reply], None] | None = None
@@ -139,7 +140,7 @@ class Dispatcher:
             reply = RawReply(tokens=prices.Tokens(0, 0) if free else None, error=message)
             self._failures[judge] += 1
             if judge not in self._replied and self._failures[judge] >= MAX_FAILED_CALLS:
-                said = self.config.scrub(message)
+                said = self.project.scrub(message)
                 self._stop = Unavailable(f"the judge {judge.settings.model} fails every call ({said}). Check it.")
         except Unavailable as error:
             self.ledger.cancel(call_id)
@@ -153,13 +154,13 @@ class Dispatcher:
 
 @asynccontextmanager
 async def open_dispatcher(
-    config: Config, db: Database, job: str, options: JudgeOptions, models: Mapping[str, Model] | None = None
+    project: Project, db: Database, job: str, options: JudgeOptions, models: Mapping[str, ModelSettings] | None = None
 ) -> AsyncIterator[Dispatcher]:
     """Open a dispatcher on `models`, by default the ladder's rungs. Its calls are billed to `job`."""
-    models = config.judge.rungs if models is None else models
-    ledger = Ledger(db, config, job, config.judge.max_cost if options.max_cost is None else options.max_cost)
+    models = project.settings.judge.rungs if models is None else models
+    ledger = Ledger(db, project, job, project.settings.judge.max_cost if options.max_cost is None else options.max_cost)
     async with AsyncExitStack() as stack:
-        judges = {name: await open_judge(model, config, stack) for name, model in models.items()}
+        judges = {name: await open_judge(model, project, stack) for name, model in models.items()}
         if ledger.cap is not None:
             for judge in judges.values():
                 prices.require(judge.settings)
@@ -167,4 +168,4 @@ async def open_dispatcher(
             ledger.baseline_judge = (judges.get("strict") or list(judges.values())[-1]).settings
         # What is already in a batch is collected from there, not bought again.
         options = options._replace(batch=options.batch or has_pending_batch(db, job))
-        yield Dispatcher(config, judges, ledger, options)
+        yield Dispatcher(project, judges, ledger, options)

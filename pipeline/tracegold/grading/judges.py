@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
-from tracegold.config import Config, Model, url_from
-from tracegold.environment import env, expand
+from tracegold.config import ModelSettings, url_from
+from tracegold.environment import Environment
 from tracegold.errors import Problem
 from tracegold.grading.prompt import Prompt
 from tracegold.llm.prices import Tokens
 from tracegold.llm.transport import CUT_OFF, RawReply
+from tracegold.project import Project
 from tracegold.util import files, tasks
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ class Judge(ABC):
 
     batches = False
 
-    def __init__(self, settings: Model, timeout: float, concurrency: int, max_tokens: int, endpoint: str) -> None:
+    def __init__(
+        self, settings: ModelSettings, timeout: float, concurrency: int, max_tokens: int, endpoint: str
+    ) -> None:
         self.settings = settings
         self.timeout = timeout
         self.concurrency = concurrency
@@ -57,13 +60,14 @@ class HostedJudge(Judge):
 
     batches = True
 
-    def __init__(self, settings: Model, config: Config, stack: AsyncExitStack) -> None:
-        limits = config.judge
+    def __init__(self, settings: ModelSettings, project: Project, stack: AsyncExitStack) -> None:
+        limits = project.settings.judge
         max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else 1024)  # Thinking spends the same budget.
-        endpoint = url_from("ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        endpoint = url_from(project.env, "ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
         super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, endpoint)
         self._stack = stack
-        self._scrub = config.scrub
+        self._scrub = project.scrub
+        self._key = api_key(settings, project.env)
         self._loading = asyncio.Lock()
         self._api: Claude | None = None
 
@@ -90,8 +94,7 @@ class HostedJudge(Judge):
                 await tasks.load("tracegold.llm.claude", "genai_prices.data")
                 from tracegold.llm.claude import Claude
 
-                key = api_key(self.settings)
-                self._api = Claude(self.endpoint, key, key_variable(self.settings), self.timeout, self._scrub)
+                self._api = Claude(self.endpoint, self._key, key_variable(self.settings), self.timeout, self._scrub)
                 self._stack.push_async_callback(self._api.client.close)
         return self._api
 
@@ -102,8 +105,8 @@ class HostedJudge(Judge):
 class ChatJudge(Judge):
     """A model behind an OpenAI-compatible server."""
 
-    def __init__(self, settings: Model, config: Config, server: "ChatServer") -> None:
-        limits = config.judge
+    def __init__(self, settings: ModelSettings, project: Project, server: "ChatServer") -> None:
+        limits = project.settings.judge
         served = server.served
         # Weights on the user's own hardware send no bill. Ollama relays a model tagged `cloud` to a paid service.
         if served.digest and not served.model.endswith("cloud"):
@@ -131,43 +134,46 @@ class ChatJudge(Judge):
         return RawReply(reply.text, reply.model, tokens, error)
 
 
-def key_variable(settings: Model) -> str | None:
+def key_variable(settings: ModelSettings) -> str | None:
     """The environment variable that holds this judge's key. The Anthropic key never goes to a base_url."""
     return settings.api_key_env or (None if settings.base_url else "ANTHROPIC_API_KEY")
 
 
-def api_key(settings: Model) -> str | None:
-    return env(key_variable(settings) or "")
+def api_key(settings: ModelSettings, env: Environment) -> str | None:
+    return env.first(key_variable(settings) or "")
 
 
-def missing_key(settings: Model) -> str | None:
+def missing_key(settings: ModelSettings, env: Environment) -> str | None:
     """The variable that must be set before this judge can be asked, if any."""
-    return None if api_key(settings) else key_variable(settings)
+    return None if api_key(settings, env) else key_variable(settings)
 
 
-def configured(config: Config) -> bool:
+def configured(project: Project) -> bool:
     """Whether there is a judge, and every rung has its key."""
-    rungs = config.judge.rungs.values()
-    return bool(rungs) and not any(map(missing_key, rungs))
+    rungs = project.settings.judge.rungs.values()
+    return bool(rungs) and not any(missing_key(rung, project.env) for rung in rungs)
 
 
-def require(config: Config, otherwise: str = "") -> None:
+def require(project: Project, otherwise: str = "") -> None:
     """Raise Problem unless a judge is configured. `otherwise` adds another remedy to the message."""
-    if not configured(config):
-        key = next(filter(None, map(missing_key, config.judge.rungs.values())), "ANTHROPIC_API_KEY")
+    if not configured(project):
+        missing = (missing_key(rung, project.env) for rung in project.settings.judge.rungs.values())
+        key = next(filter(None, missing), "ANTHROPIC_API_KEY")
         raise Problem(f"no judge is configured. Set {key}, or name a model under [judge] in {files.CONFIG}{otherwise}.")
 
 
-async def open_judge(settings: Model, config: Config, stack: AsyncExitStack) -> Judge:
+async def open_judge(settings: ModelSettings, project: Project, stack: AsyncExitStack) -> Judge:
     """Build the right kind of judge for these settings. Its connections close with `stack`."""
-    if variable := missing_key(settings):
+    if variable := missing_key(settings, project.env):
         raise Problem(f"the judge {settings.model} needs a key. Set {variable}.")
+    key = api_key(settings, project.env)
     # The HTTP library would quote such a key in its error, in a spelling that the scrubber does not know.
-    if not re.fullmatch(r"[ -~]*", api_key(settings) or ""):
+    if not re.fullmatch(r"[ -~]*", key or ""):
         raise Problem(f"{key_variable(settings)} holds a line break or a character outside ASCII. Copy it again.")
     if not settings.base_url:
-        return HostedJudge(settings, config, stack)
+        return HostedJudge(settings, project, stack)
     from tracegold.llm import chat
 
-    server = await stack.enter_async_context(chat.connect(expand(settings.base_url), settings.model, api_key(settings)))
-    return ChatJudge(settings, config, server)
+    url = project.env.expand(settings.base_url)
+    server = await stack.enter_async_context(chat.connect(url, settings.model, key, project.root))
+    return ChatJudge(settings, project, server)

@@ -63,7 +63,7 @@ async def climb(
     `on_verdict(index, verdict, final)` is called as each verdict arrives, so none is lost if the work then stops.
     """
     names = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
-    guidance = dispatcher.config.judge.instructions
+    guidance = dispatcher.project.settings.judge.instructions
     ladders: list[list[Verdict]] = [[] for _ in questions]
     due: dict[int, Request] = {}  # The next request of each question that is still open.
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tracegold.config import Config, Model
+from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget
 from tracegold.grading.judges import Judge
 from tracegold.grading.prompt import Prompt, fit
 from tracegold.history.db import Database, insert, update, value
 from tracegold.llm import prices
 from tracegold.llm.transport import RawReply
+from tracegold.project import Project
 from tracegold.util import clock, jsontext
 from tracegold.util.text import one_line
 
@@ -55,12 +56,12 @@ class Reply(NamedTuple):
 class Ledger:
     """One job's view of the `judge_calls` table."""
 
-    def __init__(self, db: Database, config: Config, job: str, cap: float | None) -> None:
+    def __init__(self, db: Database, project: Project, job: str, cap: float | None) -> None:
         self.db = db
-        self.config = config
+        self.project = project
         self.job = job
         self.cap = cap
-        self.baseline_judge: Model | None = None  # The judge whose prices the savings are measured against.
+        self.baseline_judge: ModelSettings | None = None  # The judge whose prices the savings are measured against.
         self.recount()
 
     def recount(self) -> None:
@@ -110,23 +111,23 @@ class Ledger:
         self.spent -= value(self.db, "SELECT held FROM judge_calls WHERE call_id = ?", call_id) or 0
         self.db.execute("DELETE FROM judge_calls WHERE call_id = ?", [call_id])
 
-    def close(self, call_id: int, judge: Model, schema: dict[str, Any], raw: RawReply) -> None:
+    def close(self, call_id: int, judge: ModelSettings, schema: dict[str, Any], raw: RawReply) -> None:
         """Record a call's reply or error, and its cost."""
         call = self.db.execute("SELECT * FROM judge_calls WHERE call_id = ?", [call_id]).fetchone()
-        text = self.config.scrub(raw.text)
+        text = self.project.scrub(raw.text)
         error = raw.error
         try:
-            text = text if error else json.dumps(self.config.scrub(fit(text, schema)), ensure_ascii=False)
+            text = text if error else json.dumps(self.project.scrub(fit(text, schema)), ensure_ascii=False)
         except CallFailed as unfit:
             error = str(unfit)
         bill = self._bill(judge, raw.tokens, batch=bool(call["batch_token"])) if raw.tokens else {}
         if bill.get("cost") is not None:
             self.spent += bill["cost"] - (call["held"] or 0)
-        outcome = {"status": "error" if error else "ok", "error": error and one_line(self.config.scrub(error))}
-        model = self.config.secrets.scrub_name(raw.model or "") or call["model"]
+        outcome = {"status": "error" if error else "ok", "error": error and one_line(self.project.scrub(error))}
+        model = self.project.secrets.scrub_name(raw.model or "") or call["model"]
         update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
 
-    def _bill(self, judge: Model, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
+    def _bill(self, judge: ModelSettings, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
         self.largest = prices.Tokens(*map(max, self.largest, tokens))
         live = prices.cost(judge, tokens)
         return {

@@ -47,7 +47,7 @@ class Preference(NamedTuple):
 async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
     """Each pair's winner according to `dispatcher.judges[rung]`."""
     orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
-    guidance = dispatcher.config.judge.instructions
+    guidance = dispatcher.project.settings.judge.instructions
     replies = await dispatcher.ask([Request(dispatcher.judges[rung], order.prompt(guidance)) for order in orders])
     return list(map(_combine, replies[::2], replies[1::2]))
 

@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from tracegold.history import case_history, timeline
 from tracegold.history.db import Database, value
 from tracegold.history.stats import Paired, Tries
 from tracegold.history.timeline import Row
-from tracegold.util import files, git
+from tracegold.util import git
 
 GROUPS = ("broken", "still_failing", "flaky", "errored", "edited", "fixed", "new", "removed")
 CASE_CHANGES = ("edited", "new", "removed")
@@ -39,6 +40,7 @@ class Diff:
     moves: dict[str, Move]  # commit, model, judge, and the agent's versions: prompt, tools, retrieval
     test: Paired
     left_out: int  # Cases that only one run selected.
+    root: Path  # Of the repository that has the commits.
 
     @property
     def filled(self) -> dict[str, list[Change]]:
@@ -91,7 +93,7 @@ def compare(db: Database, before: Row, after: Row) -> Diff:
     # For a case that erred in `before`, the cause may lie further back.
     for run_id in sorted({change.before["run_id"] for change in groups["broken"]} - {before["run_id"]}):
         moves = dict(_moves(db, timeline.by_id(db, run_id), after)) | moves
-    return Diff(before, after, groups, moves, Paired.of(pairs), left_out)
+    return Diff(before, after, groups, moves, Paired.of(pairs), left_out, db.project.root)
 
 
 def _group(db: Database, was: Row, now: Row) -> str | None:
@@ -165,5 +167,5 @@ def commits(diff: Diff) -> list[str]:
     shas = [sha or "" for sha in diff.moves.get("commit", ("", ""))]
     if not all(re.fullmatch(r"[0-9a-f]{7,64}", sha) for sha in shas):
         return []
-    log = git.git(files.find_root(), "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
+    log = git.git(diff.root, "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
     return log.split("\n") if log else []

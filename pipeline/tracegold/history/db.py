@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.errors import Problem, Unavailable
+from tracegold.project import Project
 from tracegold.util import files, git
 
 FORMAT = 2
@@ -30,16 +31,13 @@ class Database(sqlite3.Connection):
     """A connection to a history."""
 
     path: Path  # The history's file, even when a migrated copy is being read in its place.
-
-
-def locate(path: Path | None) -> Path:
-    return path or files.find_root() / files.RESULTS
+    project: Project
 
 
 @contextmanager
-def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Database]:
-    """The history at `path` (by default the project's), in autocommit, with SQLite's faults made into Problems."""
-    path = locate(path)
+def connect(project: Project, *, create: bool = False) -> Iterator[Database]:
+    """The project's history, in autocommit, with SQLite's faults made into Problems."""
+    path = project.db_path
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(path.parent, os.W_OK):
@@ -64,6 +62,7 @@ def connect(path: Path | None = None, *, create: bool = False) -> Iterator[Datab
                 with files.locked(path.parent):
                     _set_up(db, files.shown(path))
             db.execute("PRAGMA synchronous = NORMAL")
+            db.project = project
             yield db
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

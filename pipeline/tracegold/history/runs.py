@@ -15,7 +15,7 @@ from pydantic import ConfigDict
 
 from tracegold.cases.checks import run_checks, unknown
 from tracegold.cases.model import Case
-from tracegold.config import Model
+from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
 from tracegold.grading.ladder import Verdict, goes_to_judge
 from tracegold.grading.prompt import Question, questions
@@ -40,7 +40,7 @@ class Options(Record):
     max_cost: float | None = None
     min_pass_rate: float | None = None
     nightly: bool = False
-    rungs: dict[str, Model] = {}
+    rungs: dict[str, ModelSettings] = {}
     instructions: str = ""
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from tracegold.errors import Problem
 from tracegold.history.db import Database, value
 from tracegold.history.stats import wilson
-from tracegold.util import files, git
+from tracegold.util import git
 
 Row = dict[str, Any]
 
@@ -95,7 +95,7 @@ def _at_commit(db: Database, reference: str) -> list[Row]:
         if not all(longest.startswith(run["git_sha"]) for run in found):
             raise Problem(f"{reference} starts several commits, such as {longest}. Give more of it.")
         return found
-    sha = git.git(files.find_root(), "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+    sha = git.git(db.project.root, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
     if not sha:
         return list(standing(db, "git_sha = ?", reference))
     if not (found := _with_hash(db, sha)):

@@ -12,10 +12,11 @@ from tracegold.cases import admit, phrases
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.cases.text import fold
-from tracegold.config import Config, listed
+from tracegold.config import listed
 from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources
 from tracegold.importing.convert import convert
+from tracegold.project import Project
 from tracegold.promote.options import checks_in
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.check import PROVENANCE
@@ -51,24 +52,24 @@ class ImportPlan:
     errors: list[str] = field(default_factory=list)
 
 
-def import_cases(config: Config, named: list[str], options: ImportOptions) -> None:
-    path, existing, plan = case_files.target(config), case_files.existing(config), ImportPlan()
-    rows = [row for name in named for source in sources.expand(name) for row in _rows(config, source, options, plan)]
+def import_cases(project: Project, named: list[str], options: ImportOptions) -> None:
+    path, existing, plan = case_files.target(project), case_files.existing(project), ImportPlan()
+    rows = [row for name in named for source in sources.expand(name) for row in _rows(project, source, options, plan)]
     _sort(rows, existing, plan)
     if plan.errors:
         raise_all(["nothing was imported.", *plan.errors])
     if not rows:
         raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
     if plan.new and not options.dry_run:
-        case_files.append(config, [row.case for row in plan.new])
+        case_files.append(project, [row.case for row in plan.new])
     _report(plan, path, options)
 
 
-def _rows(config: Config, source: str, options: ImportOptions, plan: ImportPlan) -> list[ImportedRow]:
+def _rows(project: Project, source: str, options: ImportOptions, plan: ImportPlan) -> list[ImportedRow]:
     rows = []
     name = source if source.startswith(sources.DATASET) else Path(source).name
     try:
-        entries = list(sources.read(config, source))
+        entries = list(sources.read(project, source))
     except Problem as error:
         if error.code != Problem.code:
             raise
@@ -79,7 +80,7 @@ def _rows(config: Config, source: str, options: ImportOptions, plan: ImportPlan)
             try:
                 fields, unknown = convert(entry)
                 plan.unknown_keys.update(unknown)
-                rows.append(_redacted(config, fields, place, name, options))
+                rows.append(_redacted(project, fields, place, name, options))
             except Problem as error:
                 plan.errors.append(f"{place}: {str(error).removeprefix(f'{place}: ')}")
             advance(1)
@@ -87,7 +88,7 @@ def _rows(config: Config, source: str, options: ImportOptions, plan: ImportPlan)
 
 
 def _redacted(
-    config: Config, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
+    project: Project, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
 ) -> ImportedRow:
     if not checks_in(fields):
         if not options.rubric:
@@ -102,22 +103,24 @@ def _redacted(
     source = {name: value for name, value in source.items() if name not in PROVENANCE}
     named = "id" in fields
     if not named:
-        fields["id"] = _made_up_id(config, fields)
+        fields["id"] = _made_up_id(project, fields)
     elif isinstance(fields["id"], int | float):
         fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in admit.LABELS}
-    keep = [*options.keep, *vouched, *admit.own_labels(config, fields, data)]
-    redactor = Redactor(config, keep=keep, replace=options.replace, within=fields)
+    keep = [*options.keep, *vouched, *admit.own_labels(project, fields, data)]
+    redactor = Redactor(project, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
-    case = admit.sealed(config, redactor, fields, redactor.apply(source | {"import": source_name}), place)
-    case_files.require_declared(config, case, place)
+    case = admit.sealed(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    case_files.require_declared(project, case, place)
     return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
 
-def _made_up_id(config: Config, fields: dict[str, Any]) -> str:
+def _made_up_id(project: Project, fields: dict[str, Any]) -> str:
     """From the masked input: the same on every machine and wherever the row moves, and no clue to a real value."""
     asked = jsontext.map_text([fields["input"], fields.get("history", [])], lambda text: normalize("NFKC", text))
-    masked = jsontext.map_text(Redactor(config, mask=True).apply(config.scrub(asked)), lambda text: fold(text).strip())
+    masked = jsontext.map_text(
+        Redactor(project, mask=True).apply(project.scrub(asked)), lambda text: fold(text).strip()
+    )
     words = phrases.topic(re.sub(r"<\w+>", "", jsontext.as_text(masked[0])[:300]))
     return "-".join([*(words[:3] or ["row"]), jsontext.digest(masked, 6).translate(LETTERS)])
 

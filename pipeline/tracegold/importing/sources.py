@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tracegold.cases.store import YAML, entries
-from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.importing import spreadsheet
+from tracegold.project import Project
 from tracegold.util import files, jsontext, tasks
 
 Rows = Iterator[tuple[str, Any]]
@@ -33,9 +33,9 @@ def expand(source: str) -> list[str]:
     return list(map(str, inside))
 
 
-def read(config: Config, source: str) -> Rows:
+def read(project: Project, source: str) -> Rows:
     if source.startswith(DATASET):
-        return _dataset(config, source)
+        return _dataset(project, source)
     path = Path(source)
     if not path.exists():
         raise Problem(f"{source}: no such file. Check the path, or write {DATASET}NAME for a dataset.")
@@ -72,10 +72,10 @@ def _unwrapped(found: Rows) -> Rows:
             yield place, entry
 
 
-def _dataset(config: Config, source: str) -> Rows:
+def _dataset(project: Project, source: str) -> Rows:
     from tracegold.langfuse.api import dataset_items
 
-    for number, item in enumerate(tasks.run(dataset_items(config, source.removeprefix(DATASET))), 1):
+    for number, item in enumerate(tasks.run(dataset_items(project, source.removeprefix(DATASET))), 1):
         meta, place = item.get("metadata"), f"{source}: row {number} (item {item.get('id')})"
         if isinstance(meta, dict) and isinstance(meta.get("tracegold"), dict):
             yield place, meta["tracegold"]  # The whole case, as `push` sent it.

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
@@ -13,6 +12,7 @@ from tracegold.history.db import Database
 from tracegold.history.runs import Run
 from tracegold.judge_checks import probes, status, stored
 from tracegold.judge_checks.stored import Judged
+from tracegold.project import Project
 from tracegold.views import terminal
 
 PROBES = {
@@ -54,22 +54,25 @@ class CacheOnlyDispatcher(Dispatcher):
         return await super().ask(requests, on_reply)
 
 
-async def audit(config: Config, db: Database, options: JudgeOptions) -> dict[str, Any]:
+async def audit(project: Project, db: Database, options: JudgeOptions) -> dict[str, Any]:
     """At the spend cap, or with a batch pending, the probes that are done are reported and nothing is recorded."""
-    judges.require(config)
+    judges.require(project)
     job = job_name(db, "audit")
     if not (answers := _answers(db, job.partition(" ")[2])):
         raise Problem("no judge has graded an answer yet, so there is nothing to audit. Start with `tracegold run`.")
-    other = {probes.OTHER: config.judge.second_opinion} if config.judge.second_opinion else {}
-    async with open_dispatcher(config, db, job, options, config.judge.rungs | other) as dispatcher:
+    other = {probes.OTHER: project.settings.judge.second_opinion} if project.settings.judge.second_opinion else {}
+    async with open_dispatcher(project, db, job, options, project.settings.judge.rungs | other) as dispatcher:
         found, stop = await _probe(dispatcher, answers)
     unfinished = {"status": "incomplete", "summary": "not finished", "tried": 0, "errors": 0, "hits": []}
     findings = [{"name": name, **found.get(name, unfinished)} for name in PROBES]
     detail: dict[str, Any] = {**_ruling(findings), "probes": findings, "rewrite": _rewrite(findings, answers)}
-    detail |= {"paid": paid(db, job), "stopped": stop and config.scrub(str(stop))}
+    detail |= {"paid": paid(db, job), "stopped": stop and project.scrub(str(stop))}
     if not stop:
         ladder = Dispatcher(
-            config, {rung: dispatcher.judges[rung] for rung in config.judge.rungs}, dispatcher.ledger, options
+            project,
+            {rung: dispatcher.judges[rung] for rung in project.settings.judge.rungs},
+            dispatcher.ledger,
+            options,
         )
         status.record(db, "audit", job, ladder.judge_hash, detail)
     return detail
@@ -93,7 +96,7 @@ def _answers(db: Database, begun: str) -> list[Judged]:
 async def _probe(
     dispatcher: Dispatcher, answers: Sequence[Judged]
 ) -> tuple[dict[str, dict[str, Any]], Unavailable | None]:
-    cache_only = CacheOnlyDispatcher(dispatcher.config, dispatcher.judges, dispatcher.ledger, JudgeOptions())
+    cache_only = CacheOnlyDispatcher(dispatcher.project, dispatcher.judges, dispatcher.ledger, JudgeOptions())
     found: dict[str, dict[str, Any]] = {}
     stop = None
     with terminal.progress("auditing", None):

@@ -4,13 +4,13 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from tracegold.config import Config
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import Verdict, climb
 from tracegold.grading.ledger import job_name, list_cost, paid
 from tracegold.history.db import Database
 from tracegold.judge_checks import agreement, status
 from tracegold.judge_checks.labels import Label
+from tracegold.project import Project
 from tracegold.util.text import count
 from tracegold.views import terminal
 
@@ -26,9 +26,9 @@ def sample(labels: Sequence[Label], size: int) -> list[Label]:
     return [labels[n] for n in sorted(random.Random(0).sample(range(len(labels)), min(size, len(labels))))]
 
 
-async def calibrate(config: Config, db: Database, labels: Sequence[Label], options: JudgeOptions) -> dict[str, Any]:
+async def calibrate(project: Project, db: Database, labels: Sequence[Label], options: JudgeOptions) -> dict[str, Any]:
     job, questions = job_name(db, "calibrate"), [label.question for label in labels]
-    async with open_dispatcher(config, db, job, options) as dispatcher:
+    async with open_dispatcher(project, db, job, options) as dispatcher:
         columns: dict[str, list[list[Verdict]]] = {rung: [] for rung in dispatcher.judges}
         step = len(labels) if dispatcher.options.batch else dispatcher.concurrency * AT_A_TIME
         with terminal.progress("calibrating", len(labels) * len(columns)) as advance:

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, model_validator
 
 from tracegold.cases.model import Text
-from tracegold.config import Config
 from tracegold.errors import Problem, raise_all
 from tracegold.grading.prompt import Question
 from tracegold.history.db import Database
 from tracegold.judge_checks.stored import Judged, by_subject
+from tracegold.project import Project
 from tracegold.records import Answer, Authored, ToolCall, Turn
 from tracegold.util import files, jsontext
 from tracegold.util.text import count
@@ -124,11 +124,11 @@ def _read(path: Path) -> list[tuple[str, Any, Line]]:
     return found
 
 
-def export(config: Config, db: Database) -> dict[str, int]:
+def export(project: Project, db: Database) -> dict[str, int]:
     """Add the reviews that the labels file lacks, and update the verdict and weight of those that it has."""
     if not (reviews := _reviews(db)):
         raise Problem("nothing has been reviewed yet. Start with `tracegold review`.")
-    path = config.root / files.LABELS
+    path = project.root / files.LABELS
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
         before = files.read_to_extend(path)
@@ -143,7 +143,7 @@ def export(config: Config, db: Database) -> dict[str, int]:
                     ending = b"\r" if lines[number].endswith(b"\r") else b""
                     lines[number] = jsontext.dumps(_revised(entry, line, item)).encode() + ending
                     updated += 1
-        added = [jsontext.dumps(_entry(config, item)).encode() for item in missing.values()]
+        added = [jsontext.dumps(_entry(project, item)).encode() for item in missing.values()]
         if added or updated:
             files.write_atomically(path, files.with_lines(b"\n".join(lines), added))
     return {"added": len(added), "updated": updated, "unchanged": len(reviews) - len(added) - updated}
@@ -156,14 +156,14 @@ def _revised(entry: dict[str, Any], line: Line, item: Judged) -> dict[str, Any]:
     return entry | {"human": item.verdict, "weight": item.weight}
 
 
-def _entry(config: Config, item: Judged) -> dict[str, Any]:
+def _entry(project: Project, item: Judged) -> dict[str, Any]:
     """All that the judge saw, redacted."""
     from tracegold.redact import Redactor
 
-    redactor = Redactor(config)
+    redactor = Redactor(project)
     reason = {"note": item.row["reason"]} if item.row["reason"] else {}
     entry: dict[str, Any] = redactor.apply(
-        config.scrub({"case": item.case_id, **item.evidence, "rubric": item.criterion, **reason})
+        project.scrub({"case": item.case_id, **item.evidence, "rubric": item.criterion, **reason})
     )
     source = {"review": _mark(item), "date": item.row["given_at"][:10], **redactor.provenance(entry)}
     return entry | {"human": item.verdict, "weight": item.weight, "source": source}

@@ -154,7 +154,7 @@ async def position(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[st
         pairwise.Pair(item.criterion, item.question.messages, item.question.answer, rival, item.question.reference)
         for item, rival in rivals.items()
     ]
-    choices = [await pairwise.compare(dispatcher, rung, pairs) for rung in dispatcher.config.judge.rungs]
+    choices = [await pairwise.compare(dispatcher, rung, pairs) for rung in dispatcher.project.settings.judge.rungs]
     trials = []
     for item, *preferences in zip(rivals, *choices, strict=True):
         swayed = [preference.model for preference in preferences if preference.flipped]
@@ -191,7 +191,7 @@ async def instability(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict
 
 
 async def blind_spot(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict[str, Any]:
-    if len(dispatcher.config.judge.rungs) < 2:
+    if len(dispatcher.project.settings.judge.rungs) < 2:
         return _finding([], "") | {"summary": "not tried: the ladder has one rung"}
     items, db = _spread(answers, SPOT_CHECKS), dispatcher.ledger.db
     cheap = await _final(dispatcher, [item.question for item in items], "cheap")

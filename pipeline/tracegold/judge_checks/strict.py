@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.grading import judges
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
@@ -11,20 +10,21 @@ from tracegold.grading.ladder import climb
 from tracegold.grading.ledger import job_name, paid
 from tracegold.history.runs import Run
 from tracegold.judge_checks import status, stored
+from tracegold.project import Project
 from tracegold.util.text import count
 
 
-async def compare(config: Config, run: Run, options: JudgeOptions) -> dict[str, Any]:
+async def compare(project: Project, run: Run, options: JudgeOptions) -> dict[str, Any]:
     """Raises Postponed while a batch is pending or at the spend cap; a later call goes on from there."""
     db = run.db
-    if not config.judge.strict:
+    if not project.settings.judge.strict:
         raise Problem("there is no strict judge to compare with. Set `strict` under [judge] in the config.")
-    judges.require(config)
+    judges.require(project)
     rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND decides ORDER BY case_id, attempt", [run.id])
     if not (judged := [stored.Judged(db, row) for row in rows]):
         raise Problem(f"no judge has graded run {run.id}, so there is nothing to compare. Try `tracegold grade`.")
     job = job_name(db, f"strict {run.id}")
-    async with open_dispatcher(config, db, job, options, {"strict": config.judge.strict}) as dispatcher:
+    async with open_dispatcher(project, db, job, options, {"strict": project.settings.judge.strict}) as dispatcher:
         ladders = await climb(dispatcher, [item.question for item in judged])
     verdicts = [
         item.place | {"ladder": item.verdict, "strict": strict.status, "reason": strict.reason}

@@ -12,7 +12,6 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.client import MAX_PAGE_BYTES, BadRequest, Client, NotFound, Overloaded, TooLarge, connect
 from tracegold.langfuse.filters import TraceFilter
@@ -27,6 +26,7 @@ from tracegold.langfuse.rows import (
     parse_score,
     parse_time,
 )
+from tracegold.project import Project
 from tracegold.util import clock, jsontext
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
@@ -289,9 +289,9 @@ async def probe(client: Client, window: Window) -> Api:
     return legacy
 
 
-async def check(config: Config) -> str:
+async def check(project: Project) -> str:
     """Test the connection and describe it in one line. Raises a Problem that says how to fix one that fails."""
-    async with connect(config) as client:
+    async with connect(project) as client:
         api = await probe(client, last_week())
         rows = await api.has_rows(last_week())
     return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"
@@ -304,9 +304,9 @@ async def items_of(client: Client, dataset: str) -> dict[str, ApiRow]:
     return {str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}
 
 
-async def dataset_items(config: Config, name: str) -> list[ApiRow]:
+async def dataset_items(project: Project, name: str) -> list[ApiRow]:
     """A dataset's active items as Langfuse serves them (`id`, `input`, `expectedOutput`, `metadata`), oldest first."""
-    async with connect(config) as client:
+    async with connect(project) as client:
         try:
             items = await items_of(client, name)
         except NotFound:

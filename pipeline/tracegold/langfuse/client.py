@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold.config import Config
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse.links import site
+from tracegold.project import Project
 from tracegold.util import jsontext, net
 
 MAX_PAGE_BYTES = 24 * 2**20
@@ -59,23 +59,23 @@ class Credentials(NamedTuple):
     secret_key: str
 
 
-def access(config: Config) -> Credentials:
+def access(project: Project) -> Credentials:
     """The server's address and keys. Raises a Problem that names what is not set, and sends nothing."""
-    if not config.langfuse.base_url:
+    if not project.settings.langfuse.base_url:
         raise Problem("no Langfuse to ask: set LANGFUSE_BASE_URL, like http://127.0.0.1:3000. There is no default.")
-    keys = {kind: config.variable(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") or "" for kind in ("PUBLIC", "SECRET")}
+    keys = {kind: project.env.first(f"LANGFUSE_{kind}_KEY", f"LF_{kind}_KEY") or "" for kind in ("PUBLIC", "SECRET")}
     missing = [f"LANGFUSE_{kind}_KEY" for kind, key in keys.items() if not key]
     if missing:
         raise Problem(f"set {' and '.join(missing)}, in the environment or .env. See your Langfuse project's settings.")
-    url = site(net.resolve(config.langfuse.base_url, "langfuse.base_url"))
+    url = site(net.resolve(project.settings.langfuse.base_url, "langfuse.base_url", project.env.expand))
     return Credentials(url, keys["PUBLIC"], keys["SECRET"])
 
 
 class Client:
     """A connection to one Langfuse project. Paths are under `/api/public`."""
 
-    def __init__(self, config: Config, http: httpx.AsyncClient, url: str, rate: float) -> None:
-        self.config = config
+    def __init__(self, project: Project, http: httpx.AsyncClient, url: str, rate: float) -> None:
+        self.project = project
         self.url = url
         self.bytes_received = 0
         self._http = http
@@ -194,15 +194,15 @@ class Client:
                 said = f"{message}: {detail}"
             case {"message": message}:
                 said = message
-        words = net.complaint(self.config.scrub(said)).rstrip(".") or reply.reason_phrase
+        words = net.complaint(self.project.scrub(said)).rstrip(".") or reply.reason_phrase
         did = "refused the keys" if reply.status_code in (401, 403) else f"answered {path}"
         return f"Langfuse at {self.url} {did} with HTTP {reply.status_code} ({words})."
 
 
 @asynccontextmanager
-async def connect(config: Config, rate: float = RATE) -> AsyncIterator[Client]:
+async def connect(project: Project, rate: float = RATE) -> AsyncIterator[Client]:
     """A client for the configured server, which sends at most `rate` requests a second."""
-    server = access(config)
+    server = access(project)
     login = server.public_key, server.secret_key
     async with net.client(server.url, auth=login, headers={"accept-encoding": "gzip"}) as http:
-        yield Client(config, http, server.url, rate)
+        yield Client(project, http, server.url, rate)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
-from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.project import Project
 from tracegold.records import EVAL_TRACE_PREFIX, Score, Trace
 from tracegold.util import clock
 
@@ -79,9 +79,9 @@ class TraceFilter:
         if self.since and self.since >= (self.until or datetime.now(UTC)):
             raise Problem(f"--since is not before {'--until' if self.until else 'now'}. Give an earlier time.")
 
-    def with_defaults(self, config: Config) -> "TraceFilter":
+    def with_defaults(self, project: Project) -> "TraceFilter":
         """This filter, with the config's environments and names where it has none."""
-        settings = config.langfuse
+        settings = project.settings.langfuse
         return replace(self, environments=self.environments or settings.environment, names=self.names or settings.name)
 
     def is_traffic(self, trace_id: str, environment: Any) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tracegold.config import Model
+from tracegold.config import ModelSettings
 from tracegold.errors import Problem
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
@@ -17,7 +17,7 @@ class Tokens(NamedTuple):
     cache_write: int = 0
 
 
-def cost(judge: Model, tokens: Tokens, *, batch: bool = False) -> float | None:
+def cost(judge: ModelSettings, tokens: Tokens, *, batch: bool = False) -> float | None:
     if judge.input_price is not None and judge.output_price is not None:
         live = (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6
         return live / 2 if batch else live
@@ -35,7 +35,7 @@ def total(amounts: Sequence[float | None]) -> float | None:
     return None if None in amounts else round(sum(filter(None, amounts), 0.0), 9)
 
 
-def require(judge: Model) -> None:
+def require(judge: ModelSettings) -> None:
     """Raise Problem if the judge's price is unknown, since a spend cap needs it."""
     if cost(judge, Tokens(1, 1)) is None:
         raise Problem(

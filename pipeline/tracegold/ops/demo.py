@@ -8,11 +8,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from tracegold.errors import FAILED, OK, Problem, Unavailable
 from tracegold.history import db
 from tracegold.ops import init
+from tracegold.project import Project
 from tracegold.util import files
 from tracegold.views.terminal import say, table
 
@@ -28,10 +30,10 @@ WORKING, BROKEN = "LOOK_UP_BEFORE_REFUND = True", "LOOK_UP_BEFORE_REFUND = False
 class Stage:
     """The scratch repository, cut off from the user's own agent, Langfuse, git settings and (unless asked) judge."""
 
-    def __init__(self, root: Path, judge: bool) -> None:
+    def __init__(self, root: Path, variables: Mapping[str, str], judge: bool) -> None:
         hidden = SETTINGS if judge else (*SETTINGS, "ANTHROPIC_")
         self.root = root
-        self.env = {name: text for name, text in os.environ.items() if not name.startswith(hidden)}
+        self.env = {name: text for name, text in variables.items() if not name.startswith(hidden)}
         self.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
     def git(self, *args: str) -> None:
@@ -57,8 +59,8 @@ def _lay_out(root: Path) -> None:
         files.write_atomically(root / name, files.bundled(name).read_bytes())
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    config = files.bundled(files.CONFIG).read_text().replace("8741", str(port))
-    (root / files.CONFIG).write_text(config.replace("python3", json.dumps(shlex.quote(sys.executable))[1:-1]))
+    project = files.bundled(files.CONFIG).read_text().replace("8741", str(port))
+    (root / files.CONFIG).write_text(project.replace("python3", json.dumps(shlex.quote(sys.executable))[1:-1]))
     init.init(root)
     files.private_dir(root)
     shutil.copyfile(files.bundled("evals/traces.jsonl"), root / TRACES)
@@ -68,16 +70,16 @@ def _step(text: str) -> None:
     say(f"\n{text}", bold=True)
 
 
-def play(folder: Path | None, *, judge: bool) -> None:
+def play(folder: Path | None, variables: Mapping[str, str], *, judge: bool) -> None:
     if not shutil.which("git"):
         raise Problem("the demo needs git. Install it, then try again.")
-    if judge and not os.environ.get("ANTHROPIC_API_KEY"):
+    if judge and not variables.get("ANTHROPIC_API_KEY"):
         raise Problem("--judge needs a judge. Set ANTHROPIC_API_KEY, or leave --judge out to use the free checks.")
     if folder and folder.exists() and any(folder.iterdir()):
         raise Problem(f"{folder} is not empty. Name a new folder, or none.")
     root = (folder or Path(tempfile.mkdtemp(prefix="tracegold-demo-"))).resolve()
     _lay_out(root)
-    stage = Stage(root, judge)
+    stage = Stage(root, variables, judge)
     stage.git("init", "--initial-branch", "main")
     stage.commit("Add the example agent and its golden set")
     say("The agent in this demo is a real HTTP server, driven by rules and not by a model.")
@@ -101,7 +103,7 @@ def play(folder: Path | None, *, judge: bool) -> None:
 
     _step("5. The regression, in the pass rate by commit.")
     say("$ sqlite3 -box evals/results.db < evals/passrate.sql", "cyan")
-    with db.connect(root / files.RESULTS) as history:
+    with db.connect(Project(root)) as history:
         rows = history.execute((root / "evals/passrate.sql").read_text()).fetchall()
     table([rows[0].keys(), *rows])
     _step("The repository is yours to explore:")

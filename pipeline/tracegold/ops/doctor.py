@@ -9,20 +9,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tracegold import agents
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
-from tracegold.config import Model
-from tracegold.environment import env
+from tracegold.config import ModelSettings
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges
 from tracegold.history import db
 from tracegold.llm import prices
 from tracegold.llm.transport import Rejected
 from tracegold.ops import last_good, notify
+from tracegold.project import Project
 from tracegold.run import select
 from tracegold.usercode.process import shell
 from tracegold.util import clock, files, git
@@ -43,17 +42,17 @@ class Finding(NamedTuple):
 
 
 class Doctor:
-    def __init__(self, root: Path, db_path: Path | None, ask: str | None, send: bool) -> None:
+    def __init__(self, project: Project, ask: str | None, send: bool) -> None:
         """`ask` is the id of a case to send the agent, or "" for the first. With `send`, notices really go out."""
-        self.root = root
-        self.db_path = db_path or root / files.RESULTS
+        self.root = project.root
+        self.db_path = project.db_path
         self.ask = ask
         self.send = send
-        self.config, self.config_error = last_good.load(root)
+        self.project, self.config_error = last_good.load(project)
         self.cases: list[Case] | None = None
 
     async def examine(self) -> AsyncIterator[Finding]:
-        models = self.config.judge.rungs | {"second_opinion": self.config.judge.second_opinion}
+        models = self.project.settings.judge.rungs | {"second_opinion": self.project.settings.judge.second_opinion}
         checks: dict[str, Callable[[], Awaitable[StatusAndDetail]]] = {
             "config": self.read_config,
             "cases": self.read_cases,
@@ -65,7 +64,7 @@ class Doctor:
             "langfuse": self.langfuse,
             "agent": self.agent,
             **{f"judge {name}": partial(self.judge, name, model) for name, model in models.items() if model},
-            **({} if self.config.judge.rungs else {"judge": self.no_judge}),
+            **({} if self.project.settings.judge.rungs else {"judge": self.no_judge}),
             **{name: partial(self.notice, name) for name in ("webhook", "heartbeat")},
         }
         for name, check in checks.items():
@@ -77,10 +76,10 @@ class Doctor:
     async def _try(self, name: str, check: Callable[[], Awaitable[StatusAndDetail]]) -> Finding:
         try:
             status, detail = await check()
-            return Finding(name, status, self.config.scrub(detail))
+            return Finding(name, status, self.project.scrub(detail))
         except Exception as error:
             detail, code = explain(error)
-            return Finding(name, "fail", self.config.scrub(detail), code)
+            return Finding(name, "fail", self.project.scrub(detail), code)
 
     async def read_config(self) -> StatusAndDetail:
         if self.config_error:
@@ -91,9 +90,9 @@ class Doctor:
         return "ok", str(path)
 
     async def read_cases(self) -> StatusAndDetail:
-        self.cases = case_files.load(self.config)
+        self.cases = case_files.load(self.project)
         judged = sum(bool(case.criteria) for case in self.cases)
-        smoke = sum(self.config.hook.set in case.tags for case in self.cases)
+        smoke = sum(self.project.settings.hook.set in case.tags for case in self.cases)
         return "ok", f"{len(self.cases):,} valid, {judged:,} with a rubric, {smoke:,} in the smoke set"
 
     async def leaks(self) -> StatusAndDetail:
@@ -101,7 +100,7 @@ class Doctor:
 
         if self.cases is None:
             return "skip", "needs valid cases"
-        result = scan(golden_records(self.config), self.config)
+        result = scan(golden_records(self.project), self.project)
         if places := list(dict.fromkeys(place for place, _ in result.found)):
             raise Refused(
                 f"personal data or secrets in {count(len(places), 'record')}, first at {places[0]}. "
@@ -112,10 +111,10 @@ class Doctor:
     async def custom_checks(self) -> StatusAndDetail:
         from tracegold.cases.custom import open_checks
 
-        if not self.config.checks:
+        if not self.project.settings.checks:
             return "skip", "none under [checks]"
-        async with open_checks(self.config, self.config.checks):
-            return "ok", f"{count(len(self.config.checks), 'function')} loaded"
+        async with open_checks(self.project, self.project.settings.checks):
+            return "ok", f"{count(len(self.project.settings.checks), 'function')} loaded"
 
     async def repository(self) -> StatusAndDetail:
         root = self.root
@@ -140,7 +139,7 @@ class Doctor:
 
     async def update(self) -> StatusAndDetail:
         """Check that a plain `git pull` would work. Running it would change the checkout, so only ask the remote."""
-        command = self.config.nightly.update
+        command = self.project.settings.nightly.update
         if not command:
             return "skip", "no [nightly] update, so new cases do not arrive by themselves"
         if not re.match(r"\s*git pull( +--?[\w-]+)* *($|&&|;)", command):
@@ -150,7 +149,7 @@ class Doctor:
         if not git.git(self.root, "rev-parse", "--abbrev-ref", "@{upstream}"):
             raise Problem("git has no upstream branch to pull from here. Set one with `git branch -u origin/BRANCH`.")
         try:
-            await shell(self.config, "git ls-remote --quiet >/dev/null", "`git ls-remote`", SECONDS)
+            await shell(self.project, "git ls-remote --quiet >/dev/null", "`git ls-remote`", SECONDS)
         except Unavailable as error:
             raise Unavailable(f"git cannot read the remote without a prompt: {error}") from None
         return "ok", "git can read the remote without a prompt"
@@ -162,7 +161,7 @@ class Doctor:
                 raise Problem(f"this user cannot write to {nearest}. Make it theirs with chown.")
         detail = "none yet"
         if self.db_path.exists():
-            with db.connect(self.db_path) as history:
+            with db.connect(self.project) as history:
                 verdict = db.value(history, "PRAGMA quick_check")
                 if verdict != "ok":
                     raise Problem(f"{files.shown(self.db_path)} is damaged ({one_line(verdict)}). Restore a backup.")
@@ -178,22 +177,22 @@ class Doctor:
     async def langfuse(self) -> StatusAndDetail:
         from tracegold.langfuse import api
 
-        settings = self.config
+        settings = self.project.settings
         needed = settings.nightly.export or settings.agent.tool_calls == "langfuse"
-        if not (needed or settings.langfuse.base_url or env("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY")):
+        if not (needed or settings.langfuse.base_url or self.project.env.first("LANGFUSE_SECRET_KEY", "LF_SECRET_KEY")):
             return "skip", "not set up. `export` needs LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY."
         async with asyncio.timeout(SECONDS):
-            return "ok", await api.check(settings)
+            return "ok", await api.check(self.project)
 
     async def agent(self) -> StatusAndDetail:
-        name = agents.describe(self.config)
+        name = agents.describe(self.project)
         if self.ask is None:
-            await agents.probe(self.config)
+            await agents.probe(self.project)
             return "ok", f"{name} is there; no case was sent (--ask sends one)"
         if not self.cases:
             raise Problem("no case was sent: --ask needs valid cases. Fix those first.")
-        case = select.select(self.config, ids=[self.ask] if self.ask else []).cases[0]
-        async with agents.open_agent(self.config, "doctor") as agent:
+        case = select.select(self.project, ids=[self.ask] if self.ask else []).cases[0]
+        async with agents.open_agent(self.project, "doctor") as agent:
             await agent.reset()
             answer = await agent.ask(case)
         if answer.error:
@@ -206,38 +205,38 @@ class Doctor:
 
     async def no_judge(self) -> StatusAndDetail:
         if any(case.criteria for case in self.cases or []):
-            judges.require(self.config)
+            judges.require(self.project)
         return "skip", "none, and no case needs one"
 
-    async def judge(self, rung: str, model: Model) -> StatusAndDetail:
-        if variable := judges.missing_key(model):
+    async def judge(self, rung: str, model: ModelSettings) -> StatusAndDetail:
+        if variable := judges.missing_key(model, self.project.env):
             if rung == "second_opinion":
                 return "warn", f"{model.model} needs {variable} before `judge audit` can ask it."
             if not any(case.criteria for case in self.cases or []):
                 return "skip", f"{variable} is not set, and no valid case has a rubric"
         async with asyncio.timeout(SECONDS), AsyncExitStack() as stack:
-            judge = await judges.open_judge(model, self.config, stack)
+            judge = await judges.open_judge(model, self.project, stack)
             if isinstance(judge, judges.HostedJudge):
                 found = await _lifecycle(judge, rung)
             else:
                 found = "ok", " ".join(f"{value:.40}" for value in judge.identity.values() if value) + " is served"
-        if self.config.judge.max_cost is not None:
+        if self.project.settings.judge.max_cost is not None:
             prices.require(judge.settings)
         return found
 
     async def notice(self, name: str) -> StatusAndDetail:
-        settings = self.config.notify
+        settings = self.project.settings.notify
         if not getattr(settings, name):
             return "skip", f"no [notify] {name}"
-        notify.address(settings, name)
+        notify.address(self.project, name)
         if not self.send:
             return "ok", "set; nothing was sent (--notify tries it)"
         if name == "webhook":
             await notify.post(
-                settings, f"tracegold, {notify.escape_for_chat(self.root.name)}: a test from `tracegold doctor`"
+                self.project, f"tracegold, {notify.escape_for_chat(self.root.name)}: a test from `tracegold doctor`"
             )
         else:
-            await notify.ping(settings)
+            await notify.ping(self.project)
         return "ok", "delivered"
 
 

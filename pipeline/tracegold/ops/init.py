@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tracegold.project import find_root
 from tracegold.util import files
 
 CONFIG = """\
@@ -33,10 +34,10 @@ Next:
   3. tracegold export; tracegold promote; tracegold run"""
 
 
-def home() -> Path:
+def home(start: Path) -> Path:
     """Where to set up. A config above this repository is another project's."""
-    root = files.find_root()
-    return next(folder for folder in (Path.cwd(), *Path.cwd().parents) if folder == root or (folder / ".git").exists())
+    root = find_root(start)
+    return next(folder for folder in (start, *start.parents) if folder == root or (folder / ".git").exists())
 
 
 def init(root: Path) -> dict[Path, str]:

@@ -1,28 +1,28 @@
 """Keep the last valid `[notify]` and `[nightly] update`, so that a night with a broken config can pull and notify."""
 
 from contextlib import suppress
-from pathlib import Path
 
-from tracegold import config
-from tracegold.config import Config
+from tracegold.config import Settings
 from tracegold.errors import Problem
+from tracegold.project import Project
 from tracegold.util import files
 
 FILE = "last-good-config.json"
 
 
-def load(root: Path) -> tuple[Config, Exception | None]:
-    """The project's config. If it cannot be loaded: the saved settings over the defaults, and the error."""
+def load(project: Project) -> tuple[Project, Exception | None]:
+    """The project, read afresh. If its settings cannot be loaded: the saved ones over the defaults, and the error."""
+    project = project.reloaded()
     try:
-        return config.load(root), None
+        _ = project.settings
     except (Problem, OSError) as error:
-        saved = Config()
+        saved = Settings()
         with suppress(OSError, ValueError):
-            saved = Config.model_validate_json((root / ".tracegold" / FILE).read_bytes())
-        saved._root = root
-        return saved, error
+            saved = Settings.model_validate_json((project.root / ".tracegold" / FILE).read_bytes())
+        return project.with_settings(saved), error
+    return project, None
 
 
-def save(settings: Config) -> None:
-    kept = settings.model_dump_json(include={"notify": True, "nightly": {"update"}})
-    files.write_atomically(files.private_dir(settings.root) / FILE, kept.encode(), 0o600)
+def save(project: Project) -> None:
+    kept = project.settings.model_dump_json(include={"notify": True, "nightly": {"update"}})
+    files.write_atomically(files.private_dir(project.root) / FILE, kept.encode(), 0o600)

@@ -16,6 +16,7 @@ from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import db, runs, timeline
 from tracegold.history.runs import Run
 from tracegold.ops import last_good, notify
+from tracegold.project import Project
 from tracegold.run import select
 from tracegold.run.summary import Interrupted, Outcome
 from tracegold.usercode.process import shell
@@ -28,12 +29,12 @@ UPDATE_SECONDS = 600
 
 
 class Night:
-    def __init__(self, root: Path, db_path: Path | None, wait: float | None, max_cost: float | None) -> None:
-        self.root = root
-        self.db_path = db_path or root / files.RESULTS
+    def __init__(self, project: Project, wait: float | None, max_cost: float | None) -> None:
+        self.root = project.root
+        self.db_path = project.db_path
         self._wait = wait
         self._max_cost = max_cost
-        self.config, self.config_error = last_good.load(root)  # Not reported yet: the update may bring its fix.
+        self.project, self.config_error = last_good.load(project)  # Not reported yet: the update may bring its fix.
         self.code = OK
         self.problems: list[str] = []  # In our own words only: they go to the webhook.
         self.cut_short: list[str] = []  # News of earlier nights, which is no fault of this one.
@@ -43,8 +44,10 @@ class Night:
 
     @property
     def judge_options(self) -> JudgeOptions:
-        wait = self.config.nightly.wait if self._wait is None else self._wait
-        return JudgeOptions(True, wait, self.config.judge.max_cost if self._max_cost is None else self._max_cost)
+        wait = self.project.settings.nightly.wait if self._wait is None else self._wait
+        return JudgeOptions(
+            True, wait, self.project.settings.judge.max_cost if self._max_cost is None else self._max_cost
+        )
 
     @property
     def has_history(self) -> bool:
@@ -63,9 +66,9 @@ class Night:
             else:
                 self.state = notify.State.load(self.root)
                 await self.run_steps()
-            if self.config.notify.webhook:
+            if self.project.settings.notify.webhook:
                 await self.step("webhook", self.post_news)
-            if self.config.notify.heartbeat and self.run_id:
+            if self.project.settings.notify.heartbeat and self.run_id:
                 await self.step("heartbeat", self.ping)
         state = f"incomplete ({'; '.join(dict.fromkeys(self.problems))})" if self.problems else "complete"
         say(f"nightly: {state} after {time.monotonic() - started:,.0f} s, exit code {self.code}")
@@ -77,18 +80,18 @@ class Night:
         if collect_first:
             await self.step("config", self.reload_config)
             await self.collect_open_runs()
-        if self.config.nightly.update:
+        if self.project.settings.nightly.update:
             await self.step("update", self.update)
         await self.step("config", self.reload_config)
         if not self.config_error:
             if not collect_first:
                 await self.collect_open_runs()
-            if self.config.nightly.export:
+            if self.project.settings.nightly.export:
                 await self.step("export", self.export)
             await self.step("run", self.run_cases)
         await self.step("expiry", self.drop_old_traces)
         if self.has_history:
-            if self.run_id and self.config.judge.strict:
+            if self.run_id and self.project.settings.judge.strict:
                 await self.step("strict comparison", self.compare_with_strict)
             await self.step("report", self.write_report)
             await self.step("review", self.remind_of_review)
@@ -104,7 +107,7 @@ class Night:
 
     def step_failed(self, step: str, error: Exception) -> None:
         message, code = explain(error)
-        note(f"{step}: failed: {self.config.scrub(message)}", "red")
+        note(f"{step}: failed: {self.project.scrub(message)}", "red")
         self.add_problem(f"the {step} step failed", code)
 
     def add_problem(self, what: str, code: int = INCOMPLETE) -> None:
@@ -114,23 +117,23 @@ class Night:
     def alert(self, headline: str, detail: str) -> None:
         """Report something once: to the webhook, or with none through the exit code."""
         note(f"nightly: {headline}. {detail}", "yellow")
-        if self.config.notify.webhook:
+        if self.project.settings.notify.webhook:
             self.state.unsent_alerts.append(notify.Alert(headline=headline, detail=detail))
             self.state.save(self.root)  # So that it outlives a night that is stopped.
         else:
             self.code = worst(self.code, FAILED)
 
     async def reload_config(self) -> None:
-        self.config, self.config_error = last_good.load(self.root)
+        self.project, self.config_error = last_good.load(self.project)
         if self.config_error:
             raise self.config_error
-        last_good.save(self.config)
+        last_good.save(self.project)
 
     async def collect_open_runs(self) -> None:
         waiting: list[str] = []
 
         async def find() -> None:
-            with db.connect(self.db_path) as history:
+            with db.connect(self.project) as history:
                 waiting.extend(run.id for run in reversed(runs.open_runs(history)))
 
         if self.has_history:
@@ -141,21 +144,21 @@ class Night:
 
     async def collect_run(self, run_id: str, deadline: float) -> None:
         """Collect an open run's batch, or else close the run if a night began it. A person's run stays open."""
-        with db.connect(self.db_path) as history:
+        with db.connect(self.project) as history:
             run = Run(history, run_id)
             if run.row["closed_at"]:
                 return
             try:
                 if has_pending_batch(history, run_id):
                     say(f"collect: the pending batch of run {run_id}")
-                    outcome = await select.grade(self.config, run, {"wait": max(deadline - time.monotonic(), 0)})
+                    outcome = await select.grade(self.project, run, {"wait": max(deadline - time.monotonic(), 0)})
                     stuck = not (outcome.closed or has_pending_batch(history, run_id))
                     if stuck and run.options.nightly and not isinstance(outcome.stop, Interrupted):
-                        outcome = select.give_up(self.config, run, str(outcome.stop))
+                        outcome = select.give_up(self.project, run, str(outcome.stop))
                     self.record(outcome)
                 elif run.options.nightly:
                     killed = not run.row["problem"]  # So nobody has seen its failures.
-                    outcome = select.give_up(self.config, run, run.row["problem"] or "the night was cut short.")
+                    outcome = select.give_up(self.project, run, run.row["problem"] or "the night was cut short.")
                     self.tallies.append(notify.RunTally(run_id, run.row["git_sha"], outcome.recorded, closed=True))
                     if killed and outcome.code == FAILED:
                         report.show(outcome)
@@ -187,7 +190,9 @@ class Night:
 
     async def update(self) -> None:
         before = git.head(self.root)
-        for line in await shell(self.config, self.config.nightly.update or "", "the command", UPDATE_SECONDS):
+        for line in await shell(
+            self.project, self.project.settings.nightly.update or "", "the command", UPDATE_SECONDS
+        ):
             say(f"update: {line}")
         after = git.head(self.root)
         moved = before and after and before != after
@@ -198,8 +203,8 @@ class Night:
         from tracegold.traces.export import export
         from tracegold.views.traces import export_line
 
-        eval_ids = eval_trace_ids(self.config.root / files.RESULTS)
-        summary = await export(self.config, eval_ids=eval_ids, progress=progress)
+        eval_ids = eval_trace_ids(self.project.root / files.RESULTS)
+        summary = await export(self.project, eval_ids=eval_ids, progress=progress)
         for warning in summary.warnings:
             note(f"export: warning: {warning}", "yellow")
         say(f"export: {export_line(summary)}")
@@ -207,13 +212,13 @@ class Night:
             self.add_problem("the export missed traces", INCOMPLETE)
 
     async def run_cases(self) -> None:
-        selection = select.select(self.config)
+        selection = select.select(self.project)
         await self.step("removed cases", partial(self.report_removed, selection.cases))
-        options = select.options_for(self.config, **self.judge_options._asdict(), nightly=True)
-        select.require_ready(self.config, selection, options)
-        say(f"run: asking {self.config.scrub(agents.describe(self.config))} {count(len(selection.cases), 'case')}")
-        with db.connect(self.db_path, create=True) as history:
-            outcome = await select.new(self.config, history, selection, options)
+        options = select.options_for(self.project, **self.judge_options._asdict(), nightly=True)
+        select.require_ready(self.project, selection, options)
+        say(f"run: asking {self.project.scrub(agents.describe(self.project))} {count(len(selection.cases), 'case')}")
+        with db.connect(self.project, create=True) as history:
+            outcome = await select.new(self.project, history, selection, options)
             self.run_id = outcome.run.id
             self.record(outcome)
 
@@ -233,7 +238,7 @@ class Night:
         """Each case's hash by id, from the newest run of the whole set."""
         if not self.has_history:
             return {}
-        with db.connect(self.db_path) as history:
+        with db.connect(self.project) as history:
             runs_of_all = timeline.trend(history, "all", 1)
             results = timeline.results(history, runs_of_all[0]) if runs_of_all else {}
         return {name: result["case_hash"] for name, result in results.items() if result["case_hash"]}
@@ -242,19 +247,19 @@ class Night:
         """Erase expired traces, which otherwise happens only when somebody opens the store."""
         from tracegold.traces.store import drop_expired
 
-        drop_expired(self.config)
+        drop_expired(self.project)
 
     async def compare_with_strict(self) -> None:
         from tracegold.judge_checks import status, strict
 
-        with db.connect(self.db_path) as history:
+        with db.connect(self.project) as history:
             due = self.run_id and status.strict_due(history, self.run_id)
             if not due:
                 return
             try:
-                detail = await strict.compare(self.config, Run(history, due), self.judge_options)
+                detail = await strict.compare(self.project, Run(history, due), self.judge_options)
             except Postponed as error:
-                note(f"strict comparison: {self.config.scrub(str(error))} The next night goes on with it.")
+                note(f"strict comparison: {self.project.scrub(str(error))} The next night goes on with it.")
                 self.add_problem("the strict comparison is unfinished")
                 return
         say(f"strict comparison of run {due}: {detail['summary']}")
@@ -269,14 +274,14 @@ class Night:
         from tracegold.views.html import page
 
         path = self.db_path.with_name(Path(files.REPORT).name)
-        with db.connect(self.db_path) as history:
+        with db.connect(self.project) as history:
             page.write(history, path)
         say(f"report: wrote {files.shown(path)}")
 
     async def remind_of_review(self) -> None:
         from tracegold.judge_checks import status
 
-        with db.connect(self.db_path) as history:
+        with db.connect(self.project) as history:
             overdue = status.review_overdue(history)
         if overdue:
             say(f"review: {overdue}")
@@ -286,7 +291,7 @@ class Night:
         text, delivered = notify.compose(self.root.name, self.state, self.tallies, problems)
         if text:
             try:
-                await notify.post(self.config.notify, text)
+                await notify.post(self.project, text)
             except Exception:
                 self.state.unsent_failures |= notify.failures(self.tallies)
                 self.state.save(self.root)
@@ -295,5 +300,5 @@ class Night:
         delivered.save(self.root)
 
     async def ping(self) -> None:
-        await notify.ping(self.config.notify)
+        await notify.ping(self.project)
         say("heartbeat: pinged")

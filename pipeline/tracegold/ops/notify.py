@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from tracegold.config import Notify
-from tracegold.environment import expand
+from tracegold.config import NotifySettings
 from tracegold.errors import Postponed, Unavailable
 from tracegold.history.results import Result
+from tracegold.project import Project
 from tracegold.records import Record
 from tracegold.run.summary import is_unexcused_failure
 from tracegold.util import files, jsontext, net
@@ -124,19 +124,19 @@ def escape_for_chat(text: str) -> str:
     return text if re.fullmatch(r"[^\W_]+([-_. ][^\W_]+)*", text) else "`" + text.replace("`", "'") + "`"
 
 
-def address(settings: Notify, name: str) -> str:
+def address(project: Project, name: str) -> str:
     """The `webhook` or `heartbeat` URL. Raises a Problem that does not repeat it."""
-    url = expand(getattr(settings, name))
-    Notify.read({name: url}, "[notify]")
+    url = project.env.expand(getattr(project.settings.notify, name))
+    NotifySettings.read({name: url}, "[notify]")
     return url
 
 
-async def post(settings: Notify, text: str) -> None:
-    await _send("webhook", "POST", address(settings, "webhook"), json={"text": jsontext.encodable(text)})
+async def post(project: Project, text: str) -> None:
+    await _send("webhook", "POST", address(project, "webhook"), json={"text": jsontext.encodable(text)})
 
 
-async def ping(settings: Notify) -> None:
-    await _send("heartbeat", "GET", address(settings, "heartbeat"), follow_redirects=True)
+async def ping(project: Project) -> None:
+    await _send("heartbeat", "GET", address(project, "heartbeat"), follow_redirects=True)
 
 
 async def _send(name: str, method: str, url: str, **options: Any) -> None:

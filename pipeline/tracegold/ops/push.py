@@ -14,7 +14,6 @@ from typing import Any
 
 from tracegold.cases.admit import vouched
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.history import db, results, timeline
 from tracegold.history.runs import Run
@@ -22,6 +21,7 @@ from tracegold.langfuse.api import Api, items_of, probe
 from tracegold.langfuse.client import BadRequest, Client, NotFound, Overloaded, connect
 from tracegold.langfuse.pager import last_week
 from tracegold.langfuse.rows import ApiRow, LangfuseScore
+from tracegold.project import Project
 from tracegold.redact import Redactor, leaks
 from tracegold.util import clock, jsontext
 from tracegold.util.text import count
@@ -32,22 +32,22 @@ IDS_AT_ONCE = 50
 TRACES_SAMPLED = 3
 
 
-def _shareable(case: Case, config: Config) -> ApiRow:
+def _shareable(case: Case, project: Project) -> ApiRow:
     """A case without its source, and with any personal value that the redactor has not dealt with masked."""
     data = case.to_json()
-    found = [leak for leak in leaks(data, config) if leak.kind != "id"]
+    found = [leak for leak in leaks(data, project) if leak.kind != "id"]
     source = data.pop("source", None)
     if found:
         # A case written by hand names records of the test backend, and is no use without them.
-        ids = [value.text for _, value in Redactor(config, mask=True).found(data) if value.kind == "id"]
-        data = Redactor(config, keep=[*vouched(source), *ids], mask=True).apply(data)
+        ids = [value.text for _, value in Redactor(project, mask=True).found(data) if value.kind == "id"]
+        data = Redactor(project, keep=[*vouched(source), *ids], mask=True).apply(data)
         warn(f"case {case.id} is masked in the dataset, because of {found[0]}")
-    return dict(config.scrub(data))
+    return dict(project.scrub(data))
 
 
-def _item(case: Case, dataset: str, config: Config) -> ApiRow:
+def _item(case: Case, dataset: str, project: Project) -> ApiRow:
     """Langfuse keeps the old value of a field that is null, so none of these is."""
-    data = _shareable(case, config)
+    data = _shareable(case, project)
     messages = [*data.get("history", []), {"role": "user", "content": data["input"]}]
     item = {
         "id": f"tracegold-{jsontext.digest([dataset, case.id], 24)}",  # Unique across the project, not the dataset.
@@ -69,7 +69,7 @@ def _state(item: ApiRow) -> tuple[Any, Any]:
 
 async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> str:
     """Make the dataset match the cases. Items that others put there are left alone."""
-    items = {item["id"]: item for item in (_item(case, dataset, client.config) for case in cases)}
+    items = {item["id"]: item for item in (_item(case, dataset, client.project) for case in cases)}
     names = dict(zip(items, (case.id for case in cases), strict=True))
     held: dict[str, ApiRow] = {}
     with suppress(NotFound):
@@ -190,8 +190,8 @@ async def push_scores(client: Client, run: Run, wait: float) -> str:
     return f"run {run.id}: {count(len(scores), 'score')} confirmed ({len(changed):,} sent)"
 
 
-async def push(config: Config, cases: Sequence[Case], dataset: str, run: Run | None, wait: float) -> None:
-    async with connect(config) as client:
+async def push(project: Project, cases: Sequence[Case], dataset: str, run: Run | None, wait: float) -> None:
+    async with connect(project) as client:
         if cases:
             terminal.say(await push_cases(client, cases, dataset))
         if run:

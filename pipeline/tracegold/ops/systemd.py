@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tracegold.config import Config
-from tracegold.environment import env
 from tracegold.errors import Problem
 from tracegold.ops import own_command
+from tracegold.project import Project
 from tracegold.util import files
 from tracegold.util.git import git
 
@@ -73,7 +72,7 @@ def service_user(root: Path, named: str | None) -> str:
 
 @dataclass
 class Units:
-    config: Config
+    project: Project
     run_as: str | None  # None: units for the user's own service manager.
     name: str
     at: str
@@ -82,8 +81,10 @@ class Units:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", self.name):
             raise Problem(f"--name: {self.name!r} cannot name a unit. Use letters, digits, - and _.")
-        self.root = self.config.root.resolve()
-        self.settings_home = Path("/etc") if self.run_as else Path(env("XDG_CONFIG_HOME") or Path.home() / ".config")
+        self.root = self.project.root.resolve()
+        self.settings_home = (
+            Path("/etc") if self.run_as else Path(self.project.env.first("XDG_CONFIG_HOME") or Path.home() / ".config")
+        )
         self.secrets = (self.env_file or self.settings_home / "tracegold" / f"{self.name}.env").absolute()
         self.home = SYSTEM_UNITS if self.run_as else self.settings_home / "systemd/user"
 
@@ -101,7 +102,7 @@ class Units:
     def service(self) -> str:
         program = own_command()
         venvs = [self.root / ".venv", self.root / "venv"]
-        if active := env("VIRTUAL_ENV"):
+        if active := self.project.env.first("VIRTUAL_ENV"):
             venvs.append(Path(active))
         search = [*(str(venv / "bin") for venv in venvs if venv.is_dir()), "/usr/local/bin", "/usr/bin", "/bin"]
         variables = {
@@ -115,7 +116,7 @@ class Units:
             "ExecStart": command_line(*program, "nightly"),
             "SyslogIdentifier": self.name,
             "CacheDirectory": self.name,
-            "TimeoutStartSec": str(math.ceil(BATCH_WAITS * self.config.nightly.wait + OTHER_SECONDS)),
+            "TimeoutStartSec": str(math.ceil(BATCH_WAITS * self.project.settings.nightly.wait + OTHER_SECONDS)),
             "EnvironmentFile": "-" + files.escape_glob(escape_path(self.secrets)),  # It takes a glob.
             "ReadWritePaths": " ".join(quote_word(str(path)) for path in self.repository),
             **{f"Environment={name}": value for name, value in variables.items()},

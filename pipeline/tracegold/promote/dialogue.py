@@ -98,7 +98,7 @@ class Dialogue:
 
     def _may_send(self) -> bool:
         while self.consent is None:
-            question = f"Send the redacted input to {agents.describe(self.promotion.config)}? It may act on it."
+            question = f"Send the redacted input to {agents.describe(self.promotion.project)}? It may act on it."
             if ids := ", ".join(map(str, self.promotion.unmapped)):
                 question += f"\nNot mapped to a fixture: {ids}. --replace ID=FIXTURE does that."
             key = choose(question, {"y": "send", "n": "don't send", "v": "view all", "d": "drop"})

@@ -4,8 +4,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from tracegold import agents
-from tracegold.config import Config
 from tracegold.errors import MISUSED, OK, Problem, worst
+from tracegold.project import Project
 from tracegold.promote import steps
 from tracegold.promote.dialogue import Dialogue
 from tracegold.promote.options import Wishes, checks_in, draft_file, resumed
@@ -22,12 +22,12 @@ SKIPPED = "skipped.txt"
 OPTIONS = {"g": "good", "b": "bad", "s": "skip", "m": "smoke (good, and tagged)", "v": "view all", "q": "quit"}
 
 
-def promote(config: Config, references: list[str], wishes: Wishes) -> int:
+def promote(project: Project, references: list[str], wishes: Wishes) -> int:
     """Returns the exit code. One trace's refusal does not stop the others."""
     if "id" in wishes.fields and len(references) != 1:
         raise Problem("--id names one case. Give it with exactly one trace.")
     codes = []
-    with closing(Sitting(config)) as sitting:
+    with closing(Sitting(project)) as sitting:
         for reference in dict.fromkeys(references):
             try:
                 codes.append(_promote(sitting, reference, wishes))
@@ -38,9 +38,9 @@ def promote(config: Config, references: list[str], wishes: Wishes) -> int:
 
 
 def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
-    trace = tasks.run(find_trace(sitting.config, reference))
+    trace = tasks.run(find_trace(sitting.project, reference))
     if wishes.resume:
-        wishes = resumed(draft_file(sitting.config, trace.trace_id), wishes)
+        wishes = resumed(draft_file(sitting.project, trace.trace_id), wishes)
     if terminal.interactive() and not (wishes.yes or wishes.dry_run):
         return Dialogue(sitting, trace, wishes).one()
     preview = wishes.dry_run or not wishes.yes
@@ -61,7 +61,7 @@ def _promote(sitting: Sitting, reference: str, wishes: Wishes) -> int:
     return OK if wishes.dry_run else MISUSED
 
 
-def walk(config: Config, wishes: Wishes) -> None:
+def walk(project: Project, wishes: Wishes) -> None:
     """Bare `promote`: one key for each stored trace. It can stop anywhere, since skips are noted too."""
     if wishes.yes or wishes.dry_run or not terminal.interactive():
         raise Problem(
@@ -70,21 +70,21 @@ def walk(config: Config, wishes: Wishes) -> None:
         )
     if wishes.resume or wishes.good or wishes.fields.keys() - {"tags", "note"}:
         raise Problem("--id, --good, --known-failing, --resume and the checks are about one trace. Name it.")
-    with closing(Sitting(config)) as sitting:
+    with closing(Sitting(project)) as sitting:
         _walk(sitting, wishes)
 
 
 def _walk(sitting: Sitting, wishes: Wishes) -> None:
-    config, cases = sitting.config, sitting.cases
-    skipped = files.private_dir(config.root) / SKIPPED
+    project, cases = sitting.project, sitting.cases
+    skipped = files.private_dir(project.root) / SKIPPED
     seen = set(skipped.read_text(encoding="utf-8").split("\n")) if skipped.exists() else set()
-    candidates = triage.queue(config, cases, terminal.progress)
+    candidates = triage.queue(project, cases, terminal.progress)
     waiting = [row for row in candidates if seen.isdisjoint([row.trace_id, *row.similar])]
     if not waiting:
         again = f", or delete {files.shown(skipped)} to see the skipped ones again" if seen else ""
         terminal.note(f"No trace is waiting. Get more with `tracegold export`{again}.")
         return
-    wishes, before = replace(wishes, verify=wishes.verify and _may_verify(config)), len(cases)
+    wishes, before = replace(wishes, verify=wishes.verify and _may_verify(project)), len(cases)
     try:
         for number, row in enumerate(waiting, 1):
             heading = f"{number} of {len(waiting):,}, {count(len(cases), 'case')} so far: "
@@ -102,8 +102,8 @@ def _walk(sitting: Sitting, wishes: Wishes) -> None:
         terminal.note(f"\nAdded {count(len(cases) - before, 'case')}. `tracegold promote` goes on from here.")
 
 
-def _may_verify(config: Config) -> bool:
-    if not (agent := agents.describe(config)):
+def _may_verify(project: Project) -> bool:
+    if not (agent := agents.describe(project)):
         return False
     question = f"Send each trace that you pick, redacted, to {agent} to prove its case? It may act on it."
     return choose(question, {"y": "send", "n": "don't send"}) == "y"
@@ -111,7 +111,7 @@ def _may_verify(config: Config) -> bool:
 
 def _offer(sitting: Sitting, row: triage.Candidate, wishes: Wishes, heading: str) -> str:
     """Show one trace and act on the key, which is returned. A case that was dropped counts as a skip."""
-    dialogue = Dialogue(sitting, tasks.run(find_trace(sitting.config, row.trace_id)), wishes)
+    dialogue = Dialogue(sitting, tasks.run(find_trace(sitting.project, row.trace_id)), wishes)
     promotion, screen = dialogue.promotion, Screen(dialogue.promotion)
     screen.trace(heading)
     alike = [f"{row.count} alike"] if row.count > 1 else []

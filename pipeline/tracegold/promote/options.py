@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from tracegold.cases.model import NOT_FREE_CHECKS, Case
-from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.project import Project
 from tracegold.util import files, jsontext
 
 CHECKS = [name for name in Case.model_fields if name not in NOT_FREE_CHECKS or name in ("rubric", "expected")]
@@ -48,9 +48,9 @@ def wanted_call(text: str) -> Any:
         raise Problem(f"--must-call: not valid JSON. Give a tool's name, or write it like {example}") from None
 
 
-def draft_file(config: Config, trace_id: str) -> Path:
+def draft_file(project: Project, trace_id: str) -> Path:
     name = quote(trace_id, safe="") if len(trace_id) <= 36 and "@" not in trace_id else jsontext.digest(trace_id)
-    return files.private_dir(config.root) / "drafts" / f"{name}.json"
+    return files.private_dir(project.root) / "drafts" / f"{name}.json"
 
 
 def write_draft(file: Path, value: Any) -> None:

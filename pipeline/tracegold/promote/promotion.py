@@ -14,10 +14,10 @@ from tracegold.cases import store as case_files
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
-from tracegold.config import Config
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.ladder import Grade, needs_judge
+from tracegold.project import Project
 from tracegold.promote import draft, proof
 from tracegold.promote.draft import Checks, Drafter
 from tracegold.promote.options import Wishes, checks_in, draft_file, given, keep_draft
@@ -62,9 +62,9 @@ class Reply:
 class Sitting:
     """What the traces of one `promote` share: the golden set, and an agent that is started once."""
 
-    def __init__(self, config: Config) -> None:
-        case_files.target(config)  # If there is nowhere to write, say so before the work.
-        self.config, self.cases = config, case_files.existing(config)
+    def __init__(self, project: Project) -> None:
+        case_files.target(project)  # If there is nowhere to write, say so before the work.
+        self.project, self.cases = project, case_files.existing(project)
         self._runner, self._stack = asyncio.Runner(), AsyncExitStack()  # One loop, which the open agent is tied to.
         self._agent: agents.Agent | None = None
 
@@ -72,7 +72,7 @@ class Sitting:
         return self._runner.run(self._ask(case))
 
     async def _ask(self, case: Case) -> Answer:
-        self._agent = self._agent or await self._stack.enter_async_context(agents.open_agent(self.config, "promote"))
+        self._agent = self._agent or await self._stack.enter_async_context(agents.open_agent(self.project, "promote"))
         await self._agent.reset()
         return await self._agent.ask(case)
 
@@ -83,9 +83,9 @@ class Sitting:
 
 class Promotion:
     def __init__(self, sitting: Sitting, trace: Trace, wishes: Wishes) -> None:
-        config = sitting.config
-        self.sitting, self.config, self.cases, self.wishes = sitting, config, sitting.cases, wishes
-        self.clean = clean = Cleaned(config, trace, wishes)
+        project = sitting.project
+        self.sitting, self.project, self.cases, self.wishes = sitting, project, sitting.cases, wishes
+        self.clean = clean = Cleaned(project, trace, wishes)
         self.fields: dict[str, Any] = given(clean.asked) | clean.typed  # Always redacted.
         if self.fields.get("input") in (None, {}) or not jsontext.as_text(self.fields["input"]).strip():
             why = next(iter(clean.doubts), None) or "set [langfuse] input to the path of the user's message"
@@ -93,8 +93,8 @@ class Promotion:
         if wishes.with_tool_results and clean.recorded.tool_calls:
             self.fields.setdefault("tool_results", [call.model_dump() for call in clean.recorded.tool_calls])
         self._trial(clean.typed if checks_in(clean.typed) else clean.typed | ANY_CHECK)  # Before anything is sent.
-        self.draft_file = draft_file(config, trace.trace_id)
-        self.may_judge = judges.configured(config)
+        self.draft_file = draft_file(project, trace.trace_id)
+        self.may_judge = judges.configured(project)
         self.notes: list[str] = []  # About the draft.
         self.drafted = False  # The checks are ours, and the user has not changed them.
         self.recorded_grade: Grade | None = None
@@ -113,7 +113,7 @@ class Promotion:
 
     @property
     def can_ask(self) -> bool:
-        return bool(self.wishes.verify and agents.describe(self.config))
+        return bool(self.wishes.verify and agents.describe(self.project))
 
     @property
     def reply(self) -> Reply | None:
@@ -139,7 +139,7 @@ class Promotion:
 
     def _require_free_id(self) -> None:
         if any(case.id == self.fields.get("id") for case in self.cases):
-            place = next(place for place, case in case_files.placed(self.config) if case.id == self.fields["id"])
+            place = next(place for place, case in case_files.placed(self.project) if case.id == self.fields["id"])
             raise Problem(f"the id {self.fields['id']!r} is already used at {place}. Choose another.")
 
     def change(self, fields: dict[str, Any]) -> None:
@@ -165,7 +165,7 @@ class Promotion:
         if not self._sealed or self._sealed[0] != self.fields:
             self._require_free_id()
             case = self.clean.case(self.fields | {"id": self.name()})
-            case_files.require_declared(self.config, case, "the case")
+            case_files.require_declared(self.project, case, "the case")
             self._sealed = dict(self.fields), case
         return self._sealed[1]
 
@@ -224,9 +224,9 @@ class Promotion:
 
     def _rubric_for(self, good: Answer) -> Checks:
         """With no bug to show that the rubric can fail, an answer that says nothing has to."""
-        if rubric := tasks.run(proof.draft_rubric(self.config, self.fields, good, None)):
+        if rubric := tasks.run(proof.draft_rubric(self.project, self.fields, good, None)):
             checks = self.clean.absorb({"rubric": rubric})
-            if proof.grade(self.config, self._trial(checks), Answer(output="OK."), [], judge=True).status == "fail":
+            if proof.grade(self.project, self._trial(checks), Answer(output="OK."), [], judge=True).status == "fail":
                 return dict(checks)
             self.notes.append("the judge drafted a rubric that an empty answer did not fail, so it is left out.")
         return {}
@@ -244,7 +244,7 @@ class Promotion:
             found = self._sound(drafter.last_resorts(bug, fixed), fixed)
             self.notes.append(ONLY_WORDING)
         elif not found and bug.output is not None:
-            rubric = tasks.run(proof.draft_rubric(self.config, self.fields, fixed, bug))
+            rubric = tasks.run(proof.draft_rubric(self.project, self.fields, fixed, bug))
             found = draft.with_room({"rubric": rubric}, fixed) if rubric else {}
         if not found:
             judge = "" if self.may_judge else ", or configure a judge to draft a rubric"
@@ -268,7 +268,7 @@ class Promotion:
         """The first half: the bug must fail the case, and a good answer must pass it."""
         case, recorded = self.case(), self.clean.recorded
         checks = proof.recorded_checks(case, recorded, good=self.wishes.good)
-        grade = proof.grade(self.config, case, recorded, checks, judge=self.may_judge)
+        grade = proof.grade(self.project, case, recorded, checks, judge=self.may_judge)
         if grade.status == "pass" and case.criteria and not (self.may_judge or self.wishes.good):
             grade = proof.UNJUDGED
         self.recorded_grade = grade
@@ -299,7 +299,7 @@ class Promotion:
             return
         case = self.case()
         checks = proof.live_checks(case, reply.as_it_came, reply.redacted)
-        self.live_grade = grade = proof.grade(self.config, case, reply.redacted, checks, judge=self.may_judge)
+        self.live_grade = grade = proof.grade(self.project, case, reply.redacted, checks, judge=self.may_judge)
         if reply.redacted.error:
             raise self._agent_error(reply.redacted.error)
         if grade.status == "error" and grade is not proof.UNJUDGED:
@@ -332,9 +332,9 @@ class Promotion:
     def add(self) -> tuple[Case, Path]:
         case = self._with_excused_checks(self.case())
         try:
-            path = case_files.append(self.config, [case])
+            path = case_files.append(self.project, [case])
         except Problem:
-            now = case_files.existing(self.config)
+            now = case_files.existing(self.project)
             if "id" in self.fields or all(other.id != case.id for other in now):
                 raise
             self.cases[:], self._sealed = now, None  # Another promote has taken the id that we suggested.

@@ -11,12 +11,12 @@ from tracegold.cases.checks import run_checks
 from tracegold.cases.custom import open_checks
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import Unavailable
 from tracegold.grading import ladder, prompt
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import Request, job_name
 from tracegold.history import db
+from tracegold.project import Project
 from tracegold.records import Answer, Check
 from tracegold.util import tasks
 from tracegold.views import terminal
@@ -54,45 +54,45 @@ def live_checks(case: Case, live: Answer, redacted: Answer) -> list[Check]:
     return checks
 
 
-async def _own_checks(config: Config, case: Case, answer: Answer) -> list[Check]:
-    async with open_checks(config, case.checks) as own:
+async def _own_checks(project: Project, case: Case, answer: Answer) -> list[Check]:
+    async with open_checks(project, case.checks) as own:
         return await own.run(case, answer)
 
 
-def grade(config: Config, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> ladder.Grade:
+def grade(project: Project, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> ladder.Grade:
     """Without `judge` the rubric is left out, and a case that has nothing else is an error."""
     if answer.error:
         return ladder.Grade("error", "agent", "error", answer.error)
     if answer.output is None and (case.checks or case.criteria):
         checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:
-        checks = [*checks, *tasks.run(_own_checks(config, case, answer))]
+        checks = [*checks, *tasks.run(_own_checks(project, case, answer))]
     if not (case.criteria and ladder.goes_to_judge(case, checks)) or (checks and not judge):
         return ladder.grade(case, checks, {})
     if not judge:
         return UNJUDGED
-    return ladder.grade(case, checks, tasks.run(_verdicts(config, case, answer)))
+    return ladder.grade(case, checks, tasks.run(_verdicts(project, case, answer)))
 
 
 @asynccontextmanager
-async def _dispatcher(config: Config) -> AsyncIterator[Dispatcher]:
-    with db.connect(create=True) as history, terminal.progress("asking the judge", None):
-        async with open_dispatcher(config, history, job_name(history, "promote"), JudgeOptions()) as dispatcher:
+async def _dispatcher(project: Project) -> AsyncIterator[Dispatcher]:
+    with db.connect(project, create=True) as history, terminal.progress("asking the judge", None):
+        async with open_dispatcher(project, history, job_name(history, "promote"), JudgeOptions()) as dispatcher:
             yield dispatcher
 
 
-async def _verdicts(config: Config, case: Case, answer: Answer) -> dict[str, ladder.Verdict | None]:
-    async with _dispatcher(config) as dispatcher:
+async def _verdicts(project: Project, case: Case, answer: Answer) -> dict[str, ladder.Verdict | None]:
+    async with _dispatcher(project) as dispatcher:
         climbed = await ladder.climb(dispatcher, prompt.questions(case, answer))
     return {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
 
 
-async def draft_rubric(config: Config, fields: dict[str, Any], right: Answer, wrong: Answer | None) -> str | None:
+async def draft_rubric(project: Project, fields: dict[str, Any], right: Answer, wrong: Answer | None) -> str | None:
     """A criterion that `lint` has nothing against, from the strongest judge. None if it has none."""
     sections = {"history": fields.get("history") or None, "user": fields["input"], "right_answer": right.text}
     sections["wrong_answer"] = wrong and wrong.text
     instructions = INSTRUCTIONS
-    async with _dispatcher(config) as dispatcher:
+    async with _dispatcher(project) as dispatcher:
         for _ in range(2):
             asked = prompt.Prompt(instructions, prompt.fence(**sections), prompt.shape(rubric=None))
             (reply,) = await dispatcher.ask([Request([*dispatcher.judges.values()][-1], asked)])

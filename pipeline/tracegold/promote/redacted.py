@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracegold.cases.admit import label, own_labels, sealed
 from tracegold.cases.model import Case
-from tracegold.config import Config
+from tracegold.project import Project
 from tracegold.promote.options import Wishes
 from tracegold.records import Answer, Trace
 from tracegold.redact import Redactor, Replacement, fixtures
@@ -35,13 +35,13 @@ class Unmapped(NamedTuple):
 class Cleaned:
     """A trace and the user's flags, redacted together, so that each value has one stand-in in both."""
 
-    def __init__(self, config: Config, trace: Trace, wishes: Wishes) -> None:
-        self.config = config
+    def __init__(self, project: Project, trace: Trace, wishes: Wishes) -> None:
+        self.project = project
         self._present: dict[str, list[str]] = {}
         replace = dict(wishes.replace)
         parts = [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=SAID), wishes.fields]
-        about = [_surroundings(config, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
-        labels = own_labels(config, wishes.fields, [about, parts[:2]])
+        about = [_surroundings(project, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
+        labels = own_labels(project, wishes.fields, [about, parts[:2]])
         self._start(about, parts, {}, labels)
         if replace or wishes.keep:
             # Screens and messages name a value by its stand-in alone, so the flags take that in place of the real one.
@@ -60,7 +60,7 @@ class Cleaned:
         self.doubts: list[str] = self.redact(trace.doubts)
 
     def _start(self, about: Any, parts: list[dict[str, Any]], replace: dict[str, str], keep: list[str]) -> None:
-        self._redactor = Redactor(self.config, keep=keep, replace=replace, within=[about, parts])
+        self._redactor = Redactor(self.project, keep=keep, replace=replace, within=[about, parts])
         self._redactor.learn(about)
         # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
         self._settle(*parts[:2])
@@ -71,7 +71,7 @@ class Cleaned:
         self.recorded = Answer(**said)
 
     def redact(self, value: Any) -> Any:
-        return self._redactor.apply(self.config.scrub(value))
+        return self._redactor.apply(self.project.scrub(value))
 
     def absorb(self, value: Any) -> Any:
         """Redact a later text. It may show that something in the trace is personal, which then goes there too."""
@@ -85,7 +85,7 @@ class Cleaned:
         return Answer(**self.absorb(live.model_dump(include=SAID)), seconds=live.seconds)
 
     def case(self, fields: dict[str, Any]) -> Case:
-        return sealed(self.config, self._redactor, fields, {"trace_id": self.trace_id, "date": self.date}, "the case")
+        return sealed(self.project, self._redactor, fields, {"trace_id": self.trace_id, "date": self.date}, "the case")
 
     @property
     def replaced(self) -> list[tuple[str, str]]:
@@ -108,15 +108,15 @@ class Cleaned:
 
     def _fixtures_for(self, found: Replacement) -> dict[str, str]:
         """The fixtures to offer for an id, by name: those of its kind, or all if there are none."""
-        listed = fixtures.configured(self.config)
+        listed = fixtures.configured(self.project)
         suitable = fixtures.of_kind(listed, found.kind, found.field) or listed
         names = [fixture.name for fixture in suitable]
         return {each.name if names.count(each.name) == 1 else each.full_name: each.value for each in suitable}
 
 
-def _surroundings(config: Config, trace: Trace, read_anyway: Any) -> list[Any]:
+def _surroundings(project: Project, trace: Trace, read_anyway: Any) -> list[Any]:
     """The observations of the trace and of its earlier turns: a name that prose hides is plain in a tool's result."""
-    with opened(config) as store:
+    with opened(project) as store:
         rows = [row for trace_id in [trace.trace_id, *store.earlier(trace)] for row in store.observations(trace_id)]
     seen: set[str] = set()
     _unseen(read_anyway, seen)

@@ -18,7 +18,7 @@ def settle(promotion: Promotion, may_send: Callable[[], bool]) -> None:
         else:
             promotion.require_draftable()
         if promotion.can_ask and not promotion.reply and may_send():
-            terminal.note(f"Asking the agent at {agents.describe(promotion.config)} ...")
+            terminal.note(f"Asking the agent at {agents.describe(promotion.project)} ...")
             promotion.ask()
             Screen(promotion).reply()
         if not promotion.checks:

@@ -3,7 +3,8 @@
 import re
 from typing import Any, NamedTuple
 
-from tracegold.config import Config, listed
+from tracegold.config import listed
+from tracegold.project import Project
 from tracegold.redact.detect.finder import Finder
 from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.known import KnownValue
@@ -36,21 +37,23 @@ def _hint(text: str, kind: str) -> str:
     return f"{text[:shown]}..., {len(text)} characters" if shown else f"{len(text)} characters"
 
 
-def _backend_id(value: KnownValue, config: Config) -> bool:
+def _backend_id(value: KnownValue, project: Project) -> bool:
     """Whether a value is a record's id and nothing more: no account number, no name, no card in an id's field."""
     if (
         value.kind not in ("id", "username")
-        or value.kind in config.redact.patterns
+        or value.kind in project.settings.redact.patterns
         or ACCOUNT.search(value.field or value.text)
     ):
         return False
     words = [word for word in re.findall(r"[A-Z]?[^\W\dA-Z_]{2,}|[A-Z]{4,}", value.text) if len(word) > 2]
     if any(word_class(word) in ("GgFfU" if value.kind == "username" else "GF") for word in words):
         return False
-    return all(span.kind == "id" for span in Finder(config.redact.patterns).find(value.text, Place(("alone",))))
+    return all(
+        span.kind == "id" for span in Finder(project.settings.redact.patterns).find(value.text, Place(("alone",)))
+    )
 
 
-def leaks(record: Any, config: Config) -> list[Leak]:
+def leaks(record: Any, project: Project) -> list[Leak]:
     """The personal values and secrets in one record, other than those that its `source` or the config vouches for."""
     vouched = []
     by_hand = True
@@ -59,9 +62,9 @@ def leaks(record: Any, config: Config) -> list[Leak]:
         vouched = [str(text) for name in PROVENANCE for text in listed(source.get(name, []))]
         by_hand = REDACTED.isdisjoint(source)
         record = record | {"source": {key: item for key, item in source.items() if key not in PROVENANCE}}
-    redactor = Redactor(config, keep=vouched, mask=True)
+    redactor = Redactor(project, keep=vouched, mask=True)
     # Whoever writes a case by hand takes its order ids from the test backend.
-    found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, config))]
+    found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, project))]
     # A key can be personal too, so the path is masked.
     paths = {path: ".".join(redactor.apply(list(path))) for path in dict.fromkeys(place.path for place, _ in found)}
     leaked = [Leak(value.kind, paths[place.path], _hint(value.text, value.kind)) for place, value in found]

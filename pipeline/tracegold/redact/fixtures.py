@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from tracegold.config import Config
 from tracegold.errors import Problem
+from tracegold.project import Project
 from tracegold.redact.detect.labels import label_kind, snake
 
 # Nobody means a value of one of these kinds to stand for another, though a number may be taken for the wrong kind.
@@ -38,9 +38,9 @@ def parse_replace(flags: Iterable[str]) -> dict[str, str]:
     return replace
 
 
-def configured(config: Config) -> list[Fixture]:
+def configured(project: Project) -> list[Fixture]:
     """Every fixture in the config."""
-    groups = config.redact.fixtures.items()
+    groups = project.settings.redact.fixtures.items()
     return [Fixture(group, name, str(value)) for group, named in groups for name, value in named.items()]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold.config import Config
+from tracegold.project import Project
 from tracegold.redact import fixtures
 from tracegold.redact.detect.finder import Finder, named_like_a_person
 from tracegold.redact.detect.lexicon import word_class
@@ -36,7 +36,7 @@ class Redactor:
 
     def __init__(
         self,
-        config: Config,
+        project: Project,
         *,
         keep: Iterable[str] = (),
         replace: Mapping[str, Any] | None = None,
@@ -49,18 +49,18 @@ class Redactor:
         `within` the data that is to be redacted.
         """
         keep = list(keep)
-        self._own_kinds = set(config.redact.patterns)
-        self._finder = Finder(config.redact.patterns)
+        self._own_kinds = set(project.settings.redact.patterns)
+        self._finder = Finder(project.settings.redact.patterns)
         self._known = KnownValues()
-        self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(config.root)))
+        self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(project.root)))
         self._found: dict[tuple[str, str | None, str, bool], list[Hit]] = {}  # Each text is read once.
         self._finds = 0
         self._used: dict[int, KnownValue] = {}
-        self._fixtures = {fixture.value for fixture in fixtures.configured(config)}
-        self.mapped = _resolve_names(config, replace or {}, within, keep)
+        self._fixtures = {fixture.value for fixture in fixtures.configured(project)}
+        self.mapped = _resolve_names(project, replace or {}, within, keep)
         for real, fixture in self.mapped.items():
             self._map(real, fixture)
-        for text in [*keep, *config.redact.keep, *self._fixtures]:
+        for text in [*keep, *project.settings.redact.keep, *self._fixtures]:
             self._known.add(KnownValue("kept", text))
 
     def learn(self, value: Any) -> None:
@@ -227,20 +227,20 @@ class Redactor:
         return result
 
 
-def _resolve_names(config: Config, replace: Mapping[str, Any], within: Any, keep: list[str]) -> dict[str, str]:
+def _resolve_names(project: Project, replace: Mapping[str, Any], within: Any, keep: list[str]) -> dict[str, str]:
     """`replace`, with each fixture's value in place of its name."""
     resolved = {}
     found: list[KnownValue] | None = None
     for typed, wanted in replace.items():
         real = str(typed).strip().lstrip("#")
-        listed = [] if wanted in keep else fixtures.configured(config)
+        listed = [] if wanted in keep else fixtures.configured(project)
         in_full = [fixture for fixture in listed if fixture.full_name == wanted]
         named = [fixture for fixture in listed if fixture.name == wanted]
         if in_full or not named:
             resolved[real] = in_full[0].value if in_full else str(wanted)
             continue
         if found is None:
-            found = [value for _, value in Redactor(config, mask=True).found(within)]
+            found = [value for _, value in Redactor(project, mask=True).found(within)]
         value = next((value for value in found if _is_spelling_of(real, value)), None)
         if value:
             resolved[real] = fixtures.pick(named, value.kind, value.field)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracegold.cases.model import Case
-from tracegold.config import Config, Model
+from tracegold.config import ModelSettings
 from tracegold.grading import ledger, prompt
 from tracegold.grading.judges import thinks
 from tracegold.history.runs import Options, Run
 from tracegold.llm import prices
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.util import jsontext
 
@@ -23,21 +24,23 @@ class Estimate(NamedTuple):
     most: float | None  # If everything escalates.
 
 
-def estimate(config: Config, cases: Sequence[Case], options: Options) -> Estimate:
+def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estimate:
     """Without a call to anyone. It takes every answer to pass its free checks and to miss the cache."""
     judged = cases if options.grade and options.judge else []
-    prompts = [q.prompt(config.judge.instructions) for case in judged for q in prompt.questions(case, Answer())]
+    prompts = [
+        q.prompt(project.settings.judge.instructions) for case in judged for q in prompt.questions(case, Answer())
+    ]
     sizes = [len(jsontext.dumps([p.instructions, p.text, p.schema])) // 3 + ANSWER_TOKENS for p in prompts]
 
-    def cost(rung: Model) -> float | None:
+    def cost(rung: ModelSettings) -> float | None:
         reply = VERDICT_TOKENS + (THINKING_TOKENS if thinks(rung.model) else 0)
         batch = options.batch and not rung.base_url
         once = prices.total([prices.cost(rung, prices.Tokens(size, reply), batch=batch) for size in sizes])
         return once and once * options.repeat
 
-    costs = [cost(rung) for rung in config.judge.rungs.values()] or [0.0]
+    costs = [cost(rung) for rung in project.settings.judge.rungs.values()] or [0.0]
     turns = len(cases)
-    if config.agent.turns == "each":
+    if project.settings.agent.turns == "each":
         turns += sum(turn.role == "user" for case in cases for turn in case.history)
     return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs))
 

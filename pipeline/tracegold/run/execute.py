@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from tracegold import agents
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
 from tracegold.grading import prompt
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
@@ -18,6 +17,7 @@ from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import case_history, results
 from tracegold.history.db import value
 from tracegold.history.runs import Run
+from tracegold.project import Project
 from tracegold.records import Answer, Check
 from tracegold.run import recheck_edits
 from tracegold.run.summary import Interrupted, Outcome
@@ -33,12 +33,12 @@ MAX_SAME_ERRORS = 12  # Errors, all alike, from an agent that has not answered o
 Attempt = tuple[Case, int]
 
 
-async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
+async def finish(project: Project, run: Run, *, ask: bool) -> Outcome:
     """Do the run's remaining work, and close it unless it can go on later. Without `ask` the agent is never called."""
     stop: Unavailable | None = None
     try:
         async with AsyncExitStack() as stack:
-            await Work(config, run, stack, ask).do()
+            await Work(project, run, stack, ask).do()
     except Unavailable as error:
         stop = error
     except asyncio.CancelledError:
@@ -52,9 +52,9 @@ async def finish(config: Config, run: Run, *, ask: bool) -> Outcome:
     missing = run.unasked()
     if missing and not stop and not run.row["regrade_of"]:
         stop = Postponed(f"{count(missing, 'answer')} still missing, and grading never calls the agent.")
-    outcome = conclude(config, run, stop, close=_should_close(run, stop))
+    outcome = conclude(project, run, stop, close=_should_close(run, stop))
     if outcome.closed and not stop:
-        await recheck_edits.try_old_forms(config, run)
+        await recheck_edits.try_old_forms(project, run)
     return outcome
 
 
@@ -68,9 +68,9 @@ def _should_close(run: Run, stop: Unavailable | None) -> bool:
     return not has_pending_batch(run.db, run.id)
 
 
-def conclude(config: Config, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
+def conclude(project: Project, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
     """Record how the run stands, and with `close` write its results."""
-    run.note(problem=stop and config.scrub(str(stop)))
+    run.note(problem=stop and project.scrub(str(stop)))
     run.note_what_answered()
     return Outcome(run, results.settle(run, close=close), stop)
 
@@ -78,8 +78,8 @@ def conclude(config: Config, run: Run, stop: Unavailable | None, *, close: bool)
 class Work:
     """One process's turn at a run: it asks for the missing answers and grades the ungraded ones."""
 
-    def __init__(self, config: Config, run: Run, stack: AsyncExitStack, ask: bool) -> None:
-        self.config = config
+    def __init__(self, project: Project, run: Run, stack: AsyncExitStack, ask: bool) -> None:
+        self.project = project
         self.run = run
         self.stack = stack
         self.may_ask = ask
@@ -100,25 +100,26 @@ class Work:
         if names and self.may_ask:
             from tracegold.cases.custom import open_checks
 
-            self.custom = await self.stack.enter_async_context(open_checks(self.config, names))
+            self.custom = await self.stack.enter_async_context(open_checks(self.project, names))
         await self._rounds(run.cases, range(1, repeat + 1), "cases")
         if run.options.confirm and run.options.grade:
             await self._rounds(self._newly_failing(), range(repeat + 1, repeat + 1 + CONFIRMING_TRIES), "confirming")
 
     async def _open_dispatcher(self) -> None:
         run = self.run
-        judge = self.config.judge
+        judge = self.project.settings.judge
         # A base_url may hold a password, so the run stores it scrubbed, and takes it from the config while they match.
-        stored = {name: r.model_copy(update=self.config.scrub(r.model_dump())) for name, r in judge.rungs.items()}
+        stored = {name: r.model_copy(update=self.project.scrub(r.model_dump())) for name, r in judge.rungs.items()}
         if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
             run.choose(rungs=stored, instructions=judge.instructions)  # From the first verdict on, they stay.
         rungs = {name: judge.rungs[name] if r == stored.get(name) else r for name, r in run.options.rungs.items()}
         kept: dict[str, object] = {"instructions": run.options.instructions}
         if run.options.concurrency and not any(rung.base_url for rung in rungs.values()):
             kept["concurrency"] = run.options.concurrency
-        config = self.config.model_copy(update={"judge": judge.model_copy(update=kept)})
+        settings = self.project.settings.model_copy(update={"judge": judge.model_copy(update=kept)})
+        project = self.project.with_settings(settings)
         options = JudgeOptions(run.options.batch, run.options.wait, run.options.max_cost)
-        self.dispatcher = await self.stack.enter_async_context(open_dispatcher(config, run.db, run.id, options, rungs))
+        self.dispatcher = await self.stack.enter_async_context(open_dispatcher(project, run.db, run.id, options, rungs))
         run.note(judge=json.dumps(self.dispatcher.identity), judge_hash=self.dispatcher.judge_hash)
 
     def _newly_failing(self) -> list[Case]:
@@ -135,7 +136,7 @@ class Work:
             if (case.id, attempt) in answered:
                 ready.put_nowait((case, attempt))
         batching = bool(self.dispatcher and self.dispatcher.options.batch)
-        at_once = self.dispatcher.concurrency if self.dispatcher else self.config.agent.concurrency
+        at_once = self.dispatcher.concurrency if self.dispatcher else self.project.settings.agent.concurrency
         graders = 0 if batching else at_once
 
         async def ask_all() -> None:
@@ -167,14 +168,16 @@ class Work:
             ready.put_nowait(attempt)
 
         if missing:
-            self.agent = self.agent or await self.stack.enter_async_context(agents.open_agent(self.config, self.run.id))
+            self.agent = self.agent or await self.stack.enter_async_context(
+                agents.open_agent(self.project, self.run.id)
+            )
             await self.agent.reset()
-            await tasks.each(missing, ask, self.run.options.concurrency or self.config.agent.concurrency)
+            await tasks.each(missing, ask, self.run.options.concurrency or self.project.settings.agent.concurrency)
 
     async def _ask(self, case: Case, attempt: int) -> None:
         assert self.agent
         answer = await self.agent.ask(case)
-        sha = self.config.scrub(answer.git_sha)
+        sha = self.project.scrub(answer.git_sha)
         if sha and not self.reported_sha:
             self.reported_sha = sha
             self.run.note(git_sha=sha, sha_source="agent")
@@ -197,7 +200,7 @@ class Work:
         """Run the built-in checks on the answer as it came, and store it with our keys scrubbed."""
         checks = run_checks(case, answer)
         whole = answer.model_dump()
-        stored = self.config.scrub(whole)
+        stored = self.project.scrub(whole)
         if stored != whole:
             # A detail may quote a key cut in two, which the scrubber would miss, so it is worded from the stored text.
             worded = {check.name: check.detail for check in run_checks(case, Answer(**stored)) if check.detail}

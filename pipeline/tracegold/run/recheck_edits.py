@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.grading import judges, prompt
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
@@ -16,6 +15,7 @@ from tracegold.history.compare import Change
 from tracegold.history.db import Database, insert, value
 from tracegold.history.runs import Run, as_answer
 from tracegold.history.timeline import Row
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.util.text import one_line
 from tracegold.views.terminal import warn
@@ -61,13 +61,13 @@ def still_fails(db: Database, change: Change) -> bool:
     return bool((edit := _edit(db, change)) and _plainly_fails(edit))
 
 
-async def try_old_forms(config: Config, run: Run) -> None:
+async def try_old_forms(project: Project, run: Run) -> None:
     """After a run has closed, put its new answers to the criteria and checks that an edit dropped. It never raises."""
     for edit in {(edit.old.id, edit.old.hash): edit for edit in _unsettled(run)}.values():
         try:
-            passed = await _passes(config, run, edit)
+            passed = await _passes(project, run, edit)
         except Problem as problem:
-            why = one_line(config.scrub(str(problem)))
+            why = one_line(project.scrub(str(problem)))
             warn(f"{edit.old.id} passes since its edit, and its old form could not be tried: {why}")
         except asyncio.CancelledError:
             return  # The run is whole, and is still to be printed.
@@ -87,7 +87,7 @@ def _unsettled(run: Run) -> Iterator[Edit]:
                 yield edit
 
 
-async def _passes(config: Config, run: Run, edit: Edit) -> bool:
+async def _passes(project: Project, run: Run, edit: Edit) -> bool:
     """Raises Problem if there is no telling."""
     case = edit.old.model_copy(update={"checks": edit.checks})
     said: dict[str, str | None] = {}  # A reason for each status that came up.
@@ -96,16 +96,16 @@ async def _passes(config: Config, run: Run, edit: Edit) -> bool:
             raise Problem("that takes your own checks, which a regrade never runs.")
         from tracegold.cases.custom import open_checks
 
-        async with open_checks(config, case.checks) as custom:
+        async with open_checks(project, case.checks) as custom:
             said |= {c.status: c.detail for answer in edit.answers for c in await custom.run(case, answer)}
     if edit.criteria and "fail" not in said:
         if not run.options.judge:
             raise Problem("that takes a judge, and this run has --no-judge.")
-        judges.require(config)
+        judges.require(project)
         questions = [
             q for answer in edit.answers for q in prompt.questions(case, answer) if q.criterion in edit.criteria
         ]
-        async with open_dispatcher(config, run.db, run.id, JudgeOptions(max_cost=run.options.max_cost)) as dispatcher:
+        async with open_dispatcher(project, run.db, run.id, JudgeOptions(max_cost=run.options.max_cost)) as dispatcher:
             said |= {last.status: last.reason for *_, last in await climb(dispatcher, questions)}
     if "error" in said and "fail" not in said:
         raise Problem(said["error"])

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from tracegold import agents
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.history import case_history, runs
 from tracegold.history.db import Database, value
 from tracegold.history.runs import Options, Run
 from tracegold.history.timeline import find_run
+from tracegold.project import Project
 from tracegold.run.execute import conclude, finish
 from tracegold.run.summary import Outcome
 from tracegold.util import git
@@ -28,9 +28,9 @@ class Selection(NamedTuple):
     scope: str = "all"
 
 
-def select(config: Config, tags: Sequence[str] = (), ids: Sequence[str] = ()) -> Selection:
+def select(project: Project, tags: Sequence[str] = (), ids: Sequence[str] = ()) -> Selection:
     """The cases that have any of these tags or ids; with neither, all of them."""
-    cases = case_files.load(config)
+    cases = case_files.load(project)
     _require_known("tag", tags, {tag for case in cases for tag in case.tags})
     _require_known("id", ids, {case.id for case in cases})
     if not (tags or ids):
@@ -54,21 +54,21 @@ def only_failed(db: Database, selection: Selection) -> Selection:
     return Selection(failed, "failed")
 
 
-def options_for(config: Config, **given: Any) -> Options:
+def options_for(project: Project, **given: Any) -> Options:
     """A run's options: those given, over the config's defaults."""
-    return Options(**{"confirm": config.run.confirm, "max_cost": config.judge.max_cost} | given)
+    return Options(**{"confirm": project.settings.run.confirm, "max_cost": project.settings.judge.max_cost} | given)
 
 
-def require_ready(config: Config, selection: Selection, options: Options) -> None:
+def require_ready(project: Project, selection: Selection, options: Options) -> None:
     """Raise Problem if the run cannot start. Call it before opening the history, so that it leaves no trace."""
-    agents.require(config)
-    _require_judge(config, selection.cases, options)
+    agents.require(project)
+    _require_judge(project, selection.cases, options)
 
 
-def _require_judge(config: Config, cases: Sequence[Case], options: Options) -> None:
+def _require_judge(project: Project, cases: Sequence[Case], options: Options) -> None:
     judged = sum(bool(case.criteria) for case in cases)
     if judged and options.grade and options.judge:
-        judges.require(config, f"; or pass --no-judge to run only the free checks of {count(judged, 'rubric case')}")
+        judges.require(project, f"; or pass --no-judge to run only the free checks of {count(judged, 'rubric case')}")
 
 
 def _scope(scope: str, cases: Sequence[Case], options: Options) -> str:
@@ -81,17 +81,21 @@ def _kind(scope: str) -> str:
     return "full" if scope == "all" else "selection"
 
 
-async def new(config: Config, db: Database, selection: Selection, options: Options) -> Outcome:
+async def new(project: Project, db: Database, selection: Selection, options: Options) -> Outcome:
     """Start a run. Call `require_ready` first."""
     scope = _scope(selection.scope, selection.cases, options)
-    head = git.head(config.root)
-    columns: dict[str, Any] = {"kind": _kind(scope), "scope": scope, "agent_model": config.agent.model or "unknown"}
+    head = git.head(project.root)
+    columns: dict[str, Any] = {
+        "kind": _kind(scope),
+        "scope": scope,
+        "agent_model": project.settings.agent.model or "unknown",
+    }
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
-    with runs.start(db, selection.cases, options, dirty=git.is_dirty(config.root), **columns) as run:
-        return await finish(config, run, ask=True)
+    with runs.start(db, selection.cases, options, dirty=git.is_dirty(project.root), **columns) as run:
+        return await finish(project, run, ask=True)
 
 
-async def resume(config: Config, db: Database, reference: str | None, changes: dict[str, Any]) -> Outcome:
+async def resume(project: Project, db: Database, reference: str | None, changes: dict[str, Any]) -> Outcome:
     """Go on with an open run: the one named, else the newest that no other process has."""
     waiting = [Run(db, find_run(db, reference)["run_id"])] if reference else runs.open_runs(db)
     if not waiting or waiting[0].row["closed_at"]:
@@ -102,21 +106,21 @@ async def resume(config: Config, db: Database, reference: str | None, changes: d
                 fixed = [name for name in changes.keys() - CHANGEABLE if changes[name] != getattr(run.options, name)]
                 if fixed:
                     raise Problem(f"a resumed run keeps its `{fixed[0]}` option. Leave that flag out.")
-                ask = _may_ask(config, run)
+                ask = _may_ask(project, run)
                 run.choose(**changes)
-                return await finish(config, run, ask=ask)
+                return await finish(project, run, ask=ask)
         except runs.Taken:
             if not waiting:
                 raise
 
 
-def _may_ask(config: Config, run: Run) -> bool:
+def _may_ask(project: Project, run: Run) -> bool:
     """Whether a resumed run calls the agent. Raises Problem if that would mix answers from two commits.
 
     An agent that reports its own commit is checked answer by answer.
     """
     row = run.row
-    same_commit = row["sha_source"] == "agent" or git.head(config.root) == row["cases_sha"]
+    same_commit = row["sha_source"] == "agent" or git.head(project.root) == row["cases_sha"]
     if row["regrade_of"] or not (run.unasked() or (run.options.confirm and same_commit)):
         return False
     if not same_commit:
@@ -124,7 +128,7 @@ def _may_ask(config: Config, run: Run) -> bool:
             f"run {run.id} is of commit {row['git_sha']:.7}, and the checkout has moved on. Check that commit out "
             f"to resume, or close the run with `tracegold grade {run.id} --give-up`."
         )
-    agents.require(config)
+    agents.require(project)
     return True
 
 
@@ -149,11 +153,11 @@ def to_grade(db: Database, reference: str | None) -> Run:
     return run
 
 
-async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
+async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
     """Finish grading an open run, or grade a closed one again."""
     row = run.row
     if row["closed_at"]:
-        return await _regrade(config, run, changes)
+        return await _regrade(project, run, changes)
     with runs.take(run.db, run.id) as run:
         # How long an earlier command waited says nothing of how long this one should.
         options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
@@ -162,30 +166,30 @@ async def grade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
                 f"run {run.id} already has verdicts, which --no-judge would drop. "
                 f"To keep them and ask no more, use `tracegold grade {run.id} --give-up`."
             )
-        _require_judge(config, run.cases, options)
+        _require_judge(project, run.cases, options)
         run.choose(**dict(options))
         scope = _scope(row["scope"], run.cases, options)
         run.note(scope=scope, kind="regrade" if row["regrade_of"] else _kind(scope))
-        return await finish(config, run, ask=False)
+        return await finish(project, run, ask=False)
 
 
-async def _regrade(config: Config, run: Run, changes: dict[str, Any]) -> Outcome:
+async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
     """Grade a closed run's answers against today's cases, as a new run."""
     db = run.db
     row = run.row
     planned = {case.id for case in run.original().cases}
-    cases = [case for case in case_files.load(config) if case.id in planned] if run.answered() else []
+    cases = [case for case in case_files.load(project) if case.id in planned] if run.answered() else []
     if not cases:
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")
     options = Options(repeat=run.options.repeat, confirm=run.options.confirm, **changes)
-    _require_judge(config, cases, options)
+    _require_judge(project, cases, options)
     columns = {name: row[name] for name in ("git_sha", "sha_source", "agent_model", "dirty")}
     columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row["scope"], cases, options)}
-    with runs.start(db, cases, options, cases_sha=git.head(config.root), **columns) as run:
-        return await finish(config, run, ask=False)
+    with runs.start(db, cases, options, cases_sha=git.head(project.root), **columns) as run:
+        return await finish(project, run, ask=False)
 
 
-def give_up(config: Config, run: Run, why: str) -> Outcome:
+def give_up(project: Project, run: Run, why: str) -> Outcome:
     """Close an open run with errors in its gaps, and send nothing."""
     with runs.take(run.db, run.id) as run:
-        return conclude(config, run, Unavailable(why), close=True)
+        return conclude(project, run, Unavailable(why), close=True)

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.api import SCORES_PAGE, Api, probe
 from tracegold.langfuse.client import RATE, BadRequest, NotFound, Overloaded, TooLarge, Unreachable, access, connect
 from tracegold.langfuse.filters import EVERYTHING, TraceFilter
 from tracegold.langfuse.pager import HOUR, Pager, Window, last_week
 from tracegold.langfuse.rows import ApiRow, parse_time
+from tracegold.project import Project
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces.checkpoint import Checkpoint, checkpoint_key
 from tracegold.traces.intake import ExportSummary, Intake
@@ -26,7 +26,7 @@ MAX_REFUSED = 3  # Single traces that the server may refuse before the export st
 
 
 async def export(
-    config: Config,
+    project: Project,
     wanted: TraceFilter = EVERYTHING,
     *,
     eval_ids: Collection[str] = (),
@@ -37,10 +37,10 @@ async def export(
 
     The traces in `eval_ids` are left out. Progress is counted in seconds of traffic.
     """
-    wanted = wanted.with_defaults(config)
-    async with connect(config, rate) as client:
-        with _export_lock(config.root), opened(config) as store:
-            checkpoint = Checkpoint(store, checkpoint_key(access(config), wanted), wanted)
+    wanted = wanted.with_defaults(project)
+    async with connect(project, rate) as client:
+        with _export_lock(project.root), opened(project) as store:
+            checkpoint = Checkpoint(store, checkpoint_key(access(project), wanted), wanted)
             checkpoint.begin()
             past = Window(checkpoint.window.start, min(checkpoint.window.end, checkpoint.now))
             api = await probe(client, last_week(past.end))

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.langfuse.filters import EVERYTHING, TraceFilter
 from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_observation, legacy_root, parse_score
+from tracegold.project import Project
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.store import TraceStore, opened
@@ -163,7 +163,7 @@ def _load(path: Path, name: str, store: TraceStore, spool: _Spool) -> list[str]:
 
 
 def export_files(
-    config: Config,
+    project: Project,
     paths: Mapping[str, Path],
     wanted: TraceFilter = EVERYTHING,
     *,
@@ -175,11 +175,11 @@ def export_files(
     `paths` maps the name that messages give each file to its path. The traces in `eval_ids` are left out.
     """
     with (
-        opened(config) as store,
+        opened(project) as store,
         store.transaction(),
-        tempfile.TemporaryFile(dir=files.private_dir(config.root)) as file,
+        tempfile.TemporaryFile(dir=files.private_dir(project.root)) as file,
     ):
-        intake = Intake(store, wanted.with_defaults(config), ", ".join(paths), eval_ids)
+        intake = Intake(store, wanted.with_defaults(project), ", ".join(paths), eval_ids)
         spool = _Spool(file)
         for name, path in paths.items():
             intake.summary.warnings += _load(path, name, store, spool)

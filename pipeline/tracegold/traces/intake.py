@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from tracegold.config import Config
 from tracegold.langfuse.filters import TraceFilter
 from tracegold.langfuse.rows import ApiRow, deduplicate, parse_time
+from tracegold.project import Project
 from tracegold.traces.reader.read import read_leniently
 from tracegold.traces.store import PreparedTrace, TraceStore
 from tracegold.traces.triage.signals import summarise
@@ -90,12 +90,12 @@ def prepare(store: TraceStore, rows: list[ApiRow]) -> PreparedTrace:
     """Merge one trace's rows with those that are stored already, and read the result."""
     stored = store.packed(rows[0]["traceId"])
     merged = deduplicate([*from_json(stored or b"[]"), *rows])
-    clean, packed = _pack(merged, store.config)
-    trace = read_leniently(clean, store.config.langfuse)
+    clean, packed = _pack(merged, store.project)
+    trace = read_leniently(clean, store.project.settings.langfuse)
     return PreparedTrace(trace, summarise(trace), packed, is_new=stored is None, has_changed=stored != packed)
 
 
-def _pack(rows: list[ApiRow], config: Config) -> tuple[list[ApiRow], bytes]:
+def _pack(rows: list[ApiRow], project: Project) -> tuple[list[ApiRow], bytes]:
     """The rows without our keys or anything that JSON cannot hold, and their JSON.
 
     Walking every text is slow and seldom needed, so it is done only when the JSON shows that it is.
@@ -108,8 +108,8 @@ def _pack(rows: list[ApiRow], config: Config) -> tuple[list[ApiRow], bytes]:
         rows = list(map(_storable, rows))
         packed = to_json(rows, inf_nan_mode="null")
     text = packed.decode("latin-1")  # Keys are ASCII, and one emoji would make UTF-8 text four times the size.
-    if config.scrub(text) != text:
-        rows = config.scrub(list(map(_storable, rows)))
+    if project.scrub(text) != text:
+        rows = project.scrub(list(map(_storable, rows)))
         packed = to_json(rows, inf_nan_mode="null")
     return rows, packed
 

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 
-from tracegold.config import Config
 from tracegold.errors import Problem
 from tracegold.langfuse.api import Api, probe
 from tracegold.langfuse.client import NotFound, connect
@@ -11,6 +10,7 @@ from tracegold.langfuse.filters import EVERYTHING
 from tracegold.langfuse.links import trace_id_in
 from tracegold.langfuse.pager import DAY, Pager, Window, last_week
 from tracegold.langfuse.rows import ApiRow, parse_time
+from tracegold.project import Project
 from tracegold.records import Trace
 from tracegold.traces.intake import prepare
 from tracegold.traces.store import SESSION_TURNS, TraceStore, opened
@@ -69,7 +69,7 @@ async def _fetch_earlier_turns(api: Api, store: TraceStore, trace: Trace) -> Non
 
 async def _fetch(store: TraceStore, trace_id: str) -> None:
     """Save a trace from the server unless it is stored, then its scores and the turns before it."""
-    async with connect(store.config) as client:
+    async with connect(store.project) as client:
         api = await probe(client, last_week())
         if not store.holds(trace_id):
             rows = await api.trace(trace_id)
@@ -82,7 +82,7 @@ async def _fetch(store: TraceStore, trace_id: str) -> None:
 
 def _may_lack_turns(store: TraceStore, trace: Trace) -> bool:
     """Whether the trace came from a server by an export that may have cut its session short."""
-    if not (trace.session_id and store.config.langfuse.base_url):
+    if not (trace.session_id and store.project.settings.langfuse.base_url):
         return False
     checkpoints = store.checkpoints().values()
     started = parse_time(store.session_start(trace.session_id)) or clock.parse(store.opened_at)
@@ -90,12 +90,12 @@ def _may_lack_turns(store: TraceStore, trace: Trace) -> bool:
     return bool(checkpoints) and not is_covered
 
 
-async def find_trace(config: Config, reference: str) -> Trace:
+async def find_trace(project: Project, reference: str) -> Trace:
     """The trace, from the store or else from the configured server: never from the host of a pasted URL."""
     wanted = jsontext.encodable(trace_id_in(reference))
     if not wanted.strip("."):
         raise Problem("no trace named. Give its id, the start of its id, or its address in Langfuse.")
-    with opened(config) as store:
+    with opened(project) as store:
         trace_id = _stored_id(store, wanted) or wanted
         if store.holds(trace_id):
             trace = store.trace(trace_id)

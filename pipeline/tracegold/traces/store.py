@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic_core import from_json
 
-from tracegold.config import Config
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.rows import ApiRow, LangfuseScore
+from tracegold.project import Project
 from tracegold.records import Score, Trace
 from tracegold.traces import schema
 from tracegold.traces.progress import Progress, no_progress
@@ -44,11 +44,11 @@ class PreparedTrace(NamedTuple):
 class TraceStore:
     """Every query on the store. Get one from `opened`. A write commits at once, unless it is in a `transaction`."""
 
-    def __init__(self, config: Config, connection: sqlite3.Connection) -> None:
-        self.config = config
+    def __init__(self, project: Project, connection: sqlite3.Connection) -> None:
+        self.project = project
         self.opened_at = clock.stamp()
         self._connection = connection
-        overrides = config.langfuse.model_dump(include={"input", "output", "tool_calls"})
+        overrides = project.settings.langfuse.model_dump(include={"input", "output", "tool_calls"})
         self._reader = f"{READER_VERSION}:{jsontext.digest(overrides)}"
         self._read = lru_cache(2 * SESSION_TURNS)(self._read_alone)
 
@@ -120,7 +120,7 @@ class TraceStore:
         return list(from_json(self.packed(trace_id) or b"[]"))
 
     def _read_alone(self, trace_id: str) -> Trace:
-        return read_leniently(self.observations(trace_id), self.config.langfuse)
+        return read_leniently(self.observations(trace_id), self.project.settings.langfuse)
 
     def trace(self, trace_id: str) -> Trace:
         """A stored trace with its scores, and with the earlier turns of its session."""
@@ -178,10 +178,10 @@ class TraceStore:
             "trace_id": found.trace_id,
             "session_id": found.session_id,
             "name": found.score.name,
-            "value": json.dumps(self.config.scrub(found.score.value)),
+            "value": json.dumps(self.project.scrub(found.score.value)),
             "data_type": found.score.data_type,
             "source": found.score.source,
-            "comment": self.config.scrub(found.score.comment),
+            "comment": self.project.scrub(found.score.comment),
         }
 
     def scores_saved(self) -> int:
@@ -247,25 +247,25 @@ class TraceStore:
                     self._execute(f"DELETE FROM {rows}", cutoff)
 
 
-def drop_expired(config: Config) -> None:
+def drop_expired(project: Project) -> None:
     """Erase the traces that have had their 30 days, if there is a store."""
-    if (config.root / PATH).exists():
-        with opened(config):
+    if (project.root / PATH).exists():
+        with opened(project):
             pass
 
 
 @contextmanager
-def opened(config: Config) -> Iterator[TraceStore]:
+def opened(project: Project) -> Iterator[TraceStore]:
     """Open the project's store: create or migrate it if need be, and erase the traces that have had their 30 days."""
-    files.private_dir(config.root)
-    path = config.root / PATH
+    files.private_dir(project.root)
+    path = project.root / PATH
     if not path.exists():
         path.touch(0o600)
     try:
         with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)) as connection:
             # Deleted rows are overwritten, and there is no write-ahead log or temporary file for them to linger in.
             connection.executescript("PRAGMA page_size = 16384; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
-            store = TraceStore(config, connection)
+            store = TraceStore(project, connection)
             found = schema.format_of(connection)
             if found > schema.FORMAT:
                 newer = f"written in format {found} by a newer tracegold; this one reads {schema.FORMAT}"

@@ -12,9 +12,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from tracegold.config import Config
-from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem, Unavailable
+from tracegold.project import Project
 from tracegold.usercode.process import Job
 from tracegold.util import files, jsontext
 from tracegold.util.text import one_line
@@ -29,16 +28,16 @@ class Misnamed(CallFailed):
     """There is no such module or function, which is a fault of the config and not of the code."""
 
 
-def interpreter(config: Config) -> str:
+def interpreter(project: Project) -> str:
     """The configured Python; else that of the active virtual environment or the project's; else `python3`."""
-    if stated := config.agent.interpreter:
-        if found := shutil.which(config.root / Path(stated).expanduser() if os.sep in stated else stated):
+    if stated := project.settings.agent.interpreter:
+        if found := shutil.which(project.root / Path(stated).expanduser() if os.sep in stated else stated):
             return str(found)
         raise Problem(f"{files.CONFIG}: agent.interpreter: cannot run {stated}. Give a path like .venv/bin/python.")
-    active = env("VIRTUAL_ENV")
+    active = project.env.first("VIRTUAL_ENV")
     # An active environment that tracegold itself is installed in may hold nothing of the user's.
     places = [None if active == sys.prefix else active, ".venv", "venv", active]
-    for candidate in [*(str(config.root / place / "bin/python") for place in places if place), "python3"]:
+    for candidate in [*(str(project.root / place / "bin/python") for place in places if place), "python3"]:
         if found := shutil.which(candidate):
             return str(found)
     raise Problem(f"found no python3 to run your code. Set agent.interpreter in {files.CONFIG}.")
@@ -47,19 +46,19 @@ def interpreter(config: Config) -> str:
 class Worker:
     """One child process, which takes one request at a time."""
 
-    def __init__(self, config: Config) -> None:
-        self.config, self.python = config, interpreter(config)
+    def __init__(self, project: Project) -> None:
+        self.project, self.python = project, interpreter(project)
         self.loaded: set[tuple[Kind, str]] = set()
         self.alive = True
         self._socket, theirs = socket.socketpair()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         with theirs:
             # With -B, an edit made within the second of the last run cannot be hidden by cached bytecode.
-            self.job = Job([self.python, "-B", "-u", str(CHILD)], config.root, stdout=theirs.fileno())
+            self.job = Job([self.python, "-B", "-u", str(CHILD)], project, stdout=theirs.fileno())
 
     async def load(self, target: str, kind: Kind) -> None:
         try:
-            await self.request(f"load_{kind}", target, timeout=self.config.agent.start_timeout)
+            await self.request(f"load_{kind}", target, timeout=self.project.settings.agent.start_timeout)
         except CallFailed as error:
             raise type(error)(f"cannot load {target} with {self.python}: {error}") from None
         self.loaded.add((kind, target))
@@ -77,7 +76,7 @@ class Worker:
             raise CallFailed(f"what it returned is {error}") from None
         if "error" in reply:
             fault = Misnamed if reply.get("misnamed") else CallFailed
-            raise fault(one_line(self.config.scrub(reply["error"]), 300) + reply["place"])
+            raise fault(one_line(self.project.scrub(reply["error"]), 300) + reply["place"])
         return reply["value"]
 
     async def _exchange(self, line: bytes) -> bytes:
@@ -98,7 +97,7 @@ class Worker:
             if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
                 return None
             await self.job.settle(1)
-            last = one_line(self.config.scrub(await self.job.printed()).rpartition("\n")[2])
+            last = one_line(self.project.scrub(await self.job.printed()).rpartition("\n")[2])
             code = self.job.code or 0
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return f"Python crashed ({how})" + (f" after printing: {last}" if last else "")
@@ -122,17 +121,19 @@ class Worker:
 class Workers:
     """As many children as calls are in flight, each started when it is first needed."""
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, project: Project) -> None:
+        self.project = project
         self.idle: list[Worker] = []
-        self._room = asyncio.Semaphore(config.agent.concurrency)  # Quick calls need no process for every grader.
+        self._room = asyncio.Semaphore(
+            project.settings.agent.concurrency
+        )  # Quick calls need no process for every grader.
 
     @asynccontextmanager
     async def lease(self, target: str, kind: Kind = "function") -> AsyncIterator[Worker]:
         """A worker that has imported the target, which takes none of a call's own time."""
         while self.idle and self.idle[-1].job.code is not None:
             await self.idle.pop().close()
-        worker = self.idle.pop() if self.idle else Worker(self.config)
+        worker = self.idle.pop() if self.idle else Worker(self.project)
         try:
             if (kind, target) not in worker.loaded:
                 await worker.load(target, kind)
@@ -157,8 +158,8 @@ class Workers:
 
 
 @asynccontextmanager
-async def open_workers(config: Config) -> AsyncIterator[Workers]:
-    workers = Workers(config)
+async def open_workers(project: Project) -> AsyncIterator[Workers]:
+    workers = Workers(project)
     try:
         yield workers
     finally:

@@ -5,10 +5,9 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
-from tracegold.config import Config
 from tracegold.errors import Unavailable
+from tracegold.project import Project
 from tracegold.util.text import one_line
 
 GRACE = 5
@@ -26,14 +25,15 @@ exec "$@" 3<&-
 
 
 class Job:
-    def __init__(self, command: list[str], folder: Path, *, stdout: int | None = None) -> None:
+    def __init__(self, command: list[str], project: Project, *, stdout: int | None = None) -> None:
         """Start it. What it prints is kept for error messages, unless `stdout` takes that stream."""
         self._printed = b""
         self._silent = asyncio.Event()  # Set once no process of the job is left to print.
         self._pipe, inlet = os.pipe()
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", GUARD, "sh", *command],
-            cwd=folder,
+            cwd=project.root,
+            env=project.env,
             stdin=subprocess.PIPE,
             stdout=inlet if stdout is None else stdout,
             stderr=inlet,
@@ -99,25 +99,25 @@ class Job:
         os.close(self._pipe)
 
 
-async def last_lines(job: Job, config: Config) -> list[str]:
-    return [one_line(line) for line in config.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]]
+async def last_lines(job: Job, project: Project) -> list[str]:
+    return [one_line(line) for line in project.scrub(await job.printed()).splitlines()[-SHOWN_LINES:]]
 
 
-async def failure(job: Job, config: Config, what: str) -> Unavailable:
-    return Unavailable("\n  ".join([f"{what}. Try it by hand, as this user.", *await last_lines(job, config)]))
+async def failure(job: Job, project: Project, what: str) -> Unavailable:
+    return Unavailable("\n  ".join([f"{what}. Try it by hand, as this user.", *await last_lines(job, project)]))
 
 
-async def shell(config: Config, command: str, what: str, seconds: float, *, stdout: int | None = None) -> list[str]:
+async def shell(project: Project, command: str, what: str, seconds: float, *, stdout: int | None = None) -> list[str]:
     """Run a command to its end, and return its last lines. Raises Unavailable, naming `what`, if it fails."""
-    job = Job(["env", *NO_PROMPT, "/bin/sh", "-c", command], config.root, stdout=stdout)
+    job = Job(["env", *NO_PROMPT, "/bin/sh", "-c", command], project, stdout=stdout)
     try:
         async with asyncio.timeout(seconds):
             code = await job.wait()
         if code:
-            raise await failure(job, config, f"{what} ended with code {code}")
-        return await last_lines(job, config)
+            raise await failure(job, project, f"{what} ended with code {code}")
+        return await last_lines(job, project)
     except TimeoutError:
-        raise await failure(job, config, f"{what} did not end within {seconds:g} s") from None
+        raise await failure(job, project, f"{what} did not end within {seconds:g} s") from None
     finally:
         if job.code == 0:
             job.release()  # It may have started a server in the background.

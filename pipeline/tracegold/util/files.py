@@ -7,8 +7,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.util import jsontext
@@ -21,14 +22,14 @@ REPORT = "evals/report.html"
 MAX_FILE_BYTES = 256 * 2**20
 
 
-def find_root() -> Path:
-    """The nearest folder upward with a config; else with cases or a repository; else the working directory."""
-    folders = [Path.cwd(), *Path.cwd().parents]
-    for marks in ([CONFIG], [CASES, ".git"]):
-        for folder in folders:
-            if any((folder / mark).exists() for mark in marks):
-                return folder
-    return folders[0]
+class UserFolders(NamedTuple):
+    """Messages give a path under `root` relative to `working`."""
+
+    root: Path
+    working: Path
+
+
+user_folders: ContextVar[UserFolders | None] = ContextVar("user_folders", default=None)  # Set by `cli/`.
 
 
 def private_dir(root: Path) -> Path:
@@ -51,7 +52,10 @@ def bundled(name: str) -> Path:
 
 def shown(path: Path) -> str:
     """A path as the user would type it."""
-    return os.path.relpath(path) if path.is_relative_to(find_root()) else str(path)
+    folders = user_folders.get()
+    if folders and path.is_relative_to(folders.root):
+        return os.path.relpath(path, folders.working)
+    return str(path)
 
 
 def read_text(path: Path) -> str:

@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -14,7 +14,6 @@ from urllib.parse import urlsplit, urlunsplit
 
 import httpx
 
-from tracegold.environment import expand
 from tracegold.errors import CallFailed, Postponed, Problem
 from tracegold.util import files, jsontext
 from tracegold.util.text import one_line
@@ -47,7 +46,7 @@ def public(url: str) -> str:
     return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
 
 
-def resolve(url: str, key: str) -> str:
+def resolve(url: str, key: str, expand: Callable[[str], str]) -> str:
     """The URL under a key of the config, with each `${NAME}` filled in. Raises Problem unless httpx can use it."""
     with suppress(httpx.InvalidURL, ValueError):
         parsed = httpx.URL(expand(url))

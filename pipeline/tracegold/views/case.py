@@ -4,13 +4,14 @@ from contextlib import suppress
 from difflib import get_close_matches
 from itertools import groupby
 
-from tracegold.environment import LANGFUSE_URL, env, expand, read_settings
+from tracegold.environment import LANGFUSE_URL
 from tracegold.errors import Problem
 from tracegold.history import case_history, evidence, timeline
 from tracegold.history.db import EIGHT, Database
 from tracegold.history.timeline import Row
 from tracegold.langfuse.links import trace_link
-from tracegold.util import files, jsontext
+from tracegold.project import Project
+from tracegold.util import jsontext
 from tracegold.util.text import count, one_line, tool_call
 from tracegold.views import words
 from tracegold.views.terminal import COLOURS, block, say, table
@@ -38,17 +39,18 @@ def gather(db: Database, case_id: str, reference: str | None = None) -> Row:
         "first_broke": breaks[-1] if breaks else None,
         "breaks": breaks[::-1],
         "result": {name: result.get(name) for name in SHOWN},
-        **linked_evidence(db, result, langfuse_url()),
+        **linked_evidence(db, result, langfuse_url(db.project)),
         "history": [{name: row[name] for name in SHOWN} for row in reversed(history)],
     }
 
 
-def langfuse_url() -> str | None:
+def langfuse_url(project: Project) -> str | None:
     """A link is a convenience: the history can be read whatever state the config is in."""
-    configured = ""
+    url = ""
     with suppress(Problem, KeyError, TypeError):
-        configured = expand(read_settings(files.find_root())[0]["langfuse"]["base_url"])
-    url = env(*LANGFUSE_URL) or configured
+        url = project.env.expand(project.read_toml()[0]["langfuse"]["base_url"])
+    with suppress(Problem):
+        url = project.env.first(*LANGFUSE_URL) or url
     return url if url.startswith(("http://", "https://")) else None
 
 

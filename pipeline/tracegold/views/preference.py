@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracegold import config
 from tracegold.cases.model import Case
 from tracegold.errors import INCOMPLETE, OK
 from tracegold.grading import judges, pairwise
@@ -95,14 +94,15 @@ def _pairs(db: Database, diff: Diff) -> Iterator[tuple[str, pairwise.Pair]]:
 
 def ask(db: Database, diff: Diff, max_cost: float | None) -> Choices:
     """The ladder's last rung decides, as it does in a run."""
-    settings, pairs = config.load(), dict(_pairs(db, diff))
-    judges.require(settings)
+    project = db.project
+    pairs = dict(_pairs(db, diff))
+    judges.require(project)
     changed = {case_id: pair for case_id, pair in pairs.items() if pair.a != pair.b}
-    rung, model = list(settings.judge.rungs.items())[-1]
+    rung, model = list(project.settings.judge.rungs.items())[-1]
 
     async def judged() -> list[pairwise.Preference]:
         async with open_dispatcher(
-            settings, db, job_name(db, "pairwise"), JudgeOptions(max_cost=max_cost), {rung: model}
+            project, db, job_name(db, "pairwise"), JudgeOptions(max_cost=max_cost), {rung: model}
         ) as dispatcher:
             return await pairwise.compare(dispatcher, rung, list(changed.values()))
 

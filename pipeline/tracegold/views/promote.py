@@ -131,7 +131,7 @@ class Screen:
         if promotion.live_grade:
             self._half("", "the agent now", promotion.live_grade, "pass")
         elif promotion.recorded_grade and not promotion.reply:
-            why = "was not asked" if agents.describe(promotion.config) else "is not configured"
+            why = "was not asked" if agents.describe(promotion.project) else "is not configured"
             self.warn("", f"not verified: the agent {why}, so only the recorded answer was graded")
         if case.criteria and not promotion.may_judge:
             why = "no judge is asked in a preview" if wishes.dry_run else "no judge is configured"

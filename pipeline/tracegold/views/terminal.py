@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from tracegold.util import events
 from tracegold.util.text import one_line
 
 # Control characters other than tab and newline, and those that reorder or break a line.
@@ -83,3 +84,11 @@ def progress(label: str, total: float | None) -> Iterator[Callable[[float], None
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
         yield lambda steps: bar.advance(task, steps)
+
+
+class TerminalListener(events.Listener):
+    """Prints progress and warnings to stderr."""
+
+    note = staticmethod(note)
+    warn = staticmethod(warn)
+    progress = staticmethod(progress)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tracegold.config import Langfuse
+from tracegold.config import LangfuseSettings
 from tracegold.records import Trace
 from tracegold.traces.reader.read import read_trace, with_session
 from tracegold.util import jsontext
@@ -24,7 +24,7 @@ ALL = [*ROWS.values(), *(run["observations"] for run in FRAMEWORKS)]
 
 
 def read(rows, **overrides):
-    return read_trace(rows, Langfuse(**overrides))
+    return read_trace(rows, LangfuseSettings(**overrides))
 
 
 @pytest.mark.parametrize("trace_id", EXPECTED, ids=[run["label"] for run in EXPECTED.values()])

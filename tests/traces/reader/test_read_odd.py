@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 
-from tracegold.config import Langfuse
+from tracegold.config import LangfuseSettings
 from tracegold.traces.reader.read import read_trace
 from tracegold.util import jsontext
 
@@ -33,7 +33,7 @@ def requests(name, **args):
 
 
 def read(*rows, **overrides):
-    return read_trace(rows, Langfuse(**overrides))
+    return read_trace(rows, LangfuseSettings(**overrides))
 
 
 def names(trace):

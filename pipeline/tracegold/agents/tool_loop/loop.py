@@ -9,10 +9,9 @@ from tracegold import usercode
 from tracegold.agents.base import Agent
 from tracegold.agents.tool_loop.tools import Toolbox, describe_function
 from tracegold.cases.model import Case, Role
-from tracegold.config import Config
-from tracegold.environment import env
 from tracegold.errors import CallFailed, Problem
 from tracegold.llm import chat
+from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.util import files, jsontext, net
 
@@ -22,17 +21,19 @@ STEPS_PER_ROLE = 8
 class ModelAgent(Agent):
     url: str
 
-    def __init__(self, config: Config, run_id: str) -> None:
-        super().__init__(config, run_id)
-        self.url = net.resolve(self.settings.base_url or "", "agent.base_url")
+    def __init__(self, project: Project, run_id: str) -> None:
+        super().__init__(project, run_id)
+        self.url = net.resolve(self.settings.base_url or "", "agent.base_url", project.env.expand)
         variable = self.settings.api_key_env
-        self._key = env(variable) if variable else None
+        self._key = project.env.first(variable) if variable else None
         if variable and not self._key:
             raise Problem(f"{files.CONFIG}: agent.api_key_env names a variable that is not set. Export it or use .env.")
 
     async def open(self, stack: AsyncExitStack) -> None:
-        self.server = await stack.enter_async_context(chat.connect(self.url, self.settings.model or "", self._key))
-        self.workers = await stack.enter_async_context(usercode.open_workers(self.config))
+        self.server = await stack.enter_async_context(
+            chat.connect(self.url, self.settings.model or "", self._key, self.project.root)
+        )
+        self.workers = await stack.enter_async_context(usercode.open_workers(self.project))
         self.functions = {name: await describe_function(self.workers, name) for name in self.settings.tools}
 
     async def answer(self, case: Case, trace_id: str) -> Answer:

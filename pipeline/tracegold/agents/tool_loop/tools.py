@@ -19,7 +19,7 @@ FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|not
 
 async def describe_function(workers: Workers, name: str) -> Tool:
     """The definition of a function under `[agent] tools`."""
-    settings = workers.config.agent
+    settings = workers.project.settings.agent
     await workers.load(settings.tools[name])
     found = await workers.call(settings.tools[name], timeout=settings.timeout, action="describe_tool")
     return Tool.model_construct(name=name, **found)
@@ -90,7 +90,7 @@ class Toolbox:
                 self._canned.remove(closest)
             return closest.result
         if call.name in self._functions:
-            settings = self._workers.config.agent
+            settings = self._workers.project.settings.agent
             try:
                 target = settings.tools[call.name]
                 return await self._workers.call(target, call.args, timeout=settings.timeout, action="call_tool")

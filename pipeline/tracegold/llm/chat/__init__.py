@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,11 +28,11 @@ SURELY_UNCUT_BYTES = 4096  # Ollama's default context is at least this many toke
 
 
 @asynccontextmanager
-async def connect(base_url: str, model: str, api_key: str | None = None) -> AsyncIterator["ChatServer"]:
+async def connect(base_url: str, model: str, api_key: str | None, root: Path) -> AsyncIterator["ChatServer"]:
     """Find out what really answers at `base_url`. Raises Unavailable if nothing does, Problem for an unknown model."""
     server = ChatServer(base_url, model, api_key)
     try:
-        server.served = await identity.identify(server.look, base_url, model)
+        server.served = await identity.identify(server.look, base_url, model, root)
         yield server
     finally:
         await server.endpoint.aclose()

@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from tracegold.util import files, jsontext
-from tracegold.views import terminal
+from tracegold.util import events, files, jsontext
 
 # llama_ftype in llama.h.
 FILE_TYPES = {
@@ -25,8 +24,11 @@ STRING, ARRAY = 8, 9
 FIRST_PART = re.compile(r"-00001-of-(\d{5})\.gguf$")
 
 
-def examine(path: Path) -> tuple[str, str | None]:
-    """SHA-256 and quantization. A model in several files gets the hash of all of them, joined in order."""
+def examine(path: Path, root: Path) -> tuple[str, str | None]:
+    """SHA-256 and quantization. A model in several files gets the hash of all of them, joined in order.
+
+    The result is kept in the private folder of the project at `root`.
+    """
     parts = [path]
     if split := FIRST_PART.search(path.name):
         stem = path.name[: split.start()]
@@ -34,10 +36,10 @@ def examine(path: Path) -> tuple[str, str | None]:
         parts = [path.with_name(f"{stem}-{number + 1:05}-of-{total}.gguf") for number in range(int(total))]
     stats = [part.stat() for part in parts]
     key = jsontext.digest([str(path.resolve()), [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]])
-    memo = files.private_dir(files.find_root()) / "models" / f"{key}.json"
+    memo = files.private_dir(root) / "models" / f"{key}.json"
     if not memo.exists():
         if sum(stat.st_size for stat in stats) > 2**30:
-            terminal.note(f"Hashing {path.name}, which is done only once.")
+            events.note(f"Hashing {path.name}, which is done only once.")
         digest = hashlib.sha256()
         for part in parts:
             with part.open("rb") as file:

@@ -37,19 +37,19 @@ def route(base_url: str, path: str, *, from_root: bool = True) -> str:
     return parts._replace(path=(base.removesuffix("/v1") if from_root else base) + path).geturl()
 
 
-async def identify(look: Look, base_url: str, model: str) -> Served:
+async def identify(look: Look, base_url: str, model: str, root: Path) -> Served:
     try:
         # llama-server imitates Ollama's routes too, so it is asked for first.
         props = await look(route(base_url, "/props"))
         if props.get("role") == "router":
             props = await look(f"{route(base_url, '/props')}?model={quote(model)}")
         if props.get("model_path"):
-            return await _llama(props, _listed(await look(route(base_url, "/v1/models")), "data"), base_url)
+            return await _llama(props, _listed(await look(route(base_url, "/v1/models")), "data"), base_url, root)
         listed = _listed(await look(route(base_url, "/models", from_root=False)), "data")
         entry = next((entry for entry in listed if entry.get("id") == model), {})
         loaded = entry or next(iter(listed), {})
         if loaded.get("owned_by") == "llamacpp":  # A proxy hides its /props.
-            return await _llama({"model_path": loaded["id"], "model_alias": loaded["id"]}, listed, base_url)
+            return await _llama({"model_path": loaded["id"], "model_alias": loaded["id"]}, listed, base_url, root)
         if not model:
             raise Problem(f"{net.public(base_url)} has to be told which model to use. Set `model` beside base_url.")
         tags = await look(route(base_url, "/api/tags"))
@@ -95,7 +95,7 @@ async def ollama_context(look: Look, base_url: str, model: str) -> int | None:
     return context if isinstance(context, int) and context > 0 else None
 
 
-async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: str) -> Served:
+async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: str, root: Path) -> Served:
     """Describe the file that llama-server loaded. It answers to any name, so the one we asked for says nothing."""
     from tracegold.llm.chat import gguf
 
@@ -115,7 +115,7 @@ async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: 
     )
     with suppress(OSError):  # The server runs as another user, say. What it told us about the file has to do.
         if urlsplit(base_url).hostname in net.LOOPBACK and _is_the_file(Path(path), meta.get("size")):
-            served.digest, quantization = await asyncio.to_thread(gguf.examine, Path(path))
+            served.digest, quantization = await asyncio.to_thread(gguf.examine, Path(path), root)
             served.quantization = quantization or served.quantization
     return served
 

@@ -8,11 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracegold.cases.store import case_files, entries
-from tracegold.config import Config
-from tracegold.environment import env
+from tracegold.config import Settings
+from tracegold.environment import Environment
 from tracegold.errors import OK, Problem, Refused
 from tracegold.history import db
 from tracegold.ops.hook.outgoing import Push, Version
+from tracegold.project import Project
 from tracegold.run import select
 from tracegold.run.summary import Outcome
 from tracegold.util import files, jsontext, tasks
@@ -27,45 +28,49 @@ REWRITE = (
 )
 
 
-def read_push(remote: str | None, lines: list[str]) -> Push:
+def read_push(folder: Path, env: Environment, remote: str | None, lines: list[str]) -> Push:
     """Work out what is being pushed: from git's list of refs, else from pre-commit's variables, else HEAD."""
-    top = git(Path.cwd(), "rev-parse", "--show-toplevel")
+    top = git(folder, "rev-parse", "--show-toplevel")
     if not top:
         raise Problem("not in the working tree of a git repository. Push from a checkout.")
     if remote is None:
-        remote = env("PRE_COMMIT_REMOTE_NAME")
-        local = env("PRE_COMMIT_TO_REF", "PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
-        lines = [f"- {local} {env('PRE_COMMIT_REMOTE_BRANCH') or local} {env('PRE_COMMIT_FROM_REF') or '0'}"]
+        remote = env.first("PRE_COMMIT_REMOTE_NAME")
+        local = env.first("PRE_COMMIT_TO_REF", "PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
+        lines = [
+            f"- {local} {env.first('PRE_COMMIT_REMOTE_BRANCH') or local} {env.first('PRE_COMMIT_FROM_REF') or '0'}"
+        ]
     return Push(Path(top), remote, lines)
 
 
-def _configs(push: Push, root: Path, commits: list[str]) -> Iterator[Config]:
+def _configs(push: Push, root: Path, commits: list[str]) -> Iterator[Settings]:
     """The config of each of these commits that has a valid one."""
     path = (root / files.CONFIG).relative_to(push.top)
     for commit in dict.fromkeys(commits):
         with suppress(Problem, tomllib.TOMLDecodeError):
             text = files.decode(push.read(f"{commit}:{path}"), str(path))
-            yield Config.read(tomllib.loads(text), str(path))
+            yield Settings.read(tomllib.loads(text), str(path))
 
 
-def _outgoing_cases(push: Push, config: Config) -> tuple[list[Version], Config]:
+def _outgoing_cases(push: Push, project: Project) -> tuple[list[Version], Project]:
     """The outgoing versions of cases and labels, and the config to check them by.
 
     A pushed branch may name other case files than the checkout does, or vouch for other values.
     """
-    root = config.root
+    root = project.root
     tips = list(_configs(push, root, [ref.commit for ref in push.refs]))
     edited = [version.commit for version in push.versions(push.pathspecs(root, [files.CONFIG]))]
-    patterns = {glob_ for each in [config, *tips, *_configs(push, root, edited)] for glob_ in each.cases}
-    linked = {glob.escape(os.path.relpath(path.resolve(), root)) for path in [*case_files(config), root / files.LABELS]}
-    rules = config.redact.model_copy()
+    patterns = {glob_ for each in [project.settings, *tips, *_configs(push, root, edited)] for glob_ in each.cases}
+    linked = {
+        glob.escape(os.path.relpath(path.resolve(), root)) for path in [*case_files(project), root / files.LABELS]
+    }
+    rules = project.settings.redact.model_copy()
     for tip in tips:
         rules.keep = [*rules.keep, *tip.redact.keep]
         rules.patterns = tip.redact.patterns | rules.patterns
         for kind, fixtures in tip.redact.fixtures.items():
             rules.fixtures = rules.fixtures | {kind: fixtures | rules.fixtures.get(kind, {})}
     pathspecs = push.pathspecs(root, sorted({*patterns, *linked, files.LABELS}))
-    return push.versions(pathspecs), config.model_copy(update={"redact": rules})
+    return push.versions(pathspecs), project.with_settings(project.settings.model_copy(update={"redact": rules}))
 
 
 def _records(push: Push, version: Version) -> Iterator[tuple[str, object]]:
@@ -89,14 +94,14 @@ def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str
                 yield place, record
 
 
-def check_commits(push: Push, config: Config) -> int:
+def check_commits(push: Push, project: Project) -> int:
     """Run `redact --check` on the cases and labels of each outgoing commit. Returns how many commits change them."""
-    versions, config = _outgoing_cases(push, config)
+    versions, project = _outgoing_cases(push, project)
     if not versions:
         return 0
     from tracegold.cases.leaks import scan
 
-    found = scan(_distinct_records(push, versions), config).lines
+    found = scan(_distinct_records(push, versions), project).lines
     if found:
         vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
         head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
@@ -104,33 +109,32 @@ def check_commits(push: Push, config: Config) -> int:
     return len({version.commit for version in versions})
 
 
-def needs_smoke(push: Push, config: Config) -> bool:
+def needs_smoke(push: Push, project: Project) -> bool:
     # Both of git's readings of a glob count, so that `*.py` and `src/**/*.py` each match at every depth.
-    patterns = [f"./{pattern}{below}" for pattern in config.hook.paths for below in ("", "/**")]
-    specs = [spec for magic in ("glob", "top") for spec in push.pathspecs(config.root, patterns, magic)]
+    patterns = [f"./{pattern}{below}" for pattern in project.settings.hook.paths for below in ("", "/**")]
+    specs = [spec for magic in ("glob", "top") for spec in push.pathspecs(project.root, patterns, magic)]
     return not specs or push.touches(specs)
 
 
-def unset_git_variables(root: Path) -> None:
-    """Unset the variables that git gives a hook. They would mislead the agent's git, and ours in a subfolder."""
-    for name in (git(root, "rev-parse", "--local-env-vars") or "").split():
-        if not name.startswith("GIT_CONFIG"):
-            os.environ.pop(name, None)
+def git_variables(top: Path) -> list[str]:
+    """The variables that git gives a hook. They would mislead the agent's git, and ours in a subfolder."""
+    names = (git(top, "rev-parse", "--local-env-vars") or "").split()
+    return [name for name in names if not name.startswith("GIT_CONFIG")]
 
 
-async def smoke(config: Config, history: db.Database, *, judge: bool) -> Outcome:
-    selection = select.select(config, [config.hook.set])
-    options = select.options_for(config, judge=judge)
-    select.require_ready(config, selection, options)
-    return await select.new(config, history, selection, options)
+async def smoke(project: Project, history: db.Database, *, judge: bool) -> Outcome:
+    selection = select.select(project, [project.settings.hook.set])
+    options = select.options_for(project, judge=judge)
+    select.require_ready(project, selection, options)
+    return await select.new(project, history, selection, options)
 
 
-def commit_mismatches(push: Push, config: Config, outcome: Outcome) -> list[str]:
+def commit_mismatches(push: Push, project: Project, outcome: Outcome) -> list[str]:
     """List each way in which the agent that answered is, or may be, another commit than one that is pushed."""
     row = outcome.run.row
     reported = row["sha_source"] == "agent"
     answered = one_line(row["git_sha"], 80)
-    launched = bool(config.agent.start or not config.agent.url)
+    launched = bool(project.settings.agent.start or not project.settings.agent.url)
     if not (reported or launched):
         return [
             "the agent that answered may be another commit: it was already running, and reports no git_sha. "
@@ -151,20 +155,19 @@ def commit_mismatches(push: Push, config: Config, outcome: Outcome) -> list[str]
     return found
 
 
-def check(push: Push, config: Config, *, judge: bool) -> int:
+def check(push: Push, project: Project, *, judge: bool) -> int:
     """Print each check's result, and return the exit code."""
-    touching = check_commits(push, config)
+    touching = check_commits(push, project)
     commits = count(len(push.commits), "outgoing commit")
     say(f"redact --check: no leaks; cases or labels change in {touching:,} of {commits}")
-    if not needs_smoke(push, config):
+    if not needs_smoke(push, project):
         say("smoke set skipped: the push touches nothing in [hook] paths")
         return OK
-    unset_git_variables(push.top)
-    with db.connect(config.root / files.RESULTS, create=True) as history:
-        outcome = tasks.run(smoke(config, history, judge=judge))
+    with db.connect(project, create=True) as history:
+        outcome = tasks.run(smoke(project, history, judge=judge))
         report.show(outcome)
         report.advise(outcome)
-        mismatches = commit_mismatches(push, config, outcome)
+        mismatches = commit_mismatches(push, project, outcome)
         for mismatch in mismatches:
             warn(mismatch)
         if outcome.code == OK:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from tracegold.config import Langfuse
+from tracegold.config import LangfuseSettings
 from tracegold.langfuse.rows import ApiRow, link_legacy_root, parse_time
 from tracegold.llm.messages import read_tool_calls
 from tracegold.llm.messages.shapes import SCHEMA, Call, read_chat
@@ -33,7 +33,7 @@ MOST_SHOWN = 8
 MODEL = ("model", "providedModelName")
 
 
-def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
+def read_trace(observations: Iterable[Any], settings: LangfuseSettings) -> Trace:
     """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
     spans = read_spans(observations)
     roles = assign_roles(spans)
@@ -87,7 +87,7 @@ def read_trace(observations: Iterable[Any], settings: Langfuse) -> Trace:
     )
 
 
-def read_leniently(rows: list[ApiRow], settings: Langfuse) -> Trace:
+def read_leniently(rows: list[ApiRow], settings: LangfuseSettings) -> Trace:
     """Like `read_trace`, but malformed rows give an empty trace with a doubt, so that one cannot stop an export."""
     try:
         return read_trace(link_legacy_root(rows), settings)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tracegold.config import Config
+from tracegold.project import Project
 from tracegold.records import Trace
 from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.schema import TraceRow
@@ -205,8 +205,8 @@ class Triage:
         return TriagedTrace(trace, self._reasons(row) if row else [], self._cases_from.get(trace.trace_id, []))
 
 
-def queue(config: Config, cases: Sequence[CaseLike], progress: Progress = no_progress) -> list[Candidate]:
+def queue(project: Project, cases: Sequence[CaseLike], progress: Progress = no_progress) -> list[Candidate]:
     """The readable traces that no case was made from, best first and varied: what bare `promote` walks."""
-    with opened(config) as store:
+    with opened(project) as store:
         candidates = Triage(store, cases, progress).candidates()
         return [candidate for candidate in candidates if candidate.input and not candidate.promoted]

@@ -73,7 +73,7 @@ def _clip(item: Any, limit: int) -> str:
 
 
 def _facts(db: Database) -> Row:
-    facts: Row = {"project": files.find_root().name, "written": clock.stamp(), "judge": status.section(db)}
+    facts: Row = {"project": db.project.root.name, "written": clock.stamp(), "judge": status.section(db)}
     facts["open_runs"] = [run for run in timeline.listing(db, 1) if not run["closed"]]
     if not (scope := timeline.main_scope(db)):
         return facts
@@ -121,7 +121,7 @@ def _cases(db: Database, run: Row) -> list[Row]:
     latest: dict[str, Row] = {}
     for later in timeline.standing(db, f"NOT {timeline.EARLIER}", run["run_id"]):
         latest = timeline.results(db, later) | latest
-    site = langfuse_url()
+    site = langfuse_url(db.project)
     for case_id, result in latest.items():
         found = linked_evidence(db, result, site)
         result |= {"case": found["case"], "source": found["source"]}
