@@ -3,6 +3,8 @@
 import ast
 import os
 import re
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import click
@@ -17,25 +19,70 @@ PACKAGE = Path(tracegold.__file__).parent
 LAYERS = [
     *["errors", "util", "records", "environment", "secrets", "config", "project", "llm", "usercode", "langfuse"],
     *["traces", "redact", "cases", "importing", "history", "agents", "grading", "judge_checks", "run", "promote"],
-    *["views", "ops", "cli", "__main__"],
+    *["ops", "views", "cli", "__main__"],
 ]
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.module == "tracegold":
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("tracegold."):
-            yield node.module.split(".")[1]
+SOURCES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path.read_text("utf-8")
+    for path in PACKAGE.rglob("*.py")
+    if "bundled" not in path.parts and path != PACKAGE / "__init__.py"
+}
+
+
+def imported(module):
+    """The modules of ours that a module imports anywhere in its text."""
+    for node in ast.walk(ast.parse(SOURCES[module])):
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        else:
+            continue
+        for name in names:
+            if name.startswith("tracegold."):
+                name = name.removeprefix("tracegold.")
+                yield name if name in SOURCES else name.rpartition(".")[0]
+
+
+def layer(module):
+    return LAYERS.index(module.partition(".")[0])
+
+
+def matching(pattern, *, outside):
+    """The modules whose text has the pattern, leaving out those under the given names."""
+    return [name for name, text in SOURCES.items() if not name.startswith(outside) and re.search(pattern, text)]
 
 
 def test_imports_run_one_way():
-    backward = []
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        if part not in ("bundled", "__init__"):
-            backward += [f"{path} -> {name}" for name in imported(path) if LAYERS.index(name) > LAYERS.index(part)]
-    assert backward == []
+    assert [f"{name} -> {other}" for name in SOURCES for other in imported(name) if layer(other) > layer(name)] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert len(list(TopologicalSorter({name: set(imported(name)) for name in SOURCES}).static_order())) == len(SOURCES)
+
+
+def test_sql_stays_with_the_owners_of_the_databases():
+    sql = r"\b(SELECT|INSERT|UPDATE|DELETE FROM|PRAGMA) |\.execute\w*\(|import sqlite3"
+    assert matching(sql, outside=("history", "traces.store", "traces.schema")) == []
+
+
+def test_views_take_records_and_open_no_database():
+    assert [name for name in SOURCES if name.startswith("views") and "history.db" in imported(name)] == []
+
+
+def test_only_views_and_commands_print():
+    printing = r"\bprint\(|import click|sys\.std(out|err)\b|views\.terminal|views import .*terminal"
+    assert matching(printing, outside=("views", "cli", "usercode.child")) == []
+
+
+def test_only_commands_use_the_working_directory_or_the_process_variables():
+    assert matching(r"Path\.cwd|getcwd|os\.environ|getenv", outside=("cli", "usercode.child", "project")) == []
+
+
+def test_each_class_name_is_used_once():
+    names = Counter(name for text in SOURCES.values() for name in re.findall(r"(?m)^class ([A-Z]\w+)", text))
+    assert [name for name, uses in names.items() if uses > 1] == []
 
 
 def commands(group=main, words=()):

@@ -139,7 +139,7 @@ def test_a_difference_that_a_person_made_is_said_to_be_theirs(project, agent, cl
     says(agent)
     run(project)
     project("review", "a", "--verdict", "fail", code=0)
-    agent.reply = lambda _body: {"output": "Another answer, which nobody has reviewed."}
+    says(agent, a="yes, in other words that nobody has reviewed")
     run(project)
     assert "a  fail by a human verdict -> pass" in project("diff").stdout
 
