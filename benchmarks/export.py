@@ -1,6 +1,6 @@
 """Time `tracegold export` and `traces` on a loopback Langfuse, beside the SDK's typed client paging the same rows.
 
-    python benchmarks/export.py [--traces 20000] [--rounds 1]
+    python benchmarks/export.py [--traces 20000] [--rounds 1] [--program PATH ...]
 
 The comparison needs `pip install langfuse`. The rows are those of a recorded trace, with new ids, times and words.
 """
@@ -116,13 +116,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--traces", type=int, default=20_000)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--program", action="append", help="a tracegold executable to time; repeat it to compare")
     args = parser.parse_args()
-    tracegold = [sys.executable, "-m", "tracegold"]
+    programs = [[path] for path in args.program] if args.program else [[sys.executable, "-m", "tracegold"]]
     with Indexed(args.traces) as server:
         size = sum(len(row[3]) for row in server.rows)
         print(f"{args.traces:,} traces, {len(server.rows):,} observations, {size / 2**20:.0f} MiB")
         print(f"{'':20}{'wall s':>8}{'CPU s':>8}{'MiB':>6}{'requests':>10}")
-        for _ in range(args.rounds):
+        for tracegold in programs * args.rounds:
+            print(*tracegold)
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "tracegold.toml").touch()
                 wall, cpu, line = measure("export", server, folder, *tracegold, "export")
