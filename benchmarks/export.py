@@ -15,7 +15,7 @@ import tempfile
 import time
 from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
-from importlib.util import find_spec
+from importlib.metadata import distributions
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -131,7 +131,7 @@ def main():
                 assert f"{args.traces:,} of {args.traces:,} could be read" in line, line
                 for options in ([], ["--search", "packed"], ["--coverage"], ["--limit", "0"]):
                     measure(" ".join(["traces", *options[:1]]), server, folder, *tracegold, "traces", *options)
-                if find_spec("langfuse"):
+                if list(distributions(name="langfuse")):
                     sdk_wall, sdk_cpu, line = measure("SDK, paging only", server, folder, sys.executable, "-c", SDK)
                     assert line.startswith(f"{len(server.rows)} rows"), line
                     print(f"export is {sdk_wall / wall:.2f}x as fast as the SDK ({sdk_cpu / cpu:.2f}x by CPU time)")

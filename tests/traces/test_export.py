@@ -17,7 +17,7 @@ from tracegold.langfuse.pager import DAY, Pager
 from tracegold.langfuse.rows import parse_time
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces import checkpoint, export
-from tracegold.util import files, net
+from tracegold.util import events, files, net
 
 RECORDED_DAY = ["--since", "2027-01-02", "--until", "2027-01-03"]
 MODES = ["events_only", "dual", "legacy", "v3"]
@@ -357,7 +357,8 @@ def test_progress_adds_up_and_nothing_is_printed(project, serve, monkeypatch, ca
         totals.append(total)
         return nullcontext(steps.append)
 
-    asyncio.run(export.export(load_project(), progress=progress))
+    monkeypatch.setattr(events, "progress", progress)
+    asyncio.run(export.export(load_project()))
     assert totals == [pytest.approx(sum(steps))]
     assert sum(step > 0 for step in steps) == 4  # Three pages, and the quiet rest of the week.
     assert capsys.readouterr() == ("", "")

@@ -1,4 +1,4 @@
-"""The `start` and `token` commands."""
+"""Runs the `start` and `token` commands of an HTTP agent."""
 
 import asyncio
 import tempfile
@@ -10,9 +10,8 @@ import httpx
 
 from tracegold.errors import Problem, Unavailable
 from tracegold.project import Project
-from tracegold.usercode.process import Job, failure, shell
-from tracegold.util import net
-from tracegold.views import terminal
+from tracegold.usercode.process import ProcessGroup, failure, shell
+from tracegold.util import events, net
 
 
 @asynccontextmanager
@@ -24,28 +23,33 @@ async def started(project: Project, command: str, url: str) -> AsyncIterator[Non
             f"something already listens at {where}, so the run would not test this checkout. "
             "Stop it, or remove agent.start to test the agent that is running."
         )
-    job = Job(["/bin/sh", "-c", command], project)
+    process = ProcessGroup(["/bin/sh", "-c", command], project)
     try:
         try:
             async with asyncio.timeout(project.settings.agent.start_timeout), net.client(url) as client:
                 # Exit code 0 is no failure: the command may have put its server in the background.
-                while not job.code and not await _ready(client, url):
+                while not process.exit_code and not await _ready(client, url):
                     await asyncio.sleep(0.02)
         except TimeoutError:
             late = f"agent.start: nothing answered at {where} within {project.settings.agent.start_timeout:g} s"
-            raise await failure(job, project, f"{late}. Check the port, or raise agent.start_timeout") from None
-        if job.code:
-            raise await failure(job, project, f"agent.start ended with code {job.code} before {where} answered")
+            raise await failure(process, project, f"{late}. Check the port, or raise agent.start_timeout") from None
+        if process.exit_code:
+            raise await failure(
+                process, project, f"agent.start ended with code {process.exit_code} before {where} answered"
+            )
         try:
             yield
         finally:
-            if job.code:
-                terminal.note(str(await failure(job, project, f"agent.start ended mid-run with code {job.code}")))
+            if process.exit_code:
+                events.note(
+                    str(await failure(process, project, f"agent.start ended mid-run with code {process.exit_code}"))
+                )
     finally:
-        await job.stop()
+        await process.stop()
 
 
 async def token(project: Project, command: str) -> str:
+    """Run the `token` command, and return what it prints. From then on that is scrubbed like any secret."""
     with tempfile.TemporaryFile() as printed:
         await shell(project, command, "agent.token", project.settings.agent.start_timeout, stdout=printed.fileno())
         printed.seek(0)

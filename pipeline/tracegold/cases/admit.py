@@ -8,8 +8,8 @@ from tracegold.config import listed
 from tracegold.errors import Refused
 from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement, leaks
-from tracegold.redact.check import PROVENANCE
 from tracegold.redact.known import KnownValue
+from tracegold.redact.scan import PROVENANCE
 from tracegold.util import jsontext
 
 LABELS = ("id", "tags")

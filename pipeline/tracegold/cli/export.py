@@ -5,7 +5,6 @@ import click
 
 from tracegold.cli import options
 from tracegold.errors import INCOMPLETE
-from tracegold.views.terminal import progress
 
 
 @click.command("export")
@@ -52,9 +51,9 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     eval_ids = eval_trace_ids(project.root / files.RESULTS)
     if paths:
         named = {files.shown(path): path for path in paths}
-        summary = export_files(project, named, wanted, eval_ids=eval_ids, progress=progress)
+        summary = export_files(project, named, wanted, eval_ids=eval_ids)
     else:
-        summary = tasks.run(export(project, wanted, eval_ids=eval_ids, rate=rate, progress=progress))
+        summary = tasks.run(export(project, wanted, eval_ids=eval_ids, rate=rate))
     show_export(summary)
     if not summary.is_complete:
         raise click.exceptions.Exit(INCOMPLETE)

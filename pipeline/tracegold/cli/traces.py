@@ -6,7 +6,7 @@ import click
 from tracegold.cli import options
 from tracegold.errors import Problem
 from tracegold.util.text import count
-from tracegold.views.terminal import note, progress, say_json, warn
+from tracegold.views.terminal import note, say_json, warn
 
 if TYPE_CHECKING:
     from tracegold.traces.triage.rank import Candidate, Triage
@@ -56,7 +56,7 @@ def command(
 
         trace = tasks.run(find_trace(project, reference))
     with opened(project) as store:
-        triage = Triage(store, cases, progress)
+        triage = Triage(store, cases)
         if reference is not None and as_json:
             view.show_trace_json(triage.describe(trace))
         elif reference is not None:

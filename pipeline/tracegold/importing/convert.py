@@ -9,7 +9,7 @@ from tracegold.cases.model import Case
 from tracegold.config import listed
 from tracegold.errors import Problem
 from tracegold.llm.messages.shapes import read_chat
-from tracegold.redact.detect.labels import snake
+from tracegold.redact.detect.field_names import snake
 from tracegold.util import jsontext
 
 Fields = dict[str, Any]

@@ -19,7 +19,7 @@ from tracegold.importing.convert import convert
 from tracegold.project import Project
 from tracegold.promote.options import checks_in
 from tracegold.redact import Redactor, Replacement
-from tracegold.redact.check import PROVENANCE
+from tracegold.redact.scan import PROVENANCE
 from tracegold.util import files, jsontext
 from tracegold.util.text import count, one_line
 from tracegold.views import terminal

@@ -1,4 +1,4 @@
-"""Anthropic's API through its SDK, with our own retries: the SDK's would repeat a batch, or wait out a quota."""
+"""A client for Anthropic's API. The SDK's own retries are off: they would repeat a batch, or wait out a quota."""
 
 import asyncio
 import re
@@ -64,6 +64,7 @@ class Claude:
         self._rate_limit = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
 
     async def message(self, body: dict[str, Any]) -> RawReply:
+        """Send one request to the Messages API."""
         try:
             response = await self.call(lambda: self.client.post("/v1/messages", body=body, cast_to=httpx2.Response))
         except Rejected as error:
@@ -86,7 +87,7 @@ class Claude:
 
     async def batch(self, batch_id: str) -> Batch:
         async def retrieve() -> Batch:
-            return self._batch(jsontext.loads(await self._get(f"{BATCHES}/{batch_id}")))
+            return self._read_batch(jsontext.loads(await self._get(f"{BATCHES}/{batch_id}")))
 
         return await self.call(retrieve)
 
@@ -99,7 +100,7 @@ class Claude:
             while True:
                 page = jsontext.loads(await self._get(f"{BATCHES}?limit=100{after}"))
                 recent = [batch for batch in page["data"] if clock.parse(batch["created_at"]) >= since]
-                found += [self._batch(batch) for batch in recent if sum(batch["request_counts"].values()) == size]
+                found += [self._read_batch(batch) for batch in recent if sum(batch["request_counts"].values()) == size]
                 if len(recent) < len(page["data"]) or not page.get("has_more"):
                     return found
                 after = f"&after_id={recent[-1]['id']}"
@@ -118,7 +119,7 @@ class Claude:
     async def _get(self, url: str) -> bytes:
         return (await self.client.get(url, cast_to=httpx2.Response)).content
 
-    def _batch(self, batch: dict[str, Any]) -> Batch:
+    def _read_batch(self, batch: dict[str, Any]) -> Batch:
         if batch["processing_status"] != "ended":
             return Batch(batch["id"], None)
         # The key goes along with the request, so an address on another server is not followed.
@@ -138,7 +139,7 @@ class Claude:
                 async with asyncio.timeout(self.timeout):
                     return await request()
             except anthropic.APIStatusError as error:
-                await self._rejected(error, tries, repeatable)
+                await self._wait_or_raise(error, tries, repeatable)
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise CallFailed("the reply is not in the API's shape") from None
             except (anthropic.AnthropicError, httpx2.HTTPError) as error:
@@ -150,7 +151,7 @@ class Claude:
                 await net.pause("the judge", tries)
         raise AssertionError
 
-    async def _rejected(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
+    async def _wait_or_raise(self, error: anthropic.APIStatusError, tries: int, repeatable: bool) -> None:
         """Wait if another try may help; else raise."""
         status = error.status_code
         headers = error.response.headers
@@ -171,7 +172,7 @@ class Claude:
             raise Rejected(said, status)
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class _BoundedStream(httpx2.AsyncByteStream):
     def __init__(self, stream: Any, limit: int) -> None:
         self.stream = stream
         self.limit = limit
@@ -185,7 +186,7 @@ class _Bounded(httpx2.AsyncByteStream):
 
 async def _limit_size(response: httpx2.Response) -> None:
     results = response.request.url.path.endswith("/results")
-    response.stream = _Bounded(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
+    response.stream = _BoundedStream(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
 
 
 def read_message(message: Any) -> RawReply:

@@ -23,7 +23,7 @@ from tracegold.usercode.process import shell
 from tracegold.util import files, git
 from tracegold.util.text import count
 from tracegold.views import run as report
-from tracegold.views.terminal import note, progress, say
+from tracegold.views.terminal import note, say
 
 UPDATE_SECONDS = 600
 
@@ -204,7 +204,7 @@ class Night:
         from tracegold.views.traces import export_line
 
         eval_ids = eval_trace_ids(self.project.root / files.RESULTS)
-        summary = await export(self.project, eval_ids=eval_ids, progress=progress)
+        summary = await export(self.project, eval_ids=eval_ids)
         for warning in summary.warnings:
             note(f"export: warning: {warning}", "yellow")
         say(f"export: {export_line(summary)}")

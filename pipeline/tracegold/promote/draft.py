@@ -13,7 +13,7 @@ from tracegold.cases.checks import present, same
 from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
 from tracegold.records import REASONING_TAG, Answer, ToolCall
-from tracegold.redact.detect.labels import snake
+from tracegold.redact.detect.field_names import snake
 from tracegold.util import jsontext
 
 Checks = dict[str, Any]

@@ -78,7 +78,7 @@ def _walk(sitting: Sitting, wishes: Wishes) -> None:
     project, cases = sitting.project, sitting.cases
     skipped = files.private_dir(project.root) / SKIPPED
     seen = set(skipped.read_text(encoding="utf-8").split("\n")) if skipped.exists() else set()
-    candidates = triage.queue(project, cases, terminal.progress)
+    candidates = triage.queue(project, cases)
     waiting = [row for row in candidates if seen.isdisjoint([row.trace_id, *row.similar])]
     if not waiting:
         again = f", or delete {files.shown(skipped)} to see the skipped ones again" if seen else ""

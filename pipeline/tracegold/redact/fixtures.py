@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.project import Project
-from tracegold.redact.detect.labels import label_kind, snake
+from tracegold.redact.detect.field_names import label_kind, snake
 
 # Nobody means a value of one of these kinds to stand for another, though a number may be taken for the wrong kind.
 UNMISTAKABLE = ("email", "name")

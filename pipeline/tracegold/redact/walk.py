@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.redact.detect.credentials import PREFIX
-from tracegold.redact.detect.labels import field_kinds, snake
+from tracegold.redact.detect.field_names import field_kinds, snake
 from tracegold.util import jsontext
 
 # Where these hold one identifier, it belongs to the program and not to a customer.

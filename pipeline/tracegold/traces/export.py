@@ -16,9 +16,8 @@ from tracegold.project import Project
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces.checkpoint import Checkpoint, checkpoint_key
 from tracegold.traces.intake import ExportSummary, Intake
-from tracegold.traces.progress import Advance, Progress, no_progress
 from tracegold.traces.store import TraceStore, opened
-from tracegold.util import clock, files
+from tracegold.util import clock, events, files
 from tracegold.util.text import count
 
 BATCH = 125  # Trace ids in one request: a 5 KB address, where proxies commonly allow 8.
@@ -31,7 +30,6 @@ async def export(
     *,
     eval_ids: Collection[str] = (),
     rate: float = RATE,
-    progress: Progress = no_progress,
 ) -> ExportSummary:
     """Export what is new since the last export with these filters; the first time, the last 7 days.
 
@@ -47,7 +45,7 @@ async def export(
             source = f"{client.url} ({api.name} API) since {clock.stamp(past.start)[:16]}Z"
             intake = Intake(store, checkpoint.wanted, source, eval_ids, renew=not checkpoint.is_incremental)
             try:
-                with progress("Exporting", past.length.total_seconds()) as advance:
+                with events.progress("Exporting", past.length.total_seconds()) as advance:
                     await _Export(api, store, checkpoint, intake, advance).run()
             except Problem as problem:
                 if saved := intake.summary.traces:
@@ -69,7 +67,9 @@ def _export_lock(root: Path) -> Iterator[None]:
 class _Export:
     """The steps of one export, in the order that they run."""
 
-    def __init__(self, api: Api, store: TraceStore, checkpoint: Checkpoint, intake: Intake, advance: Advance) -> None:
+    def __init__(
+        self, api: Api, store: TraceStore, checkpoint: Checkpoint, intake: Intake, advance: events.Advance
+    ) -> None:
         self.api = api
         self.store = store
         self.checkpoint = checkpoint

@@ -14,9 +14,8 @@ from tracegold.langfuse.filters import EVERYTHING, TraceFilter
 from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_observation, legacy_root, parse_score
 from tracegold.project import Project
 from tracegold.traces.intake import ExportSummary, Intake
-from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.store import TraceStore, opened
-from tracegold.util import files, jsontext
+from tracegold.util import events, files, jsontext
 
 MAX_WARNINGS = 5
 BATCH_BYTES = 2**20  # Of traces that are saved together.
@@ -168,7 +167,6 @@ def export_files(
     wanted: TraceFilter = EVERYTHING,
     *,
     eval_ids: Collection[str] = (),
-    progress: Progress = no_progress,
 ) -> ExportSummary:
     """Export saved observations, all or nothing, and of any age unless `wanted` says otherwise.
 
@@ -184,7 +182,7 @@ def export_files(
         for name, path in paths.items():
             intake.summary.warnings += _load(path, name, store, spool)
         intake.summary.scores = store.scores_saved()
-        with progress("Exporting", len(spool.offsets)) as advance:
+        with events.progress("Exporting", len(spool.offsets)) as advance:
             for batch in spool.batches():
                 intake.take(batch)
                 advance(len(batch))

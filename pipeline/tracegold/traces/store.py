@@ -15,11 +15,10 @@ from tracegold.langfuse.rows import ApiRow, LangfuseScore
 from tracegold.project import Project
 from tracegold.records import Score, Trace
 from tracegold.traces import schema
-from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.reader.read import READER_VERSION, read_leniently, with_session
 from tracegold.traces.schema import CheckpointRow, ScoreRow, TraceRow
 from tracegold.traces.triage.signals import full_text, searchable, summarise
-from tracegold.util import clock, files, jsontext
+from tracegold.util import clock, events, files, jsontext
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -96,12 +95,12 @@ class TraceStore:
     def _save_texts(self, traces: Iterable[Trace]) -> None:
         self._upsert("texts", "trace_id", ({"trace_id": each.trace_id, "text": full_text(each)} for each in traces))
 
-    def refresh(self, progress: Progress = no_progress) -> None:
+    def refresh(self) -> None:
         """Read again the traces that were read by another version of the reader, or under other overrides."""
         stale = self._column("SELECT trace_id FROM traces WHERE reader != ?", self._reader)
         if not stale:
             return
-        with progress("Reading the stored traces again", len(stale)) as advance, self.transaction():
+        with events.progress("Reading the stored traces again", len(stale)) as advance, self.transaction():
             for start in range(0, len(stale), REFRESH_BATCH):
                 traces = [self._read_alone(trace_id) for trace_id in stale[start : start + REFRESH_BATCH]]
                 self._upsert("traces", "trace_id", [self._columns(summarise(trace)) for trace in traces])

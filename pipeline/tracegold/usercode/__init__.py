@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.project import Project
-from tracegold.usercode.process import Job
+from tracegold.usercode.process import ProcessGroup
 from tracegold.util import files, jsontext
 from tracegold.util.text import one_line
 
@@ -24,8 +24,8 @@ GREETING = b"tracegold: ready\n"
 MAX_RESULT_BYTES = 8 * 2**20
 
 
-class Misnamed(CallFailed):
-    """There is no such module or function, which is a fault of the config and not of the code."""
+class TargetNotFound(CallFailed):
+    """There is no such module or function, which is an error of the config and not of the code."""
 
 
 def interpreter(project: Project) -> str:
@@ -47,14 +47,15 @@ class Worker:
     """One child process, which takes one request at a time."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self.python = project, interpreter(project)
+        self.project = project
+        self.python = interpreter(project)
         self.loaded: set[tuple[Kind, str]] = set()
         self.alive = True
         self._socket, theirs = socket.socketpair()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         with theirs:
             # With -B, an edit made within the second of the last run cannot be hidden by cached bytecode.
-            self.job = Job([self.python, "-B", "-u", str(CHILD)], project, stdout=theirs.fileno())
+            self.process = ProcessGroup([self.python, "-B", "-u", str(CHILD)], project, stdout=theirs.fileno())
 
     async def load(self, target: str, kind: Kind) -> None:
         try:
@@ -68,15 +69,15 @@ class Worker:
             async with asyncio.timeout(timeout):
                 line = await self._exchange(json.dumps([action, target, args]).encode() + b"\n")
         except BaseException as error:
-            why = await self._why(error, timeout)
+            why = await self._abort(error, timeout)
             raise (CallFailed(why) if why else error) from None
         try:
             reply = jsontext.loads(line)
         except ValueError as error:
             raise CallFailed(f"what it returned is {error}") from None
         if "error" in reply:
-            fault = Misnamed if reply.get("misnamed") else CallFailed
-            raise fault(one_line(self.project.scrub(reply["error"]), 300) + reply["place"])
+            error_type = TargetNotFound if reply.get("not_found") else CallFailed
+            raise error_type(one_line(self.project.scrub(reply["error"]), 300) + reply["place"])
         return reply["value"]
 
     async def _exchange(self, line: bytes) -> bytes:
@@ -87,8 +88,11 @@ class Worker:
         writer.write(line)
         return await reader.readuntil(b"\n")
 
-    async def _why(self, error: BaseException, timeout: float) -> str | None:
-        """End a worker whose request was cut short, since its next line would answer the wrong question."""
+    async def _abort(self, error: BaseException, timeout: float) -> str | None:
+        """End a worker whose request was cut short, and return the reason if it is the user's code.
+
+        It cannot be used again: its next line would answer the wrong request.
+        """
         try:
             if isinstance(error, TimeoutError):
                 return f"no reply within {timeout:g} s"
@@ -96,14 +100,14 @@ class Worker:
                 return f"reply larger than the limit of {MAX_RESULT_BYTES >> 20} MiB"
             if not isinstance(error, asyncio.IncompleteReadError | ConnectionError):
                 return None
-            await self.job.settle(1)
-            last = one_line(self.project.scrub(await self.job.printed()).rpartition("\n")[2])
-            code = self.job.code or 0
+            await self.process.wait_at_most(1)
+            last = one_line(self.project.scrub(await self.process.printed()).rpartition("\n")[2])
+            code = self.process.exit_code or 0
             how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
             return f"Python crashed ({how})" + (f" after printing: {last}" if last else "")
         finally:
             self._hang_up()
-            self.job.kill()
+            self.process.kill()
 
     def _hang_up(self) -> None:
         self.alive = False
@@ -113,9 +117,9 @@ class Worker:
         """Let it exit by itself, so that the user's tracing is flushed."""
         self._hang_up()
         try:
-            await self.job.settle(2)
+            await self.process.wait_at_most(2)
         finally:
-            self.job.kill()
+            self.process.kill()
 
 
 class Workers:
@@ -124,14 +128,13 @@ class Workers:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.idle: list[Worker] = []
-        self._room = asyncio.Semaphore(
-            project.settings.agent.concurrency
-        )  # Quick calls need no process for every grader.
+        # Limits `call`, so that quick checks do not start a process for every grader.
+        self._call_slots = asyncio.Semaphore(project.settings.agent.concurrency)
 
     @asynccontextmanager
     async def lease(self, target: str, kind: Kind = "function") -> AsyncIterator[Worker]:
         """A worker that has imported the target, which takes none of a call's own time."""
-        while self.idle and self.idle[-1].job.code is not None:
+        while self.idle and self.idle[-1].process.exit_code is not None:
             await self.idle.pop().close()
         worker = self.idle.pop() if self.idle else Worker(self.project)
         try:
@@ -148,12 +151,13 @@ class Workers:
             async with self.lease(target, kind):
                 pass
         except CallFailed as error:
-            fault = Unavailable if kind == "agent" and not isinstance(error, Misnamed) else Problem
-            raise fault(f"{error}. Mend that, or set agent.interpreter to the Python that has your packages.") from None
+            error_type = Unavailable if kind == "agent" and not isinstance(error, TargetNotFound) else Problem
+            remedy = "Mend that, or set agent.interpreter to the Python that has your packages."
+            raise error_type(f"{error}. {remedy}") from None
 
     async def call(self, target: str, *args: Any, timeout: float, action: str = "call") -> Any:
         """What `target(*args)` returns, as JSON. Raises CallFailed."""
-        async with self._room, self.lease(target) as worker:
+        async with self._call_slots, self.lease(target) as worker:
             return await worker.request(action, target, *args, timeout=timeout)
 
 

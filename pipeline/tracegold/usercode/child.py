@@ -23,11 +23,11 @@ INPUT_NAMES = ("input", "user_input", "question", "message", "messages", "query"
 JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array"}
 
 
-class Misfit(Exception):
+class BadTarget(Exception):
     """The user's code is not of a form that we can call."""
 
 
-class Misnamed(Misfit):
+class MissingTarget(BadTarget):
     """The config names something that is not there."""
 
 
@@ -70,17 +70,17 @@ def find(target: str) -> Any:
     except (ModuleNotFoundError, FileNotFoundError) as error:
         missing = getattr(error, "name", None) or getattr(error, "filename", None) or ""
         if f"{module}.".startswith(f"{missing}.") or missing == str(path_of(module)):  # Not something that it needs.
-            raise Misnamed(f"No module named {module!r}") from None
+            raise MissingTarget(f"No module named {module!r}") from None
         raise
     try:
         return functools.reduce(getattr, attribute.split("."), found)
     except AttributeError:
-        raise Misnamed(f"{module} has no attribute {attribute!r}") from None
+        raise MissingTarget(f"{module} has no attribute {attribute!r}") from None
 
 
 def load_function(target: str) -> None:
     if not (callable(found := find(target)) or hasattr(found, "invoke")):
-        raise Misfit(f"it is a {type(found).__name__}, not a function")
+        raise BadTarget(f"it is a {type(found).__name__}, not a function")
 
 
 def call(target: str, *args: Any) -> Any:
@@ -128,7 +128,9 @@ def load_agent(target: str) -> None:
     if is_factory(agent):
         agent = settled(agent())
         if not (callable(agent) or hasattr(agent, "invoke")):
-            raise Misfit(f"it takes no input and returns a {type(agent).__name__}, not a function or LangChain agent")
+            raise BadTarget(
+                f"it takes no input and returns a {type(agent).__name__}, not a function or LangChain agent"
+            )
     BUILT[target] = None, agent
 
 
@@ -149,7 +151,7 @@ def ask_function(agent: Callable[..., Any], messages: list[dict[str, Any]], sess
     first, *others = [*inspect.signature(agent).parameters] or [""]
     if extras["history"] and not {"messages", "history"} & {first, *others}:
         remedy = 'Give it a `history` parameter, or set turns = "each"'
-        raise Misfit(f"not asked: the function would miss the history. {remedy}")
+        raise BadTarget(f"not asked: the function would miss the history. {remedy}")
     given = messages if first == "messages" else messages[-1]["content"]
     return settled(agent(given, **{name: extras[name] for name in others if name in extras}))
 
@@ -164,10 +166,10 @@ def ask_runnable(agent: Any, messages: list[dict[str, Any]], session: str) -> An
     elif isinstance(said, dict) and len(turns) == 1 and said and said.keys() <= set(channels or ["messages"]):
         given = said  # The case spells out the graph's state.
     elif channels is not None and "messages" not in channels:
-        raise Misfit("this graph has no `messages` in its state. Write the case's input as its state, or wrap it")
+        raise BadTarget("this graph has no `messages` in its state. Write the case's input as its state, or wrap it")
     state = invoke(agent, given, {"configurable": {"thread_id": session}})
     if isinstance(state, dict) and state.get("__interrupt__"):
-        raise Misfit("the graph stopped at an interrupt. Wrap it in a function that resumes it")
+        raise BadTarget("the graph stopped at an interrupt. Wrap it in a function that resumes it")
     return state
 
 
@@ -218,14 +220,14 @@ def encoded(value: Any) -> str:
     for part in (value, value.get("output") if isinstance(value, dict) else None):
         known = part is None or isinstance(part, (str, int, float, list, tuple, dict))
         if not known and (isinstance(part, BaseException) or plain(part) == repr(part)):
-            raise Misfit(f"it returned a {type(part).__name__}, which is not JSON")
+            raise BadTarget(f"it returned a {type(part).__name__}, which is not JSON")
     return json.dumps({"value": value}, default=plain)
 
 
 def described(error: BaseException) -> dict[str, Any]:
     """The exception, and the last line of the user's own code that it passed through."""
-    if isinstance(error, Misfit):
-        return {"error": str(error), "place": "", "misnamed": isinstance(error, Misnamed)}
+    if isinstance(error, BadTarget):
+        return {"error": str(error), "place": "", "not_found": isinstance(error, MissingTarget)}
     frames = traceback.extract_tb(error.__traceback__)
     own = [
         f" ({os.path.relpath(frame.filename)}:{frame.lineno})"

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import regex
 
+from tracegold.redact.detect.identifiers import POSTCODE
 from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.detect.rules import stretches
-from tracegold.redact.detect.shapes import POSTCODE
 from tracegold.redact.spelling import TextSpan
 
 COMMON = "street|st|avenue|ave|road|rd|boulevard|blvd|lane|ln|drive|terrace|crescent|highway|hwy|parkway|pkwy"

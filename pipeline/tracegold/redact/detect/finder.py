@@ -7,7 +7,7 @@ from functools import lru_cache
 import regex
 
 from tracegold.errors import Problem
-from tracegold.redact.detect import addresses, credentials, labelled, names, shapes
+from tracegold.redact.detect import addresses, credentials, identifiers, labelled, names
 from tracegold.redact.detect.lexicon import everyday
 from tracegold.redact.detect.rules import outline
 from tracegold.redact.spelling import TextSpan
@@ -33,7 +33,9 @@ class Finder:
     def note_topics(self, text: str) -> None:
         """Note what the conversation asks for, since the answer may come bare."""
         text = text.lower()
-        self.topics |= {kind for kind, cue in shapes.TOPICS.items() if kind not in self.topics and cue.search(text)}
+        self.topics |= {
+            kind for kind, cue in identifiers.TOPICS.items() if kind not in self.topics and cue.search(text)
+        }
 
     def find(self, text: str, place: Place) -> list[TextSpan]:
         """Spans that may overlap, the most trusted first."""
@@ -61,7 +63,7 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     """Run every built-in detector on a text, given the kind and the name of its field."""
     outlined = outline(text)
     secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
-    shaped = [span for rule in shapes.RULES for span in rule.find(text, outlined)]
+    shaped = [span for rule in identifiers.RULES for span in rule.find(text, outlined)]
     # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
     passwords = {span.end for span in secrets if text.startswith("@", span.end)}
     shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
@@ -73,8 +75,8 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     if kind != "tag" and (kind != "product" or DEDICATION.search(text)):
         spans += names.find(text)
     if field in SAID:
-        answers = [rule for rule in shapes.ANSWERS if rule.kind in topics]
-        phones = [] if shapes.GOODS.search(outlined) else [shapes.BARE_PHONE]
+        answers = [rule for rule in identifiers.ANSWERS if rule.kind in topics]
+        phones = [] if identifiers.GOODS.search(outlined) else [identifiers.BARE_PHONE]
         spans += [span for rule in [*phones, *answers] for span in rule.find(text, outlined)]
     return spans
 
@@ -91,10 +93,10 @@ def _listed_ids(text: str, spans: list[TextSpan]) -> list[TextSpan]:
     more = []
     ends = {span.end for span in spans if span.kind == "id"}
     for span in spans:
-        while span.kind == "id" and (found := shapes.NEXT_ID.match(text, span.end)) and found.end() not in ends:
+        while span.kind == "id" and (found := identifiers.NEXT_ID.match(text, span.end)) and found.end() not in ends:
             code = found["v"]
             word = code.isalpha() and not code.isupper()
-            if word or len(code) != span.end - span.start or not shapes.an_id(code):
+            if word or len(code) != span.end - span.start or not identifiers.an_id(code):
                 break
             span = span._replace(start=found.start("v"), end=found.end())
             ends.add(span.end)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tracegold.redact.detect import addresses, credentials, names
-from tracegold.redact.detect.labels import label_kind, snake
+from tracegold.redact.detect.field_names import label_kind, snake
+from tracegold.redact.detect.identifiers import VALUES, an_id
 from tracegold.redact.detect.rules import unusual
-from tracegold.redact.detect.shapes import VALUES, an_id
 from tracegold.redact.spelling import TextSpan
 
 # In `label: value`, `label=value`, `'label' => 'value'` and `<label>value`.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tracegold.redact.detect.labels import snake
+from tracegold.redact.detect.field_names import snake
 from tracegold.redact.detect.lexicon import everyday
 from tracegold.redact.spelling import UNSPACED, TextSpan
 

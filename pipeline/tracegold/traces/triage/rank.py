@@ -7,7 +7,6 @@ from typing import Any, Protocol
 
 from tracegold.project import Project
 from tracegold.records import Trace
-from tracegold.traces.progress import Progress, no_progress
 from tracegold.traces.schema import TraceRow
 from tracegold.traces.store import TraceStore, opened
 from tracegold.traces.triage.similarity import MOST_COMPARED, SimilarityIndex, wording
@@ -79,8 +78,8 @@ class TriagedTrace:
 class Triage:
     """The stored traces, compared with each other and with the cases."""
 
-    def __init__(self, store: TraceStore, cases: Sequence[CaseLike], progress: Progress = no_progress) -> None:
-        store.refresh(progress)
+    def __init__(self, store: TraceStore, cases: Sequence[CaseLike]) -> None:
+        store.refresh()
         self.store = store
         self.rows = {row.trace_id: row for row in store.listed()}  # Newest first.
         rows = list(self.rows.values())
@@ -205,8 +204,8 @@ class Triage:
         return TriagedTrace(trace, self._reasons(row) if row else [], self._cases_from.get(trace.trace_id, []))
 
 
-def queue(project: Project, cases: Sequence[CaseLike], progress: Progress = no_progress) -> list[Candidate]:
+def queue(project: Project, cases: Sequence[CaseLike]) -> list[Candidate]:
     """The readable traces that no case was made from, best first and varied: what bare `promote` walks."""
     with opened(project) as store:
-        candidates = Triage(store, cases, progress).candidates()
+        candidates = Triage(store, cases).candidates()
         return [candidate for candidate in candidates if candidate.input and not candidate.promoted]

@@ -7,7 +7,7 @@ from stdnum import luhn
 from stdnum.iso7064 import mod_97_10
 
 from tracegold.redact.detect.dates import DATE
-from tracegold.redact.detect.labels import RECORDS
+from tracegold.redact.detect.field_names import RECORDS
 from tracegold.redact.detect.lexicon import everyday, word_class
 from tracegold.redact.detect.rules import END, LINK, START, Rule, W, digits, unusual
 from tracegold.redact.spelling import LETTER
