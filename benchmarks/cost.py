@@ -9,9 +9,10 @@ from pathlib import Path
 
 from stubs import ANSWER
 
+from tracegold.cases.question import Question
 from tracegold.config import Settings
 from tracegold.grading.judges import HostedJudge, thinks
-from tracegold.grading.prompt import Question
+from tracegold.grading.prompt import verdict_prompt
 from tracegold.llm.prices import Tokens, cost, dollars
 from tracegold.project import Project
 from tracegold.records import Answer, ToolCall
@@ -33,7 +34,7 @@ question = Question(
 
 
 def price(model, batch=False):
-    size = len(json.dumps(HostedJudge(model, project, AsyncExitStack()).body(question.prompt(""))))
+    size = len(json.dumps(HostedJudge(model, project, AsyncExitStack()).body(verdict_prompt(question, ""))))
     tokens = Tokens(size // BYTES_A_TOKEN, VERDICT_TOKENS + THINKING_TOKENS * thinks(model.model))
     return cost(model, tokens, batch=batch), size
 

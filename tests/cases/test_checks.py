@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from tracegold.cases import patterns
 from tracegold.cases.checks import fits, run_checks
+from tracegold.cases.grade import grade
 from tracegold.cases.model import Case
-from tracegold.grading.ladder import grade
 from tracegold.records import Answer, ToolCall
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from tracegold.cases import phrases
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
+from tracegold.cases.question import questions
 from tracegold.cases.text import Searchable
 from tracegold.errors import Problem
-from tracegold.grading.prompt import questions
 from tracegold.records import Answer, ToolCall
 
 

@@ -7,6 +7,7 @@ from tracegold.cli.options import find_project, load_project
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.pairwise import Pair, compare
 from tracegold.history import db
+from tracegold.history.judge_calls import JobId
 from tracegold.records import Answer, ToolCall
 
 GOOD, BAD = Answer(output="18 euros", tool_calls=[ToolCall(name="refund")]), Answer(output="no idea")
@@ -15,7 +16,7 @@ GOOD, BAD = Answer(output="18 euros", tool_calls=[ToolCall(name="refund")]), Ans
 def preferences(*pairs):
     async def ask():
         with db.connect(find_project(), create=True) as history:
-            async with open_dispatcher(load_project(), history, "test", JudgeOptions()) as dispatcher:
+            async with open_dispatcher(load_project(), history, JobId(run_id="test"), JudgeOptions()) as dispatcher:
                 return await compare(
                     dispatcher, "cheap", [Pair("Gives the amount.", [{"content": "?"}], *p) for p in pairs]
                 )

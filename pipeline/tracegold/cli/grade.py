@@ -62,7 +62,7 @@ def command(
         if give_up:
             if not reference:
                 run = next(iter(runs.open_runs(history)), run)
-            if run.row["closed_at"]:
+            if run.row.closed_at:
                 raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
             outcome = select.give_up(project, run, "given up.")
         else:

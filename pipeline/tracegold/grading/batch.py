@@ -7,7 +7,6 @@ never learn the batch's id, we look for that token among the account's batches b
 import asyncio
 import json
 import os
-import sqlite3
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
@@ -15,19 +14,22 @@ from typing import TYPE_CHECKING
 from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget, Postponed, Unavailable
 from tracegold.grading.judges import HostedJudge, Judge
-from tracegold.grading.ledger import Ledger, Request, has_pending_batch
-from tracegold.history.db import insert, transaction, update, value
+from tracegold.grading.ledger import Ledger, Request
+from tracegold.history import judge_calls
+from tracegold.history.db import transaction
+from tracegold.history.judge_calls import BatchRow, has_pending_batch
 from tracegold.llm.transport import RawReply, Rejected
 from tracegold.util import clock
+from tracegold.util.events import note, warn
 from tracegold.util.text import count
-from tracegold.views.terminal import note, warn
 
 if TYPE_CHECKING:
     from tracegold.llm.claude import Claude
 
 MAX_REQUESTS = 100_000
 MAX_BYTES = 250_000_000  # The API takes 256 MB; the rest is room for the envelope.
-FIRST_POLL, SLOWEST_POLL = 1.0, 60.0
+FIRST_POLL = 1.0
+SLOWEST_POLL = 60.0
 LISTING_DELAY = timedelta(seconds=3)  # How long the API gets to list a batch whose creation we did not see end.
 CLOCK_SKEW = timedelta(minutes=30)
 RESULTS_KEPT = timedelta(days=29)
@@ -108,10 +110,17 @@ class BatchQueue:
                     if not items:
                         raise
                     break
-            row = {"token": token, "job": self.ledger.job, "submitted_at": clock.stamp(), "requests": len(items)}
-            row |= {"judge": first.judge.settings.model_dump_json(), "reply_schema": json.dumps(first.prompt.schema)}
-            insert(self.db, "batches", row)
-        self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")  # Puts the token on disk, in case the power fails.
+            row = BatchRow(
+                token=token,
+                job=str(self.ledger.job),
+                batch_id=None,
+                submitted_at=clock.stamp(),
+                requests=len(items),
+                judge=first.judge.settings.model_dump_json(),
+                reply_schema=json.dumps(first.prompt.schema),
+            )
+            judge_calls.add_batch(self.db, row)
+        judge_calls.sync_to_disk(self.db)
         return items
 
     async def _create(self, token: str, judge: Judge, items: dict[int, Request]) -> None:
@@ -135,14 +144,12 @@ class BatchQueue:
             else:
                 await asyncio.sleep(LISTING_DELAY.total_seconds())  # It may have been accepted: `collect` finds out.
         else:
-            update(self.db, "batches", {"token": token}, batch_id=batch_id)
+            judge_calls.save_batch_id(self.db, token, batch_id)
             note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {model}")
 
     def _forget(self, token: str) -> None:
         """Delete the record of a batch that the API did not take."""
-        with transaction(self.db):
-            self.db.execute("DELETE FROM judge_calls WHERE job = ? AND batch_token = ?", [self.ledger.job, token])
-            self.db.execute("DELETE FROM batches WHERE token = ?", [token])
+        judge_calls.delete_batch(self.db, self.ledger.job, token)
         self.ledger.recount()
 
     async def collect(self, deadline: float) -> None:
@@ -153,7 +160,7 @@ class BatchQueue:
         while self._pending():
             try:
                 for row in self._pending():
-                    await (self._poll(row) if row["batch_id"] else self._find(row))
+                    await (self._poll(row, row.batch_id) if row.batch_id else self._find(row))
                 failures = 0
             except (CallFailed, TimeoutError) as error:
                 failures += 1
@@ -165,44 +172,43 @@ class BatchQueue:
                     ) from None
             if pending := self._pending():
                 if now() >= deadline:
-                    raise Postponed(f"batch {pending[0]['batch_id'] or pending[0]['token']} is still pending.")
+                    raise Postponed(f"batch {pending[0].batch_id or pending[0].token} is still pending.")
                 await asyncio.sleep(min(pause, deadline - now()))
                 pause = min(pause * 1.5, SLOWEST_POLL)
 
-    def _pending(self) -> list[sqlite3.Row]:
-        sql = "SELECT * FROM batches WHERE job = ? AND state = 'pending'"
-        return self.db.execute(sql, [self.ledger.job]).fetchall()
+    def _pending(self) -> list[BatchRow]:
+        return judge_calls.pending_batches(self.db, self.ledger.job)
 
-    async def _find(self, row: sqlite3.Row) -> None:
+    async def _find(self, row: BatchRow) -> None:
         """Adopt the batch that carries this token; or, once no batch can be it, forget that we tried."""
-        submitted = clock.parse(row["submitted_at"])
+        submitted = clock.parse(row.submitted_at)
         await asyncio.sleep(min(submitted + LISTING_DELAY - datetime.now(UTC), LISTING_DELAY).total_seconds())
         undecided = False
-        for batch in await self.api.batches(submitted - CLOCK_SKEW, row["requests"]):
-            if batch.id in self.foreign_ids or value(self.db, "SELECT 1 FROM batches WHERE batch_id = ?", batch.id):
+        for batch in await self.api.batches(submitted - CLOCK_SKEW, row.requests):
+            if batch.id in self.foreign_ids or judge_calls.is_known_batch(self.db, batch.id):
                 continue
             # A batch's custom_ids cannot be read until it has ended.
-            results = await self._results(batch.results_url, row["requests"]) if batch.results_url else {}
+            results = await self._results(batch.results_url, row.requests) if batch.results_url else {}
             if not results:
                 undecided = True
-            elif any(name.startswith(row["token"]) for name in results):
+            elif any(name.startswith(row.token) for name in results):
                 self._save(row, batch.id, results)
                 return
             else:
                 self.foreign_ids.add(batch.id)
         if not undecided:
-            self._forget(row["token"])
+            self._forget(row.token)
             self.lost += 1
             if self.lost >= MAX_LOST_BATCHES:
                 raise Postponed(
                     f"the judge failed to take a batch {MAX_LOST_BATCHES} times. Try later, or use --no-batch."
                 )
 
-    async def _poll(self, row: sqlite3.Row) -> None:
-        if datetime.now(UTC) - clock.parse(row["submitted_at"]) > RESULTS_KEPT:
-            self._save(row, row["batch_id"], {})
-        elif url := (await self.api.batch(row["batch_id"])).results_url:
-            self._save(row, row["batch_id"], await self._results(url, row["requests"]))
+    async def _poll(self, row: BatchRow, batch_id: str) -> None:
+        if datetime.now(UTC) - clock.parse(row.submitted_at) > RESULTS_KEPT:
+            self._save(row, batch_id, {})
+        elif url := (await self.api.batch(batch_id)).results_url:
+            self._save(row, batch_id, await self._results(url, row.requests))
 
     async def _results(self, url: str, size: int) -> dict[str, RawReply]:
         """Download a batch's results, again if some are missing: a download may break off between two lines."""
@@ -212,14 +218,13 @@ class BatchQueue:
                 results |= await self.api.results(url)
         return results
 
-    def _save(self, row: sqlite3.Row, batch_id: str, results: dict[str, RawReply]) -> None:
-        token = row["token"]
-        judge = ModelSettings.model_validate_json(row["judge"])
-        schema = json.loads(row["reply_schema"])
-        sql = "SELECT call_id FROM judge_calls WHERE job = ? AND batch_token = ? AND status = 'sent'"
+    def _save(self, row: BatchRow, batch_id: str, results: dict[str, RawReply]) -> None:
+        token = row.token
+        judge = ModelSettings.model_validate_json(row.judge)
+        schema = json.loads(row.reply_schema)
         with transaction(self.db):
-            for (call_id,) in self.db.execute(sql, [row["job"], token]).fetchall():
+            for call_id in judge_calls.unanswered_calls(self.db, row):
                 reply = results.get(f"{token}-{call_id}", RawReply(error="missing from the batch's results"))
                 self.ledger.close(call_id, judge, schema, reply)
-            update(self.db, "batches", {"token": token}, batch_id=batch_id, state="collected")
+            judge_calls.mark_collected(self.db, token, batch_id)
         self.on_collected()

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget, Unavailable
 from tracegold.grading.judges import Judge, open_judge
-from tracegold.grading.ledger import Ledger, Reply, Request, has_pending_batch
+from tracegold.grading.ledger import JudgeReply, Ledger, Request
 from tracegold.grading.prompt import VERDICT, instructions
 from tracegold.history.db import Database
+from tracegold.history.judge_calls import JobId, has_pending_batch
 from tracegold.llm import prices
 from tracegold.llm.transport import RawReply, Rejected
 from tracegold.project import Project
@@ -33,11 +34,20 @@ class JudgeOptions(NamedTuple):
 class Dispatcher:
     """Sends one job's requests to its judges, each distinct request once."""
 
-    def __init__(self, project: Project, judges: dict[str, Judge], ledger: Ledger, options: JudgeOptions) -> None:
+    def __init__(
+        self,
+        project: Project,
+        judges: dict[str, Judge],
+        ledger: Ledger,
+        options: JudgeOptions,
+        guidance: str | None = None,
+    ) -> None:
         self.project = project
         self.judges = judges
         self.ledger = ledger
         self.options = options
+        # The team's own instructions to every judge.
+        self.guidance = project.settings.judge.instructions if guidance is None else guidance
         self._slots = {judge: asyncio.Semaphore(judge.concurrency) for judge in judges.values()}
         self._asking: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # The same request twice is one call.
         self._in_flight: set[asyncio.Event] = set()
@@ -57,21 +67,21 @@ class Dispatcher:
     @property
     def judge_hash(self) -> str:
         """A hash of the judges' models and their prompt. A calibration goes stale when it changes."""
-        return jsontext.digest([self.identity, instructions(self.project.settings.judge.instructions), VERDICT])
+        return jsontext.digest([self.identity, instructions(self.guidance), VERDICT])
 
     async def ask(
-        self, requests: Sequence[Request], on_reply: Callable[[int, Reply], None] | None = None
-    ) -> list[Reply]:
+        self, requests: Sequence[Request], on_reply: Callable[[int, JudgeReply], None] | None = None
+    ) -> list[JudgeReply]:
         """Get a reply or an error for each request. Raises Unavailable when the work must stop.
 
         `on_reply(index, reply)` is called once for each, as soon as it is known.
         """
-        replies: dict[int, Reply] = {}
+        replies: dict[int, JudgeReply] = {}
 
         def unanswered() -> list[int]:
             return [index for index in range(len(requests)) if index not in replies]
 
-        def accept(index: int, reply: Reply | None) -> None:
+        def accept(index: int, reply: JudgeReply | None) -> None:
             if reply:
                 replies[index] = reply
                 if on_reply:
@@ -103,7 +113,7 @@ class Dispatcher:
             self._deadline = asyncio.get_running_loop().time() + wait
         await batch.deliver(self.ledger, requests, self._deadline, on_collected)
 
-    async def _live(self, request: Request) -> Reply:
+    async def _live(self, request: Request) -> JudgeReply:
         async with self._asking[request.key]:
             while not (reply := self.ledger.known(request)):
                 async with self._slots[request.judge]:
@@ -154,13 +164,23 @@ class Dispatcher:
 
 @asynccontextmanager
 async def open_dispatcher(
-    project: Project, db: Database, job: str, options: JudgeOptions, models: Mapping[str, ModelSettings] | None = None
+    project: Project,
+    db: Database,
+    job: JobId,
+    options: JudgeOptions,
+    models: Mapping[str, ModelSettings] | None = None,
+    *,
+    guidance: str | None = None,
+    concurrency: int | None = None,
 ) -> AsyncIterator[Dispatcher]:
-    """Open a dispatcher on `models`, by default the ladder's rungs. Its calls are billed to `job`."""
-    models = project.settings.judge.rungs if models is None else models
-    ledger = Ledger(db, project, job, project.settings.judge.max_cost if options.max_cost is None else options.max_cost)
+    """Open a dispatcher whose calls are billed to `job`. What is left as None comes from the `[judge]` settings."""
+    settings = project.settings.judge
+    models = settings.rungs if models is None else models
+    ledger = Ledger(db, project, job, settings.max_cost if options.max_cost is None else options.max_cost)
     async with AsyncExitStack() as stack:
         judges = {name: await open_judge(model, project, stack) for name, model in models.items()}
+        for judge in judges.values():
+            judge.concurrency = concurrency or judge.concurrency
         if ledger.cap is not None:
             for judge in judges.values():
                 prices.require(judge.settings)
@@ -168,4 +188,4 @@ async def open_dispatcher(
             ledger.baseline_judge = (judges.get("strict") or list(judges.values())[-1]).settings
         # What is already in a batch is collected from there, not bought again.
         options = options._replace(batch=options.batch or has_pending_batch(db, job))
-        yield Dispatcher(project, judges, ledger, options)
+        yield Dispatcher(project, judges, ledger, options, guidance)

@@ -1,7 +1,6 @@
 """The record of every judge call. It is the verdict cache, the bill and the spend cap."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,11 +9,13 @@ from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget
 from tracegold.grading.judges import Judge
 from tracegold.grading.prompt import Prompt, fit
-from tracegold.history.db import Database, insert, update, value
+from tracegold.history import judge_calls
+from tracegold.history.db import Database
+from tracegold.history.judge_calls import Charge, JobId, SentCall, StoredReply
 from tracegold.llm import prices
 from tracegold.llm.transport import RawReply
 from tracegold.project import Project
-from tracegold.util import clock, jsontext
+from tracegold.util import jsontext
 from tracegold.util.text import one_line
 
 TRIES = 2  # A reply that is of no use is asked for once more.
@@ -44,7 +45,7 @@ class Request:
         return prices.cost(self.judge.settings, tokens, batch=batch)
 
 
-class Reply(NamedTuple):
+class JudgeReply(NamedTuple):
     """A judge's parsed reply: its fields, or an error."""
 
     call_id: int
@@ -54,9 +55,9 @@ class Reply(NamedTuple):
 
 
 class Ledger:
-    """One job's view of the `judge_calls` table."""
+    """Records one job's calls, finds cached replies, and keeps the job under its cap."""
 
-    def __init__(self, db: Database, project: Project, job: str, cap: float | None) -> None:
+    def __init__(self, db: Database, project: Project, job: JobId, cap: float | None) -> None:
         self.db = db
         self.project = project
         self.job = job
@@ -65,30 +66,21 @@ class Ledger:
         self.recount()
 
     def recount(self) -> None:
-        """Read the job's spending from the database. A call that was never answered counts at its worst."""
-        self.spent: float
-        self.spent, *largest = self.db.execute(
-            """SELECT total(coalesce(cost, held)), max(input_tokens), max(output_tokens)
-            FROM judge_calls WHERE job = ?""",
-            [self.job],
-        ).fetchone()
+        """Read the job's spending from the database."""
+        spending = judge_calls.spending(self.db, self.job)
+        self.spent = spending.spent
         # A gateway may add a long prompt of its own to ours.
-        self.largest = prices.Tokens(*(number or 0 for number in largest))
+        self.largest = prices.Tokens(spending.most_input_tokens, spending.most_output_tokens)
 
-    def known(self, request: Request) -> Reply | None:
+    def known(self, request: Request) -> JudgeReply | None:
         """The cached reply, or this job's last error once its tries are used up. None if it must be sent."""
-        rows = self.db.execute(
-            """SELECT call_id, model, error, reply FROM judge_calls
-            WHERE request_key = ? AND (status = 'ok' OR status = 'error' AND job = ?)
-            ORDER BY status = 'ok' DESC, call_id DESC""",
-            [request.key, self.job],
-        ).fetchall()
-        if not rows:
+        stored = judge_calls.replies(self.db, self.job, request.key)
+        if not stored:
             return None
-        call_id, model, error, reply = rows[0]
-        if error is None:
-            return Reply(call_id, model, fit(reply, request.prompt.schema))
-        return Reply(call_id, model, {}, error) if len(rows) >= TRIES else None
+        best = stored[0]
+        if best.error is None:
+            return JudgeReply(best.call_id, best.model, fit(best.reply, request.prompt.schema))
+        return JudgeReply(best.call_id, best.model, {}, best.error) if len(stored) >= TRIES else None
 
     def open(self, request: Request, batch_token: str | None = None) -> int:
         """Record a call before it is sent, and return its id. Raises OverBudget if it could pass the cap."""
@@ -102,61 +94,40 @@ class Ledger:
                     "Raise --max-cost."
                 )
             self.spent += held
-        row = {"job": self.job, "sent_at": clock.stamp(), "request_key": request.key, "held": held}
-        row |= {"prompt_hash": request.prompt.hash, "model": request.judge.identity["model"]}
-        return insert(self.db, "judge_calls", row | {"batch_token": batch_token})
+        call = SentCall(request.judge.identity["model"], held, batch_token)
+        return judge_calls.add_call(self.db, self.job, request.key, request.prompt.hash, call)
 
     def cancel(self, call_id: int) -> None:
-        """Forget a call that the API certainly did not take."""
-        self.spent -= value(self.db, "SELECT held FROM judge_calls WHERE call_id = ?", call_id) or 0
-        self.db.execute("DELETE FROM judge_calls WHERE call_id = ?", [call_id])
+        """Delete a call that the API certainly did not take."""
+        self.spent -= judge_calls.sent_call(self.db, call_id).held or 0
+        judge_calls.delete_call(self.db, call_id)
 
     def close(self, call_id: int, judge: ModelSettings, schema: dict[str, Any], raw: RawReply) -> None:
         """Record a call's reply or error, and its cost."""
-        call = self.db.execute("SELECT * FROM judge_calls WHERE call_id = ?", [call_id]).fetchone()
-        text = self.project.scrub(raw.text)
+        call = judge_calls.sent_call(self.db, call_id)
+        scrub = self.project.scrub
+        text = scrub(raw.text)
         error = raw.error
-        try:
-            text = text if error else json.dumps(self.project.scrub(fit(text, schema)), ensure_ascii=False)
-        except CallFailed as unfit:
-            error = str(unfit)
-        bill = self._bill(judge, raw.tokens, batch=bool(call["batch_token"])) if raw.tokens else {}
-        if bill.get("cost") is not None:
-            self.spent += bill["cost"] - (call["held"] or 0)
-        outcome = {"status": "error" if error else "ok", "error": error and one_line(self.project.scrub(error))}
-        model = self.project.secrets.scrub_name(raw.model or "") or call["model"]
-        update(self.db, "judge_calls", {"call_id": call_id}, model=model, reply=text, **outcome, **bill)
+        if not error:
+            try:
+                text = json.dumps(scrub(fit(text, schema)), ensure_ascii=False)
+            except CallFailed as unfit:
+                error = str(unfit)
+        charge = Charge()
+        if raw.tokens:
+            self.largest = prices.Tokens(*map(max, self.largest, raw.tokens))
+            charge = self._charge(judge, raw.tokens, batch=bool(call.batch_token))
+        if charge.cost is not None:
+            self.spent += charge.cost - (call.held or 0)
+        model = self.project.secrets.scrub_name(raw.model or "") or call.model
+        judge_calls.save_reply(self.db, StoredReply(call_id, model, error and one_line(scrub(error)), text), charge)
 
-    def _bill(self, judge: ModelSettings, tokens: prices.Tokens, *, batch: bool) -> dict[str, Any]:
-        self.largest = prices.Tokens(*map(max, self.largest, tokens))
+    def _charge(self, judge: ModelSettings, tokens: prices.Tokens, *, batch: bool) -> Charge:
         live = prices.cost(judge, tokens)
-        return {
-            "input_tokens": tokens.input,
-            "output_tokens": tokens.output,
-            "cost": prices.cost(judge, tokens, batch=True) if batch else live,
-            "list_cost": live,
-            "strict_cost": prices.cost(self.baseline_judge or judge, tokens),
-        }
-
-
-def job_name(db: Database, command: str) -> str:
-    """Name the job of a command other than a run. It is a new one, unless the last left a batch to collect."""
-    pending = value(db, "SELECT job FROM batches WHERE state = 'pending' AND instr(job, ?) = 1", f"{command} ")
-    return str(pending or f"{command} {clock.stamp()}")
-
-
-def has_pending_batch(db: Database, job: str) -> bool:
-    return bool(value(db, "SELECT 1 FROM batches WHERE job = ? AND state = 'pending'", job))
-
-
-def paid(db: Database, job: str) -> float | None:
-    """What a job's calls were billed. None if a price is unknown."""
-    sql = "SELECT iif(count(cost) >= count(input_tokens), round(total(cost), 9), NULL) FROM judge_calls WHERE job = ?"
-    amount: float | None = value(db, sql, job)
-    return amount
-
-
-def list_cost(db: Database, call_ids: Iterable[int | None]) -> float | None:
-    """What these replies cost live, cached or not. None if a price is unknown."""
-    sql = "SELECT iif(input_tokens IS NULL AND status = 'error', 0, list_cost) FROM judge_calls WHERE call_id = ?"
-    return prices.total([value(db, sql, call_id) for call_id in call_ids])
+        return Charge(
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cost=prices.cost(judge, tokens, batch=True) if batch else live,
+            list_cost=live,
+            strict_cost=prices.cost(self.baseline_judge or judge, tokens),
+        )

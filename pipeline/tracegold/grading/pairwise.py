@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from tracegold.cases.question import fence
 from tracegold.grading.dispatch import Dispatcher
-from tracegold.grading.ledger import Reply, Request
-from tracegold.grading.prompt import FENCED, Prompt, fence, shape
+from tracegold.grading.ledger import JudgeReply, Request
+from tracegold.grading.prompt import FENCED, Prompt, shape
 from tracegold.records import Answer
 
 INSTRUCTIONS = (
@@ -47,12 +48,12 @@ class Preference(NamedTuple):
 async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
     """Each pair's winner according to `dispatcher.judges[rung]`."""
     orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
-    guidance = dispatcher.project.settings.judge.instructions
+    guidance = dispatcher.guidance
     replies = await dispatcher.ask([Request(dispatcher.judges[rung], order.prompt(guidance)) for order in orders])
     return list(map(_combine, replies[::2], replies[1::2]))
 
 
-def _combine(straight: Reply, swapped: Reply) -> Preference:
+def _combine(straight: JudgeReply, swapped: JudgeReply) -> Preference:
     if error := straight.error or swapped.error:
         return Preference("error", error, straight.model)
     winner: Any = straight.fields["winner"]

@@ -1,12 +1,10 @@
 """What a judge reads, and the shape of its reply."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from tracegold.cases.model import Case
+from tracegold.cases.question import Question
 from tracegold.errors import CallFailed
-from tracegold.records import Answer
 from tracegold.util import jsontext
 
 FENCED = (
@@ -46,15 +44,6 @@ def fit(text: str, schema: dict[str, Any]) -> dict[str, str]:
     return fields
 
 
-def fence(**sections: Any) -> str:
-    """Wrap each section that is not None in tags that its text cannot close: they end in a hash of it all."""
-    texts = {name: jsontext.as_text(value) for name, value in sections.items() if value is not None}
-    code = jsontext.digest(texts, 6)
-    while any(code in text for text in texts.values()):
-        code = jsontext.digest([code, texts], 6)
-    return "\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in texts.items())
-
-
 @dataclass(frozen=True)
 class Prompt:
     instructions: str
@@ -72,34 +61,5 @@ def instructions(guidance: str) -> str:
     return f"{INSTRUCTIONS}\n\n{guidance}".strip()
 
 
-@dataclass(frozen=True)
-class Question:
-    """What a judge is asked: whether this answer, in this conversation, meets this criterion."""
-
-    criterion: str
-    messages: list[dict[str, Any]]
-    answer: Answer
-    reference: Any = None
-
-    @cached_property
-    def text(self) -> str:
-        return fence(
-            criterion=self.criterion,
-            history=self.messages[:-1] or None,
-            user=self.messages[-1]["content"],
-            tool_calls=self.answer.calls_as_json,
-            answer=self.answer.text,
-            reference=self.reference,
-        )
-
-    @property
-    def subject(self) -> str:
-        """A hash of all that is judged. It identifies the same answer on the same criterion across runs."""
-        return jsontext.digest(self.text)
-
-    def prompt(self, guidance: str) -> Prompt:
-        return Prompt(instructions(guidance), self.text, VERDICT)
-
-
-def questions(case: Case, answer: Answer) -> list[Question]:
-    return [Question(criterion, case.messages, answer, case.expected) for criterion in case.criteria]
+def verdict_prompt(question: Question, guidance: str) -> Prompt:
+    return Prompt(instructions(guidance), question.text, VERDICT)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
+from tracegold.cases.grade import Grade, Stage, Verdict, grade
 from tracegold.cases.model import Case
-from tracegold.grading.ladder import Grade, Stage, Verdict, grade
 from tracegold.history import known_failing
 from tracegold.history.db import insert, transaction, update
 from tracegold.history.runs import Run
@@ -70,7 +70,7 @@ def work_out(run: Run) -> list[Result]:
     """Compute every case's result as things stand, with an error in each gap."""
     graded = grades(run)
     repeat = run.options.repeat
-    model = run.row["agent_model"]
+    model = run.row.agent_model or "unknown"
     planned: dict[str, list[sqlite3.Row]] = defaultdict(list)
     extras: dict[str, list[Grade]] = defaultdict(list)
     for row in _answers(run):
@@ -151,18 +151,18 @@ def settle(run: Run, *, close: bool) -> list[Result]:
 def _close(run: Run, results: Sequence[Result]) -> None:
     row = run.row
     left_out = unjudged(run)
-    common = {name: row[name] for name in ("run_id", "ran_at", "git_sha")}
+    common = {name: getattr(row, name) for name in ("run_id", "ran_at", "git_sha")}
     for result in results:
         if result.case_id not in left_out:
             insert(run.db, "results", common | result.columns)
-    run.note(closed_at=clock.stamp())
-    if row["regrade_of"]:
+    run.update(closed_at=clock.stamp())
+    if row.regrade_of:
         # The parent, unless another regrade has taken its place since this one began.
-        rival = Run(run.db, row["regrade_of"]).standing()
+        rival = Run(run.db, row.regrade_of).standing()
         if less_complete_on(run, rival):
-            run.note(superseded_by=rival.id)
+            run.update(superseded_by=rival.id)
         else:
-            rival.note(superseded_by=run.id)
+            rival.update(superseded_by=run.id)
 
 
 def less_complete_on(run: Run, other: Run) -> list[str]:

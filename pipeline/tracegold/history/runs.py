@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,13 +13,15 @@ from typing import Any
 from pydantic import ConfigDict
 
 from tracegold.cases.checks import run_checks, unknown
+from tracegold.cases.grade import Verdict, goes_to_judge
 from tracegold.cases.model import Case
+from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
-from tracegold.grading.ladder import Verdict, goes_to_judge
-from tracegold.grading.prompt import Question, questions
 from tracegold.history import evidence
 from tracegold.history.db import Database, insert, path_of, transaction, update, value
+from tracegold.history.judge_calls import JobId
+from tracegold.history.rows import RunRow, select
 from tracegold.records import Answer, Check, Record
 from tracegold.util import clock, jsontext
 
@@ -45,38 +46,36 @@ class Options(Record):
 
 
 class Run:
-    """One run's rows in the database."""
+    """Reads and writes one run's rows. `row` is as it was read, with this object's own updates."""
 
     def __init__(self, db: Database, run_id: str) -> None:
         self.db = db
         self.id = run_id
-        self.options = Options.model_validate_json(self.row["options"])
+        self.job = JobId(run_id=run_id)
+        self.row = next(select(db, RunRow, "SELECT * FROM runs WHERE run_id = ?", run_id))
+        self.options = Options.model_validate_json(self.row.options)
 
-    @property
-    def row(self) -> sqlite3.Row:
-        row: sqlite3.Row = self.db.execute("SELECT * FROM runs WHERE run_id = ?", [self.id]).fetchone()
-        return row
-
-    def note(self, **columns: Any) -> None:
-        """Update columns of the run's row."""
+    def update(self, **columns: Any) -> None:
+        """Write these columns of the run's row."""
         update(self.db, "runs", {"run_id": self.id}, **columns)
+        self.row = self.row._replace(**columns)
 
-    def choose(self, **options: Any) -> None:
-        """Change options, and store them."""
+    def update_options(self, **options: Any) -> None:
+        """Change these options, and store them."""
         self.options = self.options.model_copy(update=options)
-        self.note(options=self.options.model_dump_json())
+        self.update(options=self.options.model_dump_json())
 
     def standing(self) -> "Run":
         """The run that counts in this one's place: itself, unless it is superseded."""
         run = self
-        while successor := run.row["superseded_by"]:
+        while successor := run.row.superseded_by:
             run = Run(self.db, successor)
         return run
 
     def original(self) -> "Run":
         """The run that asked the agent for these answers: itself, unless it is a regrade."""
         run = self
-        while parent := run.row["regrade_of"]:
+        while parent := run.row.regrade_of:
             run = Run(self.db, parent)
         return run
 
@@ -144,7 +143,7 @@ class Run:
                     [self.id, case_id, attempt, question.subject],
                 )
 
-    def note_what_answered(self) -> None:
+    def save_model_and_versions(self) -> None:
         """Record the model and versions that most answers reported."""
         rows = self.db.execute("SELECT model, versions FROM answers WHERE run_id = ? ORDER BY case_id", [self.id])
         models = Counter[str]()
@@ -153,8 +152,8 @@ class Run:
             models.update([model] if model else [])
             versions.update(json.loads(reported).items())
         usual = dict(pair for pair, _ in reversed(versions.most_common()))
-        model = max(models, key=models.__getitem__, default=self.row["agent_model"])
-        self.note(agent_model=model, versions=json.dumps(usual, sort_keys=True))
+        model = max(models, key=models.__getitem__, default=self.row.agent_model)
+        self.update(agent_model=model, versions=json.dumps(usual, sort_keys=True))
 
     def discard(self) -> None:
         """Remove a run that never got as far as asking."""
@@ -230,7 +229,7 @@ def _about(case: Case) -> dict[str, Any]:
 
 def _inherit(run: Run, parent: Run) -> None:
     """Give a regrade the original run's answers, checked against today's cases."""
-    run.note(ran_at=clock.stamp(clock.parse(parent.row["ran_at"]) + timedelta(milliseconds=1)))
+    run.update(ran_at=clock.stamp(clock.parse(parent.row.ran_at) + timedelta(milliseconds=1)))
     original = parent.original()  # A regrade in between may have dropped a check's outcome.
     then = {case.id: case for case in original.cases}
     now = {case.id: case for case in run.cases}

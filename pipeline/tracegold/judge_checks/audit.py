@@ -7,8 +7,9 @@ from typing import Any
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
-from tracegold.grading.ledger import Reply, Request, job_name, paid
+from tracegold.grading.ledger import JudgeReply, Request
 from tracegold.history.db import Database
+from tracegold.history.judge_calls import job_for, paid
 from tracegold.history.runs import Run
 from tracegold.judge_checks import probes, status, stored
 from tracegold.judge_checks.stored import Judged
@@ -47,8 +48,8 @@ class CacheOnlyDispatcher(Dispatcher):
     """Answers from the ledger only. So all the probes' next requests are known at once, and share their batches."""
 
     async def ask(
-        self, requests: Sequence[Request], on_reply: Callable[[int, Reply], None] | None = None
-    ) -> list[Reply]:
+        self, requests: Sequence[Request], on_reply: Callable[[int, JudgeReply], None] | None = None
+    ) -> list[JudgeReply]:
         if not all(map(self.ledger.known, requests)):
             raise NotCached(requests)
         return await super().ask(requests, on_reply)
@@ -57,8 +58,8 @@ class CacheOnlyDispatcher(Dispatcher):
 async def audit(project: Project, db: Database, options: JudgeOptions) -> dict[str, Any]:
     """At the spend cap, or with a batch pending, the probes that are done are reported and nothing is recorded."""
     judges.require(project)
-    job = job_name(db, "audit")
-    if not (answers := _answers(db, job.partition(" ")[2])):
+    job = job_for(db, "audit")
+    if not (answers := _answers(db, job.started_at or "")):
         raise Problem("no judge has graded an answer yet, so there is nothing to audit. Start with `tracegold run`.")
     other = {probes.OTHER: project.settings.judge.second_opinion} if project.settings.judge.second_opinion else {}
     async with open_dispatcher(project, db, job, options, project.settings.judge.rungs | other) as dispatcher:
@@ -74,7 +75,7 @@ async def audit(project: Project, db: Database, options: JudgeOptions) -> dict[s
             dispatcher.ledger,
             options,
         )
-        status.record(db, "audit", job, ladder.judge_hash, detail)
+        status.record(db, "audit", str(job), ladder.judge_hash, detail)
     return detail
 
 

@@ -4,10 +4,11 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+from tracegold.cases.grade import Verdict
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
-from tracegold.grading.ladder import Verdict, climb
-from tracegold.grading.ledger import job_name, list_cost, paid
+from tracegold.grading.ladder import climb
 from tracegold.history.db import Database
+from tracegold.history.judge_calls import job_for, list_cost, paid
 from tracegold.judge_checks import agreement, status
 from tracegold.judge_checks.labels import Label
 from tracegold.project import Project
@@ -27,7 +28,7 @@ def sample(labels: Sequence[Label], size: int) -> list[Label]:
 
 
 async def calibrate(project: Project, db: Database, labels: Sequence[Label], options: JudgeOptions) -> dict[str, Any]:
-    job, questions = job_name(db, "calibrate"), [label.question for label in labels]
+    job, questions = job_for(db, "calibrate"), [label.question for label in labels]
     async with open_dispatcher(project, db, job, options) as dispatcher:
         columns: dict[str, list[list[Verdict]]] = {rung: [] for rung in dispatcher.judges}
         step = len(labels) if dispatcher.options.batch else dispatcher.concurrency * AT_A_TIME
@@ -52,7 +53,7 @@ async def calibrate(project: Project, db: Database, labels: Sequence[Label], opt
         "warnings": [line for line in _weaknesses(judges[-1], WEAK_RATE) if line not in ruling["summary"]],
         "paid": paid(db, job),
     }
-    status.record(db, "calibration", job, dispatcher.judge_hash, detail)
+    status.record(db, "calibration", str(job), dispatcher.judge_hash, detail)
     return detail
 
 

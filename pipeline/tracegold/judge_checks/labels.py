@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, model_validator
 
 from tracegold.cases.model import Text
+from tracegold.cases.question import Question
 from tracegold.errors import Problem, raise_all
-from tracegold.grading.prompt import Question
 from tracegold.history.db import Database
 from tracegold.judge_checks.stored import Judged, by_subject
 from tracegold.project import Project

@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
+from tracegold.cases.grade import Verdict
+from tracegold.cases.question import Question
 from tracegold.grading import pairwise
 from tracegold.grading.dispatch import Dispatcher
-from tracegold.grading.ladder import Verdict, climb
-from tracegold.grading.ledger import list_cost
-from tracegold.grading.prompt import Question
+from tracegold.grading.ladder import climb
+from tracegold.history.judge_calls import list_cost
 from tracegold.judge_checks.stored import Judged
 from tracegold.llm.prices import dollars
 from tracegold.records import Answer
@@ -181,7 +182,10 @@ async def instability(dispatcher: Dispatcher, answers: Sequence[Judged]) -> dict
     fails = _spread([item for item in answers if item.verdict == "fail"], REPEATS // 2)
     items = fails + _spread([item for item in answers if item not in fails], REPEATS - len(fails))
     questions = [item.question for item in items]
-    second, first = await climb(dispatcher, questions, salt=dispatcher.ledger.job), await climb(dispatcher, questions)
+    second, first = (
+        await climb(dispatcher, questions, salt=str(dispatcher.ledger.job)),
+        await climb(dispatcher, questions),
+    )
     trials = []
     for item, one, two in zip(items, first, second, strict=True):
         changes = [(a, b) for a, b in [*zip(one, two, strict=False), (one[-1], two[-1])] if a.status != b.status]

@@ -96,7 +96,7 @@ class Queue:
 def _with_later_copies(db: Database, same: Sequence[Judged]) -> list[Judged]:
     """Every judged copy of the answer, from the earliest of these runs on. `Run.apply_reviews` covers runs to come."""
     named = [Run(db, run_id) for run_id in {item.run_id for item in same}]
-    since = min(run.row["ran_at"] for run in named + [run.standing() for run in named])
+    since = min(run.row.ran_at for run in named + [run.standing() for run in named])
     sql = """SELECT verdicts.* FROM runs JOIN verdicts USING (run_id)
         WHERE ran_at >= ? AND subject = ? GROUP BY run_id, case_id, attempt"""
     return [Judged(db, row) for row in db.execute(sql, [since, same[0].subject])]

@@ -8,6 +8,7 @@ from typing import Any
 from tracegold.errors import FAILED, INCOMPLETE, OK
 from tracegold.history import compare, timeline
 from tracegold.history.db import Database, insert, value
+from tracegold.history.judge_calls import JobId
 from tracegold.util import clock, jsontext
 
 WEEK, MONTH = timedelta(days=7), timedelta(days=30)
@@ -107,7 +108,7 @@ def strict_due(db: Database, run_id: str) -> str | None:
             OR sent_at > (SELECT coalesce(max(finished_at), '') FROM judge_checks WHERE kind = 'strict'))
         ORDER BY call_id"""
     if job := value(db, sql, clock.stamp(datetime.now(UTC) - MONTH)):
-        return str(job.split()[1])
+        return JobId.parse(job).run_id
     judge = value(db, "SELECT judge FROM runs WHERE run_id = ? AND closed_at IS NOT NULL", run_id)
     judged = value(db, "SELECT 1 FROM verdicts WHERE run_id = ? AND decides", run_id)
     last = value(db, "SELECT max(finished_at) FROM judge_checks WHERE kind = 'strict'") or value(db, FIRST_JUDGED)

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tracegold.cases.model import Case
-from tracegold.grading.prompt import Question
+from tracegold.cases.question import Question
 from tracegold.history import evidence
 from tracegold.history.db import Database
 from tracegold.history.runs import Run

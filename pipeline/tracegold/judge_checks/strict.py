@@ -7,7 +7,7 @@ from tracegold.errors import Problem
 from tracegold.grading import judges
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
-from tracegold.grading.ledger import job_name, paid
+from tracegold.history.judge_calls import job_for, paid
 from tracegold.history.runs import Run
 from tracegold.judge_checks import status, stored
 from tracegold.project import Project
@@ -23,7 +23,7 @@ async def compare(project: Project, run: Run, options: JudgeOptions) -> dict[str
     rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND decides ORDER BY case_id, attempt", [run.id])
     if not (judged := [stored.Judged(db, row) for row in rows]):
         raise Problem(f"no judge has graded run {run.id}, so there is nothing to compare. Try `tracegold grade`.")
-    job = job_name(db, f"strict {run.id}")
+    job = job_for(db, "strict", run.id)
     async with open_dispatcher(project, db, job, options, {"strict": project.settings.judge.strict}) as dispatcher:
         ladders = await climb(dispatcher, [item.question for item in judged])
     verdicts = [
@@ -32,7 +32,7 @@ async def compare(project: Project, run: Run, options: JudgeOptions) -> dict[str
     ]
     detail = {"run_id": run.id, "model": dispatcher.identity["strict"]["model"], **_tally(verdicts)}
     detail["paid"] = paid(db, job)
-    status.record(db, "strict", job, run.row["judge_hash"] or "", detail)
+    status.record(db, "strict", str(job), run.row.judge_hash or "", detail)
     return detail
 
 

@@ -12,8 +12,8 @@ from tracegold import agents
 from tracegold.cases.model import Case
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, explain, worst
 from tracegold.grading.dispatch import JudgeOptions
-from tracegold.grading.ledger import has_pending_batch
 from tracegold.history import db, runs, timeline
+from tracegold.history.judge_calls import has_pending_batch
 from tracegold.history.runs import Run
 from tracegold.ops import last_good, notify
 from tracegold.project import Project
@@ -146,20 +146,22 @@ class Night:
         """Collect an open run's batch, or else close the run if a night began it. A person's run stays open."""
         with db.connect(self.project) as history:
             run = Run(history, run_id)
-            if run.row["closed_at"]:
+            if run.row.closed_at:
                 return
             try:
-                if has_pending_batch(history, run_id):
+                if has_pending_batch(history, run.job):
                     say(f"collect: the pending batch of run {run_id}")
                     outcome = await select.grade(self.project, run, {"wait": max(deadline - time.monotonic(), 0)})
-                    stuck = not (outcome.closed or has_pending_batch(history, run_id))
+                    stuck = not (outcome.closed or has_pending_batch(history, run.job))
                     if stuck and run.options.nightly and not isinstance(outcome.stop, Interrupted):
                         outcome = select.give_up(self.project, run, str(outcome.stop))
                     self.record(outcome)
                 elif run.options.nightly:
-                    killed = not run.row["problem"]  # So nobody has seen its failures.
-                    outcome = select.give_up(self.project, run, run.row["problem"] or "the night was cut short.")
-                    self.tallies.append(notify.RunTally(run_id, run.row["git_sha"], outcome.recorded, closed=True))
+                    killed = not run.row.problem  # So nobody has seen its failures.
+                    outcome = select.give_up(self.project, run, run.row.problem or "the night was cut short.")
+                    self.tallies.append(
+                        notify.RunTally(run_id, run.row.git_sha or "unknown", outcome.recorded, closed=True)
+                    )
                     if killed and outcome.code == FAILED:
                         report.show(outcome)
                         self.code = FAILED
@@ -178,10 +180,10 @@ class Night:
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.run
         self.code = worst(self.code, outcome.code)
-        if run.row["scope"] == "all":
-            self.tallies.append(notify.RunTally(run.id, run.row["git_sha"], outcome.recorded, outcome.closed))
+        if run.row.scope == "all":
+            self.tallies.append(notify.RunTally(run.id, run.row.git_sha or "unknown", outcome.recorded, outcome.closed))
         if not outcome.closed:
-            why = "has a batch pending" if has_pending_batch(run.db, run.id) else "stopped early"
+            why = "has a batch pending" if has_pending_batch(run.db, run.job) else "stopped early"
             self.add_problem(f"run {run.id} {why}")
         elif errors := sum(bool(result.errors) for result in outcome.results):
             self.add_problem(f"{count(errors, 'error')} in run {run.id}")

@@ -106,7 +106,7 @@ def chosen_run(history: db.Database, reference: str | None) -> Run | None:
     newest = "SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL ORDER BY ran_at DESC"
     run_id = timeline.find_run(history, reference)["run_id"] if reference else db.value(history, newest)
     run = Run(history, run_id) if run_id else None
-    if run and run.row["closed_at"] is None:
+    if run and run.row.closed_at is None:
         raise Problem(f"run {run.id} is still open. Finish it with `tracegold run --resume` or `tracegold grade`.")
     return run
 
@@ -114,7 +114,7 @@ def chosen_run(history: db.Database, reference: str | None) -> Run | None:
 def scores_of(run: Run) -> list[ApiRow]:
     """One score for each attempt's trace. Reasons quote answers, so a score names only the checks that failed."""
     grades, left_out = results.grades(run), results.unjudged(run)
-    about = {"run_id": run.id, "git_sha": run.row["git_sha"]}
+    about = {"run_id": run.id, "git_sha": run.row.git_sha}
     scores = []
     sql = "SELECT case_id, attempt, trace_id, checks FROM answers WHERE run_id = ? AND trace_id != ''"
     for case_id, attempt, trace_id, checks in run.db.execute(sql, [run.id]):

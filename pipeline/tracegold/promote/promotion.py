@@ -12,11 +12,11 @@ from tracegold import agents
 from tracegold.cases import phrases
 from tracegold.cases import store as case_files
 from tracegold.cases.checks import run_checks
+from tracegold.cases.grade import Grade, needs_judge
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import judges
-from tracegold.grading.ladder import Grade, needs_judge
 from tracegold.project import Project
 from tracegold.promote import draft, proof
 from tracegold.promote.draft import Checks, Drafter

@@ -9,13 +9,17 @@ from typing import Any
 
 from tracegold.cases.checks import run_checks
 from tracegold.cases.custom import open_checks
+from tracegold.cases.grade import Grade, Verdict, goes_to_judge
+from tracegold.cases.grade import grade as combine
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import Case
+from tracegold.cases.question import fence, questions
 from tracegold.errors import Unavailable
 from tracegold.grading import ladder, prompt
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
-from tracegold.grading.ledger import Request, job_name
+from tracegold.grading.ledger import Request
 from tracegold.history import db
+from tracegold.history.judge_calls import job_for
 from tracegold.project import Project
 from tracegold.records import Answer, Check
 from tracegold.util import tasks
@@ -29,7 +33,7 @@ INSTRUCTIONS = (
     "it is worded. Use no praise such as 'helpful', and no names, ids, dates or times. "
     f"If the two answers mean the same, leave the rubric empty. {prompt.FENCED}"
 )
-UNJUDGED = ladder.Grade("error", "judge", "error", "the rubric was not judged")
+UNJUDGED = Grade("error", "judge", "error", "the rubric was not judged")
 
 
 def recorded_checks(case: Case, recorded: Answer, *, good: bool = False) -> list[Check]:
@@ -59,31 +63,31 @@ async def _own_checks(project: Project, case: Case, answer: Answer) -> list[Chec
         return await own.run(case, answer)
 
 
-def grade(project: Project, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> ladder.Grade:
+def grade(project: Project, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> Grade:
     """Without `judge` the rubric is left out, and a case that has nothing else is an error."""
     if answer.error:
-        return ladder.Grade("error", "agent", "error", answer.error)
+        return Grade("error", "agent", "error", answer.error)
     if answer.output is None and (case.checks or case.criteria):
         checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:
         checks = [*checks, *tasks.run(_own_checks(project, case, answer))]
-    if not (case.criteria and ladder.goes_to_judge(case, checks)) or (checks and not judge):
-        return ladder.grade(case, checks, {})
+    if not (case.criteria and goes_to_judge(case, checks)) or (checks and not judge):
+        return combine(case, checks, {})
     if not judge:
         return UNJUDGED
-    return ladder.grade(case, checks, tasks.run(_verdicts(project, case, answer)))
+    return combine(case, checks, tasks.run(_verdicts(project, case, answer)))
 
 
 @asynccontextmanager
 async def _dispatcher(project: Project) -> AsyncIterator[Dispatcher]:
     with db.connect(project, create=True) as history, terminal.progress("asking the judge", None):
-        async with open_dispatcher(project, history, job_name(history, "promote"), JudgeOptions()) as dispatcher:
+        async with open_dispatcher(project, history, job_for(history, "promote"), JudgeOptions()) as dispatcher:
             yield dispatcher
 
 
-async def _verdicts(project: Project, case: Case, answer: Answer) -> dict[str, ladder.Verdict | None]:
+async def _verdicts(project: Project, case: Case, answer: Answer) -> dict[str, Verdict | None]:
     async with _dispatcher(project) as dispatcher:
-        climbed = await ladder.climb(dispatcher, prompt.questions(case, answer))
+        climbed = await ladder.climb(dispatcher, questions(case, answer))
     return {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
 
 
@@ -94,7 +98,7 @@ async def draft_rubric(project: Project, fields: dict[str, Any], right: Answer, 
     instructions = INSTRUCTIONS
     async with _dispatcher(project) as dispatcher:
         for _ in range(2):
-            asked = prompt.Prompt(instructions, prompt.fence(**sections), prompt.shape(rubric=None))
+            asked = prompt.Prompt(instructions, fence(**sections), prompt.shape(rubric=None))
             (reply,) = await dispatcher.ask([Request([*dispatcher.judges.values()][-1], asked)])
             if reply.error:
                 raise Unavailable(f"{reply.model} drafted no rubric: {reply.error}. Try again, or give --rubric.")

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracegold.cases.model import Case
+from tracegold.cases.question import questions
 from tracegold.config import ModelSettings
-from tracegold.grading import ledger, prompt
+from tracegold.grading import prompt
 from tracegold.grading.judges import thinks
+from tracegold.history import judge_calls
 from tracegold.history.runs import Options, Run
 from tracegold.llm import prices
 from tracegold.project import Project
@@ -28,7 +30,9 @@ def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estim
     """Without a call to anyone. It takes every answer to pass its free checks and to miss the cache."""
     judged = cases if options.grade and options.judge else []
     prompts = [
-        q.prompt(project.settings.judge.instructions) for case in judged for q in prompt.questions(case, Answer())
+        prompt.verdict_prompt(q, project.settings.judge.instructions)
+        for case in judged
+        for q in questions(case, Answer())
     ]
     sizes = [len(jsontext.dumps([p.instructions, p.text, p.schema])) // 3 + ANSWER_TOKENS for p in prompts]
 
@@ -58,7 +62,7 @@ class Bill(NamedTuple):
 
 
 def bill(run: Run) -> Bill:
-    paid = ledger.paid(run.db, run.id)
+    paid = judge_calls.paid(run.db, run.job)
     calls, at_list, wasted = run.db.execute(
         """SELECT count(*), total(list_cost), total(list_cost) FILTER (WHERE status = 'error')
         FROM judge_calls WHERE job = ? AND status != 'sent'""",

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 
 from tracegold import agents
 from tracegold.cases.checks import run_checks
+from tracegold.cases.grade import Verdict
 from tracegold.cases.model import Case
+from tracegold.cases.question import Question
 from tracegold.errors import OverBudget, Postponed, Problem, Unavailable
-from tracegold.grading import prompt
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
-from tracegold.grading.ladder import Verdict, climb
-from tracegold.grading.ledger import has_pending_batch
+from tracegold.grading.ladder import climb
 from tracegold.history import case_history, results
 from tracegold.history.db import value
+from tracegold.history.judge_calls import has_pending_batch
 from tracegold.history.runs import Run
 from tracegold.project import Project
 from tracegold.records import Answer, Check
@@ -45,12 +46,12 @@ async def finish(project: Project, run: Run, *, ask: bool) -> Outcome:
         stop = Interrupted("interrupted.")
     except Problem:
         bought = value(run.db, "SELECT 1 FROM judge_calls WHERE job = ?", run.id)
-        asked = run.answered() and not run.row["regrade_of"]  # A regrade's answers are copies.
+        asked = run.answered() and not run.row.regrade_of  # A regrade's answers are copies.
         if not (bought or asked):
             run.discard()
         raise
     missing = run.unasked()
-    if missing and not stop and not run.row["regrade_of"]:
+    if missing and not stop and not run.row.regrade_of:
         stop = Postponed(f"{count(missing, 'answer')} still missing, and grading never calls the agent.")
     outcome = conclude(project, run, stop, close=_should_close(run, stop))
     if outcome.closed and not stop:
@@ -63,15 +64,15 @@ def _should_close(run: Run, stop: Unavailable | None) -> bool:
         return run.options.grade  # With --no-grade it waits for `grade`.
     if isinstance(stop, Postponed):
         return False
-    if run.row["regrade_of"]:
+    if run.row.regrade_of:
         return False  # It has all its answers, so it can always be finished.
-    return not has_pending_batch(run.db, run.id)
+    return not has_pending_batch(run.db, run.job)
 
 
 def conclude(project: Project, run: Run, stop: Unavailable | None, *, close: bool) -> Outcome:
     """Record how the run stands, and with `close` write its results."""
-    run.note(problem=stop and project.scrub(str(stop)))
-    run.note_what_answered()
+    run.update(problem=stop and project.scrub(str(stop)))
+    run.save_model_and_versions()
     return Outcome(run, results.settle(run, close=close), stop)
 
 
@@ -88,7 +89,7 @@ class Work:
         self.custom: CustomChecks | None = None
         self.judge_stop: Unavailable | None = None
         self.errors: list[str] | None = []  # None once the agent has answered.
-        self.reported_sha: str | None = run.row["git_sha"] if run.row["sha_source"] == "agent" else None
+        self.reported_sha: str | None = run.row.git_sha if run.row.sha_source == "agent" else None
         self.advance: Callable[[float], None]
 
     async def do(self) -> None:
@@ -111,16 +112,23 @@ class Work:
         # A base_url may hold a password, so the run stores it scrubbed, and takes it from the config while they match.
         stored = {name: r.model_copy(update=self.project.scrub(r.model_dump())) for name, r in judge.rungs.items()}
         if not value(run.db, "SELECT 1 FROM judge_calls WHERE job = ? AND status != 'error'", run.id):
-            run.choose(rungs=stored, instructions=judge.instructions)  # From the first verdict on, they stay.
+            run.update_options(rungs=stored, instructions=judge.instructions)  # From the first verdict on, they stay.
         rungs = {name: judge.rungs[name] if r == stored.get(name) else r for name, r in run.options.rungs.items()}
-        kept: dict[str, object] = {"instructions": run.options.instructions}
-        if run.options.concurrency and not any(rung.base_url for rung in rungs.values()):
-            kept["concurrency"] = run.options.concurrency
-        settings = self.project.settings.model_copy(update={"judge": judge.model_copy(update=kept)})
-        project = self.project.with_settings(settings)
+        is_hosted = not any(rung.base_url for rung in rungs.values())
+        concurrency = run.options.concurrency if is_hosted else None
         options = JudgeOptions(run.options.batch, run.options.wait, run.options.max_cost)
-        self.dispatcher = await self.stack.enter_async_context(open_dispatcher(project, run.db, run.id, options, rungs))
-        run.note(judge=json.dumps(self.dispatcher.identity), judge_hash=self.dispatcher.judge_hash)
+        self.dispatcher = await self.stack.enter_async_context(
+            open_dispatcher(
+                self.project,
+                run.db,
+                run.job,
+                options,
+                rungs,
+                guidance=run.options.instructions,
+                concurrency=concurrency,
+            )
+        )
+        run.update(judge=json.dumps(self.dispatcher.identity), judge_hash=self.dispatcher.judge_hash)
 
     def _newly_failing(self) -> list[Case]:
         failed = {result.case_id for result in results.settle(self.run, close=False) if result.status == "fail"}
@@ -180,7 +188,7 @@ class Work:
         sha = self.project.scrub(answer.git_sha)
         if sha and not self.reported_sha:
             self.reported_sha = sha
-            self.run.note(git_sha=sha, sha_source="agent")
+            self.run.update(git_sha=sha, sha_source="agent")
         elif sha and sha != self.reported_sha:
             raise Unavailable(
                 f"the agent's commit changed from {self.reported_sha:.7} to {sha:.7}, and a run never mixes two. "
@@ -210,7 +218,7 @@ class Work:
 
     async def _grade(self, attempts: list[Attempt]) -> None:
         """Judge these answers, saving each verdict as it arrives. If the judge must stop, the asking goes on."""
-        asked: list[tuple[Attempt, prompt.Question]] = []
+        asked: list[tuple[Attempt, Question]] = []
         for case, attempt in attempts:
             if self.dispatcher and case.criteria:
                 asked += [((case, attempt), question) for question in self._open_questions(case, attempt)]
@@ -226,6 +234,6 @@ class Work:
                 self.judge_stop = self.judge_stop or stop
         self.advance(len(attempts))
 
-    def _open_questions(self, case: Case, attempt: int) -> list[prompt.Question]:
+    def _open_questions(self, case: Case, attempt: int) -> list[Question]:
         decided = self.run.decided(case.id, attempt)
         return [question for question in self.run.questions(case, attempt) if question.criterion not in decided]

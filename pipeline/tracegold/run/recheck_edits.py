@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
+from tracegold.cases.question import questions
 from tracegold.errors import Problem
-from tracegold.grading import judges, prompt
+from tracegold.grading import judges
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
 from tracegold.history import compare, evidence, timeline
@@ -78,7 +79,7 @@ async def try_old_forms(project: Project, run: Run) -> None:
 
 def _unsettled(run: Run) -> Iterator[Edit]:
     """`diff` holds a regrade against the run before its parent, and `grade` against the parent."""
-    db, row = run.db, dict(run.row)
+    db, row = run.db, run.row._asdict()
     parent = timeline.by_id(db, row["regrade_of"]) if row["regrade_of"] else None
     for before in filter(None, [timeline.baseline(db, row), parent]):
         for change in compare.compare(db, before, row).turned_green:
@@ -92,7 +93,7 @@ async def _passes(project: Project, run: Run, edit: Edit) -> bool:
     case = edit.old.model_copy(update={"checks": edit.checks})
     said: dict[str, str | None] = {}  # A reason for each status that came up.
     if edit.checks:
-        if run.row["regrade_of"]:
+        if run.row.regrade_of:
             raise Problem("that takes your own checks, which a regrade never runs.")
         from tracegold.cases.custom import open_checks
 
@@ -102,10 +103,8 @@ async def _passes(project: Project, run: Run, edit: Edit) -> bool:
         if not run.options.judge:
             raise Problem("that takes a judge, and this run has --no-judge.")
         judges.require(project)
-        questions = [
-            q for answer in edit.answers for q in prompt.questions(case, answer) if q.criterion in edit.criteria
-        ]
-        async with open_dispatcher(project, run.db, run.id, JudgeOptions(max_cost=run.options.max_cost)) as dispatcher:
+        questions = [q for answer in edit.answers for q in questions(case, answer) if q.criterion in edit.criteria]
+        async with open_dispatcher(project, run.db, run.job, JudgeOptions(max_cost=run.options.max_cost)) as dispatcher:
             said |= {last.status: last.reason for *_, last in await climb(dispatcher, questions)}
     if "error" in said and "fail" not in said:
         raise Problem(said["error"])

@@ -98,7 +98,7 @@ async def new(project: Project, db: Database, selection: Selection, options: Opt
 async def resume(project: Project, db: Database, reference: str | None, changes: dict[str, Any]) -> Outcome:
     """Go on with an open run: the one named, else the newest that no other process has."""
     waiting = [Run(db, find_run(db, reference)["run_id"])] if reference else runs.open_runs(db)
-    if not waiting or waiting[0].row["closed_at"]:
+    if not waiting or waiting[0].row.closed_at:
         raise Problem("nothing to resume: no run is open. Start one with `tracegold run`.")
     while True:
         try:
@@ -107,7 +107,7 @@ async def resume(project: Project, db: Database, reference: str | None, changes:
                 if fixed:
                     raise Problem(f"a resumed run keeps its `{fixed[0]}` option. Leave that flag out.")
                 ask = _may_ask(project, run)
-                run.choose(**changes)
+                run.update_options(**changes)
                 return await finish(project, run, ask=ask)
         except runs.Taken:
             if not waiting:
@@ -120,12 +120,12 @@ def _may_ask(project: Project, run: Run) -> bool:
     An agent that reports its own commit is checked answer by answer.
     """
     row = run.row
-    same_commit = row["sha_source"] == "agent" or git.head(project.root) == row["cases_sha"]
-    if row["regrade_of"] or not (run.unasked() or (run.options.confirm and same_commit)):
+    same_commit = row.sha_source == "agent" or git.head(project.root) == row.cases_sha
+    if row.regrade_of or not (run.unasked() or (run.options.confirm and same_commit)):
         return False
     if not same_commit:
         raise Problem(
-            f"run {run.id} is of commit {row['git_sha']:.7}, and the checkout has moved on. Check that commit out "
+            f"run {run.id} is of commit {row.git_sha:.7}, and the checkout has moved on. Check that commit out "
             f"to resume, or close the run with `tracegold grade {run.id} --give-up`."
         )
     agents.require(project)
@@ -147,7 +147,7 @@ def to_grade(db: Database, reference: str | None) -> Run:
         raise Problem("no run to grade yet. Make one with `tracegold run`.")
     run = run.standing()
     for waiting_run in runs.open_runs(db):
-        parent = waiting_run.row["regrade_of"]
+        parent = waiting_run.row.regrade_of
         if parent and Run(db, parent).standing().id == run.id:
             return waiting_run
     return run
@@ -156,7 +156,7 @@ def to_grade(db: Database, reference: str | None) -> Run:
 async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
     """Finish grading an open run, or grade a closed one again."""
     row = run.row
-    if row["closed_at"]:
+    if row.closed_at:
         return await _regrade(project, run, changes)
     with runs.take(run.db, run.id) as run:
         # How long an earlier command waited says nothing of how long this one should.
@@ -167,9 +167,9 @@ async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
                 f"To keep them and ask no more, use `tracegold grade {run.id} --give-up`."
             )
         _require_judge(project, run.cases, options)
-        run.choose(**dict(options))
-        scope = _scope(row["scope"], run.cases, options)
-        run.note(scope=scope, kind="regrade" if row["regrade_of"] else _kind(scope))
+        run.update_options(**dict(options))
+        scope = _scope(row.scope, run.cases, options)
+        run.update(scope=scope, kind="regrade" if row.regrade_of else _kind(scope))
         return await finish(project, run, ask=False)
 
 
@@ -183,8 +183,8 @@ async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> Outco
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")
     options = Options(repeat=run.options.repeat, confirm=run.options.confirm, **changes)
     _require_judge(project, cases, options)
-    columns = {name: row[name] for name in ("git_sha", "sha_source", "agent_model", "dirty")}
-    columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row["scope"], cases, options)}
+    columns = {name: getattr(row, name) for name in ("git_sha", "sha_source", "agent_model", "dirty")}
+    columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row.scope, cases, options)}
     with runs.start(db, cases, options, cases_sha=git.head(project.root), **columns) as run:
         return await finish(project, run, ask=False)
 

@@ -27,7 +27,7 @@ class Outcome:
 
     @cached_property
     def closed(self) -> bool:
-        return self.run.row["closed_at"] is not None
+        return self.run.row.closed_at is not None
 
     @cached_property
     def recorded(self) -> list[Result]:

@@ -26,10 +26,10 @@ def _cause(outcome: Outcome, result: Result) -> str:
 
 def write(outcome: Outcome, path: Path) -> None:
     row, recorded = outcome.run.row, {result.case_id for result in outcome.recorded}
-    suite = ElementTree.Element("testsuite", name="tracegold", timestamp=row["ran_at"][:19])
+    suite = ElementTree.Element("testsuite", name="tracegold", timestamp=row.ran_at[:19])
     properties = ElementTree.SubElement(suite, "properties")
     for name in ("run_id", "git_sha", "agent_model"):
-        ElementTree.SubElement(properties, "property", name=name, value=row[name])
+        ElementTree.SubElement(properties, "property", name=name, value=getattr(row, name))
     for result in outcome.results:
         seconds = f"{result.seconds or 0:.3f}"
         case = ElementTree.SubElement(suite, "testcase", classname="tracegold", name=result.case_id, time=seconds)

@@ -8,10 +8,10 @@ from tracegold.cases.model import Case
 from tracegold.errors import INCOMPLETE, OK
 from tracegold.grading import judges, pairwise
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
-from tracegold.grading.ledger import job_name
 from tracegold.history import evidence, timeline
 from tracegold.history.compare import Diff
 from tracegold.history.db import Database
+from tracegold.history.judge_calls import job_for
 from tracegold.history.stats import Paired
 from tracegold.history.timeline import Row
 from tracegold.records import Answer
@@ -102,7 +102,7 @@ def ask(db: Database, diff: Diff, max_cost: float | None) -> Choices:
 
     async def judged() -> list[pairwise.Preference]:
         async with open_dispatcher(
-            project, db, job_name(db, "pairwise"), JudgeOptions(max_cost=max_cost), {rung: model}
+            project, db, job_for(db, "pairwise"), JudgeOptions(max_cost=max_cost), {rung: model}
         ) as dispatcher:
             return await pairwise.compare(dispatcher, rung, list(changed.values()))
 

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from tracegold import agents
+from tracegold.cases.grade import Grade
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import ASKED, Case
-from tracegold.grading.ladder import Grade
 from tracegold.promote.draft import said_in
 from tracegold.promote.promotion import Promotion
 from tracegold.records import Answer

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tracegold.grading.prompt import Question
+from tracegold.cases.question import Question
 from tracegold.judge_checks.review import Queue
 from tracegold.judge_checks.stored import Judged
 from tracegold.util import jsontext

@@ -21,7 +21,7 @@ MOST_K = 10  # pass^k is given up to here, and for all the attempts.
 
 def header(outcome: Outcome) -> str:
     row, results = outcome.run.row, outcome.recorded
-    start = f"run {row['run_id']}  sha {row['git_sha']:.7}  model {one_line(row['agent_model'])}"
+    start = f"run {row.run_id}  sha {row.git_sha:.7}  model {one_line(row.agent_model or 'unknown')}"
     if not outcome.closed:
         total = len(outcome.results) * outcome.run.options.repeat
         done = sum(not result.is_gap for result in outcome.results)
@@ -75,7 +75,7 @@ def _in_context(outcome: Outcome) -> tuple[compare.Diff | None, list[rot.Flag]]:
     """The run against the previous one like it. A regrade is held against the run that it replaces."""
     if not (outcome.closed and outcome.recorded):
         return None, []
-    db, run = outcome.run.db, dict(outcome.run.row)
+    db, run = outcome.run.db, outcome.run.row._asdict()
     before = timeline.by_id(db, run["regrade_of"]) if run["regrade_of"] else timeline.baseline(db, run)
     diff = compare.compare(db, before, run) if before else None
     return diff, rot.flags(db, run, diff)
@@ -151,10 +151,10 @@ def _unexcused(outcome: Outcome) -> Iterator[str]:
 
 def advise(outcome: Outcome) -> None:
     """On stderr: why the run stopped, and what to do next."""
-    if outcome.run.row["sha_source"] == "unknown":
+    if outcome.run.row.sha_source == "unknown":
         warn("the commit is unknown. Run inside a git repository, or have the agent report git_sha.")
     if outcome.stop:
-        note(f"tracegold: {outcome.run.row['problem']}", "red")
+        note(f"tracegold: {outcome.run.row.problem}", "red")
     if outcome.next_step:
         note(outcome.next_step)
 
@@ -164,9 +164,12 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
     diff, flags = _in_context(outcome)
     left_out = unjudged(outcome.run)
     return {
-        **{name: row[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")},
+        **{
+            name: getattr(row, name)
+            for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "problem")
+        },
         "closed": outcome.closed,
-        "superseded_by": row["superseded_by"],
+        "superseded_by": row.superseded_by,
         "cases": len(results),
         "passed": sum(result.passed for result in results),
         "failed": sum(result.status == "fail" for result in results),

@@ -132,8 +132,8 @@ async def smoke(project: Project, history: db.Database, *, judge: bool) -> Outco
 def commit_mismatches(push: Push, project: Project, outcome: Outcome) -> list[str]:
     """List each way in which the agent that answered is, or may be, another commit than one that is pushed."""
     row = outcome.run.row
-    reported = row["sha_source"] == "agent"
-    answered = one_line(row["git_sha"], 80)
+    reported = row.sha_source == "agent"
+    answered = one_line(row.git_sha or "unknown", 80)
     launched = bool(project.settings.agent.start or not project.settings.agent.url)
     if not (reported or launched):
         return [
@@ -147,7 +147,7 @@ def commit_mismatches(push: Push, project: Project, outcome: Outcome) -> list[st
             source = f"it reports {answered:.12}" if reported else f"it ran from the checkout, at {answered:.7}"
             remedy = "Check out what you push" if launched else "Set [agent] start"
             found.append(f"the agent that answered is another commit than the pushed {pushed}: {source}. {remedy}.")
-    if row["dirty"]:
+    if row.dirty:
         found.append(
             "the agent that answered, or its cases, may be another commit: the checkout has uncommitted changes. "
             "Commit or stash them."

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from tracegold.grading.ledger import paid
 from tracegold.history import compare, stats
 from tracegold.history.db import Database
+from tracegold.history.judge_calls import JobId, paid
 from tracegold.history.timeline import Row
 from tracegold.llm.prices import dollars, total
 from tracegold.util.text import count, one_line
@@ -80,7 +80,7 @@ def cost(db: Database, runs: Sequence[Row]) -> Chart | None:
         SELECT job FROM jobs WHERE job IS NOT NULL"""
     points = []
     for run in runs:
-        amount = total([paid(db, job) for (job,) in db.execute(sql, [run["run_id"]])])
+        amount = total([paid(db, JobId(run_id=job)) for (job,) in db.execute(sql, [run["run_id"]])])
         if run["judge_hash"] and amount is not None:
             points.append(Point(f"{run['ran_at']:.10}", amount, amount, amount, dollars(amount)))
     return _from_zero(points, lambda amount: f"${amount:f}".rstrip("0").rstrip("."))

@@ -1,0 +1,48 @@
+"""What a judge or a reviewer is asked about an answer: one question for each criterion of its case."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tracegold.cases.model import Case
+from tracegold.records import Answer
+from tracegold.util import jsontext
+
+
+def fence(**sections: Any) -> str:
+    """Wrap each section that is not None in tags that its text cannot close: they end in a hash of it all."""
+    texts = {name: jsontext.as_text(value) for name, value in sections.items() if value is not None}
+    code = jsontext.digest(texts, 6)
+    while any(code in text for text in texts.values()):
+        code = jsontext.digest([code, texts], 6)
+    return "\n".join(f"<{name}-{code}>\n{text}\n</{name}-{code}>" for name, text in texts.items())
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a judge is asked: whether this answer, in this conversation, meets this criterion."""
+
+    criterion: str
+    messages: list[dict[str, Any]]
+    answer: Answer
+    reference: Any = None
+
+    @cached_property
+    def text(self) -> str:
+        return fence(
+            criterion=self.criterion,
+            history=self.messages[:-1] or None,
+            user=self.messages[-1]["content"],
+            tool_calls=self.answer.calls_as_json,
+            answer=self.answer.text,
+            reference=self.reference,
+        )
+
+    @property
+    def subject(self) -> str:
+        """A hash of all that is judged. It identifies the same answer on the same criterion across runs."""
+        return jsontext.digest(self.text)
+
+
+def questions(case: Case, answer: Answer) -> list[Question]:
+    return [Question(criterion, case.messages, answer, case.expected) for criterion in case.criteria]
