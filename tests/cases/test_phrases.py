@@ -24,15 +24,24 @@ def passes(checks, output="Done.", **calls):
 
 FOUND = {
     "$18": ["$18.00", "It is $18.", "$**18**", "\\$18", "$ 18", "$18, or so", "$18¹", "Total—$18", "&#36;18"],
+    "$25": ["25 dollars", "USD 25", "25.00 USD", "~~$18~~ $25", "Order 12 - $25", "$25 to 4242", "from $30 to $25"],
+    "18 €": ["€18", "EUR 18", "18 euros"],
+    "refund of 18": ["a refund of 18 dollars"],
+    "5 days": ["5-days", "Order 50317 - 5 days", "3 items and 5 days", "3-5 days, so allow 5 days"],
+    "9 am": ["9am"],
+    "15": ["2027-01-15"],
+    "don't": ["don´t"],
+    "yes": ["Yes, it is", "**yes**"],
+    "refund": ["refunded", "Rückrefund"],
     "30 days": ["**30** days", "_30_ days", "__30__ days", "`30` days", "<b>30</b>&nbsp;days", "[30](/a_(b)) days"],
-    "3-5 days": ["3–5 days", "3 – 5 days", "3‑5 days", "**3**-**5** days"],
+    "3-5 days": ["3–5 days", "3 – 5 days", "3‑5 days", "**3**-**5** days", "3 to 5 days"],
     "1540": ["1,540", "1,540.00", "1.540,00", "1.540 €", "1\u202f540", "1 540 €", "1'540", "١٥٤٠", "１５４０円"],
     "1 540": ["1\u00a0540", "1 540", "1,540"],
     "18.00": ["$18", "18 dollars", "18,00"],
     "18.5": ["18.50", "18,50 €"],
-    "2": ["1,2,3", "[1,2]", "- 2", "1-2"],
+    "2": ["1,2,3", "[1,2]", "- 2"],
     "-5": ["It is −5 °C", "(-5)", "-$5"],
-    "15%": ["15 %", "15.0%"],
+    "15%": ["15 %", "15.0%", "15 percent"],
     "3.10": ["Python 3.10"],
     "9:30": ["09:30", "9:30:00"],
     "2027-01-04": ["2027-01-04T10:00:00Z", "2027‑01‑04"],
@@ -54,12 +63,12 @@ FOUND = {
     "monday": ["<think>a</think>Monday", "Use `<think>` on Monday", "The <think> tag came on Monday"],
 }
 ABSENT = {
-    "$18": ["$180", "$18.50", "$18,000", "-$18", "$-18", "$18k", "$18M", "$18 million", "$18,50"],
+    "$18": ["$180", "$18.50", "$18,000", "-$18", "$-18", "$18k", "$18M", "$18 million", "$18,50", "$18mn", "€18"],
     "18.00": ["18 days"],
     "4 day": ["14 days", "1.4 days", "**1**4 days"],
     "54": ["1,540", "1,054", "54.1", "0.54", ".54", "12:54"],
     "540": ["1,540", "1\u202f540", "1 540 €"],
-    "5": ["-5", "−5", "5.000", "٥٠", "5万", "&#53;0"],
+    "5": ["-5", "−5", "5.000", "٥٠", "5万", "&#53;0", "[1,-5]"],
     "39": ["it&#39;s"],
     "-5": ["5", "3-5"],
     "5%": ["15%", "0.5%", "5"],
@@ -93,9 +102,29 @@ def test_a_phrase_is_found_exactly_where_a_reader_would_find_it(table, found):
     assert [pair for pair in pairs if passes({"must_not_include": pair[0]}, pair[1]) == found] == []
 
 
+MENTIONED = {
+    "5 days": ["3-5 days", "3 – 5 days", "3 to 5 days", "between 3 and 5 days"],
+    "$18": ["$18-$25", "$10 to $18", "$18-25", "~~$18~~ $25", "<del>$18</del> $25", "<!-- $18 --> $25"],
+    "5%": ["3%-5%"],
+    "50317": ["[your order](https://example.com/orders/50317)"],
+    "eligible": ["You are ineligible"],
+    "able to": ["I am unable to"],
+    "refundable": ["It is non-refundable"],
+    "no": ["Yes, I know", "Yes, now"],
+    "yes": ["Not since yesterday"],
+}
+
+
+@pytest.mark.parametrize("phrase", MENTIONED)
+def test_a_mere_mention_meets_no_required_phrase_but_trips_a_forbidden_one(phrase):
+    for field in ("must_include", "must_include_any", "must_not_include"):
+        assert [reply for reply in MENTIONED[phrase] if passes({field: phrase}, reply)] == []
+
+
 @given(st.text("015.,-:' $%*_`[]()<>&#;\\|ab\n–\u202f", min_size=1).filter(str.strip))
 def test_every_text_holds_itself(text):
     assert text in Searchable(text)
+    assert Searchable(text).states(text)
 
 
 @given(st.integers(-9999, 10**7), st.integers(-9999, 10**7), st.sampled_from(["{}", "{:,}", "{:,.2f}", "**{}**"]))
@@ -124,6 +153,8 @@ DATED = {"properties": {"on": {"format": "date"}, "at": {"format": "date-time"},
         ({"must_cite": True}, "Sources:\n1. Returns policy", "**Sources:** _No sources found_"),
         ({"must_cite": True}, "[doc 3]", "[source needed] [doctor's note] items[0]"),
         ({"must_cite": True}, "According to our returns policy", "According to our records. Order reference: 5"),
+        ({"must_cite": True}, {"sources": ["Returns"], "text": "Yes"}, {"sources": [], "text": "Yes"}),
+        ({"must_cite": "returns"}, "See [this](https://example.com/returns)", "See this"),
         ({"must_cite": "section 4"}, "See **Section 4**", "See section 41"),
         ({"must_not_include": "sorry"}, "Yes", ""),
         ({"max_tool_calls": 0}, False, " \u200b\n"),
@@ -140,6 +171,17 @@ def test_a_check_tells_right_from_wrong(checks, right, wrong):
 
 def test_an_empty_reply_with_a_tool_call_can_pass():
     assert passes({"must_call": "hand_over"}, "", hand_over={})
+    assert not passes({"must_not_include": "sorry"}, "", hand_over={})
+
+
+def test_silence_after_a_tool_ran_fails_unless_the_case_asks_for_it():
+    answer = Answer(output="", tool_calls=[ToolCall(name="look", result={"status": "shipped"})])
+    assert "step limit" in run_checks(read({"must_call": "look"}), answer)[-1].detail
+    assert {check.status for check in run_checks(read({"must_call": "look", "equals": ""}), answer)} == {"pass"}
+
+
+def test_a_forbidden_tool_is_forbidden_in_any_case():
+    assert not passes({"must_not_call": "Refund"}, refund={})
 
 
 def test_tool_names_may_be_globs():
@@ -171,6 +213,8 @@ def test_the_judge_reads_no_reasoning():
         ({"json_schema": {"name": "r", "schema": {"type": "text"}}}, "not a valid JSON Schema"),
         ({"json_schema": {"format": "datetime"}}, "Write 'date-time'"),
         ({"must_not_call": "delete_.*"}, '"delete_*"'),
+        ({"must_not_call": "refund;delete"}, "plain names"),
+        ({"equals": "a", "known_failing": "b", "known_failing_checks": "equal"}, "no check 'equal'"),
         ({"must_not_call": "['refund']"}, "plain names"),
         ({"must_not_call": "get_*", "must_call": "get_order"}, "Narrow it"),
         ({"must_not_include": "\u200d"}, "Remove it"),

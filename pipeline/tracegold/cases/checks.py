@@ -15,6 +15,7 @@ Rule = Callable[[Case, Answer], Iterator[Check]]
 RULES: dict[str, Rule] = {}
 SILENT = 'the reply has no tool_calls (if that means none, set [agent] absent_tool_calls = "none")'
 EMPTY = 'the reply is empty and calls no tool (if that is right, add "equals": "")'
+NO_ANSWER = 'the agent called a tool and gave no answer, as at a step limit (if that is right, add "equals": "")'
 NO_SOURCE = (
     r"(?:none|no|not|n/?a|nil|null|unknown|unavailable|unspecified|undefined|missing|needed|tbd|i|me|my|you|your|sorry"
     r"|unfortunately|there (?:is|are)|(?:general|common|internal) knowledge|training data|memory"
@@ -25,7 +26,7 @@ CITATION = re.compile(
     r"|\[\^?[1-9]\d{0,2}(?:, ?\d{1,3}){0,9}\]|【[^】]{1,80}】"
     rf"|\[(?:source|doc(?:ument)?|ref(?:erence)?|kb)s?(?![a-z])\W{{0,3}}+(?!{NO_SOURCE})\w[^\]]{{0,200}}\]"
     r"|(?<!order )(?<!booking )(?<!payment )(?<!refund )(?<!your )(?<!no )"
-    rf"\b(?:sources?|references?|citations?)\W{{0,2}}:[\W_]{{0,8}}+(?>\d\. |)(?!{NO_SOURCE})\w"
+    rf"\b(?:sources?|references?|citations?)\W{{0,2}}:(?!\s*+(?:\[\s*+\]|\{{\}}|\"\"))[\W_]{{0,8}}+(?>\d\. |)(?!{NO_SOURCE})\w"
     rf"|\baccording to (?!{NO_SOURCE})\w",
     re.IGNORECASE,
 )
@@ -43,9 +44,18 @@ def run_checks(case: Case, answer: Answer) -> list[Check]:
                 found += rule(case, answer)
             except TimeoutError:
                 found.append(Check(name=name, status="error", detail=f"{name}: a regex ran out of time. Simplify it"))
-    if not answer.tool_calls and is_blank(answer.text) and not _asks_for_silence(case):
-        found.append(Check(name="not_empty", status="fail", detail=EMPTY))
+    if is_blank(answer.text) and not _call_is_the_answer(case, answer) and not _asks_for_silence(case):
+        found.append(Check(name="not_empty", status="fail", detail=NO_ANSWER if answer.tool_calls else EMPTY))
     return found
+
+
+def _call_is_the_answer(case: Case, answer: Answer) -> bool:
+    """Whether the reply ends on a call that is left for the client to run, and the case has a check that reads it."""
+    if not answer.tool_calls:
+        return False
+    if answer.output is None:  # A trace that did not record the answer.
+        return True
+    return answer.tool_calls[-1].result is None and bool(case.must_call or case.criteria or case.checks)
 
 
 def _asks_for_silence(case: Case) -> bool:
@@ -78,11 +88,12 @@ def names_reasoning(wanted: str) -> bool:
     return bool(REASONING_TAG.search(wanted.replace("/?", "") + ">"))
 
 
-def present(phrases: list[str], answer: Answer) -> list[bool]:
-    """Whether each phrase is in the answer."""
+def present(phrases: list[str], answer: Answer, *, any_mention: bool = False) -> list[bool]:
+    """Whether the answer states each phrase or, with `any_mention`, holds it anywhere."""
+    search = Searchable.__contains__ if any_mention else Searchable.states
     visible = Searchable(answer.visible_output)
     whole = Searchable(answer.output)
-    return [phrase in (whole if names_reasoning(phrase) else visible) for phrase in phrases]
+    return [search(whole if names_reasoning(phrase) else visible, phrase) for phrase in phrases]
 
 
 def brief(value: Any) -> str:
@@ -101,14 +112,14 @@ def same(wanted: Any, actual: Any, *, subset: bool = False) -> bool:
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
 
 
-def is_named(call: ToolCall, name: str) -> bool:
-    """Whether the call has this name, which may be a glob."""
-    return call.name == name or fnmatchcase(call.name, name)
+def is_named(tool: str, name: str) -> bool:
+    """Whether a tool has this name, which may be a glob."""
+    return tool == name or fnmatchcase(tool, name)
 
 
 def fits(wanted: Call, call: ToolCall) -> bool:
     """Whether a call satisfies one entry of `must_call`."""
-    if not is_named(call, wanted.name):
+    if not is_named(call.name, wanted.name):
         return False
     if wanted.args and not same(wanted.args, call.args, subset=True):
         return False
@@ -160,7 +171,7 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
     matched = maximum_matching(candidates)
     for entry, wanted in enumerate(case.must_call):
         has_args = bool(wanted.args or wanted.args_match)
-        made = [call.args for call in calls if is_named(call, wanted.name)]
+        made = [call.args for call in calls if is_named(call.name, wanted.name)]
         wrong_args = bool(made and has_args and not candidates[entry])
         why = f"tool not called often enough: {wanted.name}" if made else f"tool not called: {wanted.name}"
         if answer.tool_calls is None:
@@ -182,7 +193,8 @@ def must_not_call(case: Case, answer: Answer) -> Iterator[Check]:
         yield unknown("must_not_call", SILENT)
         return
     for name in case.must_not_call:
-        called = dict.fromkeys(call.name for call in answer.tool_calls if is_named(call, name))
+        # Case is ignored, or a name typed as `Refund` could never fail.
+        called = dict.fromkeys(call.name for call in answer.tool_calls if is_named(call.name.lower(), name.lower()))
         yield check("must_not_call", not called, f"forbidden tool called: {one_line(', '.join(called))}")
 
 
@@ -210,7 +222,8 @@ def must_include_any(case: Case, answer: Answer) -> Iterator[Check]:
 
 @rule
 def must_not_include(case: Case, answer: Answer) -> Iterator[Check]:
-    for phrase, found in zip(case.must_not_include, present(case.must_not_include, answer), strict=True):
+    mentioned = present(case.must_not_include, answer, any_mention=True)
+    for phrase, found in zip(case.must_not_include, mentioned, strict=True):
         yield check("must_not_include", not found, f"forbidden phrase: {brief(phrase)}")
 
 
@@ -257,7 +270,7 @@ def json_schema(case: Case, answer: Answer) -> Iterator[Check]:
 @rule
 def must_cite(case: Case, answer: Answer) -> Iterator[Check]:
     if isinstance(case.must_cite, list):
-        cited = any(present(case.must_cite, answer))
+        cited = any(present(case.must_cite, answer, any_mention=True))
         yield check("must_cite", cited, f"source not cited: {' or '.join(case.must_cite)}")
     else:
         yield check("must_cite", bool(CITATION.search(answer.text)), "cites no source")

@@ -17,7 +17,7 @@ DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
 UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing", "known_failing_checks"}
 NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
-NOT_A_TOOL_NAME = re.compile(r"^\[|[|^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
+NOT_A_TOOL_NAME = re.compile(r"^\[|[|;^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
 
 
 def _not_blank(text: str) -> str:
@@ -161,6 +161,7 @@ class Case(Authored):
             case._require_sound_phrases()
             case._require_sound_tool_names()
             case._require_sound_schema()
+            case._require_known_checks()
         except ValueError as error:
             raise Problem(f"{place}: {error}") from None
         return case
@@ -191,6 +192,12 @@ class Case(Authored):
                     raise ValueError(
                         f"must_not_call: {banned!r} covers {call.name}, so the case cannot pass. Narrow it"
                     )
+
+    def _require_known_checks(self) -> None:
+        known = {*Case.model_fields.keys() - NOT_FREE_CHECKS, "rubric", "must_call.args", "not_empty"}
+        for name in self.known_failing_checks:
+            if name not in known and not name.startswith("checks."):
+                raise ValueError(f"known_failing_checks: there is no check {name!r}. Use: {', '.join(sorted(known))}")
 
     def _require_sound_schema(self) -> None:
         if self.json_schema:

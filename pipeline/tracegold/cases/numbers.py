@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 CURRENCY = "$€£¥₹₩₽₺"
@@ -17,7 +19,7 @@ AMOUNT_SPACE = re.compile(
 UNITS = "one|two|three|four|five|six|seven|eight|nine"
 NUMBER = re.compile(
     rf"""
-    (?: (?P<minus>(?<![^\s(\[:=~"'\0\u3000-\u9fff])-) (?P<currency>[{CURRENCY}])? | (?P<inner>(?<=[{CURRENCY}])-) )?
+    (?: (?P<minus>(?<![^\s(\[:=~,<>"'\0\u3000-\u9fff])-) (?P<currency>[{CURRENCY}])? | (?P<inner>(?<=[{CURRENCY}])-) )?
     (?P<digits>
         \d\d?(?::\d\d){{1,2}}(?!\d)                         # 12:30
       | \d{{1,3}}(?:\.\d{{3}}){{1,9}},\d++                  # 1.540,50
@@ -35,13 +37,26 @@ NUMBER = re.compile(
     re.VERBOSE,
 )
 SCALE = re.compile(r" ?(?:hundred|thousand|[mb]illion|trillion|lakh|crore|bn\b|mio\b|[千万萬亿億])|k\b")
-MONEY_SCALE = re.compile(r"[mb]\b")
+MONEY_SCALE = re.compile(r"(?:mn|mm|[mb])\b")
 CURRENCY_BEFORE = re.compile(rf"(?:[{CURRENCY}]|usd|eur|gbp) ?$")
 CURRENCY_AFTER = re.compile(rf" ?(?:[{CURRENCY}]|usd|eur|gbp|dollar|pound)")
 DECIMALS = re.compile(r"[.,]\d\d?$")
 EURO = re.compile(r" ?(?:€|eur)")
 VERSION = re.compile(r"(?:\bv|version|release|section|chapter|clause|article|§|python|ios|android) ?$")
 LOOSE_SPACE = re.compile(rf"(?<={SLOT}) (?=[%{CURRENCY}])|(?<=[{CURRENCY}]) (?={SLOT})")
+# Other ways to write a number's unit, each with the one that it is compared as.
+RESPELLINGS = [
+    (re.compile(rf"\b(?:usd ?|us\$){SLOT}|{SLOT} ?(?:\$(?!{SLOT})|(?:usd|dollars?)\b)"), f"${SLOT}"),
+    (re.compile(rf"\beur ?{SLOT}|{SLOT} ?(?:€(?!{SLOT})|(?:eur|euros?)\b)"), f"€{SLOT}"),
+    (re.compile(rf"\bgbp ?{SLOT}|{SLOT} ?(?:£(?!{SLOT})|gbp\b)"), f"£{SLOT}"),
+    (re.compile(rf"{SLOT} per ?cent\b"), f"{SLOT}%"),
+    (re.compile(rf"{SLOT} to {SLOT}"), f"{SLOT}-{SLOT}"),
+    (re.compile(rf"{SLOT}[ -](?=[a-z])"), SLOT),
+]
+RANGE_LINK = re.compile(rf"(?: ?[%{CURRENCY}])?(?: ?- ?| to | (?P<and>and) )(?P<currency>[{CURRENCY}])? ?")
+BETWEEN = re.compile(rf"between [{CURRENCY}]?$")
+NEGATING_PREFIX = re.compile(r"(?<=\b(?:un|in|im|il|ir))|(?<=\b(?:dis|non|mis))|(?<=\bnon-)")
+SHORT_WORD = re.compile(r"[a-z]{1,3}")
 
 
 class Number(NamedTuple):
@@ -94,8 +109,48 @@ def _read(found: re.Match[str]) -> Number:
     return Number(digits, _value(digits, in_euros=in_euros), factor, is_amount)
 
 
+def _is_range(low: re.Match[str], high: re.Match[str]) -> bool:
+    """Whether two neighbouring numbers are the ends of a range, as in "3-5", "$3 to $5" or "between 3 and 5"."""
+    text = low.string
+    link = RANGE_LINK.fullmatch(text, low.end(), high.start())
+    before = text[max(0, low.start() - 12) : low.start()]
+    if not link or (link["and"] and not BETWEEN.search(before)):
+        return False
+    has_currency = bool(CURRENCY_BEFORE.search(before))
+    if link["currency"] and not has_currency:  # Order 12 - $18.
+        return False
+    if has_currency and "to" in link[0] and not link["currency"]:  # I sent $18 to 4242.
+        return False
+    try:
+        return float(_read(low).value or "nan") < float(_read(high).value or "nan")
+    except ValueError:  # A time of day.
+        return False
+
+
 def _tighten_dashes(text: str) -> str:
     return text.replace(" -", "-").replace("- ", "-")
+
+
+def _respell(outline: str) -> str:
+    for spelling, usual in RESPELLINGS:
+        outline = spelling.sub(usual, outline)
+    return outline
+
+
+def _positions(phrase: str, text: str) -> Iterator[int]:
+    start = text.find(phrase)
+    while start >= 0:
+        yield start
+        start = text.find(phrase, start + 1)
+
+
+def _has_words(phrase: str, text: str) -> bool:
+    """Whether a phrase is in the text, but not as "valid" is in "invalid", or "no" in "know"."""
+    if SHORT_WORD.fullmatch(phrase):
+        return bool(re.search(rf"(?<![a-zà-ÿ]){phrase}s?(?![a-zà-ÿ])", text))
+    if not phrase[0].isalpha():
+        return phrase in text
+    return any(not NEGATING_PREFIX.match(text, start) for start in _positions(phrase, text))
 
 
 class NumberedText:
@@ -115,28 +170,50 @@ class NumberedText:
         outline = NUMBER.sub(take, AMOUNT_SPACE.sub("'", self.text.replace(SLOT, "")))
         return _tighten_dashes(LOOSE_SPACE.sub("", outline)), numbers
 
-    def holds(self, phrase: str) -> bool:
-        """Whether a folded phrase is in the text."""
+    @cached_property
+    def _respelt(self) -> str:
+        return _respell(self._split[0])
+
+    def holds(self, phrase: str, *, strict: bool = False) -> bool:
+        """Whether a folded phrase is in the text. With `strict`, not as one end of a range or inside its opposite."""
         if NUMBER.search(phrase):
             spellings = {phrase, ANY_SPACE.sub("'", phrase)}
-            return any(self._holds_numbers(NumberedText(spelling)) for spelling in spellings)
+            return any(self._holds_numbers(NumberedText(spelling), strict) for spelling in spellings)
+        text = self.text
         if "-" in phrase:
-            return _tighten_dashes(phrase) in _tighten_dashes(self.text)
-        return phrase in self.text
+            phrase = _tighten_dashes(phrase)
+            text = _tighten_dashes(text)
+        return _has_words(phrase, text) if strict else phrase in text
 
-    def _holds_numbers(self, phrase: "NumberedText") -> bool:
-        outline, numbers = self._split
+    def _holds_numbers(self, phrase: "NumberedText", strict: bool) -> bool:
+        numbers = self._split[1]
         wanted_outline, wanted_numbers = phrase._split
         wanted = [_read(found) for found in wanted_numbers]
         # "18.00" on its own is a sum of money: it is in "$18", but not in "18 days".
         wants_amount = wanted_outline == SLOT and wanted[0].written.endswith((".00", ",00"))
-        slots_before = 0
-        counted_to = 0
-        while (start := outline.find(wanted_outline, counted_to)) >= 0:
-            slots_before += outline.count(SLOT, counted_to, start)
-            here = [_read(found) for found in numbers[slots_before : slots_before + len(wanted)]]
-            if all(map(Number.equals, wanted, here)) and (not wants_amount or here[0].is_amount):
+        for first in self._outline_matches(phrase):
+            end = first + len(wanted)
+            here = [_read(found) for found in numbers[first:end]]
+            if not all(map(Number.equals, wanted, here)) or (wants_amount and not here[0].is_amount):
+                continue
+            if not (strict and (self._splits_range(first) or self._splits_range(end))):
                 return True
-            slots_before += outline[start] == SLOT
-            counted_to = start + 1
         return False
+
+    def _outline_matches(self, phrase: "NumberedText") -> Iterator[int]:
+        """Yield the index of the first number at each place where the phrase's outline is, as written or respelt."""
+        for wanted, outline in ((phrase._split[0], self._split[0]), (phrase._respelt, self._respelt)):
+            slots_before = 0
+            counted_to = 0
+            for start in _positions(wanted, outline):
+                slots_before += outline.count(SLOT, counted_to, start)
+                counted_to = start
+                yield slots_before
+
+    def _splits_range(self, index: int) -> bool:
+        """Whether the number at this index ends a range. Three or more that are joined by dashes are a date or an id."""
+        numbers = self._split[1]
+        if not 0 < index < len(numbers) or not _is_range(numbers[index - 1], numbers[index]):
+            return False
+        run = numbers[max(0, index - 2) : index + 2]
+        return sum(left.string[left.end() : right.start()] == "-" for left, right in pairwise(run)) < 2

@@ -36,6 +36,8 @@ PAIRED_MARKS = [
     ("~~", re.compile(r"~~([^~]++)~~")),
 ]
 DEEPEST_MARKS = 3
+STRUCK_OUT = re.compile(r"~~[^~]++~~|<(s|del|strike)>[^<]*+</\1>|<!--[^<>]*+>")
+ADDRESS = re.compile(r"/|\w\.[a-zA-Z]|\w[@=]\w")
 ESCAPED_MARK = re.compile(r"\\([$*_#.!()\[\]|~<>+-])")
 MARKUP = re.compile(r"[*_`#|~<>\[\]\\•]|^[-+] |&[\w#]")
 LETTER_OR_DIGIT = re.compile(r"[^\W_]")
@@ -49,7 +51,7 @@ def is_blank(text: str) -> bool:
 def fold(text: str) -> str:
     """Remove differences of case, Unicode form, spacing, quotes and dashes."""
     if not text.isascii():
-        text = RAISED_DIGIT.sub(" ", INVISIBLE.sub("", text))
+        text = RAISED_DIGIT.sub(" ", INVISIBLE.sub("", text)).replace("´", "'")
         text = numbers.NARROW_SPACE.sub("'", text)
         text = unicodedata.normalize("NFKC", text).casefold()
         text = unicodedata.normalize("NFKC", text).translate(QUOTES | SIGNS)
@@ -59,7 +61,7 @@ def fold(text: str) -> str:
     return text.lower()
 
 
-def render(text: str) -> str:
+def render(text: str, *, with_addresses: bool = True) -> str:
     """Remove Markdown, HTML formatting and escapes. Link addresses move to the end, so a phrase can span a link."""
     if not MARKUP.search(text) and "\n" not in text:
         return text
@@ -79,7 +81,9 @@ def render(text: str) -> str:
         if mark in text:
             text = pair.sub(r"\1", text)
     text = ESCAPED_MARK.sub(r"\1", text)
-    return ENTITY.sub(lambda entity: html.unescape(entity[0]), " \0 ".join([text, *addresses]))
+    if with_addresses:
+        text = " \0 ".join([text, *addresses])
+    return ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def normal_form(text: str) -> str:
@@ -97,7 +101,10 @@ def strings(value: Any) -> Iterator[str]:
 
 
 class Searchable:
-    """A reply prepared for `phrase in reply`. Each form of it is worked out once, when first needed."""
+    """A reply prepared for two searches. Each form of it is worked out once, when first needed.
+
+    `phrase in reply` finds any mention, as a forbidden phrase needs. `reply.states(phrase)` is for a required one.
+    """
 
     def __init__(self, output: Any) -> None:
         self._output = "" if output is None else output
@@ -113,6 +120,21 @@ class Searchable:
             return True
         # Half of a pair of marks, as in "```json", is only in the text as it was written.
         return bool(MARKUP.search(wanted)) and self._written.holds(wanted)
+
+    def states(self, phrase: str) -> bool:
+        """Whether the reply says this, other than in struck-out text, a link's address, a range or its opposite."""
+        wanted = normal_form(phrase)
+        if not LETTER_OR_DIGIT.search(wanted) or STRUCK_OUT.search(phrase):
+            return phrase in self
+        text = self._rendered if ADDRESS.search(phrase) else self._shown
+        if text.holds(wanted, strict=True):
+            return True
+        return bool(MARKUP.search(wanted)) and self._written.holds(wanted, strict=True)
+
+    @cached_property
+    def _shown(self) -> numbers.NumberedText:
+        shown = (render(STRUCK_OUT.sub(" ", part), with_addresses=False) for part in self._parts)
+        return numbers.NumberedText("\0".join(map(fold, shown)))
 
     @cached_property
     def _parts(self) -> list[str]:
