@@ -46,6 +46,18 @@ def state(name):
     return a2a("status-update", status={"state": name})
 
 
+def says(*parts, role="agent"):
+    return {"role": role, "parts": [*parts]}
+
+
+def adk_part(kind, **data):
+    return {"data": {"id": "1", "name": "look", **data}, "metadata": {"adk_type": kind}}
+
+
+def n8n(kind, text=None, item=0):
+    return {"type": kind, "content": text, "metadata": {"nodeId": "n", "itemIndex": item}}
+
+
 def test_every_sample_is_expected_and_every_module_is_listed():
     assert {str(path.relative_to(SAMPLES)) for path in SAMPLES.glob("*/*")} == set(EXPECTED)
     modules = {path.stem for path in Path(protocols.__file__).parent.glob("*.py")} - {"__init__", "base", "plain"}
@@ -83,6 +95,22 @@ def test_a_stream_that_stops_after_any_line_is_an_error_or_has_the_whole_answer(
         ({"output": "Hi", "status": "error"}, "reports a failure"),
         ({"output": "Hi", "status": "incomplete"}, "reports a failure"),
         ({"output": "Hi", "finish_reason": "length"}, "cut off"),
+        ({"output": "Hi", "ok": False}, "reports a failure"),
+        ({"output": "Hi", "status": "timeout"}, "reports a failure"),
+        ({"output": "Agent stopped due to max iterations."}, "step limit"),
+        ({"messages": [{"type": "ai", "content": "Sorry, need more steps to process this request."}]}, "step limit"),
+        ({"choices": [{"finish_reason": "insufficient_system_resource", "message": HI}]}, "unfinished"),
+        ({"choices": [{"message": HI, "error": {"message": "overloaded"}}]}, "overloaded"),
+        ({"output": {"message": HI}, "stopReason": "malformed_model_output"}, "unfinished"),
+        ({"candidates": [{"content": {"parts": [{"text": "Hi"}]}, "finishReason": "OTHER"}]}, "unfinished"),
+        ({"messages": [ASKS], "customer": "c-1"}, "never ran"),
+        ([{"invocation_id": "e", "author": "a", "content": says({"text": "Hi"}), "error_code": "SAFETY"}], "SAFETY"),
+        ([adk({"text": "Hi"}, {"executableCode": {}}), adk({"codeExecutionResult": {}})], "broke off"),
+        (
+            a2a("task", status={"state": "input-required", "message": says({"text": "Hi"}, adk_part("function_call"))}),
+            "input-required",
+        ),
+        (a2a("message", messageId="m", **says({"text": "Hi"}, role="user")), "no text"),
         ({"output": CUT}, "cut off"),
         ({"output": AI_CUT, "metadata": {}}, "cut off"),
         ({"messages": [AI_CUT]}, "cut off"),
@@ -117,6 +145,14 @@ def test_a_path_does_not_hide_how_the_reply_ended(answering):
         ([{"type": "message_start"}, {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}], "cut off"),
         ([{"type": "content_block_delta", "delta": {"text": "Hi"}}, DONE], "broke off"),
         ([{"type": "start-step"}, {"type": "text-delta", "id": "t", "delta": "Hi"}, DONE], "broke off"),
+        ([{"type": "text-delta", "id": "t", "delta": "Hi"}, {"type": "finish", "finishReason": "other"}], "unfinished"),
+        ([event({"messages": [ASKS]}, "values"), event("", "end")], "never ran"),
+        ([n8n("begin"), n8n("begin", item=1), n8n("item", "Hi", item=1), n8n("end")], "broke off"),
+        ([n8n("begin"), n8n("item", "Let me look."), n8n("end"), n8n("begin"), n8n("end")], "no text"),
+        ([{"token": "Hi"}, {"type": "done", "status": "error"}], "reports a failure"),
+        ([{"token": "Hi"}, {"success": False}, DONE], "reports a failure"),
+        ([{"token": "Hi", "done": False}], "broke off"),
+        ([event("Hi"), event("[ERROR] overloaded")], "ends in a failure"),
         ([{"type": "start-step"}, {"type": "abort"}, DONE], "aborted"),
         ([{"type": "start-step"}, {"type": "finish"}], "no text and no tool call"),
         ([{"type": "RUN_FINISHED", "outcome": {"type": "interrupt"}}], "interrupt"),
@@ -142,6 +178,67 @@ THOUGHT = {"event": "agent_thought", "id": "1", "tool": "look", "tool_input": '{
     ("events", "called"),
     [
         ([state("working"), artifact("Hel"), artifact("lo", append=True), state("completed")], None),
+        (
+            [
+                artifact("Draft"),
+                a2a("status-update", status={"state": "TASK_STATE_INPUT_REQUIRED", "message": says({"text": "Hello"})}),
+            ],
+            None,
+        ),
+        (
+            [
+                *(
+                    a2a("artifact-update", artifact={"artifactId": number, "parts": parts})
+                    for number, parts in enumerate(
+                        [
+                            [{"text": "Let me look."}, adk_part("function_call", args={"a": 1})],
+                            [adk_part("function_response", response={"result": "found"})],
+                            [{"text": "Hello"}],
+                        ]
+                    )
+                ),
+                state("completed"),
+            ],
+            [("look", {"a": 1}, "found")],
+        ),
+        ([{"invocation_id": "e", "author": "a", "content": says({"text": "Hello", "function_call": None})}], []),
+        (
+            [
+                {"type": "TEXT_MESSAGE_CHUNK", "messageId": "1", "delta": "Draft"},
+                {
+                    "type": "MESSAGES_SNAPSHOT",
+                    "messages": [
+                        {"role": "assistant", "toolCalls": [{"id": "c", "function": {"name": "look"}}]},
+                        {"role": "tool", "toolCallId": "c", "content": "found"},
+                        {"role": "assistant", "content": "Hello"},
+                    ],
+                },
+                {"type": "RUN_FINISHED"},
+            ],
+            [("look", {}, "found")],
+        ),
+        *(
+            ([event({"node": {"messages": [each]}}, "updates") for each in ({"type": "ai", "content": "Hm"}, last)], [])
+            for last in ({"role": "assistant", "content": "Hello"}, ["assistant", "Hello"])
+        ),
+        ([{"choices": [{"delta": {"content": [{"type": "text", "text": "Hello"}]}}]}, DONE], None),
+        (
+            [
+                {"event": "text_chunk", "task_id": "t", "workflow_run_id": "w", "data": {"text": "Draft"}},
+                {"event": "text_replace", "data": {"text": "Hello"}},
+                {"event": "workflow_finished", "data": {"status": "succeeded"}},
+            ],
+            None,
+        ),
+        (
+            [
+                THOUGHT | {"tool": "look;look", "tool_input": ""},
+                THOUGHT | {"tool": "look;look"},
+                {"event": "agent_message", "answer": "Hello"},
+                {"event": "message_end"},
+            ],
+            [("look", {"a": 1}, None)] * 2,
+        ),
         ([a2a("message", messageId="m", role="agent", parts=[{"text": "Hello"}])], None),
         ([adk({"text": "Hel"}, partial=True), adk({"text": "Hm", "thought": True}, {"text": "Hello"})], []),
         (
@@ -200,6 +297,17 @@ def test_a_models_last_message_does_not_prove_that_no_tool_ran(answering, reply)
     assert (answering(reply).output, answering(reply).tool_calls) == ("Hi", None)
     assert answering(reply, absent_tool_calls="none").tool_calls == []
     assert answering(reply | {"tool_calls": []}).tool_calls == []
+
+
+def test_a_use_chat_route_gets_the_conversation_in_parts(serve):
+    agent = serve(FakeAgent({"output": "Hi"}))
+    ask(case(input="Yes", history=[HI]), url=agent.url, body={"messages": "{ui_messages}"})
+    sent = agent.requests[0].json["messages"]
+    assert len({message.pop("id") for message in sent}) == 2
+    assert sent == [
+        says({"type": "text", "text": "Hi"}, role="assistant"),
+        says({"type": "text", "text": "Yes"}, role="user"),
+    ]
 
 
 def test_a_form_body_is_sent_as_a_form(serve):

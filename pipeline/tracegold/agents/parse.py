@@ -3,6 +3,7 @@
 Our own shape and the user's paths are read here. Every other shape is read by its module in `protocols`.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +18,12 @@ from tracegold.util.text import one_line
 LANGFUSE = "langfuse"
 LABELS = ("model", "git_sha", "trace_id")
 OWN_FIELDS = {"output", "tool_calls", "versions", "usage", "cost", "error", *LABELS}
-FAILED_STATUSES = ("error", "failed", "incomplete", "cancelled")
+FAILED_STATUS = re.compile(r"error|fail(?:ed|ure)|incomplete|cancell?ed|aborted|interrupted|timeout|timed_out")
+# What LangGraph, LangChain and n8n send as the answer when an agent runs out of steps.
+STEP_LIMIT = re.compile(
+    r"Sorry, need more steps to process this request\."
+    r"|Agent stopped due to (?:max iterations|iteration limit or time limit)\."
+)
 MESSAGE_HOLDERS = {"messages", "choices", "candidates", "intermediate_steps", "lc", "__interrupt__"}
 MESSAGE_KINDS = ("assistant", "ai", "AIMessage", "AIMessageChunk", "message")
 
@@ -29,7 +35,7 @@ def read(value: Any, project: Project) -> Answer:
         raise CallFailed(f"the reply holds an error: {quote(fields, project)}")
     with explained(project):
         answer = _at_path(settings.output, value) if settings.output else _without_path(value)
-    _check_status(fields, project)
+    check_status(fields, project)
     stated_calls = fields.get("tool_calls")
     if settings.tool_calls not in (None, LANGFUSE):
         answer.tool_calls = None
@@ -45,6 +51,8 @@ def complete(answer: Answer, stated_calls: Any, fields: dict[str, Any], project:
     """Add the tool calls, the model and the versions that a reply states beside its answer."""
     if answer.error:
         raise CallFailed(quote(answer.error, project))
+    if isinstance(answer.output, str) and STEP_LIMIT.fullmatch(answer.output):
+        raise CallFailed(f"the agent stopped at its step limit: {answer.output}")
     if stated_calls is not None and project.settings.agent.tool_calls != LANGFUSE:
         answer.tool_calls = _tool_calls(stated_calls, project) or answer.tool_calls or []
     if answer.tool_calls is None and project.settings.agent.absent_tool_calls == "none":
@@ -99,11 +107,12 @@ def from_output(output: Any) -> Answer:
     return Answer(output=output)
 
 
-def _check_status(fields: dict[str, Any], project: Project) -> None:
+def check_status(fields: dict[str, Any], project: Project) -> None:
     """Raise if the reply says, in one of the usual ways, that the request failed."""
     if fields.get("errors"):
         raise CallFailed(f"the reply holds errors: {quote(fields['errors'], project)}")
-    if fields.get("success") is False or str(fields.get("status")).lower() in FAILED_STATUSES:
+    is_flagged = fields.get("success") is False or fields.get("ok") is False or fields.get("is_error") is True
+    if is_flagged or FAILED_STATUS.fullmatch(str(fields.get("status")).lower()):
         raise CallFailed(f"the reply reports a failure: {quote(fields, project)}")
 
 

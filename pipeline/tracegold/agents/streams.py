@@ -123,6 +123,7 @@ def _answer(stream: Reply, project: Project) -> Answer:
         answer = protocols.read(stream)
         if answer is None:
             plain.check_end(stream)
+            parse.check_status(events[-1].fields if events else {}, project)
             calls = _in_each(events, calls_path)
             pieces = _in_each(events, output_path) if output_path else plain.texts(events)
             answer = parse.from_output(_joined(pieces, calls))

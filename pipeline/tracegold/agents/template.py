@@ -1,6 +1,7 @@
 """The user's request template. It is filled in one pass, into parsed values, so a case's text stays text."""
 
 import re
+import uuid
 from difflib import get_close_matches
 from typing import Any
 
@@ -8,8 +9,8 @@ from tracegold.environment import Environment
 from tracegold.errors import CallFailed, Problem
 from tracegold.util import files, jsontext
 
-NAMES = ["input", "messages", "history", "session"]
-SLOT = re.compile(r"\$\{\w+\}|\{((?:input(?:\.[\w-]+)*)|messages|history|session)\}")
+NAMES = ["input", "messages", "ui_messages", "history", "session"]
+SLOT = re.compile(r"\$\{\w+\}|\{((?:input(?:\.[\w-]+)*)|(?:ui_)?messages|history|session)\}")
 LOOKALIKE = re.compile(r"\{\{ *(\w+) *\}\}|(?<!\$)\{( *\w+ *)\}")
 
 
@@ -19,7 +20,7 @@ def slots(body: dict[str, Any], env: Environment) -> set[str]:
 
     def inspect(text: str) -> str:
         env.expand(text)
-        used.update(name.partition(".")[0] for name in SLOT.findall(text) if name)
+        used.update(name.partition(".")[0].removeprefix("ui_") for name in SLOT.findall(text) if name)
         for found in LOOKALIKE.finditer(text):
             close = get_close_matches((found[1] or found[2]).strip().lower(), NAMES, 1, 0.8)
             if found[2] not in NAMES and (close or found[0] == text):
@@ -49,9 +50,17 @@ def fill(template: Any, values: dict[str, Any], env: Environment) -> Any:
     return SLOT.sub(lambda found: jsontext.as_text(_value(found, values, env)), template)
 
 
+def _ui_message(message: dict[str, Any]) -> dict[str, Any]:
+    """A message as the Vercel AI SDK's `useChat` sends it."""
+    parts = [{"type": "text", "text": jsontext.as_text(message["content"])}]
+    return {"id": str(uuid.uuid4()), "role": message["role"], "parts": parts}
+
+
 def _value(slot: re.Match[str], values: dict[str, Any], env: Environment) -> Any:
     if not slot[1]:
         return env.expand(slot[0])
+    if slot[1] == "ui_messages":
+        return [_ui_message(message) for message in values["messages"]]
     value: Any = values
     for key in slot[1].split("."):
         if not isinstance(value, dict) or key not in value:

@@ -13,6 +13,7 @@ from tracegold.util import jsontext
 KINDS = {"task": "task", "message": "message", "statusUpdate": "status-update", "artifactUpdate": "artifact-update"}
 # A2A hides tools, but ADK reports them in data parts of these types.
 ADK_PARTS = {"function_call": "functionCall", "function_response": "functionResponse"}
+USER_ROLES = ("user", "ROLE_USER")
 
 
 def recognises(event: Event) -> bool:
@@ -42,13 +43,50 @@ def read(reply: Reply) -> Answer:
             artifacts.setdefault(artifact.get("artifactId"), []).extend(artifact["parts"])
         if status.get("message") and status["message"] not in messages[-1:]:
             messages.append(status["message"])
-    _check_state(status, reply)
-    answer = _last_turn(messages).answer(shows_tools=False)
-    if artifacts:
-        answer.output = _content([*artifacts.values()])
-    elif status.get("message"):
-        answer.output = _content([status["message"]["parts"]])
+    question = _question(status)
+    if not question:
+        _check_state(status, reply)
+    turn = _last_turn(messages)
+    results = _after_tools([*artifacts.values()], turn)
+    answer = turn.answer(shows_tools=False)
+    if question:
+        answer.output = question
+    elif results:
+        answer.output = _content(results)
+    elif parts := _agent_parts(status):
+        answer.output = _content([parts])
     return answer
+
+
+def _agent_parts(status: Json) -> list[Json]:
+    message = status.get("message") or {}
+    return [] if message.get("role") in USER_ROLES else message.get("parts") or []
+
+
+def _state(status: Json) -> str:
+    return str(status.get("state", "working")).lower().removeprefix("task_state_").replace("_", "-")
+
+
+def _question(status: Json) -> str:
+    """What the agent asks the user, if it ends its turn that way. A task that waits on a tool call is interrupted."""
+    parts = _agent_parts(status)
+    if _state(status) != "input-required" or any("data" in part for part in parts):
+        return ""
+    return "".join(map(_text, parts))
+
+
+def _after_tools(artifacts: list[list[Json]], turn: Turn) -> list[list[Json]]:
+    """The artifacts after the last that holds a tool's call or result. ADK sends each step as one, so add those."""
+    start = 0
+    for number, parts in enumerate(artifacts, 1):
+        if any(map(_tool_key, parts)):
+            _add_parts(turn, [part for part in parts if not _repeats_call(part, turn)])
+            start = number
+    return artifacts[start:]
+
+
+def _repeats_call(part: Json, turn: Turn) -> bool:
+    return _tool_key(part) == "functionCall" and part["data"].get("id") in turn.open_calls
 
 
 def _unwrap(event: Event) -> tuple[Any, Json]:
@@ -64,7 +102,7 @@ def _unwrap(event: Event) -> tuple[Any, Json]:
 
 def _check_state(status: Json, reply: Reply) -> None:
     stated = status.get("state", "working")
-    state = stated.lower().removeprefix("task_state_")
+    state = _state(status)
     if state in ("submitted", "working") and reply.streamed:
         raise Unfinished(BROKE_OFF)
     if state != "completed":
@@ -75,14 +113,18 @@ def _check_state(status: Json, reply: Reply) -> None:
 def _last_turn(messages: list[Json]) -> Turn:
     turn = Turn()
     for message in messages:
-        if message.get("role") in ("user", "ROLE_USER"):
+        if message.get("role") in USER_ROLES:
             turn = Turn()
-            continue
-        turn.start_message()
-        for part in message["parts"]:
-            key = _tool_key(part)
-            adk.add_part(turn, {key: part["data"]} if key else {"text": _text(part)})
+        else:
+            _add_parts(turn, message.get("parts") or [])
     return turn
+
+
+def _add_parts(turn: Turn, parts: list[Json]) -> None:
+    turn.start_message()
+    for part in parts:
+        key = _tool_key(part)
+        adk.add_part(turn, {key: part["data"]} if key else {"text": _text(part)})
 
 
 def _content(groups: list[list[Json]]) -> Any:

@@ -1,5 +1,6 @@
 """Google's Agent Development Kit: the list of events from `/run`, or the same events streamed by `/run_sse`."""
 
+import re
 from typing import Any
 
 from tracegold.agents.errors import Unfinished
@@ -8,10 +9,12 @@ from tracegold.llm.messages.shapes import function_response
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 
+CODE_PARTS = {"executableCode", "codeExecutionResult"}
+
 
 def recognises(event: Event) -> bool:
     first = event.data[0] if isinstance(event.data, list) and event.data else event.data
-    return isinstance(first, dict) and "invocationId" in first and "author" in first
+    return isinstance(first, dict) and _camel_case(first).keys() >= {"invocationId", "author"}
 
 
 def read(reply: Reply) -> Answer:
@@ -19,9 +22,10 @@ def read(reply: Reply) -> Answer:
     events = reply.value if isinstance(reply.value, list) else [event.fields for event in reply.events]
     turn = Turn()
     ended = False
-    for event in events:
-        _check(event)
-        parts = (event.get("content") or {}).get("parts") or []
+    for event in map(_camel_case, events):
+        actions = _camel_case(event.get("actions") or {})
+        _check(event, actions)
+        parts = [_camel_case(part) for part in (event.get("content") or {}).get("parts") or []]
         if not parts or event.get("author") == "user":
             continue
         if event.get("partial"):  # The whole message follows in an event of its own.
@@ -31,10 +35,9 @@ def read(reply: Reply) -> Answer:
         for part in parts:
             add_part(turn, part)
         if any("functionResponse" in part for part in parts):
-            actions = event.get("actions") or {}
             ended = bool(actions.get("skipSummarization") or actions.get("escalate"))
         else:
-            ended = not any("functionCall" in part for part in parts)
+            ended = not any("functionCall" in part for part in parts) and not parts[-1].keys() & CODE_PARTS
     require_end(ended and reply.closed_cleanly)
     return turn.answer()
 
@@ -49,14 +52,20 @@ def add_part(turn: Turn, part: Json) -> None:
         turn.add_text(part.get("text") or "")
 
 
+def _camel_case(fields: Json) -> Json:
+    """The fields that are set, named as ADK's server names them. Agent Engine and `model_dump` use snake case."""
+    return {
+        re.sub("_(.)", lambda found: found[1].upper(), key): value for key, value in fields.items() if value is not None
+    }
+
+
 def _key(call: Json) -> Any:
     return call.get("id") or call["name"]
 
 
-def _check(event: Json) -> None:
+def _check(event: Json, actions: Json) -> None:
     if event.get("errorCode") or event.get("errorMessage"):
         raise Unfinished("the run failed", f"errorCode {event.get('errorCode')}: {event.get('errorMessage')}")
     check_stop_reason(event)
-    actions = event.get("actions") or {}
     if event.get("interrupted") or actions.get("requestedToolConfirmations") or actions.get("requestedAuthConfigs"):
         raise Unfinished("the agent stopped at an interrupt")

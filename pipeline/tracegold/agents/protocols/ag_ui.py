@@ -1,8 +1,10 @@
 """AG-UI, which CopilotKit, Pydantic AI, Mastra and others speak."""
 
+from collections import Counter
+
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, Turn, from_messages, require_end
-from tracegold.llm.messages.streams import Event
+from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 
 
@@ -33,9 +35,22 @@ def read(reply: Reply) -> Answer:
                 turn.add_result(fields["toolCallId"], fields.get("content"))
             case "MESSAGES_SNAPSHOT":
                 snapshot = fields["messages"]
-    if snapshot and not (turn.text or turn.calls):
-        return from_messages({"messages": snapshot}, shows_tools=True)
-    return turn.answer()
+        if event.kind.startswith(("TEXT_MESSAGE_C", "TOOL_CALL_START", "TOOL_CALL_CHUNK")):
+            snapshot = None
+    return _with_snapshot(turn.answer(), snapshot) if snapshot else turn.answer()
+
+
+def _with_snapshot(streamed: Answer, messages: list[Json]) -> Answer:
+    """A closing snapshot replaces what the user sees, and may hold calls that were never streamed."""
+    answer = from_messages({"messages": messages}, shows_tools=True)
+    if answer.output is None:
+        return streamed
+    listed = answer.tool_calls or []
+    streamed_calls = streamed.tool_calls or []
+    if not Counter(call.name for call in streamed_calls) <= Counter(call.name for call in listed):
+        names = {call.name for call in streamed_calls}
+        answer.tool_calls = streamed_calls + [call for call in listed if call.name not in names]
+    return answer
 
 
 def _check_end(reply: Reply) -> None:

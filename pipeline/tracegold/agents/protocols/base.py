@@ -1,5 +1,6 @@
 """What the protocols share: the reply that they read, the checks of its end, and a builder for the answer."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,13 @@ from tracegold.records import Answer
 
 BROKE_OFF = "the stream broke off before its last event"
 STOP_FIELDS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
-FILTERED = (
-    *("content_filter", "content_filtered", "guardrail_intervened", "refusal"),
-    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+# Vendors keep adding reasons, so these match their words. A good end has many names too, and may be a stop string.
+CUT_OFF = re.compile(r"^max_|length$|_limit$|_exceeded$|^too_many_")
+FILTERED = re.compile(r"filter|guardrail|refusal|safety|recitation|blocklist|prohibited|^(?:spii|language|sensitive)$")
+# The AI SDK says `other` or `unknown` when the model's own stream ended without a reason.
+FAILED = re.compile(
+    r"error$|^(?:abort|cancel|interrupt|timeout|pause_|malformed_|unexpected_|insufficient_|other$|unknown$)"
 )
-FAILED = ("error", "abort", "pause_turn", "malformed_function_call", "unexpected_tool_call")
 
 
 @dataclass
@@ -49,11 +51,11 @@ def check_stop_reason(fields: Json) -> None:
     for name in STOP_FIELDS:
         stated = fields.get(name)
         reason = str(stated).lower().replace("-", "_")
-        if reason in CUT_OFF:
+        if CUT_OFF.search(reason):
             raise Unfinished(f"the reply was cut off ({name} {stated})")
-        if reason in FILTERED:
+        if FILTERED.search(reason):
             raise Unfinished(f"the reply was stopped by a filter ({name} {stated})")
-        if reason in FAILED:
+        if FAILED.search(reason):
             raise Unfinished(f"the reply is unfinished ({name} {stated})")
 
 

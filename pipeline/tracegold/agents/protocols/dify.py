@@ -32,6 +32,8 @@ def read(reply: Reply) -> Answer:
                 turn.text = [fields["answer"]]
             case "text_chunk":
                 turn.add_text(fields["data"]["text"])
+            case "text_replace":
+                turn.text = [fields["data"]["text"]]
             case "agent_thought" if fields.get("tool"):
                 _add_calls(turn, fields)
             case "workflow_paused":
@@ -51,10 +53,12 @@ def read(reply: Reply) -> Answer:
 
 def _add_calls(turn: Turn, thought: Json) -> None:
     """A thought names its tools as `a;b`, keys their inputs and results by name, and is sent again as it fills."""
-    for name in thought["tool"].split(";"):
-        key = f"{thought['id']} {name}"
+    for number, name in enumerate(thought["tool"].split(";")):
+        key = f"{thought['id']} {number}"
         if key not in turn.open_calls:
-            turn.add_call(key, key, name, _of_tool(thought.get("tool_input"), name))
+            turn.add_call(key, key, name, None)
+        if thought.get("tool_input"):
+            turn.open_calls[key]["args"] = _of_tool(thought["tool_input"], name)
         if thought.get("observation"):
             turn.add_result(key, _of_tool(thought["observation"], name))
 

@@ -32,7 +32,7 @@ def read(reply: Reply) -> Answer:
     check_message(last)
     if reply.streamed:
         require_end(reply.has_end_marker or _graph_ended(reply, last))
-    elif state.keys() == {"messages"} and last.get("tool_calls"):
+    if last.get("tool_calls") and _is_graph_state(reply, state):
         raise Unfinished("the graph stopped at an interrupt: its last tool call never ran")
 
     # A graph reports every message. A chain gives only its last.
@@ -45,6 +45,13 @@ def read(reply: Reply) -> Answer:
             raise Unfinished("the graph ended on a tool's error", last.get("content"))
         answer.output = answer.tool_calls[-1].result
     return answer
+
+
+def _is_graph_state(reply: Reply, state: Json) -> bool:
+    """Whether a graph sent these messages as its whole result. A bare model's may well end on a tool call."""
+    if reply.streamed:
+        return any(event.name in ("values", "updates") for event in reply.events)
+    return "messages" in state and state.get("structured_response") is None and "output" not in state
 
 
 def check_interrupt(update: Any) -> None:

@@ -1,6 +1,6 @@
 """n8n's streaming webhook and chat trigger: JSON lines, from `begin` to `end` for each node that speaks."""
 
-from tracegold.agents.protocols.base import Reply, Turn, require_end
+from tracegold.agents.protocols.base import Reply, require_end
 from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
@@ -11,15 +11,21 @@ def recognises(event: Event) -> bool:
 
 
 def read(reply: Reply) -> Answer:
-    turn = Turn()
-    ended = False
+    """The last speaker's text. Nodes and items may stream at once, and an agent begins anew after each tool."""
+    texts: dict[tuple[str, int], list[str]] = {}
+    speaking = set()
     for event in reply.events:
+        metadata = event.fields.get("metadata") or {}
+        speaker = (metadata.get("nodeId", ""), metadata.get("itemIndex", 0))
         if event.kind == "begin":
-            turn.start_message()
-            ended = False
+            texts.pop(speaker, None)
+            texts[speaker] = []
+            speaking.add(speaker)
         elif event.kind == "item":
-            turn.add_text(event.fields.get("content") or "")
+            texts.setdefault(speaker, []).append(event.fields.get("content") or "")
+            speaking.add(speaker)
         elif event.kind == "end":
-            ended = True
-    require_end(ended)
-    return turn.answer(shows_tools=False)
+            speaking.discard(speaker)
+    require_end(not speaking)
+    said = [text for text in map("".join, texts.values()) if text.strip()]
+    return Answer(output=said[-1] if said else "")

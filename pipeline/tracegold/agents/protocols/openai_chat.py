@@ -1,5 +1,6 @@
 """OpenAI's chat completions, whole or streamed."""
 
+from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event
@@ -17,6 +18,8 @@ def read(reply: Reply) -> Answer:
     choices = streams.first_choices(reply.events)
     for choice in choices:
         check_stop_reason(choice)
+        if choice.get("error"):  # OpenRouter puts a provider's failure here.
+            raise Unfinished("the reply holds an error", choice["error"])
     if not reply.streamed:
         return from_messages(reply.value)
     speaking = [choice for choice in choices if choice.get("finish_reason") or any(streams.delta_of(choice).values())]

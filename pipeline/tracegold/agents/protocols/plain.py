@@ -31,8 +31,10 @@ def check_end(reply: Reply) -> None:
     """Raise Unfinished if the stream broke off, or if its last event reports a failure."""
     for event in reply.events:
         check_stop_reason(event.fields)
-    if reply.events and any(map(FAILURE.search, _labels(reply.events[-1]))):
-        raise Unfinished("the stream ends in a failure", reply.events[-1].data)
+    for last in reply.events[-1:]:
+        if any(map(FAILURE.search, _labels(last))) or last.raw.startswith("[ERROR]"):
+            raise Unfinished("the stream ends in a failure", last.data)
+        require_end(reply.has_end_marker or last.fields.get("done") is not False)
     is_langserve = any(event.name == "data" for event in reply.events)  # It always sends `event: end`.
     require_end(reply.has_end_marker or (reply.closed_cleanly and not is_langserve))
 

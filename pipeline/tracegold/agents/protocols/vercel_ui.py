@@ -23,7 +23,7 @@ def read(reply: Reply) -> Answer:
                 ended = False
             case "text-delta":
                 turn.add_text(fields["delta"])
-            case "tool-input-available" | "tool-input-error":
+            case "tool-input-start" | "tool-input-available" | "tool-input-error":
                 turn.add_call(fields["toolCallId"], fields["toolCallId"], fields["toolName"], fields.get("input"))
             case "tool-output-available":
                 turn.add_result(fields["toolCallId"], fields.get("output"))

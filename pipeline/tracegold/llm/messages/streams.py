@@ -106,7 +106,7 @@ def join_openai_chat(events: list[Event]) -> Json:
             if message is None:
                 message = PartialMessage()
                 parts.append(message)
-            message.add_text(text or "")
+            message.add_text(_text_of({"content": text}))
             for call in delta.get("tool_calls") or []:
                 function = call.get("function") or {}
                 message.add_call(call.get("index"), call.get("id"), function.get("name"), function.get("arguments"))
@@ -233,8 +233,20 @@ def messages_in(event: Event) -> list[Json]:
     messages = langchain_messages(event.data)
     for update in event.fields.values():
         if isinstance(update, dict):
-            messages += langchain_messages(update.get("messages"))
+            added = update.get("messages")
+            if event.name.startswith("updates") and added:
+                added = [_typed(item) for item in (added if isinstance(added, list) else [added])]
+            messages += langchain_messages(added)
     return messages
+
+
+def _typed(message: Any) -> Any:
+    """An update holds what the node returned, which may be `{role, content}` or a pair in place of a message."""
+    if isinstance(message, list) and len(message) == 2:
+        message = {"role": message[0], "content": message[1]}
+    if isinstance(message, dict) and "type" not in message and message.get("role") in ("assistant", "ai", "tool"):
+        return message | {"type": "tool" if message["role"] == "tool" else "ai"}
+    return message
 
 
 def _is_state(event: Event) -> bool:
