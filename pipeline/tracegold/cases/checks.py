@@ -26,7 +26,8 @@ CITATION = re.compile(
     r"|\[\^?[1-9]\d{0,2}(?:, ?\d{1,3}){0,9}\]|【[^】]{1,80}】"
     rf"|\[(?:source|doc(?:ument)?|ref(?:erence)?|kb)s?(?![a-z])\W{{0,3}}+(?!{NO_SOURCE})\w[^\]]{{0,200}}\]"
     r"|(?<!order )(?<!booking )(?<!payment )(?<!refund )(?<!your )(?<!no )"
-    rf"\b(?:sources?|references?|citations?)\W{{0,2}}:(?!\s*+(?:\[\s*+\]|\{{\}}|\"\"))[\W_]{{0,8}}+(?>\d\. |)(?!{NO_SOURCE})\w"
+    rf"\b(?:sources?|references?|citations?)\W{{0,2}}:(?!\s*+(?:\[\s*+\]|\{{\}}|\"\"))"
+    rf"[\W_]{{0,8}}+(?>\d\. |)(?!{NO_SOURCE})\w"
     rf"|\baccording to (?!{NO_SOURCE})\w",
     re.IGNORECASE,
 )

@@ -1,4 +1,4 @@
-"""Substring search in which a number matches only the same number, however it is spelt."""
+"""Substring search in which a number matches only the same number, however it and its unit are spelt."""
 
 import re
 import unicodedata
@@ -211,7 +211,7 @@ class NumberedText:
                 yield slots_before
 
     def _splits_range(self, index: int) -> bool:
-        """Whether the number at this index ends a range. Three or more that are joined by dashes are a date or an id."""
+        """Whether the number at this index ends a range. Three or more joined by dashes are a date or an id."""
         numbers = self._split[1]
         if not 0 < index < len(numbers) or not _is_range(numbers[index - 1], numbers[index]):
             return False

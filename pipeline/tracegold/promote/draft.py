@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, product
+from itertools import chain, compress, count, product
 from typing import Any
 
 from tracegold.cases import phrases
@@ -190,8 +190,8 @@ class Drafter:
         elif good.tool_calls == []:
             checks["max_tool_calls"] = 0
         facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
-        if live:
-            facts = [fact for fact in facts if all(present([fact], live))]
+        for answer in filter(None, (good, live)):
+            facts = list(compress(facts, present(facts, answer)))
         if facts and (live or not tools(good)):
             checks["must_include"] = facts[:1]
         return with_room(checks, good)
@@ -199,7 +199,9 @@ class Drafter:
     def keyword(self, good: Answer, live: Answer | None) -> Checks:
         """For a good answer with nothing sturdier: a word that it adds to the conversation."""
         found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
-        return next(({"must_include": [word]} for word in found if not live or all(present([word], live))), {})
+        for answer in filter(None, (good, live)):
+            found = list(compress(found, present(found, answer)))
+        return {"must_include": found[:1]} if found else {}
 
     def _calls(self, good: Answer) -> list[Any]:
         wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
