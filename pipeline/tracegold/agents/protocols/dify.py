@@ -28,12 +28,10 @@ def read(reply: Reply) -> Answer:
                 if is_agent:  # An agent app ends by repeating its whole answer.
                     turn.start_message()
                 turn.add_text(fields["answer"])
-            case "message_replace":  # Moderation.
-                turn.text = [fields["answer"]]
+            case "message_replace" | "text_replace":  # Moderation, in a chat and in a workflow.
+                turn.text = [fields["answer"] if "answer" in fields else fields["data"]["text"]]
             case "text_chunk":
                 turn.add_text(fields["data"]["text"])
-            case "text_replace":
-                turn.text = [fields["data"]["text"]]
             case "agent_thought" if fields.get("tool"):
                 _add_calls(turn, fields)
             case "workflow_paused":
