@@ -299,6 +299,12 @@ def test_a_models_last_message_does_not_prove_that_no_tool_ran(answering, reply)
     assert answering(reply | {"tool_calls": []}).tool_calls == []
 
 
+def test_a_tool_that_returns_nothing_still_shows_that_it_ran(answering):
+    call = {"type": "tool-input-available", "toolCallId": "c", "toolName": "look", "input": {}}
+    answer = answering(stream(call, {"type": "tool-output-available", "toolCallId": "c", "output": None}, DONE))
+    assert calls(answer) == [("look", {}, "")]
+
+
 def test_a_use_chat_route_gets_the_conversation_in_parts(serve):
     agent = serve(FakeAgent({"output": "Hi"}))
     ask(case(input="Yes", history=[HI]), url=agent.url, body={"messages": "{ui_messages}"})

@@ -10,6 +10,7 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import questions
 from tracegold.cases.text import Searchable
 from tracegold.errors import Problem
+from tracegold.promote.draft import Drafter
 from tracegold.records import Answer, ToolCall
 
 
@@ -246,3 +247,8 @@ def test_a_drafted_figure_fails_on_another_number(right, wrong):
     figure = next(phrases.figures(phrases.lasting(right, []), set()))
     assert passes({"must_include": figure}, right)
     assert not passes({"must_include": figure}, wrong)
+
+
+def test_one_end_of_a_range_is_not_drafted():
+    good = Answer(output="It takes between 3 and 5 days, and costs $39.90.", tool_calls=[])
+    assert Drafter("How long?", [], []).likeness(good, None)["must_include"] == ["39.90"]

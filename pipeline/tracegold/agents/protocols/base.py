@@ -78,7 +78,7 @@ class Turn(PartialMessage):
 
     def add_result(self, call_id: Any, result: Any) -> None:
         if call_id in self.open_calls:  # Otherwise the call belongs to an earlier turn.
-            self.open_calls[call_id]["result"] = result
+            self.open_calls[call_id]["result"] = "" if result is None else result  # None would mean that it never ran.
         self.text = []  # What was said before a tool ran is not the answer.
 
     def answer(self, *, shows_tools: bool = True) -> Answer:
