@@ -1,5 +1,6 @@
 """A project's environment variables: those of the process, with the gaps filled from `.env`."""
 
+import os
 import re
 from collections.abc import Mapping
 from io import StringIO
@@ -38,4 +39,14 @@ def read_environment(root: Path, given: Mapping[str, str]) -> Environment:
     # `dotenv_values` would let the file win over the process in a `${NAME}` inside a value.
     parsed = DotEnv(None, stream=StringIO(files.read_text(path)), override=False).dict()
     from_file = {name: value for name, value in parsed.items() if value is not None}
+    if not all(_is_exportable(name, value) for name, value in from_file.items() if name not in given):
+        raise Problem(".env: holds a character that this locale cannot. Remove it, or set LANG=C.UTF-8.")
     return Environment({**from_file, **given})
+
+
+def _is_exportable(name: str, value: str) -> bool:
+    """Whether the operating system can hand this variable to a program."""
+    try:
+        return "=" not in name and b"\0" not in os.fsencode(name + value)
+    except UnicodeEncodeError:
+        return False

@@ -23,13 +23,12 @@ class Project:
     def __init__(self, root: Path, variables: Mapping[str, str] | None = None, db_path: Path | None = None) -> None:
         self.root = root  # Every relative path in the settings starts here.
         self.db_path = db_path or root / files.RESULTS
-        self._variables = dict(os.environ if variables is None else variables)
+        self.variables = dict(os.environ if variables is None else variables)  # They win over those of `.env`.
 
     @cached_property
     def env(self) -> Environment:
-        """If `.env` cannot be read, the first use raises, and later ones get the given variables alone."""
-        self.env = Environment(self._variables)
-        return read_environment(self.root, self._variables)
+        """The given variables, and those of `.env` that they lack."""
+        return read_environment(self.root, self.variables)
 
     @cached_property
     def settings(self) -> "Settings":
@@ -60,15 +59,22 @@ class Project:
         """A JSON value without any of the project's credentials."""
         return self.secrets.scrub(value)
 
+    def validated(self) -> Self:
+        """A copy of the project with `.env` and the settings read, so that an error in either is raised now."""
+        return self.with_settings(self.settings)
+
     def with_settings(self, settings: "Settings") -> Self:
         """A copy of the project that has these settings in place of its own."""
         changed = copy(self)
         changed.settings = settings
         return changed
 
-    def reloaded(self) -> Self:
-        """The same project, with its files read afresh."""
-        return type(self)(self.root, self._variables, self.db_path)
+    def reloaded(self, env: Environment | None = None) -> Self:
+        """The same project, with its files read afresh. With `env`, it has those variables and reads no `.env`."""
+        fresh = type(self)(self.root, self.variables, self.db_path)
+        if env is not None:
+            fresh.env = env
+        return fresh
 
 
 def find_root(start: Path) -> Path:

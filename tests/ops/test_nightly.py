@@ -153,6 +153,52 @@ def test_a_pull_brings_new_cases_and_config_and_mends_a_broken_one(project, agen
     assert f"sha {sha:.7}" in said and "2/2 pass" in said and "recovered" in slack.texts()[0]
 
 
+def night_in_its_own_process(project):
+    """A night in this process would leave its `.env` in os.environ, where the next one would find it."""
+    night = project.spawn("nightly")
+    said, complained = night.communicate()
+    assert "update: done" in said, complained
+    return night.returncode
+
+
+@pytest.fixture
+def update_replaces(project, agent, slack, monkeypatch):
+    """Move the webhook to `.env`. Gives a function that makes the next update overwrite a file."""
+    project.write(".env", f"WEBHOOK={slack.url}/hook/{SECRET}\n")
+    monkeypatch.delenv("WEBHOOK")
+
+    def replace(name, content):
+        project.config(f'{NOTIFY}[nightly]\nupdate = "cp pulled {name}"\n')
+        (project.root / "pulled").write_bytes(content)
+
+    return replace
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [(".env", b"A=\xff\xfe\xfd"), (".env", b"\"A\"=b\n'C=D'=e"), (files.CONFIG, b"[notify")]
+)
+def test_a_night_whose_update_breaks_a_file_notifies_and_the_next_pulls_the_fix(
+    project, slack, update_replaces, name, content
+):
+    update_replaces(name, content)
+    working = (project.root / name).read_bytes()
+    assert night_in_its_own_process(project) == 2
+    (text,) = slack.texts()
+    assert "the config step failed" in text
+    (project.root / "pulled").write_bytes(working)
+    assert night_in_its_own_process(project) == 0
+    (text,) = slack.texts()
+    assert "recovered" in text and statuses(project) == [("free", "pass")]
+
+
+@pytest.mark.parametrize(("dotenv", "path"), [("WEBHOOK={url}/moved", "/moved"), ("", f"/hook/{SECRET}")])
+def test_an_update_can_move_the_webhook_but_not_take_it_away(project, agent, slack, update_replaces, dotenv, path):
+    update_replaces(".env", dotenv.format(url=slack.url).encode())
+    agent.reply = lambda body: {"output": "no"}
+    assert night_in_its_own_process(project) == 1
+    assert [request.path for request in slack.requests if request.method == "POST"] == [path]
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [

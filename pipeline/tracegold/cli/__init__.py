@@ -3,8 +3,6 @@
 Modules here import only click at the top and the rest inside the command, which keeps `--help` instant.
 """
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -14,6 +12,7 @@ from typing import Any
 
 import click
 
+from tracegold.cli import process
 from tracegold.errors import INCOMPLETE, explain
 from tracegold.util import events
 from tracegold.views.terminal import TerminalListener, note
@@ -73,9 +72,7 @@ def main() -> None:
 
     # Where rich is installed, httpx loads it for a command line of its own, which takes longer than all of httpx.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    # A command is short-lived and makes few cycles, so collect garbage rarely, and not at all on the way out.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    process.set_up()
     events.listener.set(TerminalListener())
     files.user_folders.set(files.UserFolders(find_root(Path.cwd()), Path.cwd()))
     for stream in (sys.stdout, sys.stderr):

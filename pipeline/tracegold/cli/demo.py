@@ -17,5 +17,8 @@ def command(folder: Path | None, judge: bool) -> None:
       tracegold demo /tmp/shop
     """
     from tracegold.ops import demo
+    from tracegold.views import demo as view
 
-    demo.play(folder, os.environ, judge=judge)
+    repository = demo.create(folder, os.environ, judge=judge)
+    view.show_steps(demo.play(repository), judge=judge)
+    view.show_ending(demo.pass_rates(repository), repository.root)

@@ -1,15 +1,9 @@
-from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem, worst
-from tracegold.util.text import count
-from tracegold.views.terminal import say, say_json
-
-COLOURS = {"ok": "green", "skip": None, "warn": "yellow", "fail": "red"}
-WIDTH = 13
+from tracegold.errors import worst
 
 
 @click.command("doctor")
@@ -27,26 +21,11 @@ def command(ask: str | None, send: bool, as_json: bool, db_path: Path | None) ->
     Example:
       tracegold doctor
     """
-    from tracegold.ops.doctor import Doctor, Finding
+    from tracegold.ops.doctor import Doctor
     from tracegold.util import tasks
+    from tracegold.views import doctor as view
 
-    findings: list[Finding] = []
-
-    project = options.find_project(db_path)
-    with suppress(Problem, OSError):  # The doctor reports it.
-        options.export_variables(options.find_project())
-
-    async def examine() -> None:
-        async for finding in Doctor(project, ask, send).examine():
-            findings.append(finding)
-            if not as_json:
-                say(f"{finding.status:5}", COLOURS[finding.status], end=" ")
-                say(f"{finding.check:{WIDTH}} " + finding.detail.replace("\n", "\n" + " " * (WIDTH + 7)))
-
-    tasks.run(examine())
-    faults, warnings = (sum(finding.status == status for finding in findings) for status in ("fail", "warn"))
-    if as_json:
-        say_json([finding._asdict() for finding in findings])
-    else:
-        say(f"\n{count(faults, 'fault')}, {count(warnings, 'warning')}", bold=True)
+    doctor = Doctor(options.find_project(db_path), ask, send)
+    options.export_variables(doctor.project)
+    findings = tasks.run(view.show(doctor.examine(), as_json=as_json))
     raise click.exceptions.Exit(worst(*(finding.code for finding in findings)))

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem, Refused
+from tracegold.errors import OK, Problem, Refused
 from tracegold.views.terminal import note
 
 
@@ -27,8 +27,10 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
     from tracegold.environment import Environment
     from tracegold.ops.hook import check
     from tracegold.project import find_root
+    from tracegold.views import hook as view
 
     lines = [] if remote is None or sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()).split("\n")
+    code = OK
     try:
         push = check.read_push(Path.cwd(), Environment(os.environ), remote, lines)
         root = (push.top / project if project else find_root(Path.cwd())).resolve()
@@ -36,7 +38,11 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
             raise Problem(f"the project {root} is outside this repository. Pass --project.")
         for name in check.git_variables(push.top):
             os.environ.pop(name, None)
-        code = check.check(push, options.load_project(root=root), judge=judge is None) if push.refs else 0
+        if push.refs:
+            for result in check.check(push, options.load_project(root=root), judge=judge is None):
+                view.show(result)
+                if isinstance(result, check.SmokeRun):
+                    code = result.outcome.code
     except Refused:
         raise  # A leak, where the hint below would be bad advice.
     except Problem as problem:

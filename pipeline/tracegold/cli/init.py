@@ -2,8 +2,6 @@ from pathlib import Path
 
 import click
 
-from tracegold.views.terminal import say
-
 
 @click.command("init")
 def command() -> None:
@@ -16,8 +14,6 @@ def command() -> None:
       tracegold init
     """
     from tracegold.ops import init
-    from tracegold.util import files
+    from tracegold.views.setup import show_init
 
-    for name, what in init.init(init.home(Path.cwd())).items():
-        say(f"{what:8}{files.shown(name)}")
-    say(init.NEXT)
+    show_init(init.init(init.home(Path.cwd())))

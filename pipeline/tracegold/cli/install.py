@@ -38,22 +38,15 @@ def systemd(run_as: str | None, own: bool, output: Path | None, at: datetime, na
       sudo tracegold install systemd --run-as tracegold
     """
     from tracegold.ops.systemd import Units, service_user
+    from tracegold.views.setup import show_units
 
     if own and run_as:
         raise Problem("--user units run as you. Pass either --user or --run-as.")
     project = options.load_project()
     units = Units(project, None if own else service_user(project.root, run_as), name, f"{at:%H:%M}", env_file)
     folder = output.resolve() if output else units.home
-    for path in units.write(folder):
-        say(f"wrote {path}")
-    if warning := units.missing_user():
-        warn(warning)
-    say(f"\nCheck that the service's user can run tracegold and write here:\n  {units.doctor_command()}")
-    say(f"\nPut the keys in {units.secrets} (one NAME=value a line; keep it private). Then enable the timer:")
-    for step in units.next_steps(folder):
-        say(f"  {step}")
-    scope = " --user" if own else ""
-    say(f"\nRun a night now with `systemctl{scope} start {name}`; read it with `journalctl{scope} -u {name}`.")
+    units.write(folder)
+    show_units(units, folder)
 
 
 @command.command("hook")
@@ -68,8 +61,8 @@ def hook(judge: bool | None, remove: bool) -> None:
     Example:
       tracegold install hook
     """
+    from tracegold.ops.hook.check import setup_warnings
     from tracegold.ops.hook.install import HookFile
-    from tracegold.run import select
     from tracegold.util import files
 
     file = HookFile(options.find_project().root)
@@ -79,9 +72,5 @@ def hook(judge: bool | None, remove: bool) -> None:
     project = options.load_project()
     shared = file.install(judge=judge is None)
     say(f"installed in {files.shown(file.path)}" + ("; the hook that was there runs after it" if shared else ""))
-    if project.settings.agent.url and not project.settings.agent.start:
-        warn("without [agent] start, the smoke set tests whatever is running, not your push.")
-    try:
-        select.select(project, [project.settings.hook.set])
-    except Problem as problem:
-        warn(f"pushes are blocked until the smoke set can run: {problem}")
+    for warning in setup_warnings(project):
+        warn(warning)

@@ -1,11 +1,13 @@
-from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem
 from tracegold.util import clock
+
+if TYPE_CHECKING:
+    from tracegold.project import Project
 
 
 @click.command("nightly")
@@ -24,10 +26,20 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
     Example:
       tracegold nightly
     """
-    from tracegold.ops.nightly import Night
+    from tracegold.ops.nightly import Night, NightOptions
     from tracegold.util import tasks
+    from tracegold.views import nightly as view
 
-    project = options.find_project(db_path)
-    with suppress(Problem, OSError):  # The night reports it.
-        options.export_variables(options.find_project())
-    raise click.exceptions.Exit(tasks.run(Night(project, wait, max_cost).run()))
+    chosen = NightOptions(wait, max_cost, write_report, on_load=options.export_variables)
+    night = Night(options.find_project(db_path), chosen, view.TerminalNightLog())
+    summary = tasks.run(night.run())
+    view.show_summary(summary)
+    raise click.exceptions.Exit(summary.code)
+
+
+def write_report(project: "Project", path: Path) -> None:
+    from tracegold.history import db
+    from tracegold.views.html import page
+
+    with db.connect(project) as history:
+        page.write(history, path)

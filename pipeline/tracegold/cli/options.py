@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracegold.errors import Problem
 from tracegold.util import clock
 
 if TYPE_CHECKING:
@@ -36,16 +35,12 @@ def load_project(db_path: Path | None = None, root: Path | None = None) -> "Proj
     """The project, with its settings checked before any work starts."""
     project = find_project(db_path, root)
     export_variables(project)
-    _ = project.settings
-    return project
+    return project.validated()
 
 
 def export_variables(project: "Project") -> None:
     """Put the project's `.env` into this process, where libraries look for such things as a proxy."""
-    try:
-        os.environ.update(project.env)
-    except ValueError:
-        raise Problem(".env: holds a character that this locale cannot. Remove it, or set LANG=C.UTF-8.") from None
+    os.environ.update(project.env)
 
 
 FILE = click.Path(dir_okay=False, path_type=Path)

@@ -31,6 +31,7 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     from tracegold.langfuse.client import access
     from tracegold.ops import push
     from tracegold.util import tasks
+    from tracegold.views import push as view
 
     project = options.load_project(db_path)
     access(project)
@@ -42,4 +43,4 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
         raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
     if not (only or run):
         note("No finished run yet, so there are no scores to send.")
-    tasks.run(push.push(project, cases, dataset or project.settings.langfuse.dataset, run, wait))
+    tasks.run(push.push(project, cases, dataset or project.settings.langfuse.dataset, run, wait, view.show))

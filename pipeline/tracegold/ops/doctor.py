@@ -17,7 +17,7 @@ from tracegold.cases.model import Case
 from tracegold.config import ModelSettings
 from tracegold.errors import OK, Problem, Refused, Unavailable, explain
 from tracegold.grading import judges
-from tracegold.history import db
+from tracegold.history import db, operations
 from tracegold.llm import prices
 from tracegold.llm.transport import Rejected
 from tracegold.ops import last_good, notify
@@ -52,7 +52,9 @@ class Doctor:
         self.cases: list[Case] | None = None
 
     async def examine(self) -> AsyncIterator[Finding]:
-        models = self.project.settings.judge.rungs | {"second_opinion": self.project.settings.judge.second_opinion}
+        """Yield each check's finding as soon as it is known."""
+        judge = self.project.settings.judge
+        models = judge.rungs | {"second_opinion": judge.second_opinion}
         checks: dict[str, Callable[[], Awaitable[StatusAndDetail]]] = {
             "config": self.read_config,
             "cases": self.read_cases,
@@ -64,7 +66,7 @@ class Doctor:
             "langfuse": self.langfuse,
             "agent": self.agent,
             **{f"judge {name}": partial(self.judge, name, model) for name, model in models.items() if model},
-            **({} if self.project.settings.judge.rungs else {"judge": self.no_judge}),
+            **({} if judge.rungs else {"judge": self.no_judge}),
             **{name: partial(self.notice, name) for name in ("webhook", "heartbeat")},
         }
         for name, check in checks.items():
@@ -101,7 +103,8 @@ class Doctor:
         if self.cases is None:
             return "skip", "needs valid cases"
         result = scan(golden_records(self.project), self.project)
-        if places := list(dict.fromkeys(place for place, _ in result.found)):
+        places = list(dict.fromkeys(place for place, _ in result.found))
+        if places:
             raise Refused(
                 f"personal data or secrets in {count(len(places), 'record')}, first at {places[0]}. "
                 "`tracegold redact --check` lists them."
@@ -111,10 +114,11 @@ class Doctor:
     async def custom_checks(self) -> StatusAndDetail:
         from tracegold.cases.custom import open_checks
 
-        if not self.project.settings.checks:
+        checks = self.project.settings.checks
+        if not checks:
             return "skip", "none under [checks]"
-        async with open_checks(self.project, self.project.settings.checks):
-            return "ok", f"{count(len(self.project.settings.checks), 'function')} loaded"
+        async with open_checks(self.project, checks):
+            return "ok", f"{count(len(checks), 'function')} loaded"
 
     async def repository(self) -> StatusAndDetail:
         root = self.root
@@ -162,13 +166,12 @@ class Doctor:
         detail = "none yet"
         if self.db_path.exists():
             with db.connect(self.project) as history:
-                verdict = db.value(history, "PRAGMA quick_check")
-                if verdict != "ok":
-                    raise Problem(f"{files.shown(self.db_path)} is damaged ({one_line(verdict)}). Restore a backup.")
-                total, closed, last = history.execute(
-                    "SELECT count(*), count(closed_at), max(ran_at) FROM runs"
-                ).fetchone()
-            detail = f"{count(total, 'run')}, {total - closed} open" + (f", the last on {last:.10}" if last else "")
+                if damage := operations.damage(history):
+                    raise Problem(f"{files.shown(self.db_path)} is damaged ({one_line(damage)}). Restore a backup.")
+                runs = operations.count_runs(history)
+            detail = f"{count(runs.total, 'run')}, {runs.open} open"
+            if runs.last_ran_at:
+                detail += f", the last on {runs.last_ran_at:.10}"
         free = shutil.disk_usage(self.root).free
         if free < LEAST_FREE_BYTES:
             return "warn", f"{detail}; only {free >> 20} MiB of disk are free. Free some space."

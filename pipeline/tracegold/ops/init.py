@@ -1,6 +1,7 @@
 """The files that `init` gives a repository."""
 
 from pathlib import Path
+from typing import Literal
 
 from tracegold.project import find_root
 from tracegold.util import files
@@ -27,29 +28,25 @@ cases = ["evals/cases.jsonl"]
 # fixtures = { order_id = { lost = "50317" } }  # records in the test backend
 """
 IGNORED = [".env", ".tracegold/", f"{files.RESULTS}*", files.REPORT]
-NEXT = """
-Next:
-  1. Set AGENT_URL to an agent on a test backend: cases make it act, so never use production.
-  2. Set LANGFUSE_BASE_URL, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY (a .env file here will do).
-  3. tracegold export; tracegold promote; tracegold run"""
+FileChange = Literal["wrote", "updated", "kept"]
 
 
 def home(start: Path) -> Path:
-    """Where to set up. A config above this repository is another project's."""
+    """The folder to set up. A config above this repository is another project's."""
     root = find_root(start)
     return next(folder for folder in (start, *start.parents) if folder == root or (folder / ".git").exists())
 
 
-def init(root: Path) -> dict[Path, str]:
-    """Write what is missing, and say what became of each file."""
+def init(root: Path) -> dict[Path, FileChange]:
+    """Write what is missing, and return what became of each file."""
     trend = files.bundled("evals") / "passrate.sql"
-    done = {}
+    done: dict[Path, FileChange] = {}
     for name, content in {files.CONFIG: CONFIG, files.CASES: "", "evals/passrate.sql": trend.read_text()}.items():
         path = root / name
         done[path] = "kept" if path.exists() else "wrote"
         if not path.exists():
             files.write_atomically(path, content.encode())
     ignore = root / ".gitignore"
-    change = "updated" if ignore.exists() else "wrote"
+    change: FileChange = "updated" if ignore.exists() else "wrote"
     done[ignore] = change if files.add_missing_lines(ignore, IGNORED) else "kept"
     return done

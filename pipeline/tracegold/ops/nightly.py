@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tracegold import agents
 from tracegold.cases.model import Case
@@ -20,41 +21,67 @@ from tracegold.project import Project
 from tracegold.run import select
 from tracegold.run.summary import Interrupted, Outcome
 from tracegold.usercode.process import shell
-from tracegold.util import files, git
+from tracegold.util import events, files, git
 from tracegold.util.text import count
-from tracegold.views import run as report
-from tracegold.views.terminal import note, say
+
+if TYPE_CHECKING:
+    from tracegold.traces.intake import ExportSummary
 
 UPDATE_SECONDS = 600
 
 
+class NightLog(Protocol):
+    """Receives what happens during a night, as it happens."""
+
+    def step_said(self, step: str, text: str) -> None: ...
+    def step_failed(self, step: str, message: str) -> None: ...
+    def alerted(self, alert: notify.Alert) -> None: ...
+    def exported(self, summary: "ExportSummary") -> None: ...
+    def ran(self, outcome: Outcome) -> None: ...
+    def closed_earlier_run(self, outcome: Outcome, *, unseen_failures: bool) -> None: ...
+
+
+class NightOptions(NamedTuple):
+    wait: float | None  # None, here and below: as the settings say.
+    max_cost: float | None
+    write_report: Callable[[Project, Path], None]
+    on_load: Callable[[Project], None]  # Called each time the project's files have been read.
+
+
+class NightSummary(NamedTuple):
+    code: int
+    problems: list[str]
+    seconds: float
+
+
 class Night:
-    def __init__(self, project: Project, wait: float | None, max_cost: float | None) -> None:
+    def __init__(self, project: Project, options: NightOptions, log: NightLog) -> None:
         self.root = project.root
         self.db_path = project.db_path
-        self._wait = wait
-        self._max_cost = max_cost
+        self.options = options
+        self.log = log
         self.project, self.config_error = last_good.load(project)  # Not reported yet: the update may bring its fix.
+        options.on_load(self.project)
         self.code = OK
         self.problems: list[str] = []  # In our own words only: they go to the webhook.
-        self.cut_short: list[str] = []  # News of earlier nights, which is no fault of this one.
+        self.cut_short: list[str] = []  # News of earlier nights, which is no problem of this one.
         self.tallies: list[notify.RunTally] = []
         self.run_id: str | None = None
-        self.state = notify.State()
+        self.state = notify.NotifyState()
 
     @property
     def judge_options(self) -> JudgeOptions:
-        wait = self.project.settings.nightly.wait if self._wait is None else self._wait
-        return JudgeOptions(
-            True, wait, self.project.settings.judge.max_cost if self._max_cost is None else self._max_cost
-        )
+        settings = self.project.settings
+        wait = settings.nightly.wait if self.options.wait is None else self.options.wait
+        max_cost = settings.judge.max_cost if self.options.max_cost is None else self.options.max_cost
+        return JudgeOptions(batch=True, wait=wait, max_cost=max_cost)
 
     @property
     def has_history(self) -> bool:
         return os.access(self.db_path, os.F_OK)  # Path.exists raises in a folder that we cannot enter.
 
-    async def run(self) -> int:
-        """Run every step and return the exit code. If cancelled it sends nothing: the missed heartbeat is the alarm."""
+    async def run(self) -> NightSummary:
+        """Run every step. If cancelled it sends nothing: the missed heartbeat is the alarm."""
         started = time.monotonic()
         with ExitStack() as stack:
             try:
@@ -64,15 +91,13 @@ class Night:
             except OSError as error:
                 self.step_failed("start", error)
             else:
-                self.state = notify.State.load(self.root)
+                self.state = notify.NotifyState.load(self.root)
                 await self.run_steps()
             if self.project.settings.notify.webhook:
                 await self.step("webhook", self.post_news)
             if self.project.settings.notify.heartbeat and self.run_id:
                 await self.step("heartbeat", self.ping)
-        state = f"incomplete ({'; '.join(dict.fromkeys(self.problems))})" if self.problems else "complete"
-        say(f"nightly: {state} after {time.monotonic() - started:,.0f} s, exit code {self.code}")
-        return self.code
+        return NightSummary(self.code, list(dict.fromkeys(self.problems)), time.monotonic() - started)
 
     async def run_steps(self) -> None:
         # Earlier runs are collected before the update moves the checkout, unless only the update can fix the config.
@@ -107,7 +132,7 @@ class Night:
 
     def step_failed(self, step: str, error: Exception) -> None:
         message, code = explain(error)
-        note(f"{step}: failed: {self.project.scrub(message)}", "red")
+        self.log.step_failed(step, self.project.scrub(message))
         self.add_problem(f"the {step} step failed", code)
 
     def add_problem(self, what: str, code: int = INCOMPLETE) -> None:
@@ -116,15 +141,17 @@ class Night:
 
     def alert(self, headline: str, detail: str) -> None:
         """Report something once: to the webhook, or with none through the exit code."""
-        note(f"nightly: {headline}. {detail}", "yellow")
+        alert = notify.Alert(headline=headline, detail=detail)
+        self.log.alerted(alert)
         if self.project.settings.notify.webhook:
-            self.state.unsent_alerts.append(notify.Alert(headline=headline, detail=detail))
+            self.state.unsent_alerts.append(alert)
             self.state.save(self.root)  # So that it outlives a night that is stopped.
         else:
             self.code = worst(self.code, FAILED)
 
     async def reload_config(self) -> None:
-        self.project, self.config_error = last_good.load(self.project)
+        self.project, self.config_error = last_good.load(self.project, earlier=self.project.env)
+        self.options.on_load(self.project)
         if self.config_error:
             raise self.config_error
         last_good.save(self.project)
@@ -150,32 +177,35 @@ class Night:
                 return
             try:
                 if has_pending_batch(history, run.job):
-                    say(f"collect: the pending batch of run {run_id}")
+                    self.log.step_said("collect", f"the pending batch of run {run_id}")
                     outcome = await select.grade(self.project, run, {"wait": max(deadline - time.monotonic(), 0)})
                     stuck = not (outcome.closed or has_pending_batch(history, run.job))
                     if stuck and run.options.nightly and not isinstance(outcome.stop, Interrupted):
                         outcome = select.give_up(self.project, run, str(outcome.stop))
                     self.record(outcome)
                 elif run.options.nightly:
-                    killed = not run.row.problem  # So nobody has seen its failures.
-                    outcome = select.give_up(self.project, run, run.row.problem or "the night was cut short.")
-                    self.tallies.append(
-                        notify.RunTally(run_id, run.row.git_sha or "unknown", outcome.recorded, closed=True)
-                    )
-                    if killed and outcome.code == FAILED:
-                        report.show(outcome)
-                        self.code = FAILED
-                    say(f"collect: closed what an earlier night left open: {report.header(outcome)}")
-                    self.cut_short.append(f"the earlier run {run_id} was cut short")
+                    self.close_earlier_run(run)
                 else:
-                    say(f"collect: run {run_id} is not a night's, and stays open for `run --resume` or `grade`")
+                    self.log.step_said(
+                        "collect", f"run {run_id} is not a night's, and stays open for `run --resume` or `grade`"
+                    )
             except runs.Taken:
-                say(f"collect: run {run_id} is another process's, and is left alone")
+                self.log.step_said("collect", f"run {run_id} is another process's, and is left alone")
+
+    def close_earlier_run(self, run: Run) -> None:
+        """Close a run that an earlier night left open, with an error in each gap."""
+        killed = not run.row.problem  # So nobody has seen its failures.
+        outcome = select.give_up(self.project, run, run.row.problem or "the night was cut short.")
+        self.tallies.append(notify.RunTally(run.id, run.row.git_sha, outcome.recorded, closed=True))
+        unseen_failures = killed and outcome.code == FAILED
+        if unseen_failures:
+            self.code = FAILED
+        self.log.closed_earlier_run(outcome, unseen_failures=unseen_failures)
+        self.cut_short.append(f"the earlier run {run.id} was cut short")
 
     def record(self, outcome: Outcome) -> None:
-        """Print a run, and count it in the exit code and the webhook's message."""
-        report.show(outcome)
-        report.advise(outcome)
+        """Log a run, and count it in the exit code and the webhook's message."""
+        self.log.ran(outcome)
         if isinstance(outcome.stop, Interrupted):
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.run
@@ -192,24 +222,20 @@ class Night:
 
     async def update(self) -> None:
         before = git.head(self.root)
-        for line in await shell(
-            self.project, self.project.settings.nightly.update or "", "the command", UPDATE_SECONDS
-        ):
-            say(f"update: {line}")
+        command = self.project.settings.nightly.update or ""
+        for line in await shell(self.project, command, "the command", UPDATE_SECONDS):
+            self.log.step_said("update", line)
         after = git.head(self.root)
         moved = before and after and before != after
-        say(f"update: done, moved from {before:.7} to {after:.7}" if moved else "update: done")
+        self.log.step_said("update", f"done, moved from {before:.7} to {after:.7}" if moved else "done")
 
     async def export(self) -> None:
         from tracegold.history.eval_traces import eval_trace_ids
         from tracegold.traces.export import export
-        from tracegold.views.traces import export_line
 
         eval_ids = eval_trace_ids(self.project.root / files.RESULTS)
         summary = await export(self.project, eval_ids=eval_ids)
-        for warning in summary.warnings:
-            note(f"export: warning: {warning}", "yellow")
-        say(f"export: {export_line(summary)}")
+        self.log.exported(summary)
         if not summary.is_complete:
             self.add_problem("the export missed traces", INCOMPLETE)
 
@@ -218,7 +244,8 @@ class Night:
         await self.step("removed cases", partial(self.report_removed, selection.cases))
         options = select.options_for(self.project, **self.judge_options._asdict(), nightly=True)
         select.require_ready(self.project, selection, options)
-        say(f"run: asking {self.project.scrub(agents.describe(self.project))} {count(len(selection.cases), 'case')}")
+        agent = self.project.scrub(agents.describe(self.project))
+        self.log.step_said("run", f"asking {agent} {count(len(selection.cases), 'case')}")
         with db.connect(self.project, create=True) as history:
             outcome = await select.new(self.project, history, selection, options)
             self.run_id = outcome.run.id
@@ -261,10 +288,10 @@ class Night:
             try:
                 detail = await strict.compare(self.project, Run(history, due), self.judge_options)
             except Postponed as error:
-                note(f"strict comparison: {self.project.scrub(str(error))} The next night goes on with it.")
+                events.note(f"strict comparison: {self.project.scrub(str(error))} The next night goes on with it.")
                 self.add_problem("the strict comparison is unfinished")
                 return
-        say(f"strict comparison of run {due}: {detail['summary']}")
+        self.log.step_said(f"strict comparison of run {due}", detail["summary"])
         if detail["status"] != "pass":
             headline = (
                 "the strict judge disagrees" if detail["status"] == "fail" else "the strict comparison had errors"
@@ -273,12 +300,9 @@ class Night:
             self.alert(headline, f"Strict comparison, {detail['summary']}: {ids}. See: tracegold grade {due} --strict")
 
     async def write_report(self) -> None:
-        from tracegold.views.html import page
-
         path = self.db_path.with_name(Path(files.REPORT).name)
-        with db.connect(self.project) as history:
-            page.write(history, path)
-        say(f"report: wrote {files.shown(path)}")
+        self.options.write_report(self.project, path)
+        self.log.step_said("report", f"wrote {files.shown(path)}")
 
     async def remind_of_review(self) -> None:
         from tracegold.judge_checks import status
@@ -286,7 +310,7 @@ class Night:
         with db.connect(self.project) as history:
             overdue = status.review_overdue(history)
         if overdue:
-            say(f"review: {overdue}")
+            self.log.step_said("review", overdue)
 
     async def post_news(self) -> None:
         problems = [*self.cut_short, *self.problems]
@@ -298,9 +322,9 @@ class Night:
                 self.state.unsent_failures |= notify.failures(self.tallies)
                 self.state.save(self.root)
                 raise
-        say("webhook: posted" if text else "webhook: nothing new to tell")
+        self.log.step_said("webhook", "posted" if text else "nothing new to tell")
         delivered.save(self.root)
 
     async def ping(self) -> None:
         await notify.ping(self.project)
-        say("heartbeat: pinged")
+        self.log.step_said("heartbeat", "pinged")

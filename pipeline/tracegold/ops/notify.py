@@ -47,7 +47,7 @@ class Alert(Record):
     detail: str
 
 
-class State(Record):
+class NotifyState(Record):
     """What earlier nights have reported, and what they still have to."""
 
     failing: set[str] = set()
@@ -57,7 +57,7 @@ class State(Record):
     unsent_failures: set[str] = set()
 
     @classmethod
-    def load(cls, root: Path) -> "State":
+    def load(cls, root: Path) -> "NotifyState":
         with suppress(OSError, ValueError):
             return cls.model_validate_json((files.private_dir(root) / "notified.json").read_bytes())
         return cls()
@@ -67,8 +67,8 @@ class State(Record):
 
 
 def compose(
-    project: str, state: State, tallies: Sequence[RunTally], problems: Sequence[str]
-) -> tuple[str | None, State]:
+    project: str, state: NotifyState, tallies: Sequence[RunTally], problems: Sequence[str]
+) -> tuple[str | None, NotifyState]:
     """Word the message for these runs (oldest first), if there is news. Also return the state once it is delivered."""
     # An error says nothing about a case, so it neither starts a failure nor ends one.
     latest = {r.case_id: r for tally in tallies for r in tally.results if r.status != "error"}
@@ -105,7 +105,7 @@ def compose(
     lines += [alert.detail for alert in state.unsent_alerts]
     if problems:
         lines.append(f"Incomplete: {'; '.join(dict.fromkeys(problems))}. The journal says why.")
-    delivered = State(failing=failing, incomplete=bool(problems), cases=state.cases)
+    delivered = NotifyState(failing=failing, incomplete=bool(problems), cases=state.cases)
     return "\n".join(lines) if headlines else None, delivered
 
 
@@ -148,16 +148,16 @@ async def _send(name: str, method: str, url: str, **options: Any) -> None:
             async with asyncio.timeout(SECONDS), net.client(url) as http, http.stream(method, url, **options) as reply:
                 if reply.is_success:
                     return
-                fault = f"HTTP {reply.status_code}"
+                reason = f"HTTP {reply.status_code}"
                 headers = dict(reply.headers)
                 retryable = reply.status_code == 429 or reply.is_server_error
         except TimeoutError:
-            fault = f"no reply within {SECONDS} s"
+            reason = f"no reply within {SECONDS} s"
             retryable = False  # It may have arrived all the same.
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            fault = type(error).__name__
+            reason = type(error).__name__
         if retryable and tries < TRIES:
             with suppress(Postponed):
                 await net.pause(name, tries - 1, headers)
                 continue
-        raise Unavailable(f"not delivered ({fault}). Check [notify] {name}.")
+        raise Unavailable(f"not delivered ({reason}). Check [notify] {name}.")

@@ -131,7 +131,7 @@ class Units:
     def paths(self, folder: Path) -> list[Path]:
         return [folder.absolute() / f"{self.name}.{kind}" for kind in ("service", "timer")]
 
-    def write(self, folder: Path) -> list[Path]:
+    def write(self, folder: Path) -> None:
         paths = self.paths(folder)
         texts = [self.service(), self.timer()]
         if paths[0].exists() and f"\nWorkingDirectory={escape_path(self.root)}\n" not in files.read_text(paths[0]):
@@ -141,7 +141,6 @@ class Units:
                 files.write_atomically(path, text.encode())
         except PermissionError:
             raise Problem(f"cannot write to {folder}. Use sudo, or pass --output DIR or --user.") from None
-        return paths
 
     def missing_user(self) -> str | None:
         """A warning with its remedy, if the service's user does not exist."""

@@ -1,23 +1,21 @@
-"""Running asyncio work from a command."""
+"""Running asyncio work."""
 
 import asyncio
-import gc
-import signal
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from importlib import import_module
 from typing import Any, TypeVar
+
+from tracegold.util import host
 
 T = TypeVar("T")
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but SIGTERM and a lost terminal cancel the work as Ctrl-C does."""
+    """Like `asyncio.run`, but the host may cancel the work, which raises KeyboardInterrupt."""
 
     async def main() -> T:
         task = asyncio.ensure_future(work)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT:  # nohup ignores SIGHUP.
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        host.current.get().watch(task)
         return await task
 
     try:
@@ -36,8 +34,9 @@ async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:
 
 
 async def each(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
-    """Work through the items in order, a few at a time. The first fault stops further ones from starting."""
-    queue, going = iter(items), True
+    """Work through the items in order, a few at a time. The first error stops further ones from starting."""
+    queue = iter(items)
+    going = True
 
     async def worker() -> None:
         nonlocal going
@@ -57,13 +56,8 @@ async def load(*modules: str) -> None:
     """Import heavy modules in a thread, so that requests already under way are not held up."""
 
     def imports() -> None:
-        # An import makes objects that live for good; looking among them for garbage only costs time.
-        gc.disable()
-        try:
+        with host.current.get().importing():
             for module in modules:
                 import_module(module)
-        finally:
-            gc.freeze()
-            gc.enable()
 
     await asyncio.to_thread(imports)

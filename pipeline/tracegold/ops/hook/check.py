@@ -6,11 +6,12 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from tracegold.cases.store import case_files, entries
 from tracegold.config import Settings
 from tracegold.environment import Environment
-from tracegold.errors import OK, Problem, Refused
+from tracegold.errors import Problem, Refused
 from tracegold.history import db
 from tracegold.ops.hook.outgoing import Push, Version
 from tracegold.project import Project
@@ -19,13 +20,24 @@ from tracegold.run.summary import Outcome
 from tracegold.util import files, jsontext, tasks
 from tracegold.util.git import git
 from tracegold.util.text import count, one_line
-from tracegold.views import run as report
-from tracegold.views.terminal import say, warn
 
 SHORTEST_SHA = 4
 REWRITE = (
     "Every commit is pushed, so a later one cannot mend it: rewrite it with `git commit --amend` or `git rebase -i`."
 )
+
+
+class LeakCheck(NamedTuple):
+    """A check of the outgoing commits that found no leak."""
+
+    commits: int
+    changing_cases: int  # How many of them change cases or labels.
+
+
+class SmokeRun(NamedTuple):
+    outcome: Outcome
+    commits: list[str]  # The tips that are being pushed.
+    mismatches: list[str]
 
 
 def read_push(folder: Path, env: Environment, remote: str | None, lines: list[str]) -> Push:
@@ -94,11 +106,11 @@ def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str
                 yield place, record
 
 
-def check_commits(push: Push, project: Project) -> int:
-    """Run `redact --check` on the cases and labels of each outgoing commit. Returns how many commits change them."""
+def check_commits(push: Push, project: Project) -> LeakCheck:
+    """Run `redact --check` on the cases and labels of each outgoing commit. Raises Refused on a leak."""
     versions, project = _outgoing_cases(push, project)
     if not versions:
-        return 0
+        return LeakCheck(len(push.commits), 0)
     from tracegold.cases.leaks import scan
 
     found = scan(_distinct_records(push, versions), project).lines
@@ -106,7 +118,7 @@ def check_commits(push: Push, project: Project) -> int:
         vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
         head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
         raise Refused("\n".join([head, *found, REWRITE, vouch]))
-    return len({version.commit for version in versions})
+    return LeakCheck(len(push.commits), len({version.commit for version in versions}))
 
 
 def needs_smoke(push: Push, project: Project) -> bool:
@@ -122,7 +134,7 @@ def git_variables(top: Path) -> list[str]:
     return [name for name in names if not name.startswith("GIT_CONFIG")]
 
 
-async def smoke(project: Project, history: db.Database, *, judge: bool) -> Outcome:
+async def _run_smoke_set(project: Project, history: db.Database, *, judge: bool) -> Outcome:
     selection = select.select(project, [project.settings.hook.set])
     options = select.options_for(project, judge=judge)
     select.require_ready(project, selection, options)
@@ -155,26 +167,23 @@ def commit_mismatches(push: Push, project: Project, outcome: Outcome) -> list[st
     return found
 
 
-def check(push: Push, project: Project, *, judge: bool) -> int:
-    """Print each check's result, and return the exit code."""
-    touching = check_commits(push, project)
-    commits = count(len(push.commits), "outgoing commit")
-    say(f"redact --check: no leaks; cases or labels change in {touching:,} of {commits}")
+def check(push: Push, project: Project, *, judge: bool) -> Iterator[LeakCheck | SmokeRun | None]:
+    """Yield the leak check, then the smoke run, or None if the push needs none."""
+    yield check_commits(push, project)
     if not needs_smoke(push, project):
-        say("smoke set skipped: the push touches nothing in [hook] paths")
-        return OK
+        yield None
+        return
     with db.connect(project, create=True) as history:
-        outcome = tasks.run(smoke(project, history, judge=judge))
-        report.show(outcome)
-        report.advise(outcome)
-        mismatches = commit_mismatches(push, project, outcome)
-        for mismatch in mismatches:
-            warn(mismatch)
-        if outcome.code == OK:
-            pushed = ", ".join(dict.fromkeys(f"{ref.commit:.7}" for ref in push.refs))
-            say(
-                f"the smoke set passed, but that does not vouch for {pushed}"
-                if mismatches
-                else f"the smoke set passed on {pushed}"
-            )
-        return outcome.code
+        outcome = tasks.run(_run_smoke_set(project, history, judge=judge))
+        yield SmokeRun(outcome, [ref.commit for ref in push.refs], commit_mismatches(push, project, outcome))
+
+
+def setup_warnings(project: Project) -> Iterator[str]:
+    """What would keep the hook from testing a push of this project."""
+    settings = project.settings
+    if settings.agent.url and not settings.agent.start:
+        yield "without [agent] start, the smoke set tests whatever is running, not your push."
+    try:
+        select.select(project, [settings.hook.set])
+    except Problem as problem:
+        yield f"pushes are blocked until the smoke set can run: {problem}"
