@@ -196,7 +196,7 @@ class Night:
         """Close a run that an earlier night left open, with an error in each gap."""
         killed = not run.row.problem  # So nobody has seen its failures.
         outcome = select.give_up(self.project, run, run.row.problem or "the night was cut short.")
-        self.tallies.append(notify.RunTally(run.id, run.row.git_sha, outcome.recorded, closed=True))
+        self.tallies.append(notify.RunTally(run.id, run.row.git_sha or "", outcome.recorded, closed=True))
         unseen_failures = killed and outcome.code == FAILED
         if unseen_failures:
             self.code = FAILED
