@@ -64,8 +64,8 @@ def command(
                 run = next(iter(runs.open_runs(history)), run)
             if run.row.closed_at:
                 raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
-            outcome = select.give_up(project, run, "given up.")
+            summary = select.give_up(project, run, "given up.")
         else:
             given = options.given(batch=batch, wait=wait, max_cost=max_cost, judge=judge)
-            outcome = tasks.run(select.grade(project, run, given))
-        present(outcome, junit, verbose, as_json)
+            summary = tasks.run(select.grade(project, run, given))
+        present(history, summary, junit, verbose, as_json)

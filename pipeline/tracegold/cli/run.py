@@ -8,7 +8,8 @@ from tracegold.errors import Problem
 from tracegold.views.terminal import say_json
 
 if TYPE_CHECKING:
-    from tracegold.run.summary import Outcome
+    from tracegold.history.db import Database
+    from tracegold.run.summary import RunSummary
 
 
 def rate(text: str) -> float:
@@ -62,12 +63,13 @@ def command(
     from tracegold.util import tasks
     from tracegold.views.run import show_estimate
 
-    project, given = options.load_project(db_path), options.given(**run_options)
+    project = options.load_project(db_path)
+    given = options.given(**run_options)
     if resume is not None:
         if tags or ids or failed or dry_run:
             raise Problem("a resumed run keeps its cases. Leave out --set, --case, --failed and --dry-run.")
         with db.connect(project) as history:
-            present(tasks.run(select.resume(project, history, resume, given)), junit, verbose, as_json)
+            present(history, tasks.run(select.resume(project, history, resume, given)), junit, verbose, as_json)
     chosen = select.options_for(project, **given)
     selection = select.select(project, tags, ids)
     if failed:
@@ -84,20 +86,30 @@ def command(
         return
     select.require_ready(project, selection, chosen)
     with db.connect(project, create=True) as history:
-        present(tasks.run(select.new(project, history, selection, chosen)), junit, verbose, as_json)
+        present(history, tasks.run(select.new(project, history, selection, chosen)), junit, verbose, as_json)
 
 
-def present(outcome: "Outcome", junit: Path | None, verbose: bool, as_json: bool) -> NoReturn:
+def present(history: "Database", summary: "RunSummary", junit: Path | None, verbose: bool, as_json: bool) -> NoReturn:
     """Print how a run stands, and exit with its code."""
+    from tracegold.history import evidence
     from tracegold.views import run as report
 
     if as_json:
-        say_json(report.as_json(outcome))
+        say_json(report.as_json(summary))
+    elif verbose:
+        run_id = summary.row.run_id
+        report.show(
+            summary,
+            {
+                result.case_id: evidence.attempts(history, {"run_id": run_id, "case_id": result.case_id})
+                for result in summary.results
+            },
+        )
     else:
-        report.show(outcome, verbose=verbose)
-    report.advise(outcome)
+        report.show(summary)
+    report.advise(summary)
     if junit:
         from tracegold.views.junit import write
 
-        write(outcome, junit)
-    raise click.exceptions.Exit(outcome.code)
+        write(summary, junit)
+    raise click.exceptions.Exit(summary.code)

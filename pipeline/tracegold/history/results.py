@@ -1,7 +1,6 @@
 """From a run's answers and verdicts to its rows in `results`."""
 
 import json
-import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from statistics import fmean, stdev
@@ -11,6 +10,7 @@ from tracegold.cases.grade import Grade, Stage, Verdict, grade
 from tracegold.cases.model import Case
 from tracegold.history import known_failing
 from tracegold.history.db import insert, transaction, update
+from tracegold.history.rows import select
 from tracegold.history.runs import Run
 from tracegold.records import Check, Status
 from tracegold.util import clock
@@ -48,21 +48,32 @@ class Result(NamedTuple):
         return {name: item for name, item in self._asdict().items() if name not in ("stage", "is_gap")}
 
 
-def _answers(run: Run) -> list[sqlite3.Row]:
+class _CheckedAnswer(NamedTuple):
+    """The columns of `answers` that a result depends on."""
+
+    case_id: str
+    attempt: int
+    error: str | None
+    model: str | None
+    seconds: float | None
+    checks: str
+
+
+def _answers(run: Run) -> list[_CheckedAnswer]:
     sql = "SELECT case_id, attempt, error, model, seconds, checks FROM answers WHERE run_id = ? ORDER BY attempt"
-    return run.db.execute(sql, [run.id]).fetchall()
+    return list(select(run.db, _CheckedAnswer, sql, run.id))
 
 
 def grades(run: Run) -> dict[tuple[str, int], Grade]:
     """The grade of each stored answer, by case and attempt."""
     verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
-    sql = "SELECT * FROM verdicts WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"
-    for row in run.db.execute(sql, [run.id]):
-        unexplained = f"reviewed: {row['verdict']}" if row["rung"] == "human" else "no reason given"
-        verdict = Verdict(row["rung"], row["model"], row["verdict"], row["reason"] or unexplained)
-        verdicts[row["case_id"], row["attempt"]][row["criterion"]] = verdict
+    sql = """SELECT case_id, attempt, criterion, rung, model, verdict, reason FROM verdicts
+        WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"""
+    for case_id, attempt, criterion, rung, model, status, reason in run.db.execute(sql, [run.id]):
+        unexplained = f"reviewed: {status}" if rung == "human" else "no reason given"
+        verdicts[case_id, attempt][criterion] = Verdict(rung, model, status, reason or unexplained)
     cases = {case.id: case for case in run.cases}
-    rows = {(row["case_id"], row["attempt"]): row for row in _answers(run)}
+    rows = {(row.case_id, row.attempt): row for row in _answers(run)}
     return {key: _grade(run, cases[key[0]], row, verdicts[key]) for key, row in rows.items()}
 
 
@@ -71,13 +82,13 @@ def work_out(run: Run) -> list[Result]:
     graded = grades(run)
     repeat = run.options.repeat
     model = run.row.agent_model or "unknown"
-    planned: dict[str, list[sqlite3.Row]] = defaultdict(list)
+    planned: dict[str, list[_CheckedAnswer]] = defaultdict(list)
     extras: dict[str, list[Grade]] = defaultdict(list)
     for row in _answers(run):
-        if row["attempt"] <= repeat:
-            planned[row["case_id"]].append(row)
+        if row.attempt <= repeat:
+            planned[row.case_id].append(row)
         else:
-            extras[row["case_id"]].append(graded[row["case_id"], row["attempt"]])
+            extras[row.case_id].append(graded[row.case_id, row.attempt])
     results = []
     for case in run.cases:
         attempts = [graded.get((case.id, attempt), NOT_ASKED) for attempt in range(1, repeat + 1)]
@@ -96,10 +107,10 @@ def _limit_known_failing(run: Run, case: Case, result: Result) -> Result:
     return result._replace(errors=max(result.errors, ruling.errors))
 
 
-def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict]) -> Grade:
-    if row["error"]:
-        return Grade("error", "agent", "error", f"agent: {row['error']}")
-    checks = [Check(**check) for check in json.loads(row["checks"])]
+def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdict]) -> Grade:
+    if row.error:
+        return Grade("error", "agent", "error", f"agent: {row.error}")
+    checks = [Check(**check) for check in json.loads(row.checks)]
     done = {check.name for check in checks}
     missing = [f"checks.{name}" for name in case.checks if f"checks.{name}" not in done]
     for name in missing:
@@ -107,13 +118,13 @@ def _grade(run: Run, case: Case, row: sqlite3.Row, verdicts: dict[str, Verdict])
     return grade(case, checks, {name: verdicts.get(name) for name in case.criteria if run.options.judge})
 
 
-def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[sqlite3.Row], model: str) -> Result:
+def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[_CheckedAnswer], model: str) -> Result:
     worst = min(grades, key=lambda grade: (WORST_FIRST.index(grade.status), grade.graded_by != "human"))
     scores = [grade.score for grade in grades]
-    seconds = [row["seconds"] for row in rows if row["seconds"] is not None and not row["error"]]
+    seconds = [row.seconds for row in rows if row.seconds is not None and not row.error]
     return Result(
         case_id=case.id,
-        agent_model=next((row["model"] for row in rows if row["model"]), model),
+        agent_model=next((row.model for row in rows if row.model), model),
         passed=int(worst.status == "pass"),
         graded_by=worst.graded_by,
         reason=one_line(worst.reason, 2000),
@@ -167,14 +178,24 @@ def _close(run: Run, results: Sequence[Result]) -> None:
 
 def less_complete_on(run: Run, other: Run) -> list[str]:
     """The cases for which one closed run has fewer usable answers, or fewer graded ones, than another."""
-    graded = "SELECT case_id, attempts - extra_attempts - errors FROM results WHERE run_id = ?"
-    usable = "SELECT case_id, count(*) FROM answers WHERE run_id = ? AND error IS NULL GROUP BY case_id"
-    lacking = Counter[str]()
-    for sql in (graded, usable):
-        ours = Counter(dict(run.db.execute(sql, [run.id]).fetchall()))
-        theirs = Counter(dict(run.db.execute(sql, [other.id]).fetchall()))
-        lacking += theirs - ours
-    return sorted(lacking)
+    fewer_graded = _graded_answers(other) - _graded_answers(run)
+    fewer_usable = other.usable_answers() - run.usable_answers()
+    return sorted(fewer_graded | fewer_usable)
+
+
+def _graded_answers(run: Run) -> Counter[str]:
+    sql = "SELECT case_id, attempts - extra_attempts - errors FROM results WHERE run_id = ?"
+    return Counter(dict(run.db.execute(sql, [run.id]).fetchall()))
+
+
+def unpassed_checks(run: Run) -> dict[tuple[str, str], list[str]]:
+    """The names of the free checks that failed or erred in any attempt, sorted, by case and status."""
+    sql = """SELECT DISTINCT case_id, json_extract(value, '$.status') AS status, json_extract(value, '$.name') AS name
+        FROM answers, json_each(checks) WHERE run_id = ? AND status != 'pass' ORDER BY name"""
+    names = defaultdict(list)
+    for case_id, status, name in run.db.execute(sql, [run.id]):
+        names[case_id, status].append(name)
+    return dict(names)
 
 
 def rework(run: Run, case_id: str) -> Result:

@@ -96,6 +96,17 @@ class Run:
         planned: int = value(self.db, "SELECT count(*) FROM run_cases WHERE run_id = ?", self.id)
         return planned * self.options.repeat - sum(attempt <= self.options.repeat for _, attempt in self.answered())
 
+    def has_agent_errors(self) -> bool:
+        return bool(value(self.db, "SELECT 1 FROM answers WHERE run_id = ? AND error IS NOT NULL", self.id))
+
+    def has_verdicts(self) -> bool:
+        return bool(value(self.db, "SELECT 1 FROM verdicts WHERE run_id = ?", self.id))
+
+    def usable_answers(self) -> Counter[str]:
+        """How many answers without an error each case has."""
+        sql = "SELECT case_id FROM answers WHERE run_id = ? AND error IS NULL"
+        return Counter(case_id for (case_id,) in self.db.execute(sql, [self.id]))
+
     def save_answer(self, case_id: str, attempt: int, answer: dict[str, Any], checks: Sequence[Check]) -> None:
         row = {"run_id": self.id, "case_id": case_id, "attempt": attempt, **answer}
         row["checks"] = [check.model_dump() for check in checks]
@@ -112,10 +123,13 @@ class Run:
         answer, checks = self.answer(case.id, attempt)
         return questions(case, answer) if not answer.error and goes_to_judge(case, checks) else []
 
-    def decided(self, case_id: str, attempt: int) -> set[str]:
-        """The criteria on which the judges have finished with this answer."""
+    def open_questions(self, case: Case, attempt: int) -> list[Question]:
+        """The questions on a stored answer that the judges have not finished with."""
+        if not case.criteria:
+            return []
         sql = "SELECT criterion FROM verdicts WHERE run_id = ? AND case_id = ? AND attempt = ? AND decides"
-        return {criterion for (criterion,) in self.db.execute(sql, [self.id, case_id, attempt])}
+        decided = {criterion for (criterion,) in self.db.execute(sql, [self.id, case.id, attempt])}
+        return [question for question in self.questions(case, attempt) if question.criterion not in decided]
 
     def save_verdict(self, case_id: str, attempt: int, question: Question, verdict: Verdict, *, final: bool) -> None:
         """Store one judge's verdict. Only a `final` one, which no higher rung will follow, decides anything."""
@@ -263,6 +277,12 @@ def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[
     if case.must_not_include and "must_not_include" in edited and "[scrubbed]" in answer.text:
         checks.append(unknown("must_not_include", "one of our keys was scrubbed from the stored answer. Run it again"))
     return checks
+
+
+def newest(db: Database) -> Run | None:
+    """The latest run, open or closed."""
+    run_id = value(db, "SELECT run_id FROM runs ORDER BY ran_at DESC LIMIT 1")
+    return Run(db, run_id) if run_id else None
 
 
 def open_runs(db: Database) -> list[Run]:

@@ -19,7 +19,7 @@ from tracegold.history.runs import Run
 from tracegold.ops import last_good, notify
 from tracegold.project import Project
 from tracegold.run import select
-from tracegold.run.summary import Interrupted, Outcome
+from tracegold.run.summary import Interrupted, RunSummary
 from tracegold.usercode.process import shell
 from tracegold.util import events, files, git
 from tracegold.util.text import count
@@ -37,8 +37,8 @@ class NightLog(Protocol):
     def step_failed(self, step: str, message: str) -> None: ...
     def alerted(self, alert: notify.Alert) -> None: ...
     def exported(self, summary: "ExportSummary") -> None: ...
-    def ran(self, outcome: Outcome) -> None: ...
-    def closed_earlier_run(self, outcome: Outcome, *, unseen_failures: bool) -> None: ...
+    def ran(self, outcome: RunSummary) -> None: ...
+    def closed_earlier_run(self, outcome: RunSummary, *, unseen_failures: bool) -> None: ...
 
 
 class NightOptions(NamedTuple):
@@ -203,22 +203,22 @@ class Night:
         self.log.closed_earlier_run(outcome, unseen_failures=unseen_failures)
         self.cut_short.append(f"the earlier run {run.id} was cut short")
 
-    def record(self, outcome: Outcome) -> None:
+    def record(self, outcome: RunSummary) -> None:
         """Log a run, and count it in the exit code and the webhook's message."""
         self.log.ran(outcome)
         if isinstance(outcome.stop, Interrupted):
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
-        run = outcome.run
+        run = outcome.row
         self.code = worst(self.code, outcome.code)
-        if run.row.scope == "all":
-            self.tallies.append(notify.RunTally(run.id, run.row.git_sha or "unknown", outcome.recorded, outcome.closed))
+        if run.scope == "all":
+            self.tallies.append(notify.RunTally(run.run_id, run.git_sha or "unknown", outcome.recorded, outcome.closed))
         if not outcome.closed:
-            why = "has a batch pending" if has_pending_batch(run.db, run.job) else "stopped early"
-            self.add_problem(f"run {run.id} {why}")
+            why = "has a batch pending" if outcome.has_pending_batch else "stopped early"
+            self.add_problem(f"run {run.run_id} {why}")
         elif errors := sum(bool(result.errors) for result in outcome.results):
-            self.add_problem(f"{count(errors, 'error')} in run {run.id}")
+            self.add_problem(f"{count(errors, 'error')} in run {run.run_id}")
         elif outcome.stop:
-            self.add_problem(f"run {run.id} stopped early")
+            self.add_problem(f"run {run.run_id} stopped early")
 
     async def update(self) -> None:
         before = git.head(self.root)
@@ -248,7 +248,7 @@ class Night:
         self.log.step_said("run", f"asking {agent} {count(len(selection.cases), 'case')}")
         with db.connect(self.project, create=True) as history:
             outcome = await select.new(self.project, history, selection, options)
-            self.run_id = outcome.run.id
+            self.run_id = outcome.row.run_id
             self.record(outcome)
 
     async def report_removed(self, cases: list[Case]) -> None:

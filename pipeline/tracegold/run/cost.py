@@ -16,7 +16,9 @@ from tracegold.records import Answer
 from tracegold.util import jsontext
 
 # What an estimate assumes, in tokens, of the parts that do not exist yet.
-ANSWER_TOKENS, VERDICT_TOKENS, THINKING_TOKENS = 400, 80, 400
+ANSWER_TOKENS = 400
+VERDICT_TOKENS = 80
+THINKING_TOKENS = 400
 
 
 class Estimate(NamedTuple):
@@ -27,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estimate:
-    """Without a call to anyone. It takes every answer to pass its free checks and to miss the cache."""
+    """Estimate a run's calls and cost. It takes every answer to pass its free checks and to miss the cache."""
     judged = cases if options.grade and options.judge else []
     prompts = [
         prompt.verdict_prompt(q, project.settings.judge.instructions)
@@ -62,22 +64,24 @@ class Bill(NamedTuple):
 
 
 def bill(run: Run) -> Bill:
+    """What the run's judge calls cost, and what the ladder, the cache and the batch saved."""
     paid = judge_calls.paid(run.db, run.job)
-    calls, at_list, wasted = run.db.execute(
-        """SELECT count(*), total(list_cost), total(list_cost) FILTER (WHERE status = 'error')
-        FROM judge_calls WHERE job = ? AND status != 'sent'""",
-        [run.id],
-    ).fetchone()
-    cached, used, strict_each, unpriced_used = run.db.execute(
-        """SELECT count(*) - count(DISTINCT iif(job = run_id, call_id, NULL)), total(list_cost), avg(strict_cost),
-            count(*) - min(count(list_cost), count(strict_cost))
-        FROM verdicts JOIN judge_calls USING (call_id) WHERE run_id = ? AND status = 'ok'""",
-        [run.id],
-    ).fetchone()
-    if paid is None or unpriced_used or strict_each is None:
-        return Bill(calls, cached, paid, None, None, None, None)
-    criteria = {case.id: len(case.criteria) for case in run.cases}
-    answers = run.db.execute("SELECT case_id FROM answers WHERE run_id = ? AND error IS NULL", [run.id])
-    baseline, needed = strict_each * sum(criteria[case_id] for (case_id,) in answers), max(used + wasted, at_list)
-    amounts = (paid, baseline, baseline - needed, needed - at_list, at_list - paid)
-    return Bill(calls, cached, *(round(amount, 9) + 0.0 for amount in amounts))  # Adding 0.0 makes -0.0 plain 0.
+    usage = judge_calls.run_usage(run.db, run.id)
+    if paid is None or usage.unpriced_verdicts or usage.mean_strict_cost is None:
+        return Bill(usage.calls, usage.cached, paid, None, None, None, None)
+    answers = run.usable_answers()
+    baseline = usage.mean_strict_cost * sum(answers[case.id] * len(case.criteria) for case in run.cases)
+    without_cache = max(usage.list_cost_of_verdicts + usage.list_cost_of_errors, usage.list_cost)
+    return Bill(
+        calls=usage.calls,
+        cached=usage.cached,
+        paid=_rounded(paid),
+        baseline=_rounded(baseline),
+        saved_by_ladder=_rounded(baseline - without_cache),
+        saved_by_cache=_rounded(without_cache - usage.list_cost),
+        saved_by_batch=_rounded(usage.list_cost - paid),
+    )
+
+
+def _rounded(amount: float) -> float:
+    return round(amount, 9) + 0.0  # Adding 0.0 makes -0.0 plain 0.

@@ -10,12 +10,12 @@ from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.history import case_history, runs
-from tracegold.history.db import Database, value
+from tracegold.history.db import Database
 from tracegold.history.runs import Options, Run
 from tracegold.history.timeline import find_run
 from tracegold.project import Project
 from tracegold.run.execute import conclude, finish
-from tracegold.run.summary import Outcome
+from tracegold.run.summary import RunSummary, summarize
 from tracegold.util import git
 from tracegold.util.text import count
 
@@ -81,7 +81,7 @@ def _kind(scope: str) -> str:
     return "full" if scope == "all" else "selection"
 
 
-async def new(project: Project, db: Database, selection: Selection, options: Options) -> Outcome:
+async def new(project: Project, db: Database, selection: Selection, options: Options) -> RunSummary:
     """Start a run. Call `require_ready` first."""
     scope = _scope(selection.scope, selection.cases, options)
     head = git.head(project.root)
@@ -95,7 +95,7 @@ async def new(project: Project, db: Database, selection: Selection, options: Opt
         return await finish(project, run, ask=True)
 
 
-async def resume(project: Project, db: Database, reference: str | None, changes: dict[str, Any]) -> Outcome:
+async def resume(project: Project, db: Database, reference: str | None, changes: dict[str, Any]) -> RunSummary:
     """Go on with an open run: the one named, else the newest that no other process has."""
     waiting = [Run(db, find_run(db, reference)["run_id"])] if reference else runs.open_runs(db)
     if not waiting or waiting[0].row.closed_at:
@@ -141,8 +141,8 @@ def to_grade(db: Database, reference: str | None) -> Run:
         run = Run(db, find_run(db, reference)["run_id"])
     elif waiting := [run for run in runs.open_runs(db) if not run.unasked()]:
         run = waiting[0]
-    elif newest := value(db, "SELECT run_id FROM runs ORDER BY ran_at DESC LIMIT 1"):
-        run = Run(db, newest)
+    elif newest := runs.newest(db):
+        run = newest
     else:
         raise Problem("no run to grade yet. Make one with `tracegold run`.")
     run = run.standing()
@@ -153,7 +153,7 @@ def to_grade(db: Database, reference: str | None) -> Run:
     return run
 
 
-async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
+async def grade(project: Project, run: Run, changes: dict[str, Any]) -> RunSummary:
     """Finish grading an open run, or grade a closed one again."""
     row = run.row
     if row.closed_at:
@@ -161,7 +161,7 @@ async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
     with runs.take(run.db, run.id) as run:
         # How long an earlier command waited says nothing of how long this one should.
         options = run.options.model_copy(update={"grade": True, "wait": None} | changes)
-        if not options.judge and value(run.db, "SELECT 1 FROM verdicts WHERE run_id = ?", run.id):
+        if not options.judge and run.has_verdicts():
             raise Problem(
                 f"run {run.id} already has verdicts, which --no-judge would drop. "
                 f"To keep them and ask no more, use `tracegold grade {run.id} --give-up`."
@@ -173,7 +173,7 @@ async def grade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
         return await finish(project, run, ask=False)
 
 
-async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> Outcome:
+async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> RunSummary:
     """Grade a closed run's answers against today's cases, as a new run."""
     db = run.db
     row = run.row
@@ -189,7 +189,8 @@ async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> Outco
         return await finish(project, run, ask=False)
 
 
-def give_up(project: Project, run: Run, why: str) -> Outcome:
+def give_up(project: Project, run: Run, why: str) -> RunSummary:
     """Close an open run with errors in its gaps, and send nothing."""
     with runs.take(run.db, run.id) as run:
-        return conclude(project, run, Unavailable(why), close=True)
+        stop = Unavailable(why)
+        return summarize(run, conclude(project, run, stop, close=True), stop)

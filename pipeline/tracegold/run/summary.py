@@ -1,39 +1,65 @@
-"""How a run stands when a command is done with it."""
+"""How a run stands when a command is done with it. Views print it, and need no database to do so."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
 
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
-from tracegold.history import results
-from tracegold.history.db import value
+from tracegold.history import compare, judge_calls, known_failing, results, rot, stats, timeline
 from tracegold.history.results import Result
-from tracegold.history.runs import Run
+from tracegold.history.rows import RunRow
+from tracegold.history.runs import Options, Run
+from tracegold.judge_checks import status
+from tracegold.run import cost
+
+MOST_K = 10  # pass^k is given up to here, and for all the attempts.
 
 
 class Interrupted(Postponed):
-    """Ctrl-C or SIGTERM."""
+    """The run was stopped by Ctrl-C or SIGTERM."""
 
 
-def is_unexcused_failure(result: Result) -> bool:
-    """A failed result keeps its `known_failing` only if the mark covers that failure."""
-    return result.status == "fail" and not result.known_failing
+class RunStatistics(NamedTuple):
+    """Statistics of the planned attempts. The tries that --confirm added are in none of them."""
+
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    score_sd: float | None
+    pass_k: dict[int, float]
+
+
+class Overruled(NamedTuple):
+    """The run that counts in place of a regrade, because it knows more about these cases."""
+
+    run_id: str
+    case_ids: list[str]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    run: Run
+class RunSummary:
+    """A run's results and all that follows from them."""
+
+    row: RunRow
+    options: Options
+    stop: Unavailable | None  # What ended the work early.
     results: list[Result]  # One for each case, with an error in each gap.
-    stop: Unavailable | None = None
+    recorded: list[Result]  # Those that have a row in the database, or will.
+    unjudged: list[Result]  # The rest: rubric cases under --no-judge.
+    unasked: int
+    has_agent_errors: bool
+    has_pending_batch: bool
+    unpassed_checks: dict[tuple[str, str], list[str]]  # Their names, by case and status.
+    unexcused: dict[str, known_failing.Ruling]  # The failing cases whose known_failing does not excuse them.
+    overruled: Overruled | None
+    statistics: RunStatistics
+    diff: compare.Diff | None
+    rot: list[rot.Flag]
+    bill: cost.Bill
+    judge_remarks: list[str]  # Reasons to doubt the judge.
 
-    @cached_property
+    @property
     def closed(self) -> bool:
-        return self.run.row.closed_at is not None
-
-    @cached_property
-    def recorded(self) -> list[Result]:
-        """The results that have a row in the database, or will."""
-        left_out = results.unjudged(self.run)
-        return [result for result in self.results if result.case_id not in left_out]
+        return self.row.closed_at is not None
 
     @property
     def pass_rate(self) -> float:
@@ -41,24 +67,81 @@ class Outcome:
 
     @property
     def below_the_gate(self) -> bool:
-        return self.closed and self.pass_rate < (self.run.options.min_pass_rate or 0) - 1e-9
+        return self.closed and self.pass_rate < (self.options.min_pass_rate or 0) - 1e-9
 
     @property
     def code(self) -> int:
-        if not (self.closed or self.run.options.grade):  # Only answers were asked for.
-            failed = value(self.run.db, "SELECT 1 FROM answers WHERE run_id = ? AND error IS NOT NULL", self.run.id)
-            return INCOMPLETE if self.stop or failed else OK
+        """The exit code."""
+        if not (self.closed or self.options.grade):  # Only answers were asked for.
+            return INCOMPLETE if self.stop or self.has_agent_errors else OK
         if self.below_the_gate or any(map(is_unexcused_failure, self.results)):
             return FAILED
         return INCOMPLETE if self.stop or any(result.errors for result in self.results) else OK
 
-    @property
-    def next_step(self) -> str | None:
-        """What to type to go on."""
-        if self.closed:
-            ungraded = any(result.stage == "judge" for result in self.results if result.status == "error")
-            return f"Grade the stored answers again with: tracegold grade {self.run.id}" if ungraded else None
-        if self.run.unasked():
-            return f"Go on with: tracegold run --resume {self.run.id}"
-        resume = " (or: tracegold run --resume)" if self.run.options.grade else ""
-        return f"Finish it with: tracegold grade {self.run.id}{resume}"
+
+def is_unexcused_failure(result: Result) -> bool:
+    """Whether a result fails the run. A failure keeps its `known_failing` only if the mark covers it."""
+    return result.status == "fail" and not result.known_failing
+
+
+def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunSummary:
+    """Read from the history all that there is to say of a run with these results. It calls nobody."""
+    left_out = results.unjudged(run)
+    recorded = [result for result in settled if result.case_id not in left_out]
+    diff = None
+    flags = []
+    if run.row.closed_at and recorded:
+        diff = _diff(run)
+        flags = rot.flags(run.db, run.row._asdict(), diff)
+    return RunSummary(
+        row=run.row,
+        options=run.options,
+        stop=stop,
+        results=settled,
+        recorded=recorded,
+        unjudged=[result for result in settled if result.case_id in left_out],
+        unasked=run.unasked(),
+        has_agent_errors=run.has_agent_errors(),
+        has_pending_batch=judge_calls.has_pending_batch(run.db, run.job),
+        unpassed_checks=results.unpassed_checks(run),
+        unexcused=_unexcused(run, settled),
+        overruled=_overruled(run),
+        statistics=_statistics(recorded, run.options.repeat),
+        diff=diff,
+        rot=flags,
+        bill=cost.bill(run),
+        judge_remarks=status.remarks(run.db, run.id),
+    )
+
+
+def _diff(run: Run) -> compare.Diff | None:
+    """Compare a run with the previous one like it, or a regrade with the run that it replaces."""
+    parent = run.row.regrade_of
+    before = timeline.by_id(run.db, parent) if parent else timeline.baseline(run.db, run.row._asdict())
+    return compare.compare(run.db, before, run.row._asdict()) if before else None
+
+
+def _unexcused(run: Run, settled: list[Result]) -> dict[str, known_failing.Ruling]:
+    failing = {result.case_id for result in settled if is_unexcused_failure(result)}
+    marked = [case for case in run.cases if case.known_failing and case.id in failing]
+    return {case.id: known_failing.rule_on(run, case) for case in marked}
+
+
+def _overruled(run: Run) -> Overruled | None:
+    standing = run.standing()
+    lacking = [] if standing.id == run.id else results.less_complete_on(run, standing)
+    return Overruled(standing.id, lacking) if lacking else None
+
+
+def _statistics(recorded: list[Result], repeat: int) -> RunStatistics:
+    if not recorded:
+        return RunStatistics(None, None, None, {})
+    tries = [stats.Tries.planned(result._asdict()) for result in recorded]
+    scores = [(result.score, result.score_sd or 0) for result in recorded]
+    sizes = sorted({*range(1, min(repeat, MOST_K) + 1), repeat})
+    return RunStatistics(
+        interval=stats.wilson(sum(result.passed for result in recorded), len(recorded)),
+        mean_score=fmean(result.score for result in recorded),
+        score_sd=stats.spread(scores, repeat) if repeat > 1 else None,
+        pass_k={k: stats.pass_k(tries, k) for k in sizes},
+    )

@@ -4,40 +4,39 @@ import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tracegold.history import evidence
 from tracegold.history.results import Result
-from tracegold.run.summary import Outcome
+from tracegold.run.summary import RunSummary
 from tracegold.util import files
 
 NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def _cause(outcome: Outcome, result: Result) -> str:
+def _cause(summary: RunSummary, result: Result) -> str:
     if result.is_gap:
         return result.reason
-    answers = evidence.attempts(outcome.run.db, {"run_id": outcome.run.id, "case_id": result.case_id})
-    checks = {check["name"] for answer in answers for check in answer["checks"] if check["status"] == result.status}
+    checks = ", ".join(summary.unpassed_checks.get((result.case_id, result.status), []))
     if result.status == "error":
         if result.stage == "checks":
-            return f"could not check {', '.join(sorted(checks))}"
+            return f"could not check {checks}"
         return f"{result.stage}: no usable reply"
-    return f"{result.graded_by}: failed {', '.join(sorted(checks)) or 'rubric'}"
+    return f"{result.graded_by}: failed {checks or 'rubric'}"
 
 
-def write(outcome: Outcome, path: Path) -> None:
-    row, recorded = outcome.run.row, {result.case_id for result in outcome.recorded}
+def write(summary: RunSummary, path: Path) -> None:
+    row = summary.row
+    recorded = {result.case_id for result in summary.recorded}
     suite = ElementTree.Element("testsuite", name="tracegold", timestamp=row.ran_at[:19])
     properties = ElementTree.SubElement(suite, "properties")
     for name in ("run_id", "git_sha", "agent_model"):
         ElementTree.SubElement(properties, "property", name=name, value=getattr(row, name))
-    for result in outcome.results:
+    for result in summary.results:
         seconds = f"{result.seconds or 0:.3f}"
         case = ElementTree.SubElement(suite, "testcase", classname="tracegold", name=result.case_id, time=seconds)
         if result.status == "fail" and result.known_failing and not result.errors:
             ElementTree.SubElement(case, "skipped", message=f"known failing: {result.known_failing}")
         elif not result.passed:
             tag = "failure" if result.status == "fail" else "error"
-            detail = ElementTree.SubElement(case, tag, message=_cause(outcome, result))
+            detail = ElementTree.SubElement(case, tag, message=_cause(summary, result))
             detail.text = f"For the evidence: tracegold show {result.case_id}"
         elif result.case_id not in recorded:
             ElementTree.SubElement(case, "skipped", message="rubric not judged (--no-judge)")

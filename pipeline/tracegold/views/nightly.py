@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from tracegold.ops.nightly import NightSummary
 from tracegold.ops.notify import Alert
-from tracegold.run.summary import Outcome
+from tracegold.run.summary import RunSummary
 from tracegold.views import run as run_view
 from tracegold.views.terminal import note, say
 
@@ -29,11 +29,11 @@ class TerminalNightLog:
             note(f"export: warning: {warning}", "yellow")
         say(f"export: {export_line(summary)}")
 
-    def ran(self, outcome: Outcome) -> None:
+    def ran(self, outcome: RunSummary) -> None:
         run_view.show(outcome)
         run_view.advise(outcome)
 
-    def closed_earlier_run(self, outcome: Outcome, *, unseen_failures: bool) -> None:
+    def closed_earlier_run(self, outcome: RunSummary, *, unseen_failures: bool) -> None:
         if unseen_failures:
             run_view.show(outcome)
         say(f"collect: closed what an earlier night left open: {run_view.header(outcome)}")

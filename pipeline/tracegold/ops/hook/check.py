@@ -16,7 +16,7 @@ from tracegold.history import db
 from tracegold.ops.hook.outgoing import Push, Version
 from tracegold.project import Project
 from tracegold.run import select
-from tracegold.run.summary import Outcome
+from tracegold.run.summary import RunSummary
 from tracegold.util import files, jsontext, tasks
 from tracegold.util.git import git
 from tracegold.util.text import count, one_line
@@ -35,7 +35,7 @@ class LeakCheck(NamedTuple):
 
 
 class SmokeRun(NamedTuple):
-    outcome: Outcome
+    outcome: RunSummary
     commits: list[str]  # The tips that are being pushed.
     mismatches: list[str]
 
@@ -134,16 +134,16 @@ def git_variables(top: Path) -> list[str]:
     return [name for name in names if not name.startswith("GIT_CONFIG")]
 
 
-async def _run_smoke_set(project: Project, history: db.Database, *, judge: bool) -> Outcome:
+async def _run_smoke_set(project: Project, history: db.Database, *, judge: bool) -> RunSummary:
     selection = select.select(project, [project.settings.hook.set])
     options = select.options_for(project, judge=judge)
     select.require_ready(project, selection, options)
     return await select.new(project, history, selection, options)
 
 
-def commit_mismatches(push: Push, project: Project, outcome: Outcome) -> list[str]:
+def commit_mismatches(push: Push, project: Project, outcome: RunSummary) -> list[str]:
     """List each way in which the agent that answered is, or may be, another commit than one that is pushed."""
-    row = outcome.run.row
+    row = outcome.row
     reported = row.sha_source == "agent"
     answered = one_line(row.git_sha or "unknown", 80)
     launched = bool(project.settings.agent.start or not project.settings.agent.url)
