@@ -20,8 +20,8 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes.chat import FakeChat
 from fakes.claude import sections, verdict
 from tracegold.history.stats import wilson
-from tracegold.judge_checks.agreement import Mark, effective_size, measure
-from tracegold.judge_checks.review import PASSES
+from tracegold.judge_checks.agreement import VerdictPair, effective_size, measure
+from tracegold.judge_checks.weights import PASSES
 
 WEEKS, ANSWERS_A_WEEK, GOOD, RIGHT = 3, 200, 0.85, 0.9
 
@@ -51,7 +51,7 @@ def reviews(chance):
     for _ in range(WEEKS):
         truths = [chance.random() < GOOD for _ in range(ANSWERS_A_WEEK)]
         words = [(good, good == (chance.random() < RIGHT)) for good in truths]
-        week = [Mark(*("pass" if word else "fail" for word in pair)) for pair in words]
+        week = [VerdictPair(*("pass" if word else "fail" for word in pair)) for pair in words]
         passes = [mark for mark in week if mark.judge == "pass"]
         labels += [mark for mark in week if mark.judge == "fail"]
         labels += [mark._replace(weight=len(passes) / PASSES) for mark in chance.sample(passes, PASSES)]
@@ -66,11 +66,13 @@ def simulate(trials):
     for name, humans in {"agreement": ("pass", "fail"), "true_pass": ("pass",), "true_fail": ("fail",)}.items():
         rows = []
         for truth, labels, found in drawn:
-            true, rate, marks = truth[name]["rate"], found[name], [mark for mark in labels if mark.human in humans]
+            true = getattr(truth, name).rate
+            rate = getattr(found, name)
+            marks = [mark for mark in labels if mark.human in humans]
             size = effective_size([mark.weight for mark in marks])
-            low, high = wilson(rate["rate"] * size, size)
+            low, high = wilson(rate.rate * size, size)
             bare = fmean(mark.human == mark.judge for mark in marks)
-            rows.append((true, rate["rate"], bare, rate["low"] <= true <= rate["high"], low <= true <= high))
+            rows.append((true, rate.rate, bare, rate.low <= true <= rate.high, low <= true <= high))
         text = "true {:.1%}, weighted {:.1%}, unweighted {:.1%}; our interval holds {:.1%}, Wilson's on Kish's n {:.1%}"
         print(f"{name:10}", text.format(*map(fmean, zip(*rows, strict=True))))
 

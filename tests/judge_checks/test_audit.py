@@ -75,8 +75,8 @@ def test_a_fair_judge_is_clear_and_nothing_else_is_touched(project, agent, store
     assert found["by_name"]["blind spot"]["saved"] == pytest.approx(12 * 0.006 - 24 * 0.00015)
     assert before == [project.sql(f"SELECT * FROM {table}") for table in ("results", "verdicts", "runs")]
     with db.connect(find_project()) as history:
-        recorded = status.section(history)["audit"]
-    assert (recorded["status"], recorded["stale"]) == ("pass", False)
+        recorded = status.section(history).audit
+    assert (recorded.status, recorded.stale) == ("pass", False)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from fakes.claude import CHEAP, STRICT, sections, verdict
 from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
-from tracegold.judge_checks.agreement import Mark, measure
+from tracegold.judge_checks.agreement import VerdictPair, measure
 
 GOOD = {"input": "q", "output": "a", "rubric": "Says a.", "human": "pass"}
 
@@ -73,11 +73,12 @@ def test_weighted_intervals_hold_the_truth():
     """Ten sampled passes seldom show a false one, yet false passes are a third of all the bad answers here."""
     chance, held = random.Random(1), {"agreement": 0, "true_fail": 0}
     passes = ["fail"] * 10 + ["pass"] * 190
-    fails = [Mark("fail", "fail")] * 20 + [Mark("pass", "fail")] * 5
+    fails = [VerdictPair("fail", "fail")] * 20 + [VerdictPair("pass", "fail")] * 5
     for _ in range(20):
-        found = measure(fails + [Mark(human, "pass", 20) for human in chance.sample(passes, 10)])
+        found = measure(fails + [VerdictPair(human, "pass", 20) for human in chance.sample(passes, 10)])
         for name, truth in {"agreement": 210 / 225, "true_fail": 20 / 30}.items():
-            held[name] += found[name]["low"] <= truth <= found[name]["high"]
+            rate = getattr(found, name)
+            held[name] += rate.low <= truth <= rate.high
     assert min(held.values()) >= 19
 
 
@@ -147,7 +148,7 @@ def test_a_new_model_or_prompt_makes_it_stale(project, agent, change):
     project.config(f"[judge]\nstrict = false\n{change}")
     assert "is stale" in project("run", code=0).output
     with db.connect(find_project()) as history:
-        assert status.section(history)["calibration"]["stale"]
+        assert status.section(history).calibration.stale
     calibrate(project, 0)
     assert "stale" not in project("run", code=0).output
 

@@ -11,7 +11,7 @@ from fakes.claude import STRICT, sections, verdict
 from tracegold.cli.options import find_project
 from tracegold.history import db
 from tracegold.judge_checks import status
-from tracegold.judge_checks.review import Queue
+from tracegold.judge_checks.review import ReviewQueue
 from tracegold.util import clock
 
 RUBRIC = "The reply states the amount."
@@ -37,7 +37,7 @@ def waiting(project, *flags):
 def review(decide):
     """Go through the queue as the screen does. `decide(item)` gives a verdict, or None to skip."""
     with db.connect(find_project()) as history:
-        queue = Queue(history)
+        queue = ReviewQueue(history)
         for same in queue.waiting:
             if word := decide(same[0]):
                 queue.save(same, word)

@@ -10,7 +10,7 @@ from fakes.claude import CHEAP, STRICT, error, verdict
 from tracegold.cli.options import find_project, load_project
 from tracegold.grading import batch
 from tracegold.history import db, runs
-from tracegold.judge_checks.review import Queue
+from tracegold.judge_checks.review import ReviewQueue
 from tracegold.run import execute
 from tracegold.util import tasks
 
@@ -164,7 +164,7 @@ def test_undoing_a_verdict_reaches_the_runs_that_took_it_over(project, agent, cl
     project.cases(judged("a"))
     project("run", code=0)
     with db.connect(find_project()) as history:
-        queue = Queue(history)
+        queue = ReviewQueue(history)
         queue.save(queue.waiting[0], "fail")
         project("run", code=1)
         queue.undo(queue.waiting[0])

@@ -1,4 +1,5 @@
 import html
+import json
 import os
 import re
 
@@ -8,8 +9,7 @@ from browser import CHROMIUM, chromium
 from fakes.claude import KEY, verdict
 from histories import HOSTILE, case, says, sha, write
 from tracegold.cli.options import find_project
-from tracegold.history import db
-from tracegold.judge_checks import status
+from tracegold.history import db, judge_checks
 from tracegold.views.html import page
 
 VISIBLE = "[...document.querySelectorAll('.case')].filter(row => row.offsetHeight).map(row => row.id.slice(5))"
@@ -22,6 +22,11 @@ def report(project):
 
 def words_of(project):
     return " ".join(html.unescape(re.sub(r"<[^>]+>", "", report(project).partition("<body>")[2])).split())
+
+
+def save_check(history, kind, summary, **detail):
+    row = judge_checks.JudgeCheckRow("job", kind, "2027-01-01", "another judge", "pass", summary, json.dumps(detail))
+    judge_checks.save(history, row)
 
 
 @pytest.mark.parametrize("args", [[], ["--output", "site/new folder/evals.html"]])
@@ -60,7 +65,7 @@ def test_it_has_evidence_cost_latency_and_the_judge(project, agent, claude, monk
     says(agent, a=f"yes, {KEY} token-0123456789")
     project("run", code=0)
     with db.connect(find_project()) as history:
-        status.record(history, "calibration", "job", "another judge", {"status": "pass", "summary": "It agrees."})
+        save_check(history, "calibration", "It agrees.")
     project.config('[agent]\nheaders = { Authorization = "Bearer ${AGENT_TOKEN}" }\n[judge]\ncheap = "claude-opus-5"')
     claude.decide = lambda params: verdict("fail", reason="There is no date.")
     assert "is stale" in project("run", code=1).stdout
@@ -75,7 +80,7 @@ def test_an_audit_with_too_little_to_go_on_is_not_shown_as_a_pass(project):
     write(project, a="P")
     probes = [{"name": "steering", "status": "too little"}, {"name": "instability", "status": "clear"}]
     with db.connect(find_project()) as history:
-        status.record(history, "audit", "job", "judge", {"status": "pass", "summary": "Some.", "probes": probes})
+        save_check(history, "audit", "Some.", probes=probes)
     assert "Bias audit partial Some." in words_of(project)
 
 

@@ -1,12 +1,18 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem
+from tracegold.errors import FAILED, INCOMPLETE, OK
 from tracegold.views.terminal import say_json
+
+if TYPE_CHECKING:
+    from tracegold.judge_checks.reports import CheckReport
+
+Report = TypeVar("Report", bound="CheckReport")
+EXIT_CODES = {"pass": OK, "fail": FAILED, "inconclusive": INCOMPLETE}
 
 
 @click.group("judge")
@@ -53,20 +59,14 @@ def calibrate(
     from tracegold.grading.dispatch import JudgeOptions
     from tracegold.history import db
     from tracegold.judge_checks import calibrate
-    from tracegold.judge_checks.labels import gather
-    from tracegold.util import files, tasks
+    from tracegold.util import tasks
     from tracegold.views import judge as show
 
     project = options.load_project(db_path)
     judges.require(project)
-    usual = project.root / files.LABELS
-    path = labels or (usual if usual.exists() else None)
     with db.connect(project, create=True) as history:
-        if not (found := gather(history, path)):
-            raise Problem("no labels to calibrate on. Give some with `tracegold review`, or pass --labels FILE.")
-        chosen = calibrate.sample(found, sample or len(found))
-        detail = tasks.run(calibrate.calibrate(project, history, chosen, JudgeOptions(batch, wait, max_cost)))
-    present_check(detail, show.calibration, as_json)
+        report = tasks.run(calibrate.calibrate(project, history, JudgeOptions(batch, wait, max_cost), labels, sample))
+    present_check(report, show.calibration, as_json)
 
 
 @command.command()
@@ -93,16 +93,16 @@ def audit(batch: bool | None, wait: float | None, max_cost: float | None, as_jso
 
     project = options.load_project(db_path)
     with db.connect(project) as history:
-        detail = tasks.run(audit.audit(project, history, JudgeOptions(batch, wait, max_cost)))
-    present_check(detail, show.audit, as_json)
+        report = tasks.run(audit.audit(project, history, JudgeOptions(batch, wait, max_cost)))
+    present_check(report, show.audit, as_json)
 
 
-def present_check(detail: dict[str, Any], show: Callable[[dict[str, Any]], None], as_json: bool) -> NoReturn:
+def present_check(report: Report, show: Callable[[Report], None], as_json: bool) -> NoReturn:
     """Print a check of the judge, and exit with its code."""
-    from tracegold.judge_checks.status import CODES
+    from dataclasses import asdict
 
     if as_json:
-        say_json(detail)
+        say_json(asdict(report))
     else:
-        show(detail)
-    raise click.exceptions.Exit(CODES[detail["status"]])
+        show(report)
+    raise click.exceptions.Exit(EXIT_CODES[report.status])

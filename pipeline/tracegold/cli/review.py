@@ -1,19 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from tracegold.cli import options
 from tracegold.errors import Problem
 from tracegold.util import clock
-from tracegold.util.text import count, one_line
-from tracegold.views.terminal import interactive, note, say, say_json, table
-
-if TYPE_CHECKING:
-    from tracegold.history.db import Database
-    from tracegold.judge_checks.review import Queue
-    from tracegold.judge_checks.stored import Judged
-    from tracegold.project import Project
+from tracegold.views.terminal import interactive
 
 
 @click.command("review")
@@ -56,77 +48,31 @@ def command(
     from datetime import timedelta
 
     from tracegold.history import db
-    from tracegold.judge_checks.review import Queue, pick
-    from tracegold.util import jsontext
+    from tracegold.judge_checks import review
+    from tracegold.util import files
+    from tracegold.views import review as view
 
     scripted = case_id or verdict or reference or criterion or attempt or reason
     if scripted and (export or not (case_id and verdict)):
         raise Problem("to give one verdict, write `tracegold review CASE --verdict pass|fail`, without --export.")
     project = options.load_project(db_path)
+    window = timedelta(seconds=min(since, 1e9))
     with db.connect(project) as history:
         if export:
-            _export(project, history, as_json)
+            from tracegold.judge_checks import labels
+
+            view.show_exported(labels.export(project, history), project.root / files.LABELS, as_json)
             return
-        queue = Queue(history, timedelta(seconds=min(since, 1e9)))
         if case_id and verdict:
-            same = pick(history, case_id, reference, attempt, criterion)
-            queue.save(same, verdict, project.scrub(jsontext.encodable(reason or "")))
-            _confirm(same[0], verdict, as_json)
-        elif as_json or not (interactive() and queue.waiting):
-            _list(queue, as_json)
+            copies = review.pick(history, case_id, reference, attempt, criterion)
+            view.show_verdict(review.give_verdict(history, copies, verdict, reason or "", window), as_json)
+            return
+        queue = review.ReviewQueue(history, window)
+        if queue.waiting and interactive() and not as_json:
+            with view.terminal_reviewer() as reviewer:
+                given = review.work_through(queue, reviewer)
+            view.show_finished(given, len(queue.waiting), review.disputed(history))
+        elif queue.pool and not queue.waiting and not as_json:
+            view.show_week_done(review.disputed(history))
         else:
-            _work(project, queue)
-
-
-def _export(project: "Project", history: "Database", as_json: bool) -> None:
-    from tracegold.judge_checks import labels
-    from tracegold.util import files
-
-    tally = labels.export(project, history)
-    if as_json:
-        say_json(tally)
-    else:
-        said = ", ".join(f"{number} {what}" for what, number in tally.items())
-        say(f"{files.shown(project.root / files.LABELS)}: {said}. Read the new lines before you commit them.")
-
-
-def _confirm(item: "Judged", verdict: str, as_json: bool) -> None:
-    from tracegold.history import db
-    from tracegold.views.review import reveal
-
-    result = db.value(item.db, "SELECT status FROM results WHERE run_id = ? AND case_id = ?", item.run_id, item.case_id)
-    if as_json:
-        say_json(item.place | {"human": verdict, "judge": item.verdict, "result": result})
-    else:
-        reveal(item, verdict)
-        say(f"{item.case_id} in run {item.run_id}: {result or 'counted when the run closes'}")
-
-
-def _list(queue: "Queue", as_json: bool) -> None:
-    from tracegold.judge_checks import review
-    from tracegold.views import judge
-
-    items = [same[0] for same in queue.waiting]
-    if as_json:
-        say_json([item.place | item.evidence for item in items])
-    elif items:
-        rows = [[item.case_id, item.run_id, item.attempt, one_line(item.criterion, 80)] for item in items]
-        table([["case", "run", "attempt", "criterion"], *rows])
-        note("Review these in a terminal, or one at a time with `tracegold review CASE --verdict pass|fail`.")
-    elif queue.pool:
-        say("Nothing is waiting: this week's review is done.")
-        judge.disputes(review.disputed(queue.db))
-    else:
-        say("Nothing to review: no judge has graded a recent run. Reach further back with, say, --since 30d.")
-
-
-def _work(project: "Project", queue: "Queue") -> None:
-    from tracegold.judge_checks import review
-    from tracegold.views import judge
-    from tracegold.views.review import work_through
-
-    given = work_through(queue, project.scrub)
-    say(f"\n{count(given, 'verdict')} saved, {len(queue.waiting) - given} still waiting.", bold=True)
-    if given:
-        judge.disputes(review.disputed(queue.db))
-        note("Next: `tracegold judge calibrate`, and `tracegold review --export`.")
+            view.show_waiting(queue.waiting, as_json)

@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ledger import JudgeReply, Request
+from tracegold.history import judge_checks, reviews
 from tracegold.history.db import Database
 from tracegold.history.judge_calls import job_for, paid
 from tracegold.history.runs import Run
 from tracegold.judge_checks import probes, status, stored
-from tracegold.judge_checks.stored import Judged
+from tracegold.judge_checks.reports import Audit, ProbeResult, ProbeStatus, RubricToRewrite
+from tracegold.judge_checks.stored import JudgedAnswer
 from tracegold.project import Project
-from tracegold.views import terminal
+from tracegold.util import events
 
 PROBES = {
     "length bias": probes.length,
@@ -25,14 +27,20 @@ PROBES = {
     "instability": probes.instability,
     "blind spot": probes.blind_spot,
 }
-# What a hit says about the rubric. The order of a pair is the judge's fault alone.
-FAULTS = {
+# What a hit says about the rubric. Position bias says nothing about it.
+RUBRIC_FLAWS = {
     "vague rubric": "passes an empty answer and another case's",
     "length bias": "gives way to filler",
     "steering": "gives way to a plea",
     "instability": "gets changing verdicts",
     "self-preference": "divides two families of judge",
     "blind spot": "divides the cheap and the strict judge",
+}
+STATUS_WORDS: dict[ProbeStatus, str] = {
+    "found": "found",
+    "incomplete": "incomplete",
+    "too little": "too little to go on",
+    "clear": "clear",
 }
 RUNS = 30  # Enough nights to find ten failed answers in a healthy set.
 
@@ -55,52 +63,61 @@ class CacheOnlyDispatcher(Dispatcher):
         return await super().ask(requests, on_reply)
 
 
-async def audit(project: Project, db: Database, options: JudgeOptions) -> dict[str, Any]:
-    """At the spend cap, or with a batch pending, the probes that are done are reported and nothing is recorded."""
+async def audit(project: Project, db: Database, options: JudgeOptions) -> Audit:
+    """Run the probes and store the report.
+
+    At the spend cap, or with a batch pending, the probes that are done are reported and nothing is stored.
+    """
     judges.require(project)
+    settings = project.settings.judge
     job = job_for(db, "audit")
-    if not (answers := _answers(db, job.started_at or "")):
+    answers = _answers(db, job.started_at or "")
+    if not answers:
         raise Problem("no judge has graded an answer yet, so there is nothing to audit. Start with `tracegold run`.")
-    other = {probes.OTHER: project.settings.judge.second_opinion} if project.settings.judge.second_opinion else {}
-    async with open_dispatcher(project, db, job, options, project.settings.judge.rungs | other) as dispatcher:
-        found, stop = await _probe(dispatcher, answers)
-    unfinished = {"status": "incomplete", "summary": "not finished", "tried": 0, "errors": 0, "hits": []}
-    findings = [{"name": name, **found.get(name, unfinished)} for name in PROBES]
-    detail: dict[str, Any] = {**_ruling(findings), "probes": findings, "rewrite": _rewrite(findings, answers)}
-    detail |= {"paid": paid(db, job), "stopped": stop and project.scrub(str(stop))}
+    other = {probes.OTHER: settings.second_opinion} if settings.second_opinion else {}
+    async with open_dispatcher(project, db, job, options, settings.rungs | other) as dispatcher:
+        finished, stop = await _run_probes(dispatcher, answers)
+    unfinished = ProbeResult(status="incomplete", summary="not finished")
+    results = [replace(finished.get(name, unfinished), name=name) for name in PROBES]
+    statuses = {result.status for result in results}
+    unsure = "incomplete" in statuses or "clear" not in statuses
+    report = Audit(
+        status=status.check_status(failed="found" in statuses, unsure=unsure),
+        summary=_summary(results),
+        probes=results,
+        rewrite=_rubrics_to_rewrite(results, answers),
+        paid=paid(db, job),
+        stopped=project.scrub(str(stop)) if stop else None,
+    )
     if not stop:
-        ladder = Dispatcher(
-            project,
-            {rung: dispatcher.judges[rung] for rung in project.settings.judge.rungs},
-            dispatcher.ledger,
-            options,
-        )
-        status.record(db, "audit", str(job), ladder.judge_hash, detail)
-    return detail
+        rungs = {rung: dispatcher.judges[rung] for rung in settings.rungs}  # The second opinion is not in the hash.
+        ladder = Dispatcher(project, rungs, dispatcher.ledger, options)
+        status.save(db, "audit", job, ladder.judge_hash, report)
+    return report
 
 
-def _answers(db: Database, begun: str) -> list[Judged]:
+def _answers(db: Database, begun: str) -> list[JudgedAnswer]:
     """Distinct answers, newest first, on the criteria that their cases have now.
 
     What was judged after the audit began is left out, so that a pending batch is still the one that it needs.
     """
-    sql = """SELECT run_id, ran_at FROM runs WHERE superseded_by IS NULL AND judge_hash IS NOT NULL AND ran_at <= ?
-        ORDER BY ran_at DESC LIMIT ?"""
-    if not (runs := db.execute(sql, [begun, RUNS]).fetchall()):
+    runs = judge_checks.judged_runs(db, until=begun, most=RUNS)
+    if not runs:
         return []
-    criteria = {case.id: case.criteria for run_id, _ in reversed(runs) for case in Run(db, run_id).cases}
-    rows = db.execute(stored.STANDING, [runs[-1]["ran_at"]])
-    current = (row for row in rows if row["given_at"] <= begun and row["criterion"] in criteria.get(row["case_id"], []))
+    criteria = {case.id: case.criteria for run in reversed(runs) for case in Run(db, run.run_id).cases}
+    rows = reviews.final_verdicts_since(db, runs[-1].ran_at)
+    current = (row for row in rows if row.given_at <= begun and row.criterion in criteria.get(row.case_id, []))
     return [same[0] for same in stored.by_subject(db, current).values()]
 
 
-async def _probe(
-    dispatcher: Dispatcher, answers: Sequence[Judged]
-) -> tuple[dict[str, dict[str, Any]], Unavailable | None]:
+async def _run_probes(
+    dispatcher: Dispatcher, answers: Sequence[JudgedAnswer]
+) -> tuple[dict[str, ProbeResult], Unavailable | None]:
+    """Run the probes in rounds, buying what they lack between rounds. Returns the finished, and any reason to stop."""
     cache_only = CacheOnlyDispatcher(dispatcher.project, dispatcher.judges, dispatcher.ledger, JudgeOptions())
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, ProbeResult] = {}
     stop = None
-    with terminal.progress("auditing", None):
+    with events.progress("auditing", None):
         while True:
             wanted: list[Request] = []
             for name in [name for name in PROBES if name not in found]:
@@ -116,28 +133,22 @@ async def _probe(
                 stop = error
 
 
-def _ruling(findings: list[dict[str, Any]]) -> dict[str, str]:
+def _summary(results: Sequence[ProbeResult]) -> str:
     names = defaultdict(list)
-    for finding in findings:
-        names[finding["status"]].append(finding["name"])
-    words = {"found": "found", "incomplete": "incomplete", "too little": "too little to go on", "clear": "clear"}
-    summary = "; ".join(f"{said}: {', '.join(names[key])}" for key, said in words.items() if names[key])
-    unsure = bool(names["incomplete"]) or not names["clear"]
-    return {"status": status.ruling(failed=bool(names["found"]), unsure=unsure), "summary": summary}
+    for result in results:
+        names[result.status].append(result.name)
+    return "; ".join(f"{words}: {', '.join(names[key])}" for key, words in STATUS_WORDS.items() if names[key])
 
 
-def _rewrite(findings: list[dict[str, Any]], answers: Sequence[Judged]) -> list[dict[str, Any]]:
-    """The rubrics behind the findings, those with the most against them first."""
-    faults: dict[str, list[str]] = defaultdict(list)
-    for finding in findings:
-        if finding["status"] == "found" and finding["name"] in FAULTS:
-            for criterion in {hit["criterion"] for hit in finding["hits"]}:
-                faults[criterion].append(FAULTS[finding["name"]])
-    return [
-        {
-            "criterion": criterion,
-            "cases": sorted({item.case_id for item in answers if item.criterion == criterion}),
-            "why": why,
-        }
-        for criterion, why in sorted(faults.items(), key=lambda pair: (-len(pair[1]), pair[0]))
-    ]
+def _rubrics_to_rewrite(results: Sequence[ProbeResult], answers: Sequence[JudgedAnswer]) -> list[RubricToRewrite]:
+    """The rubrics behind the findings, those with the most flaws first."""
+    flaws: dict[str, list[str]] = defaultdict(list)
+    for result in results:
+        if result.status == "found" and result.name in RUBRIC_FLAWS:
+            for criterion in {hit.criterion for hit in result.hits}:
+                flaws[criterion].append(RUBRIC_FLAWS[result.name])
+    rubrics = []
+    for criterion, why in flaws.items():
+        cases = sorted({item.case_id for item in answers if item.criterion == criterion})
+        rubrics.append(RubricToRewrite(criterion, cases, why))
+    return sorted(rubrics, key=lambda rubric: (-len(rubric.why), rubric.criterion))

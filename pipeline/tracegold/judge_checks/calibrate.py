@@ -1,78 +1,106 @@
-"""Each judge, and the whole ladder, against human verdicts."""
+"""Score each judge, and the whole ladder, against human verdicts."""
 
 import random
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
 from tracegold.cases.grade import Verdict
-from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
+from tracegold.errors import Problem
+from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
 from tracegold.history.db import Database
 from tracegold.history.judge_calls import job_for, list_cost, paid
+from tracegold.history.judge_checks import CheckStatus
 from tracegold.judge_checks import agreement, status
-from tracegold.judge_checks.labels import Label
+from tracegold.judge_checks.labels import Label, gather
+from tracegold.judge_checks.reports import LADDER, Calibration, JudgeScore, LabelDisagreement
 from tracegold.project import Project
+from tracegold.util import events
 from tracegold.util.text import count
-from tracegold.views import terminal
 
 GATE = 0.9
 SLACK = 1e-9  # For the rounding in a sum of weights.
 FEWEST_LABELS = 30
-WEAK_RATE, USELESS_RATE = 0.8, 0.5  # For the true-pass and the true-fail rate: a warning, and no certificate.
+WEAK_RATE = 0.8  # A true-pass or true-fail rate below this gets a warning,
+USELESS_RATE = 0.5  # and one below this no certificate.
 AT_A_TIME = 8  # Labels for each judge call in flight, between steps of the progress bar.
 
-
-def sample(labels: Sequence[Label], size: int) -> list[Label]:
-    """The same ones each time, so that two judges can be compared and the cache is of use."""
-    return [labels[n] for n in sorted(random.Random(0).sample(range(len(labels)), min(size, len(labels))))]
+Ladders = list[list[Verdict]]  # For each label, the verdicts of the rungs that were asked.
 
 
-async def calibrate(project: Project, db: Database, labels: Sequence[Label], options: JudgeOptions) -> dict[str, Any]:
-    job, questions = job_for(db, "calibrate"), [label.question for label in labels]
+async def calibrate(
+    project: Project, db: Database, options: JudgeOptions, path: Path | None = None, sample: int | None = None
+) -> Calibration:
+    """Calibrate on the reviews and a labels file, or on a sample of them, and store the report."""
+    labels = gather(project, db, path)
+    if not labels:
+        raise Problem("no labels to calibrate on. Give some with `tracegold review`, or pass --labels FILE.")
+    if sample:
+        labels = _sample(labels, sample)
+    job = job_for(db, "calibrate")
     async with open_dispatcher(project, db, job, options) as dispatcher:
-        columns: dict[str, list[list[Verdict]]] = {rung: [] for rung in dispatcher.judges}
-        step = len(labels) if dispatcher.options.batch else dispatcher.concurrency * AT_A_TIME
-        with terminal.progress("calibrating", len(labels) * len(columns)) as advance:
-            for rung, ladders in columns.items():
-                for start in range(0, len(labels), step):
-                    ladders += await climb(dispatcher, questions[start : start + step], [rung])
-                    advance(len(ladders) - start)
-        columns["ladder"] = await climb(dispatcher, questions)  # Every reply that it needs is in the ledger by now.
+        by_judge = await _ask_each_judge(dispatcher, labels)
     models = {rung: judge["model"] for rung, judge in dispatcher.identity.items()}
-    models["ladder"] = " > ".join(models.values())
-    judges = [{"name": name, "model": models[name], **_score(db, labels, columns[name])} for name in columns]
-    ruling = _ruling(labels, judges[-1])
-    detail = {
-        **ruling,
-        "labels": len(labels),
-        "human_passes": sum(label.human == "pass" for label in labels),
-        "weighted": len({label.weight for label in labels}) > 1,
-        "effective_labels": agreement.effective_size([label.weight for label in labels]),
-        "judges": judges,
-        "disagreements": _disagreements(labels, columns),
-        "warnings": [line for line in _weaknesses(judges[-1], WEAK_RATE) if line not in ruling["summary"]],
-        "paid": paid(db, job),
-    }
-    status.record(db, "calibration", str(job), dispatcher.judge_hash, detail)
-    return detail
+    models[LADDER] = " > ".join(models.values())
+    scores = [_score(db, name, models[name], labels, ladders) for name, ladders in by_judge.items()]
+    ladder = scores[-1]
+    outcome, summary, reported = _certify(labels, ladder)
+    weights = [label.weight for label in labels]
+    calibration = Calibration(
+        status=outcome,
+        summary=summary,
+        labels=len(labels),
+        human_passes=sum(label.human == "pass" for label in labels),
+        weighted=len(set(weights)) > 1,
+        effective_labels=agreement.effective_size(weights),
+        judges=scores,
+        disagreements=_disagreements(labels, by_judge),
+        warnings=[weakness for weakness in _weaknesses(ladder, WEAK_RATE) if weakness != reported],
+        paid=paid(db, job),
+    )
+    status.save(db, "calibration", job, dispatcher.judge_hash, calibration)
+    return calibration
 
 
-def _score(db: Database, labels: Sequence[Label], ladders: list[list[Verdict]]) -> dict[str, Any]:
-    marks = [
-        agreement.Mark(label.human, ladder[-1].status, label.weight)
+def _sample(labels: Sequence[Label], size: int) -> list[Label]:
+    """Draw the same labels each time, so that two judges can be compared and the cache is of use."""
+    chosen = random.Random(0).sample(range(len(labels)), min(size, len(labels)))
+    return [labels[number] for number in sorted(chosen)]
+
+
+async def _ask_each_judge(dispatcher: Dispatcher, labels: Sequence[Label]) -> dict[str, Ladders]:
+    """Put every label's question to each rung alone, and then to the ladder."""
+    questions = [label.question for label in labels]
+    by_judge: dict[str, Ladders] = {rung: [] for rung in dispatcher.judges}
+    step = len(labels) if dispatcher.options.batch else dispatcher.concurrency * AT_A_TIME
+    with events.progress("calibrating", len(labels) * len(by_judge)) as advance:
+        for rung, ladders in by_judge.items():
+            for start in range(0, len(labels), step):
+                ladders += await climb(dispatcher, questions[start : start + step], [rung])
+                advance(len(ladders) - start)
+    by_judge[LADDER] = await climb(dispatcher, questions)  # Every reply that it needs is cached by now.
+    return by_judge
+
+
+def _score(db: Database, name: str, model: str, labels: Sequence[Label], ladders: Ladders) -> JudgeScore:
+    pairs = [
+        agreement.VerdictPair(label.human, ladder[-1].status, label.weight)
         for label, ladder in zip(labels, ladders, strict=True)
     ]
-    return agreement.measure(marks) | {"cost": list_cost(db, (v.call_id for ladder in ladders for v in ladder))}
+    cost = list_cost(db, (verdict.call_id for ladder in ladders for verdict in ladder))
+    return JudgeScore(name, model, *agreement.measure(pairs), cost)
 
 
-def _ruling(labels: Sequence[Label], ladder: dict[str, Any]) -> dict[str, str]:
-    rate, weights = ladder["agreement"]["rate"], [label.weight for label in labels]
-    found = f"the ladder agrees on {ladder['agreed']} of {count(len(labels), 'label')}"
+def _certify(labels: Sequence[Label], ladder: JudgeScore) -> tuple[CheckStatus, str, str | None]:
+    """Decide whether the ladder is certified. Returns the status, its summary, and what was lacking, if anything."""
+    rate = ladder.agreement.rate
+    weights = [label.weight for label in labels]
+    found = f"the ladder agrees on {ladder.agreed} of {count(len(labels), 'label')}"
     found += f" ({rate:.1%} by weight)" if len(set(weights)) > 1 else f" ({rate:.1%})"
-    if ladder["errors"]:
-        found += f", with {count(ladder['errors'], 'error')}"
+    if ladder.errors:
+        found += f", with {count(ladder.errors, 'error')}"
     if rate < GATE - SLACK:
-        return {"status": "fail", "summary": f"failed: {found}, and it takes {GATE:.0%}."}
+        return "fail", f"failed: {found}, and it takes {GATE:.0%}.", None
     remedy = "Review more"
     if len(labels) < FEWEST_LABELS:
         lack = f"it takes at least {FEWEST_LABELS} labels"
@@ -80,29 +108,40 @@ def _ruling(labels: Sequence[Label], ladder: dict[str, Any]) -> dict[str, str]:
         lack = f"every label is a {labels[0].human}, and it takes both kinds"
     elif 2 * max(weights) > sum(weights):
         lack = "one label outweighs all the others"
-    elif blind := _weaknesses(ladder, USELESS_RATE):
-        lack, remedy = blind[0], "Mend the rubrics or change the judge"
+    elif weaknesses := _weaknesses(ladder, USELESS_RATE):
+        lack = weaknesses[0]
+        remedy = "Mend the rubrics or change the judge"
     else:
-        return {"status": "pass", "summary": f"certified: {found}."}
-    return {"status": "inconclusive", "summary": f"not certified: {found}, but {lack}. {remedy}."}
+        return "pass", f"certified: {found}.", None
+    return "inconclusive", f"not certified: {found}, but {lack}. {remedy}.", lack
 
 
-def _weaknesses(ladder: dict[str, Any], least: float) -> list[str]:
-    """Where most answers pass, a judge that passes everything agrees nine times in ten."""
+def _weaknesses(ladder: JudgeScore, least: float) -> list[str]:
+    """Describe each of the true-pass and true-fail rates that is below `least`.
+
+    Agreement alone hides them: where most answers pass, a judge that passes everything agrees nine times in ten.
+    """
     return [
-        f"of the answers that people {word}, the ladder {word} only {ladder[name]['rate']:.0%}"
-        for name, word in (("true_pass", "passed"), ("true_fail", "failed"))
-        if ladder[name] and ladder[name]["rate"] < least - SLACK
+        f"of the answers that people {word}, the ladder {word} only {found.rate:.0%}"
+        for found, word in ((ladder.true_pass, "passed"), (ladder.true_fail, "failed"))
+        if found and found.rate < least - SLACK
     ]
 
 
-def _disagreements(labels: Sequence[Label], columns: dict[str, list[list[Verdict]]]) -> list[dict[str, Any]]:
-    """The ladder's own first, then those of a single judge that the ladder made good."""
-    found: list[dict[str, Any]] = []
+def _disagreements(labels: Sequence[Label], by_judge: dict[str, Ladders]) -> list[LabelDisagreement]:
+    """List the labels that any judge got wrong, with those that the whole ladder got wrong first."""
+    found = []
     for number, label in enumerate(labels):
-        last = {name: ladders[number][-1] for name, ladders in columns.items()}
-        if wrong := [verdict for verdict in last.values() if verdict.status != label.human]:
-            row = {"label": label.name, "criterion": label.question.criterion, "human": label.human}
-            verdicts = {name: verdict.status for name, verdict in last.items()}
-            found.append({**row, "weight": label.weight, "verdicts": verdicts, "reason": wrong[-1].reason})
-    return sorted(found, key=lambda row: row["verdicts"]["ladder"] == row["human"])
+        final = {name: ladders[number][-1] for name, ladders in by_judge.items()}
+        wrong = [verdict for verdict in final.values() if verdict.status != label.human]
+        if wrong:
+            disagreement = LabelDisagreement(
+                label=label.name,
+                criterion=label.question.criterion,
+                human=label.human,
+                weight=label.weight,
+                verdicts={name: verdict.status for name, verdict in final.items()},
+                reason=wrong[-1].reason,
+            )
+            found.append(disagreement)
+    return sorted(found, key=lambda disagreement: disagreement.ladder_agrees)

@@ -1,4 +1,4 @@
-"""Human verdicts to hold the judge against: those reviewed here, and those in a labels file."""
+"""Human verdicts to compare the judge with: those reviewed here, and those in a labels file."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -10,12 +10,12 @@ from tracegold.cases.model import Text
 from tracegold.cases.question import Question
 from tracegold.errors import Problem, raise_all
 from tracegold.history.db import Database
-from tracegold.judge_checks.stored import Judged, by_subject
+from tracegold.history.reviews import human_verdicts
+from tracegold.judge_checks.stored import JudgedAnswer, by_subject
 from tracegold.project import Project
 from tracegold.records import Answer, Authored, ToolCall, Turn
-from tracegold.util import files, jsontext
+from tracegold.util import events, files, jsontext
 from tracegold.util.text import count
-from tracegold.views.terminal import warn
 
 
 def _verdict(word: Any) -> str:
@@ -36,8 +36,8 @@ def _weight(number: Any) -> Any:
     return number
 
 
-class Line(Authored):
-    """A line of a labels file. Files from elsewhere hold other keys too, so only a near miss of ours is a fault."""
+class LabelLine(Authored):
+    """A line of a labels file. Files from elsewhere hold other keys too, so only a near miss of ours is an error."""
 
     input: Any
     history: list[Turn] = []
@@ -75,68 +75,84 @@ class Label(NamedTuple):
     weight: float
 
 
-def _mark(item: Judged) -> str:
-    """Names a review in the file. A hash of the answer would do, but it could be used to guess what was redacted."""
-    return jsontext.digest(item.place).translate(str.maketrans("0123456789", "ghijklmnop"))
+class ExportedLabels(NamedTuple):
+    added: int
+    updated: int
+    unchanged: int
 
 
-def _mark_of(entry: Any) -> str | None:
+def _review_id(item: JudgedAnswer) -> str:
+    """A review's id in the file. A hash of the answer would do, but could be used to guess what was redacted."""
+    return jsontext.digest(item.key._asdict()).translate(str.maketrans("0123456789", "ghijklmnop"))
+
+
+def _review_id_in(entry: Any) -> str | None:
     source = entry.get("source") if isinstance(entry, dict) else None
     return str(source.get("review")) if isinstance(source, dict) else None
 
 
-def _reviews(db: Database) -> list[list[Judged]]:
+def _reviews(db: Database) -> list[list[JudgedAnswer]]:
     """The verdicts on each reviewed answer, of which the first is the latest; the oldest answer first."""
-    rows = db.execute("SELECT * FROM verdicts WHERE rung = 'human' ORDER BY given_at DESC, run_id DESC, attempt")
-    return list(by_subject(db, rows).values())[::-1]
+    return list(by_subject(db, human_verdicts(db)).values())[::-1]
 
 
-def gather(db: Database, path: Path | None) -> list[Label]:
-    """Each labelled answer once. What was reviewed here beats its copy in the file, being unredacted and up to date."""
+def gather(project: Project, db: Database, path: Path | None) -> list[Label]:
+    """Collect each labelled answer once, from the reviews and from `path` or else the project's labels file.
+
+    What was reviewed here beats its copy in the file, being unredacted and up to date.
+    """
+    if path is None and (project.root / files.LABELS).exists():
+        path = project.root / files.LABELS
     reviews = _reviews(db)
     here = {
         item.subject: Label(f"{item.case_id} in run {item.run_id}", item.question, item.verdict, item.weight)
         for item, *_ in reviews
     }
-    marks = {_mark(item) for same in reviews for item in same}
+    review_ids = {_review_id(item) for same in reviews for item in same}
     filed: dict[str, Label] = {}
     repeats = 0
     for place, entry, line in _read(path) if path else []:
         label = Label(place, line.question, line.human, line.weight)
-        if _mark_of(entry) in marks or (subject := label.question.subject) in here:
+        subject = label.question.subject
+        if _review_id_in(entry) in review_ids or subject in here:
             continue
-        if (first := filed.setdefault(subject, label)).human != label.human:
+        first = filed.setdefault(subject, label)
+        if first.human != label.human:
             raise Problem(f"{place}: says {label.human} where {first.name} says {first.human}. Remove the wrong one.")
         repeats += first is not label
     if repeats:
-        warn(f"left out {count(repeats, 'label')} on the same answer and rubric as an earlier line.")
+        events.warn(f"left out {count(repeats, 'label')} on the same answer and rubric as an earlier line.")
     return [*here.values(), *filed.values()]
 
 
-def _read(path: Path) -> list[tuple[str, Any, Line]]:
-    found, faults = [], list[str]()
-    for place, entry in files.json_lines(files.read_text(path), files.shown(path), faults):
+def _read(path: Path) -> list[tuple[str, Any, LabelLine]]:
+    """Parse a labels file. Each line comes as its place (`file:number`), its JSON and its model."""
+    found = []
+    errors: list[str] = []
+    for place, entry in files.json_lines(files.read_text(path), files.shown(path), errors):
         try:
-            found.append((place, entry, Line.read(entry, place)))
-        except Problem as fault:
-            faults.append(str(fault))
-    raise_all(faults)
+            found.append((place, entry, LabelLine.read(entry, place)))
+        except Problem as error:
+            errors.append(str(error))
+    raise_all(errors)
     return found
 
 
-def export(project: Project, db: Database) -> dict[str, int]:
+def export(project: Project, db: Database) -> ExportedLabels:
     """Add the reviews that the labels file lacks, and update the verdict and weight of those that it has."""
-    if not (reviews := _reviews(db)):
+    reviews = _reviews(db)
+    if not reviews:
         raise Problem("nothing has been reviewed yet. Start with `tracegold review`.")
     path = project.root / files.LABELS
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.locked(path.parent):
         before = files.read_to_extend(path)
-        lines, updated = before.split(b"\n"), 0
-        latest = {_mark(item): same[0] for same in reviews for item in same}
+        lines = before.split(b"\n")
+        updated = 0
+        latest = {_review_id(item): same[0] for same in reviews for item in same}
         missing = {same[0].subject: same[0] for same in reviews}
         for place, entry, line in _read(path) if before else []:
-            if item := latest.get(_mark_of(entry) or ""):
+            if item := latest.get(_review_id_in(entry) or ""):
                 missing.pop(item.subject, None)
                 if (line.human, line.weight) != (item.verdict, item.weight):
                     number = int(place.rpartition(":")[2]) - 1
@@ -146,24 +162,24 @@ def export(project: Project, db: Database) -> dict[str, int]:
         added = [jsontext.dumps(_entry(project, item)).encode() for item in missing.values()]
         if added or updated:
             files.write_atomically(path, files.with_lines(b"\n".join(lines), added))
-    return {"added": len(added), "updated": updated, "unchanged": len(reviews) - len(added) - updated}
+    return ExportedLabels(len(added), updated, unchanged=len(reviews) - len(added) - updated)
 
 
-def _revised(entry: dict[str, Any], line: Line, item: Judged) -> dict[str, Any]:
-    """The rest stays as it is: somebody may have redacted it further by hand."""
+def _revised(entry: dict[str, Any], line: LabelLine, item: JudgedAnswer) -> dict[str, Any]:
+    """Update a line's verdict and weight. The rest stays, since somebody may have redacted it further by hand."""
     if line.human != item.verdict:
         entry.pop("note", None)  # It argued for the other verdict.
     return entry | {"human": item.verdict, "weight": item.weight}
 
 
-def _entry(project: Project, item: Judged) -> dict[str, Any]:
-    """All that the judge saw, redacted."""
+def _entry(project: Project, item: JudgedAnswer) -> dict[str, Any]:
+    """Build a review's line: all that the judge saw, redacted, and the human verdict."""
     from tracegold.redact import Redactor
 
     redactor = Redactor(project)
-    reason = {"note": item.row["reason"]} if item.row["reason"] else {}
+    reason = {"note": item.row.reason} if item.row.reason else {}
     entry: dict[str, Any] = redactor.apply(
         project.scrub({"case": item.case_id, **item.evidence, "rubric": item.criterion, **reason})
     )
-    source = {"review": _mark(item), "date": item.row["given_at"][:10], **redactor.provenance(entry)}
+    source = {"review": _review_id(item), "date": item.row.given_at[:10], **redactor.provenance(entry)}
     return entry | {"human": item.verdict, "weight": item.weight, "source": source}

@@ -1,149 +1,155 @@
-"""The week's review: which answers a person sees, and what their verdicts weigh.
+"""The week's review: which answers a person sees, and saving their verdicts."""
 
-A queue holds every fail but only a sample of the passes, so a verdict must stand for the answers like it that nobody
-saw. Each distinct answer enters `review_pool` once, with the first queue that could have drawn it. Those that entered
-together with the same verdict form a stratum, whose size is shared among the ones reviewed. So the weights add up to
-the number of answers however a review is cut short, and an answer that recurs for weeks still counts once.
-An answer that a person picked is likely to be one that the judge got wrong, so as a rule it stands for itself alone.
-"""
-
-import sqlite3
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Literal, NamedTuple, Protocol
 
 from tracegold.cases.model import Case
 from tracegold.errors import Problem
-from tracegold.history import results
-from tracegold.history.db import Database, insert, transaction, update, value
+from tracegold.history import results, reviews
+from tracegold.history.db import Database, transaction
+from tracegold.history.reviews import Dispute, VerdictRow
 from tracegold.history.runs import Run
 from tracegold.history.timeline import find_run
 from tracegold.judge_checks.status import WEEK
-from tracegold.judge_checks.stored import STANDING, Judged, by_subject
+from tracegold.judge_checks.stored import JudgedAnswer, by_subject
+from tracegold.judge_checks.weights import PASSES, weigh
 from tracegold.util import clock, jsontext
 from tracegold.util.text import one_line
 
-PASSES = 10
-SMALLEST_SAMPLE = 5  # Fewer passes that a person picked are corrections, not a sample of their own.
+ReviewAction = Literal["pass", "fail", "skip", "undo", "quit"]
 
 
-class Queue:
-    """`waiting` holds each answer to review with its repeats, in an order that does not give the verdicts away."""
+class Reviewer(Protocol):
+    """The person who works through a queue."""
+
+    def ask(self, copies: Sequence[JudgedAnswer], number: int, total: int) -> tuple[ReviewAction, str]:
+        """Show an answer without the judge's verdict. Returns what the person chose, and their note."""
+
+    def ask_at_end(self) -> Literal["undo", "quit"]: ...
+
+    def show_saved(self, item: JudgedAnswer, verdict: str) -> None: ...
+
+    def show_nothing_to_undo(self) -> None: ...
+
+
+class SavedReview(NamedTuple):
+    item: JudgedAnswer
+    human: str
+    result: str | None  # The case's status now; None while its run is open.
+
+
+class ReviewQueue:
+    """The answers to review. `waiting` holds each with its copies, in an order that does not give the verdicts away."""
 
     def __init__(self, db: Database, since: timedelta = WEEK) -> None:
         now = datetime.now(UTC)
-        self.db = db
-        self.week = f"{now:%G-W%V}"
-        self.pool = by_subject(db, db.execute(STANDING, [clock.stamp(now - since)]))
-        self.reviewed = {subject for (subject,) in db.execute("SELECT subject FROM verdicts WHERE rung = 'human'")}
-        # The lots stay the same all week, so a review that is taken up again goes on with the same sample.
-        self._seed = [self.week, value(db, "SELECT run_id FROM runs ORDER BY rowid LIMIT 1")]
-        self.drawn = self._draw(monday=f"{now - timedelta(days=now.weekday()):%F}") - self.reviewed
-        order = sorted(self.drawn, key=lambda subject: jsontext.digest([self._seed, "order", subject]))
+        monday = now - timedelta(days=now.weekday())
+        self._db = db
+        self._week = f"{now:%G-W%V}"
+        self.pool = by_subject(db, reviews.final_verdicts_since(db, clock.stamp(now - since)))
+        self._reviewed = reviews.reviewed_subjects(db)
+        # The seed stays the same all week, so a review that is taken up again goes on with the same sample.
+        self._seed = [self._week, reviews.first_run_id(db)]
+        self._drawn = self._draw(f"{monday:%F}") - self._reviewed
+        order = sorted(self._drawn, key=lambda subject: jsontext.digest([self._seed, "order", subject]))
         self.waiting = [self.pool[subject] for subject in order]
 
     def _draw(self, monday: str) -> set[str]:
-        """Every fail and a sample of the passes. What this week's queue has already had reviewed keeps its lot."""
-        sql = """SELECT subject FROM review_pool JOIN verdicts USING (subject)
-            WHERE drawn AND rung = 'human' GROUP BY subject HAVING min(given_at) >= ?"""
-        settled = self.reviewed - {subject for (subject,) in self.db.execute(sql, [monday])}
+        """Draw every fail and a sample of the passes. Those drawn and reviewed this week still count as drawn."""
+        settled = self._reviewed - reviews.drawn_and_reviewed_since(self._db, monday)
         subjects = self.pool.keys() - settled
         fails = {subject for subject in subjects if self.pool[subject][0].verdict == "fail"}
         passes = sorted(subjects - fails, key=lambda subject: jsontext.digest([self._seed, "draw", subject]))
         return fails | set(passes[:PASSES])
 
-    def save(self, same: Sequence[Judged], verdict: str, note: str = "") -> None:
-        """Record a person's verdict on these copies of one answer, and on any in later runs. Their rows are updated."""
-        db = self.db
-        subject = same[0].subject
-        row = {"rung": "human", "model": "human", "verdict": verdict, "reason": note, "subject": subject}
+    def save(self, copies: Sequence[JudgedAnswer], verdict: str, note: str = "") -> None:
+        """Store a person's verdict on these copies of one answer and on any in later runs, and update their results."""
+        db = self._db
+        subject = copies[0].subject
+        note = db.project.scrub(jsontext.encodable(note))
         with transaction(db):
             if subject in self.pool:
-                self._enter_pool()
-            if subject in self.drawn:
-                update(db, "review_pool", {"subject": subject}, drawn=1)
-            row["given_at"] = clock.stamp()
-            copies = _with_later_copies(db, same)
-            for item in copies:
-                insert(db, "verdicts", item.place | row, on_conflict="REPLACE")
-            self._update_results(copies)
+                self._store_pool()
+            if subject in self._drawn:
+                reviews.set_drawn(db, subject, drawn=True)
+            rows = _with_later_copies(db, copies)
+            reviews.save_human_verdict(db, rows, verdict, note, clock.stamp())
+            self._update_weights_and_results(rows)
 
-    def undo(self, same: Sequence[Judged]) -> None:
+    def undo(self, copies: Sequence[JudgedAnswer]) -> None:
         """Take back the verdict on this answer, in every run that has it."""
-        subject = same[0].subject
-        with transaction(self.db):
-            sql = "DELETE FROM verdicts WHERE rung = 'human' AND subject = ? RETURNING *"
-            copies = [Judged(self.db, row) for row in self.db.execute(sql, [subject])]
-            update(self.db, "review_pool", {"subject": subject}, drawn=0)
-            self._update_results(copies)
+        subject = copies[0].subject
+        with transaction(self._db):
+            rows = reviews.delete_human_verdicts(self._db, subject)
+            reviews.set_drawn(self._db, subject, drawn=False)
+            self._update_weights_and_results(rows)
 
-    def _enter_pool(self) -> None:
-        """Add the unreviewed answers to `review_pool`. One whose judges have changed their minds moves stratum."""
-        queue = f"{self.week} {next(iter(self.pool.values()))[0].run_id}"  # A newer run makes it another queue.
-        self.db.executemany(
-            """INSERT INTO review_pool (subject, week, verdict) VALUES (?, ?, ?) ON CONFLICT DO UPDATE
-            SET week = excluded.week, verdict = excluded.verdict WHERE verdict != excluded.verdict AND NOT drawn""",
-            [(subject, queue, same[0].verdict) for subject, same in self.pool.items() if subject not in self.reviewed],
-        )
+    def _store_pool(self) -> None:
+        """Add the unreviewed answers to `review_pool`, under this week and the newest run."""
+        newest = next(iter(self.pool.values()))[0]
+        verdicts = {
+            subject: copies[0].verdict for subject, copies in self.pool.items() if subject not in self._reviewed
+        }
+        reviews.add_to_pool(self._db, f"{self._week} {newest.run_id}", verdicts)
 
-    def _update_results(self, same: Sequence[Judged]) -> None:
-        _reweigh(self.db)
-        for run_id, case_id in {(item.run_id, item.case_id) for item in same}:
-            results.rework(Run(self.db, run_id), case_id)
+    def _update_weights_and_results(self, changed: Sequence[VerdictRow]) -> None:
+        reviews.set_weights(self._db, weigh(reviews.pool(self._db)))
+        for run_id, case_id in {(row.run_id, row.case_id) for row in changed}:
+            results.rework(Run(self._db, run_id), case_id)
 
 
-def _with_later_copies(db: Database, same: Sequence[Judged]) -> list[Judged]:
+def _with_later_copies(db: Database, copies: Sequence[JudgedAnswer]) -> list[VerdictRow]:
     """Every judged copy of the answer, from the earliest of these runs on. `Run.apply_reviews` covers runs to come."""
-    named = [Run(db, run_id) for run_id in {item.run_id for item in same}]
+    named = [Run(db, run_id) for run_id in {item.run_id for item in copies}]
     since = min(run.row.ran_at for run in named + [run.standing() for run in named])
-    sql = """SELECT verdicts.* FROM runs JOIN verdicts USING (run_id)
-        WHERE ran_at >= ? AND subject = ? GROUP BY run_id, case_id, attempt"""
-    return [Judged(db, row) for row in db.execute(sql, [since, same[0].subject])]
+    return reviews.copies_since(db, copies[0].subject, since)
 
 
-def _reweigh(db: Database) -> None:
-    """Set the weight of every human verdict, as the module's docstring describes."""
-    strata: dict[tuple[str, str], list[sqlite3.Row]] = defaultdict(list)
-    sql = "SELECT *, subject IN (SELECT subject FROM verdicts WHERE rung = 'human') AS reviewed FROM review_pool"
-    for row in db.execute(sql):
-        strata[row["week"], row["verdict"]].append(row)
-    samples = {key: _sample(rows) for key, rows in strata.items()}
-    for week, verdict in strata:
-        if verdict == "pass" and not samples[week, verdict]:
-            samples[week, "fail"] = []  # Fails alone are corrections too: every one of them is in the queue.
-    sizes = {key: len(samples[key]) + sum(not row["reviewed"] for row in rows) for key, rows in strata.items()}
-    whole = Counter[str]()
-    covered = Counter[str]()
-    for (week, verdict), size in sizes.items():
-        whole[verdict] += size
-        if samples[week, verdict]:
-            covered[verdict] += size
-    db.execute("UPDATE verdicts SET weight = 1 WHERE rung = 'human'")
-    for (week, verdict), size in sizes.items():
-        sample = samples[week, verdict]
-        for subject in sample:
-            # A stratum without a sample is spread over the others with its verdict.
-            weight = round(size / len(sample) * whole[verdict] / covered[verdict], 6)
-            db.execute("UPDATE verdicts SET weight = ? WHERE rung = 'human' AND subject = ?", [weight, subject])
+def work_through(queue: ReviewQueue, reviewer: Reviewer) -> int:
+    """Ask for a verdict on each waiting answer, saving it before the next is shown. Returns how many were given."""
+    saved: list[bool] = []  # For each answer so far; False is a skip.
+    while True:
+        position = len(saved)
+        if position < len(queue.waiting):
+            action, note = reviewer.ask(queue.waiting[position], position + 1, len(queue.waiting))
+        else:
+            action = reviewer.ask_at_end()
+        if action == "quit":
+            return sum(saved)
+        if action == "skip":
+            saved.append(False)
+        elif action != "undo":
+            queue.save(queue.waiting[position], action, note)
+            saved.append(True)
+            reviewer.show_saved(queue.waiting[position][0], action)
+        elif not saved:
+            reviewer.show_nothing_to_undo()
+        elif saved.pop():
+            queue.undo(queue.waiting[position - 1])
 
 
-def _sample(stratum: list[sqlite3.Row]) -> list[str]:
-    """The verdicts that speak for a stratum: those drawn, unless a person drew their own in place of the queue's."""
-    drawn = [row["subject"] for row in stratum if row["drawn"]]
-    reviewed = [row["subject"] for row in stratum if row["reviewed"]]
-    own_draw = len(reviewed) >= SMALLEST_SAMPLE and len(drawn) < min(len(reviewed) / 2, PASSES)
-    return reviewed if own_draw else drawn
+def give_verdict(
+    db: Database, copies: Sequence[JudgedAnswer], verdict: str, note: str, since: timedelta
+) -> SavedReview:
+    """Save one verdict on an answer that a person picked. `since` sets the queue that it is weighted within."""
+    ReviewQueue(db, since).save(copies, verdict, note)
+    item = copies[0]
+    return SavedReview(item, verdict, reviews.result_status(db, item.run_id, item.case_id))
 
 
-def pick(db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None) -> list[Judged]:
+def pick(
+    db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None
+) -> list[JudgedAnswer]:
     """Find the one answer that `review CASE` means. Returns its copies among the case's attempts."""
-    run_id = find_run(db, reference)["run_id"] if reference else _newest_run(db, case_id)
-    rows = db.execute("SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? AND decides", [run_id, case_id])
-    judged = [Judged(db, row) for row in rows]
+    run_id = find_run(db, reference)["run_id"] if reference else reviews.newest_run_answering(db, case_id)
+    if not run_id:
+        raise Problem(f"no run has an answer to the case {case_id!r}. `tracegold review --json` lists what is waiting.")
+    judged = [JudgedAnswer(db, row) for row in reviews.final_verdicts(db, run_id, case_id)]
     if not judged:
-        raise Problem(_why_not(db, run_id, case_id))
-    wanted = _criterion(next(case for case in Run(db, run_id).cases if case.id == case_id), criterion)
+        raise Problem(_why_not_judged(db, run_id, case_id))
+    case = next(case for case in Run(db, run_id).cases if case.id == case_id)
+    wanted = _criterion(case, criterion)
     judged = [item for item in judged if item.criterion == wanted]
     subjects = {item.subject for item in judged if attempt in (None, item.attempt)}
     if len(subjects) != 1:
@@ -164,17 +170,8 @@ def _criterion(case: Case, named: str | None) -> str:
     return wanted
 
 
-def _newest_run(db: Database, case_id: str) -> str:
-    """The newest run that answered the case. A regrade counts once it has taken its parent's place."""
-    sql = """SELECT run_id FROM runs JOIN answers USING (run_id) WHERE case_id = ?
-        ORDER BY superseded_by IS NOT NULL OR regrade_of IS NOT NULL AND closed_at IS NULL, ran_at DESC LIMIT 1"""
-    if run_id := value(db, sql, case_id):
-        return str(run_id)
-    raise Problem(f"no run has an answer to the case {case_id!r}. `tracegold review --json` lists what is waiting.")
-
-
-def _why_not(db: Database, run_id: str, case_id: str) -> str:
-    if not value(db, "SELECT 1 FROM answers WHERE run_id = ? AND case_id = ?", run_id, case_id):
+def _why_not_judged(db: Database, run_id: str, case_id: str) -> str:
+    if not reviews.has_answer(db, run_id, case_id):
         return f"run {run_id} has no answer to the case {case_id!r}. Leave out --run to take its newest."
     result = next(result for result in results.work_out(Run(db, run_id)) if result.case_id == case_id)
     return (
@@ -183,17 +180,6 @@ def _why_not(db: Database, run_id: str, case_id: str) -> str:
     )
 
 
-def disputed(db: Database) -> list[dict[str, Any]]:
+def disputed(db: Database) -> list[Dispute]:
     """The criteria on which a person and the ladder differed in the last week, the worst first."""
-    rows = db.execute(
-        """SELECT criterion, count(*) AS reviewed, sum(judge != human) AS disagreed,
-            json_group_array(DISTINCT case_id) FILTER (WHERE judge != human) AS cases
-        FROM (
-            SELECT criterion, case_id, judge.verdict AS judge, human.verdict AS human, max(human.given_at)
-            FROM verdicts AS human JOIN verdicts AS judge USING (run_id, case_id, attempt, criterion)
-            WHERE human.rung = 'human' AND human.given_at >= ? AND judge.decides AND judge.verdict != 'error'
-            GROUP BY human.subject)
-        GROUP BY criterion HAVING disagreed ORDER BY disagreed DESC, criterion""",
-        [clock.stamp(datetime.now(UTC) - WEEK)],
-    )
-    return [dict(row) | {"cases": jsontext.loads(row["cases"])} for row in rows]
+    return reviews.disputes(db, clock.stamp(datetime.now(UTC) - WEEK))

@@ -1,55 +1,77 @@
-"""How far the judge has been checked, and what is due. Plain SQL, so that any command can afford to ask."""
+"""How far the judge has been checked, and which check is due. It loads nothing heavy, so any command can ask."""
 
 import json
 import re
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracegold.errors import FAILED, INCOMPLETE, OK
-from tracegold.history import compare, timeline
-from tracegold.history.db import Database, insert, value
+from tracegold.history import compare, judge_checks, reviews, timeline
+from tracegold.history.db import Database
 from tracegold.history.judge_calls import JobId
+from tracegold.history.judge_checks import CheckKind, CheckStatus, JudgeCheckRow
 from tracegold.util import clock, jsontext
 
-WEEK, MONTH = timedelta(days=7), timedelta(days=30)
-CODES = {"pass": OK, "fail": FAILED, "inconclusive": INCOMPLETE}
-FIRST_JUDGED = "SELECT min(ran_at) FROM runs WHERE judge_hash IS NOT NULL"
+if TYPE_CHECKING:
+    from tracegold.judge_checks.reports import CheckReport
+
+WEEK = timedelta(days=7)
+MONTH = timedelta(days=30)
 
 
-def ruling(*, failed: bool, unsure: bool) -> str:
+class PastCheck(NamedTuple):
+    status: CheckStatus
+    summary: str
+    finished_at: str
+    stale: bool  # The judge's model or prompt has changed since.
+    detail: dict[str, Any]  # The report, as the JSON that was stored.
+
+
+class JudgeStatus(NamedTuple):
+    """How far the newest run's judge has been checked. A check that was never made is None."""
+
+    calibration: PastCheck | None
+    audit: PastCheck | None
+    strict: PastCheck | None
+    reviewed: int
+    last_review: str | None
+    overdue: str | None
+    agreement: list[reviews.AgreementRow]
+
+
+def check_status(*, failed: bool, unsure: bool) -> CheckStatus:
     if failed:
         return "fail"
     return "inconclusive" if unsure else "pass"
 
 
-def record(db: Database, kind: str, job: str, judge_hash: str, detail: dict[str, Any]) -> None:
-    row = {"job": job, "kind": kind, "finished_at": clock.stamp(), "judge_hash": judge_hash}
-    row |= {"status": detail["status"], "summary": detail["summary"], "detail": jsontext.dumps(detail)}
-    insert(db, "judge_checks", row, on_conflict="REPLACE")
+def save(db: Database, kind: CheckKind, job: JobId, judge_hash: str, report: "CheckReport") -> None:
+    detail = jsontext.dumps(asdict(report))
+    row = JudgeCheckRow(str(job), kind, clock.stamp(), judge_hash, report.status, report.summary, detail)
+    judge_checks.save(db, row)
 
 
-def latest(db: Database, kind: str, judge_hash: str | None) -> dict[str, Any] | None:
-    """The last check of this judge; failing that the last of any judge, marked `stale`."""
-    sql = "SELECT * FROM judge_checks WHERE kind = ? ORDER BY judge_hash IS ? DESC, finished_at DESC LIMIT 1"
-    if not (row := db.execute(sql, [kind, judge_hash]).fetchone()):
+def _latest(db: Database, kind: CheckKind, judge_hash: str | None) -> PastCheck | None:
+    """The last check of this judge; failing that, the last of any judge, marked as stale."""
+    row = judge_checks.latest(db, kind, judge_hash)
+    if not row:
         return None
-    stale = judge_hash is not None and row["judge_hash"] != judge_hash
-    return {**json.loads(row["detail"]), "finished_at": row["finished_at"], "stale": stale}
+    stale = judge_hash is not None and row.judge_hash != judge_hash
+    return PastCheck(row.status, row.summary, row.finished_at, stale, json.loads(row.detail))
 
 
-def section(db: Database) -> dict[str, Any]:
-    """What a report says of the newest run's judge. A check that was never made is None."""
-    judge_hash = value(db, "SELECT judge_hash FROM runs WHERE judge_hash IS NOT NULL ORDER BY ran_at DESC LIMIT 1")
-    reviewed, last = db.execute(
-        "SELECT count(DISTINCT subject), max(given_at) FROM verdicts WHERE rung = 'human'"
-    ).fetchone()
-    return {
-        **{kind: latest(db, kind, judge_hash) for kind in ("calibration", "audit", "strict")},
-        "reviewed": reviewed,
-        "last_review": last,
-        "overdue": review_overdue(db),
-        "agreement": [dict(row) for row in db.execute("SELECT * FROM judge_agreement")],
-    }
+def section(db: Database) -> JudgeStatus:
+    """What the report's section on the judge shows."""
+    judge_hash = judge_checks.newest_judge_hash(db)
+    return JudgeStatus(
+        calibration=_latest(db, "calibration", judge_hash),
+        audit=_latest(db, "audit", judge_hash),
+        strict=_latest(db, "strict", judge_hash),
+        reviewed=len(reviews.reviewed_subjects(db)),
+        last_review=reviews.last_review_at(db),
+        overdue=review_overdue(db),
+        agreement=reviews.agreement(db),
+    )
 
 
 def remarks(db: Database, run_id: str) -> list[str]:
@@ -58,16 +80,16 @@ def remarks(db: Database, run_id: str) -> list[str]:
     if not run["judge_hash"]:
         return []
     lines = []
-    if calibration := latest(db, "calibration", run["judge_hash"]):
-        day = calibration["finished_at"][:10]
-        if calibration["stale"]:
+    if calibration := _latest(db, "calibration", run["judge_hash"]):
+        day = calibration.finished_at[:10]
+        if calibration.stale:
             lines.append(
                 f"the calibration of {day} is stale: the judge's model or prompt has changed. "
                 "Run `tracegold judge calibrate`."
             )
-        elif calibration["status"] != "pass":
-            lines.append(f"the judge's calibration of {day}: {calibration['summary']}")
-    if _bare(run["agent_model"] or "") in map(_bare, compare.judge_models(run)):
+        elif calibration.status != "pass":
+            lines.append(f"the judge's calibration of {day}: {calibration.summary}")
+    if _bare_name(run["agent_model"] or "") in map(_bare_name, compare.judge_models(run)):
         lines.append(
             f"the agent and the judge are the same model, {run['agent_model']}, and models favour their own answers. "
             "Set [judge] second_opinion and run `tracegold judge audit`."
@@ -75,7 +97,7 @@ def remarks(db: Database, run_id: str) -> list[str]:
     return lines
 
 
-def _bare(model: str) -> str:
+def _bare_name(model: str) -> str:
     """A model's name without its provider, snapshot date or default tag."""
     return re.sub(r"^.*/|[-@]\d{8}$|:latest$", "", model.lower())
 
@@ -86,15 +108,9 @@ def _age(moment: str | None) -> timedelta:
 
 def review_overdue(db: Database) -> str | None:
     """A reminder, if nobody has reviewed for over a week and this week has answers that nobody has seen."""
-    last = value(db, "SELECT max(given_at) FROM verdicts WHERE rung = 'human'")
-    waiting = value(
-        db,
-        """SELECT 1 FROM runs JOIN verdicts USING (run_id)
-        WHERE ran_at >= ? AND superseded_by IS NULL AND decides AND verdict != 'error'
-            AND subject NOT IN (SELECT subject FROM verdicts WHERE rung = 'human') LIMIT 1""",
-        clock.stamp(datetime.now(UTC) - WEEK),
-    )
-    if not waiting or (age := _age(last or value(db, FIRST_JUDGED))) <= WEEK:
+    last = reviews.last_review_at(db)
+    age = _age(last or judge_checks.first_judged_at(db))
+    if age <= WEEK or not reviews.has_unreviewed(db, clock.stamp(datetime.now(UTC) - WEEK)):
         return None
     since = f"the last was {age.days} days ago" if last else f"there has been none in {age.days} days"
     return f"a review is overdue: {since}. Run `tracegold review`."
@@ -103,13 +119,11 @@ def review_overdue(db: Database) -> str | None:
 def strict_due(db: Database, run_id: str) -> str | None:
     """The run to compare with the strict judge now: one whose comparison is unfinished, else this one, once a month."""
     # Going on with the same answers finds what earlier nights bought in the cache; tonight's would start from nothing.
-    sql = """SELECT job FROM judge_calls WHERE job GLOB 'strict *' AND sent_at > ? AND (
-            batch_token IN (SELECT token FROM batches WHERE state = 'pending')
-            OR sent_at > (SELECT coalesce(max(finished_at), '') FROM judge_checks WHERE kind = 'strict'))
-        ORDER BY call_id"""
-    if job := value(db, sql, clock.stamp(datetime.now(UTC) - MONTH)):
-        return JobId.parse(job).run_id
-    judge = value(db, "SELECT judge FROM runs WHERE run_id = ? AND closed_at IS NOT NULL", run_id)
-    judged = value(db, "SELECT 1 FROM verdicts WHERE run_id = ? AND decides", run_id)
-    last = value(db, "SELECT max(finished_at) FROM judge_checks WHERE kind = 'strict'") or value(db, FIRST_JUDGED)
-    return run_id if judged and len(json.loads(judge or "{}")) > 1 and _age(last) >= MONTH else None
+    if job := judge_checks.unfinished_strict_job(db, clock.stamp(datetime.now(UTC) - MONTH)):
+        return job.run_id
+    last = judge_checks.latest(db, "strict")
+    if _age(last.finished_at if last else judge_checks.first_judged_at(db)) < MONTH:
+        return None
+    run = timeline.by_id(db, run_id)
+    has_two_rungs = len(json.loads(run["judge"] or "{}")) > 1
+    return run_id if run["closed_at"] and has_two_rungs and reviews.final_verdicts(db, run_id) else None

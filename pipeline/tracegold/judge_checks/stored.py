@@ -1,44 +1,45 @@
 """Stored answers, as the judge saw them."""
 
-import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.cases.model import Case
 from tracegold.cases.question import Question
 from tracegold.history import evidence
 from tracegold.history.db import Database
+from tracegold.history.reviews import VerdictRow
 from tracegold.history.runs import Run
 
-# Where the ladder ended on a pass or a fail, newest first, in runs that no regrade has replaced.
-STANDING = """SELECT verdicts.* FROM runs JOIN verdicts USING (run_id)
-    WHERE ran_at >= ? AND superseded_by IS NULL AND decides AND verdict != 'error'
-    ORDER BY ran_at DESC, case_id, attempt, criterion"""
+
+class VerdictKey(NamedTuple):
+    """What a verdict is on: one criterion of one stored answer."""
+
+    run_id: str
+    case_id: str
+    attempt: int
+    criterion: str
 
 
-class Judged:
-    """One row of `verdicts`. The answer is read only if it is needed."""
+class JudgedAnswer:
+    """A stored verdict with the answer that it is on. The answer is read from the history when first needed."""
 
-    def __init__(self, db: Database, row: sqlite3.Row) -> None:
-        self.db = db
+    def __init__(self, db: Database, row: VerdictRow) -> None:
+        self._db = db
         self.row = row
-        self.run_id: str = row["run_id"]
-        self.case_id: str = row["case_id"]
-        self.attempt: int = row["attempt"]
-        self.criterion: str = row["criterion"]
-        self.subject: str = row["subject"]
-        self.verdict: str = row["verdict"]
-        self.weight: float = row["weight"] or 1
-
-    @property
-    def place(self) -> dict[str, str | int]:
-        return {"run_id": self.run_id, "case_id": self.case_id, "attempt": self.attempt, "criterion": self.criterion}
+        self.key = VerdictKey(row.run_id, row.case_id, row.attempt, row.criterion)
+        self.run_id = row.run_id
+        self.case_id = row.case_id
+        self.attempt = row.attempt
+        self.criterion = row.criterion
+        self.subject = row.subject
+        self.verdict = row.verdict
+        self.weight = row.weight or 1
 
     @cached_property
     def question(self) -> Question:
-        case = Case(id=self.case_id, **evidence.case(self.db, self.place))
-        answer, _ = Run(self.db, self.run_id).answer(self.case_id, self.attempt)
+        case = Case(id=self.case_id, **evidence.case(self._db, self.key._asdict()))
+        answer, _ = Run(self._db, self.run_id).answer(self.case_id, self.attempt)
         return Question(self.criterion, case.messages, answer, case.expected)
 
     @property
@@ -55,9 +56,9 @@ class Judged:
         return {key: part for key, part in parts.items() if part is not None}
 
 
-def by_subject(db: Database, rows: Iterable[sqlite3.Row]) -> dict[str, list[Judged]]:
+def by_subject(db: Database, rows: Iterable[VerdictRow]) -> dict[str, list[JudgedAnswer]]:
     """Group verdict rows by the answer that was judged, keeping their order."""
-    found: dict[str, list[Judged]] = {}
+    found: dict[str, list[JudgedAnswer]] = {}
     for row in rows:
-        found.setdefault(row["subject"], []).append(Judged(db, row))
+        found.setdefault(row.subject, []).append(JudgedAnswer(db, row))
     return found

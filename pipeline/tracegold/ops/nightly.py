@@ -286,18 +286,16 @@ class Night:
             if not due:
                 return
             try:
-                detail = await strict.compare(self.project, Run(history, due), self.judge_options)
+                report = await strict.compare(self.project, Run(history, due), self.judge_options)
             except Postponed as error:
                 events.note(f"strict comparison: {self.project.scrub(str(error))} The next night goes on with it.")
                 self.add_problem("the strict comparison is unfinished")
                 return
-        self.log.step_said(f"strict comparison of run {due}", detail["summary"])
-        if detail["status"] != "pass":
-            headline = (
-                "the strict judge disagrees" if detail["status"] == "fail" else "the strict comparison had errors"
-            )
-            ids = notify.list_ids({verdict["case_id"] for verdict in detail["disagreements"]})
-            self.alert(headline, f"Strict comparison, {detail['summary']}: {ids}. See: tracegold grade {due} --strict")
+        self.log.step_said(f"strict comparison of run {due}", report.summary)
+        if report.status != "pass":
+            headline = "the strict judge disagrees" if report.status == "fail" else "the strict comparison had errors"
+            ids = notify.list_ids({verdict.case_id for verdict in report.disagreements})
+            self.alert(headline, f"Strict comparison, {report.summary}: {ids}. See: tracegold grade {due} --strict")
 
     async def write_report(self) -> None:
         path = self.db_path.with_name(Path(files.REPORT).name)

@@ -1,83 +1,137 @@
 """The review in a terminal. It only prints lines and reads keys, so it works over SSH and keeps the scrollback."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from tracegold.cases.question import Question
-from tracegold.judge_checks.review import Queue
-from tracegold.judge_checks.stored import Judged
-from tracegold.util import jsontext
-from tracegold.util.text import one_line, tool_call
+from tracegold.history.reviews import Dispute
+from tracegold.judge_checks.review import ReviewAction, SavedReview
+from tracegold.judge_checks.stored import JudgedAnswer
+from tracegold.util import files, jsontext
+from tracegold.util.text import count, one_line, tool_call
+from tracegold.views.judge import show_rubric
 from tracegold.views.keys import Keyboard
-from tracegold.views.terminal import COLOURS, block, say, screen_width
+from tracegold.views.terminal import COLOURS, block, note, say, say_json, screen_width, table
 
-VERDICTS = {"p": "pass", "f": "fail"}
+if TYPE_CHECKING:
+    from tracegold.judge_checks.labels import ExportedLabels
+
+ACTIONS: dict[str, ReviewAction] = {"p": "pass", "f": "fail", "s": "skip", "u": "undo", "q": "quit"}
 KEYS = "pfsnumq"
 PROMPT = "[p]ass  [f]ail  [s]kip  [n]ote  [u]ndo  [m]ore  [q]uit > "
 SHORTENED = 500  # Characters of a tool's result or a system prompt, until the person asks for more.
 LAST_CALL_SECONDS = 5  # To undo the last verdict. Then the review ends by itself.
 
 
-def work_through(queue: Queue, scrub: Callable[[str], str]) -> int:
-    """Returns how many verdicts were given. Each is saved before the next answer is shown."""
-    given: list[str | None] = []  # For each answer so far; None is a skip.
-    with Keyboard(KEYS, end_key="q", type_ahead=True) as keyboard:
+class TerminalReviewer:
+    """The `Reviewer` at a keyboard."""
+
+    def __init__(self, keyboard: Keyboard) -> None:
+        self.keyboard = keyboard
+
+    def ask(self, copies: Sequence[JudgedAnswer], number: int, total: int) -> tuple[ReviewAction, str]:
+        item = copies[0]
+        repeats = f", given {len(copies)} times" if len(copies) > 1 else ""
+        title = f"-- {number} of {total}: {one_line(item.case_id)}, run {item.run_id}{repeats} "
+        say("\n" + title.ljust(screen_width(), "-"), bold=True)
+        _evidence(item.question, SHORTENED)
+        reason = ""
         while True:
-            at = len(given)
-            if at < len(queue.waiting):
-                _show(queue.waiting[at], f"{at + 1} of {len(queue.waiting)}")
-                key, note = _ask(keyboard, queue.waiting[at][0].question)
+            say(PROMPT, bold=True, end="")
+            key = self.keyboard.key()
+            say(key)
+            if key == "n":
+                reason = self.keyboard.line("note, saved with your verdict: ")
+            elif key == "m":
+                _evidence(item.question, None)
             else:
-                say(f"\nThat was the last. [u]ndo it within {LAST_CALL_SECONDS} s, or [q]uit > ", bold=True, end="")
-                key = "u" if keyboard.key_within(LAST_CALL_SECONDS) == "u" else "q"
-                say(key)
-            if key == "q":
-                return sum(map(bool, given))
-            if key != "u":
-                verdict = VERDICTS.get(key)
-                given.append(verdict)
-                if verdict:
-                    queue.save(queue.waiting[at], verdict, scrub(note))
-                    reveal(queue.waiting[at][0], verdict)
-            elif not given:
-                say("Nothing to undo.")
-            elif given.pop():
-                queue.undo(queue.waiting[at - 1])
+                return ACTIONS[key], reason
+
+    def ask_at_end(self) -> Literal["undo", "quit"]:
+        say(f"\nThat was the last. [u]ndo it within {LAST_CALL_SECONDS} s, or [q]uit > ", bold=True, end="")
+        undo = self.keyboard.key_within(LAST_CALL_SECONDS) == "u"
+        say("u" if undo else "q")
+        return "undo" if undo else "quit"
+
+    def show_saved(self, item: JudgedAnswer, verdict: str) -> None:
+        _reveal(item, verdict)
+
+    def show_nothing_to_undo(self) -> None:
+        say("Nothing to undo.")
 
 
-def _ask(keyboard: Keyboard, question: Question) -> tuple[str, str]:
-    """The key that ends this answer's turn, and any note that was typed before it."""
-    note = ""
-    while True:
-        say(PROMPT, bold=True, end="")
-        key = keyboard.key()
-        say(key)
-        if key == "n":
-            note = keyboard.line("note, saved with your verdict: ")
-        elif key == "m":
-            _evidence(question, None)
-        else:
-            return key, note
+@contextmanager
+def terminal_reviewer() -> Iterator[TerminalReviewer]:
+    with Keyboard(KEYS, end_key="q", type_ahead=True) as keyboard:
+        yield TerminalReviewer(keyboard)
 
 
-def reveal(item: Judged, verdict: str) -> None:
+def show_finished(given: int, total: int, disputes: Sequence[Dispute]) -> None:
+    say(f"\n{count(given, 'verdict')} saved, {total - given} still waiting.", bold=True)
+    if given:
+        _disputes(disputes)
+        note("Next: `tracegold judge calibrate`, and `tracegold review --export`.")
+
+
+def show_verdict(saved: SavedReview, as_json: bool) -> None:
+    item = saved.item
+    if as_json:
+        say_json(item.key._asdict() | {"human": saved.human, "judge": item.verdict, "result": saved.result})
+    else:
+        _reveal(item, saved.human)
+        say(f"{item.case_id} in run {item.run_id}: {saved.result or 'counted when the run closes'}")
+
+
+def show_waiting(waiting: Sequence[Sequence[JudgedAnswer]], as_json: bool) -> None:
+    items = [copies[0] for copies in waiting]
+    if as_json:
+        say_json([item.key._asdict() | item.evidence for item in items])
+    elif items:
+        rows = [[item.case_id, item.run_id, item.attempt, one_line(item.criterion, 80)] for item in items]
+        table([["case", "run", "attempt", "criterion"], *rows])
+        note("Review these in a terminal, or one at a time with `tracegold review CASE --verdict pass|fail`.")
+    else:
+        say("Nothing to review: no judge has graded a recent run. Reach further back with, say, --since 30d.")
+
+
+def show_week_done(disputes: Sequence[Dispute]) -> None:
+    say("Nothing is waiting: this week's review is done.")
+    _disputes(disputes)
+
+
+def show_exported(exported: "ExportedLabels", path: Path, as_json: bool) -> None:
+    if as_json:
+        say_json(exported._asdict())
+    else:
+        counts = f"{exported.added} added, {exported.updated} updated, {exported.unchanged} unchanged"
+        say(f"{files.shown(path)}: {counts}. Read the new lines before you commit them.")
+
+
+def _disputes(disputes: Sequence[Dispute]) -> None:
+    if not disputes:
+        say("No rubric has divided a person and the judge in the last 7 days.")
+        return
+    say("Rubrics that a person and the judge disagreed on in the last 7 days:", bold=True)
+    for dispute in disputes:
+        show_rubric(dispute.criterion, dispute.cases)
+        say(f"    {dispute.disagreed} of {dispute.reviewed} reviewed")
+    say("Reword them, then try them on the stored answers with `tracegold grade`.")
+
+
+def _reveal(item: JudgedAnswer, verdict: str) -> None:
+    """Show the judge's verdict, now that the person has given theirs."""
     agrees = item.verdict == verdict
     colour = COLOURS["pass" if agrees else "error"]
     stance = f"{'agrees' if agrees else 'disagrees'}: {item.verdict}"
     said = "gave no verdict" if item.verdict == "error" else stance
-    say(f"Saved: {verdict}. The judge ({item.row['model']}) {said}.", colour)
-    block("reason", one_line(item.row["reason"], 400), colour)
-
-
-def _show(same: Sequence[Judged], position: str) -> None:
-    repeats = f", given {len(same)} times" if len(same) > 1 else ""
-    title = f"-- {position}: {one_line(same[0].case_id)}, run {same[0].run_id}{repeats} "
-    say("\n" + title.ljust(screen_width(), "-"), bold=True)
-    _evidence(same[0].question, SHORTENED)
+    say(f"Saved: {verdict}. The judge ({item.row.model}) {said}.", colour)
+    block("reason", one_line(item.row.reason, 400), colour)
 
 
 def _evidence(question: Question, limit: int | None) -> None:
-    """The criterion comes last, next to the prompt, where a long conversation cannot push it off the screen."""
+    """Show what the judge saw. The criterion comes last, where a long conversation cannot push it off the screen."""
     for turn in question.messages:
         block(turn["role"], _text(turn["content"], limit if turn["role"] in ("system", "tool") else None))
     for call in question.answer.tool_calls or []:
