@@ -43,7 +43,7 @@ class Commands(click.Group):
                 formatter.write_dl([(f"{n:8}", c.get_short_help_str(66)) for n, c in commands.items() if c])
 
     def invoke(self, ctx: click.Context) -> Any:
-        """The one place where a fault becomes a message and an exit code."""
+        """The one place where an error becomes a message and an exit code."""
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):

@@ -3,9 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem
 from tracegold.util import clock
-from tracegold.views.terminal import note
 
 
 @click.command("push")
@@ -26,21 +24,9 @@ def command(reference: str | None, dataset: str | None, only: str | None, wait: 
     Example:
       tracegold push --dataset support-golden
     """
-    from tracegold.cases import store as case_files
-    from tracegold.history import db
-    from tracegold.langfuse.client import access
-    from tracegold.ops import push
+    from tracegold.ops.push import PushOptions, push
     from tracegold.util import tasks
     from tracegold.views import push as view
 
-    project = options.load_project(db_path)
-    access(project)
-    cases = [] if only == "scores" else case_files.load(project)
-    run = None
-    if only == "scores" or (not only and (reference or db_path or project.db_path.exists())):
-        run = push.chosen_run(click.get_current_context().with_resource(db.connect(project)), reference)
-    if only == "scores" and not run:
-        raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
-    if not (only or run):
-        note("No finished run yet, so there are no scores to send.")
-    tasks.run(push.push(project, cases, dataset or project.settings.langfuse.dataset, run, wait, view.show))
+    chosen = PushOptions(reference, dataset, only, wait, require_history=db_path is not None)
+    tasks.run(push(options.load_project(db_path), chosen, view.show))

@@ -7,17 +7,18 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
+from tracegold.cases import store as case_files
 from tracegold.cases.admit import vouched
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.history import db, operations, results, timeline
 from tracegold.history.runs import Run
 from tracegold.langfuse.api import Api, items_of, probe
-from tracegold.langfuse.client import BadRequest, Client, NotFound, Overloaded, connect
+from tracegold.langfuse.client import BadRequest, Client, NotFound, Overloaded, access, connect
 from tracegold.langfuse.pager import last_week
 from tracegold.langfuse.rows import ApiRow, LangfuseScore
 from tracegold.project import Project
@@ -27,6 +28,14 @@ from tracegold.util.text import count
 
 IDS_AT_ONCE = 50
 TRACES_SAMPLED = 3
+
+
+class PushOptions(NamedTuple):
+    run: str | None  # A reference to the run whose scores to send. None: the newest that has closed.
+    dataset: str | None  # None: as the settings say.
+    only: str | None  # "cases" or "scores".
+    wait: float
+    require_history: bool  # Whether a missing history is an error, and not just a lack of scores.
 
 
 class PushedCases(NamedTuple):
@@ -201,17 +210,26 @@ async def push_scores(client: Client, run: Run, wait: float) -> PushedScores:
     return PushedScores(run.id, len(scores), len(changed))
 
 
-async def push(
-    project: Project,
-    cases: Sequence[Case],
-    dataset: str,
-    run: Run | None,
-    wait: float,
-    on_done: Callable[[PushedCases | PushedScores], None],
-) -> None:
+async def push(project: Project, options: PushOptions, on_done: Callable[[PushedCases | PushedScores], None]) -> None:
     """Push the cases, then the run's scores. Each part is handed over when it is done, since the next may fail."""
-    async with connect(project) as client:
-        if cases:
-            on_done(await push_cases(client, cases, dataset))
-        if run:
-            on_done(await push_scores(client, run, wait))
+    access(project)
+    cases = [] if options.only == "scores" else case_files.load(project)
+    with ExitStack() as stack:
+        run = None if options.only == "cases" else _run_to_push(project, options, stack)
+        async with connect(project) as client:
+            if cases:
+                on_done(await push_cases(client, cases, options.dataset or project.settings.langfuse.dataset))
+            if run:
+                on_done(await push_scores(client, run, options.wait))
+
+
+def _run_to_push(project: Project, options: PushOptions, stack: ExitStack) -> Run | None:
+    """The run whose scores to send, if there is one. Its history stays open on the stack."""
+    run = None
+    if options.only or options.run or options.require_history or project.db_path.exists():
+        run = chosen_run(stack.enter_context(db.connect(project)), options.run)
+    if options.only and not run:
+        raise Problem("no finished run, so no scores to send. Make one with `tracegold run`.")
+    if not run:
+        events.note("No finished run yet, so there are no scores to send.")
+    return run
