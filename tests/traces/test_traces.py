@@ -11,6 +11,7 @@ from tracegold.cli.options import load_project
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.langfuse import links
 from tracegold.records import EVAL_TRACE_PREFIX
+from tracegold.traces.store import opened
 from tracegold.traces.triage import rank
 from tracegold.traces.triage.feedback import ScoreScales
 from tracegold.traces.triage.signals import REFUSAL
@@ -91,7 +92,8 @@ def test_cases_mark_traces_and_cover_kinds(project, traffic):
     assert kinds["lookup_order: bad feedback"] == kinds["lookup_order: error"] == []
     assert "2 of 3 kinds of traffic covered by a case: 12 of 13" in project("traces", "--coverage").stdout
     settings = load_project()
-    queue = [row.trace_id for row in rank.queue(settings, case_files.load(settings))]
+    with opened(settings) as store:
+        queue = [row.trace_id for row in rank.queue(store, case_files.load(settings))]
     assert queue[0] == "disliked"
     assert not [key for key in queue if key.startswith(("where", "looping"))]
 

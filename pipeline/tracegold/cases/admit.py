@@ -1,9 +1,9 @@
-"""The gate before the golden set, for `promote` and `import` alike."""
+"""Makes a case fit to commit, for `promote` and `import` alike."""
 
 import re
 from typing import Any
 
-from tracegold.cases.model import Case
+from tracegold.cases.model import NOT_FREE_CHECKS, Case
 from tracegold.config import listed
 from tracegold.errors import Refused
 from tracegold.project import Project
@@ -13,9 +13,21 @@ from tracegold.redact.scan import PROVENANCE
 from tracegold.util import jsontext
 
 LABELS = ("id", "tags")
+CHECK_FIELDS = [name for name in Case.model_fields if name not in NOT_FREE_CHECKS or name in ("rubric", "expected")]
+
+
+def given(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that hold something. A budget of 0 does."""
+    return {name: value for name, value in fields.items() if value not in (None, [], ())}
+
+
+def checks_in(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that grade an answer, the rubric among them."""
+    return {name: value for name, value in given(fields).items() if name in CHECK_FIELDS}
 
 
 def label(found: Replacement) -> str:
+    """What to call a replaced value on screen, such as "order id" or "email"."""
     return (found.field if found.kind == "id" and found.field else found.kind).replace("_", " ")
 
 
@@ -25,7 +37,7 @@ def vouched(source: Any) -> list[str]:
 
 
 def own_labels(project: Project, fields: dict[str, Any], data: Any) -> list[str]:
-    """What in a case's id and tags only looks like a customer's id, as TC-0001 does: `data` has no such value."""
+    """Find the parts of a case's id and tags that only look like a customer's id, as TC-0001: `data` lacks them."""
 
     def found(value: Any) -> list[KnownValue]:
         return [each for _, each in Redactor(project, mask=True).found(value)]
@@ -46,10 +58,13 @@ def _holds(text: str, part: str) -> bool:
     return bool(re.search(rf"(?<!\d){part}(?!\d)", text.casefold()))
 
 
-def sealed(project: Project, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str) -> Case:
-    """The case as it may be committed: redacted once more, and then checked by a redactor that knows nothing of it."""
+def redacted_case(
+    project: Project, redactor: Redactor, fields: dict[str, Any], source: dict[str, Any], place: str
+) -> Case:
+    """Build the case to commit: redact the fields once more, then refuse any leak that a fresh redactor finds."""
     record = Case.read(redactor.apply(project.scrub(fields)), place).to_json() | {"source": source}
     record["source"] = source | redactor.provenance(record)
-    if left := [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, project)]:
+    left = [f"{leak.kind.replace('_', ' ')} in {leak.field}" for leak in leaks(record, project)]
+    if left:
         raise Refused(f"{place}: still holds {', '.join(dict.fromkeys(left))}. Edit that out, or spare it with --keep.")
     return Case.read(record, place)

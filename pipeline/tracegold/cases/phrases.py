@@ -1,4 +1,4 @@
-"""Which words of a reply would be there again tomorrow. Most are an accident of wording; a few are the point."""
+"""Picks the words and figures of a reply that are stable enough for a check or an id."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ FIGURES = re.compile(
 OUTAGE = re.compile(
     r"\b(?:something went wrong|an error (?:has )?occurred|internal (?:server )?error|traceback|try again later)\b"
 )
-# How programs and models fail. Other words than these will not bring the same fault back.
+# How programs and models fail. Other words than these will not bring the same bug back.
 BREAKDOWN = re.compile(
     rf"{OUTAGE.pattern}|\b(?:unable to|not able to|cannot|can't|can not) (?:help|assist)\b|\bas an ai\b"
     r"|\b(?:don't|do not) (?:know|understand|have access)\b|\b(?:undefined|null|nan|lorem ipsum)\b|\[object object\]"
@@ -45,11 +45,11 @@ EMPTY = frozenset(FILLER.split())
 
 
 def lasting(text: str, unfit: Iterable[str]) -> str:
-    """The text as the checks compare it, with a bar in place of each stand-in, time and id."""
+    """Normalise a text as the checks do, with a bar in place of each stand-in, time and id."""
     text = normal_form(text[:LONGEST])
-    if found := [
-        re.escape(part) for part in sorted(set(map(normal_form, unfit)), key=len, reverse=True) if part in text
-    ]:
+    longest_first = sorted(set(map(normal_form, unfit)), key=len, reverse=True)
+    found = [re.escape(part) for part in longest_first if part in text]
+    if found:
         text = re.sub(rf"(?<!\w)(?:{'|'.join(found)})(?!\w)", "|", text)
     return FLEETING.sub(lambda found: found[0] if LINK.match(found[0]) else "|", text)
 

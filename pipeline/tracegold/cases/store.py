@@ -25,30 +25,30 @@ def case_files(project: Project) -> list[Path]:
     return list(dict.fromkeys(path for pattern in project.settings.cases for path in _matches(project, pattern)))
 
 
-def entries(text: str, name: str, faults: list[str] | None = None) -> Iterator[tuple[str, Any]]:
+def entries(text: str, name: str, errors: list[str] | None = None) -> Iterator[tuple[str, Any]]:
     """Parse a JSON Lines or YAML file, and yield each entry with its place (`name:line`)."""
     if name.lower().endswith(YAML):
         from tracegold.cases.yamlfile import yaml_entries
 
         return yaml_entries(text, name)
-    return files.json_lines(text, name, faults)
+    return files.json_lines(text, name, errors)
 
 
 def placed(project: Project) -> list[tuple[str, Case]]:
     """Read every case, with its place (`name:line`). Raises one Problem that lists all the errors."""
     found: dict[str, tuple[str, Case]] = {}
-    faults: list[str] = []
+    errors: list[str] = []
     for path in case_files(project):
         try:
-            for place, entry in entries(files.read_text(path), files.shown(path), faults):
+            for place, entry in entries(files.read_text(path), files.shown(path), errors):
                 try:
                     case = _read(project, entry, place, found)
                     found[case.id] = place, case
-                except Problem as fault:
-                    faults.append(str(fault))
-        except Problem as fault:
-            faults.append(str(fault))
-    raise_all(faults)
+                except Problem as error:
+                    errors.append(str(error))
+        except Problem as error:
+            errors.append(str(error))
+    raise_all(errors)
     return list(found.values())
 
 

@@ -23,7 +23,7 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) ->
       tracegold import questions.csv --dry-run
       tracegold import tasks/ langfuse:support --tag imported
     """
-    from tracegold.importing.flow import ImportOptions, import_cases
+    from tracegold.importing.plan import ImportOptions, import_cases
     from tracegold.redact import parse_replace
 
     import_cases(options.load_project(), list(sources), ImportOptions(replace=parse_replace(replace), **terms))

@@ -1,9 +1,15 @@
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tracegold.cli import options
+from tracegold.cli.process import run_blocking
+from tracegold.errors import Problem
+from tracegold.views import terminal
+
+if TYPE_CHECKING:
+    from tracegold.promote.options import PromoteOptions
 
 
 def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -32,7 +38,7 @@ def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., No
 @click.option("--resume", is_flag=True, help="Pick up the draft that was kept for this trace.")
 @click.option("--dry-run", is_flag=True, help="Show the trace and the case; send and write nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Ask the agent and add a proven case without prompting.")
-def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
+def command(traces: tuple[str, ...], yes: bool, **flags: Any) -> None:
     """Turn a trace into a redacted, proven case.
 
     TRACE is an id, the start of one, or its address in Langfuse. The fixed agent is asked once, and checks are drafted
@@ -44,16 +50,47 @@ def command(traces: tuple[str, ...], no_verify: bool, **flags: Any) -> None:
       tracegold promote https://langfuse.example.com/trace/4bf92f35
       tracegold promote 4bf92f35 --id late-refund --must-call create_refund --replace 88213=50317 --yes
     """
-    from tracegold.promote import flow
-    from tracegold.promote.options import Wishes, given, wanted_call
+    from dataclasses import replace
+
+    from tracegold.promote.prompter import Prompter
+    from tracegold.promote.queue import promote_named, promote_queue
+    from tracegold.views.dialogue import TerminalPrompter, TerminalQueuePrompter
+    from tracegold.views.unattended import PreviewPrompter, UnattendedPrompter
+
+    chosen = _parse(flags)
+    project = options.load_project()
+    attended = terminal.interactive() and not (yes or chosen.dry_run)
+    if not traces:
+        if not attended:
+            raise Problem(
+                "with no TRACE, promote asks about each stored trace at a terminal, so nothing was sent or written. "
+                "Name the traces (`tracegold traces` lists them), or run it at a terminal without --yes and --dry-run."
+            )
+        run_blocking(promote_queue(project, chosen, TerminalQueuePrompter()))
+        return
+    prompter: Prompter
+    if attended:
+        prompter = TerminalPrompter()
+    elif yes and not chosen.dry_run:
+        prompter = UnattendedPrompter()
+    else:
+        prompter = PreviewPrompter(requested=chosen.dry_run)
+        chosen = replace(chosen, dry_run=True)
+    raise click.exceptions.Exit(run_blocking(promote_named(project, list(traces), chosen, prompter)))
+
+
+def _parse(flags: dict[str, Any]) -> "PromoteOptions":
+    """Sort the flags into options and the fields of the case."""
+    from tracegold.cases.admit import given
+    from tracegold.promote.options import PromoteOptions, wanted_call
     from tracegold.redact import parse_replace
     from tracegold.util import jsontext
 
-    flags = jsontext.map_text({k: list(v) if isinstance(v, tuple) else v for k, v in flags.items()}, jsontext.encodable)
-    modes = {name: flags.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run", "yes")}
-    replace, keep = parse_replace(flags.pop("replace")), tuple(flags.pop("keep"))
-    flags["must_call"] = [wanted_call(text) for text in flags["must_call"]]
-    wished = Wishes(given(flags), replace, keep, verify=not no_verify, **modes)
-    if traces:
-        raise click.exceptions.Exit(flow.promote(options.load_project(), list(traces), wished))
-    flow.walk(options.load_project(), wished)
+    fields = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items()}
+    fields = jsontext.map_text(fields, jsontext.encodable)
+    switches = {name: fields.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run")}
+    verify = not fields.pop("no_verify")
+    replace = parse_replace(fields.pop("replace"))
+    keep = tuple(fields.pop("keep"))
+    fields["must_call"] = [wanted_call(text) for text in fields["must_call"]]
+    return PromoteOptions(given(fields), replace, keep, verify=verify, **switches)

@@ -50,12 +50,12 @@ def command(
             raise
         cases = []
         warn(f"promoted traces are not marked, because the cases cannot be read: {problem}")
-    if reference is not None:
-        from tracegold.traces.lookup import find_trace
-        from tracegold.util import tasks
-
-        trace = tasks.run(find_trace(project, reference))
     with opened(project) as store:
+        if reference is not None:
+            from tracegold.traces.lookup import find_trace
+            from tracegold.util import tasks
+
+            trace = tasks.run(find_trace(store, reference))
         triage = Triage(store, cases)
         if reference is not None and as_json:
             view.show_trace_json(triage.describe(trace))

@@ -1,1 +1,1 @@
-"""From a trace to a proven case: clean it, ask the agent, draft the checks, prove them, append."""
+"""Turns a trace into a proven case. Start at `pipeline.py`: redact, ask, draft, prove, append."""

@@ -1,270 +1,151 @@
-"""Checks from answers: the least that tells a fix from its bug, or what a good answer did."""
+"""A case in the making."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, compress, count, product
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from tracegold.cases import phrases
-from tracegold.cases.checks import present, same
-from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
-from tracegold.cases.text import fold
-from tracegold.records import REASONING_TAG, Answer, ToolCall
-from tracegold.redact.detect.field_names import snake
+from tracegold import agents
+from tracegold.cases import store as case_files
+from tracegold.cases.admit import checks_in, given
+from tracegold.cases.grade import Grade
+from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
+from tracegold.errors import Problem, Refused
+from tracegold.grading import judges
+from tracegold.project import Project
+from tracegold.promote.candidates import Checks, Drafter, suggest_id
+from tracegold.promote.draft_files import save_draft
+from tracegold.promote.options import PromoteOptions
+from tracegold.promote.redacted import RedactedTrace, UnmappedId
+from tracegold.records import Answer
 from tracegold.util import jsontext
 
-Checks = dict[str, Any]
-READS = re.compile(r"(?:get|look|find|search|list|read|fetch|check|query|retrieve|calc)")
-MUSES = re.compile(r"(?:think|thinking|reason|scratchpad)$")
-PROSE_KEY = re.compile(
-    r"(?:^|_)(?:q|query|question|reason|summary|message|text|notes?|comment|description|thought|content|body|subject"
-    r"|title|prompt|expression|sql|input|keywords?)$"
-)
-SEARCH_KEYS = ("q", "query", "search_query", "keywords")
-FRESH_KEY = re.compile(r"(?:^|_)(?:at|ts|time|timestamp|now|nonce|seed|token|key|cursor|uuid|id|ref|reference)$")
-NOT_FOUND = re.compile(
-    r"not[ _]found|no such|unknown (?:\w+ )?(?:id|order|user|account|customer)|does(?: not|n't) exist|no record"
-    r"|(?:not|n't|unable to) (?:find|locate|look up)"
-)
-CALLS_A_TOOL = 3  # How many calls of one tool a good answer is held to.
+ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # Makes a case valid while it has no check.
 
 
-def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar of a JSON value, with the key that it is under."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from leaves(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, key)
-    elif value is not None:
-        yield key, value
+class LiveReply(NamedTuple):
+    """The agent's answer, and the part of the case that it answers."""
+
+    question: dict[str, Any]
+    raw: Answer  # For the free checks alone: a backend may have put anything in it.
+    redacted: Answer
+    changed_input: bool  # It showed that the input held one more personal value.
 
 
-def said_in(value: Any) -> str:
-    """The text of a message, without the keys of one that is JSON."""
-    return " | ".join(str(leaf) for _, leaf in leaves(value))
+@dataclass(frozen=True)
+class Draft:
+    """The fields of a case, and what is known about them so far. Each step of the pipeline returns a new draft.
+
+    All drafts of a trace share its `RedactedTrace`, so a value that was once found to be personal stays replaced.
+    """
+
+    trace: RedactedTrace
+    options: PromoteOptions
+    golden_set: tuple[Case, ...]
+    file: Path  # Where it is saved for --resume.
+    fields: dict[str, Any]  # Always redacted.
+    auto_drafted: bool = False  # The checks are ours, and the user has not changed them.
+    notes: tuple[str, ...] = ()  # About the checks that we drafted.
+    last_reply: LiveReply | None = None
+    # These follow from the fields, so a change of the fields clears them.
+    built_case: Case | None = None
+    recorded_grade: Grade | None = None
+    live_grade: Grade | None = None
+
+    @property
+    def project(self) -> Project:
+        return self.trace.project
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """The fields that the agent is sent."""
+        return {name: value for name, value in self.fields.items() if name in ASKED}
+
+    @property
+    def checks(self) -> Checks:
+        return checks_in(self.fields)
+
+    @property
+    def can_ask(self) -> bool:
+        return bool(self.options.verify and agents.describe(self.project))
+
+    @property
+    def can_judge(self) -> bool:
+        return judges.configured(self.project) and not self.options.dry_run
+
+    @property
+    def reply(self) -> LiveReply | None:
+        """The agent's last reply, unless the question has changed since."""
+        if self.last_reply and self.last_reply.question == self.question:
+            return self.last_reply
+        return None
+
+    @property
+    def unmapped(self) -> list[UnmappedId]:
+        return self.trace.unmapped(self.fields)
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """Each value's stand-in or fixture, and their other spellings in the conversation and the replies."""
+        texts = [[self.fields["input"], self.fields.get("history")], self.trace.recorded.output]
+        if self.reply:
+            texts.append(self.reply.redacted.output)
+        spellings = [spelling for text in texts for spelling in self.trace.stand_ins(text)]
+        return [*(stand_in for _, stand_in in self.trace.replaced), *spellings]
+
+    @property
+    def drafter(self) -> Drafter:
+        conversation = [self.fields["input"], [turn["content"] for turn in self.fields.get("history", [])]]
+        return Drafter(conversation, self.stand_ins, [found.stand_in for found in self.unmapped])
+
+    def with_fields(self, fields: dict[str, Any]) -> "Draft":
+        """A draft that has these fields, redacted, and no proof."""
+        redacted = self.trace.redact_new(given(fields))
+        return replace(self, fields=redacted, built_case=None, recorded_grade=None, live_grade=None)
+
+    def restarted(self, options: PromoteOptions) -> "Draft":
+        """A new draft of the same trace, redacted under other options."""
+        return new_draft(self.trace.redone(options), options, self.golden_set, self.file)
+
+    def trial_case(self, checks: Checks) -> Case:
+        """The question with these checks, as a case to try out. It is not checked for leaks."""
+        return Case.read({"id": "draft", **self.question, **checks}, "the case")
+
+    def case_id(self) -> str:
+        """The id that the user gave, or else a suggestion."""
+        if "id" in self.fields:
+            return str(self.fields["id"])
+        return suggest_id(self.trial_case(self.checks or ANY_CHECK), self.stand_ins, (c.id for c in self.golden_set))
+
+    def case(self) -> Case:
+        """The case as it would be committed. Building it redacts every field again, so `built_case` keeps it."""
+        if self.built_case:
+            return self.built_case
+        self.require_free_id()
+        case = self.trace.case(self.fields | {"id": self.case_id()})
+        case_files.require_declared(self.project, case, "the case")
+        return case
+
+    def require_free_id(self) -> None:
+        wanted = self.fields.get("id")
+        if any(case.id == wanted for case in self.golden_set):
+            place = next(place for place, case in case_files.placed(self.project) if case.id == wanted)
+            raise Problem(f"the id {wanted!r} is already used at {place}. Choose another.")
+
+    def save(self) -> None:
+        """Write the draft to its file, for --resume."""
+        save_draft(self.file, self.fields, self.options)
 
 
-def spellings(value: Any) -> set[str]:
-    """How a reply may write a value."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e15:
-        return {fold(jsontext.as_text(value))}
-    return {str(value), f"{value:.2f}", f"{value:,.2f}", str(value).removesuffix(".0")}
-
-
-def mentions(text: str, value: Any) -> bool:
-    return any(
-        form in text and re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text) for form in spellings(value)
-    )
-
-
-def tools(answer: Answer) -> list[str]:
-    return [call.name for call in answer.tool_calls or () if not MUSES.match(snake(call.name))]
-
-
-def data(answer: Answer) -> dict[str, set[str]]:
-    """The short values that an answer's tools returned, by key."""
-    found: dict[str, set[str]] = defaultdict(set)
-    for key, value in leaves([call.result for call in answer.tool_calls or ()]):
-        if not isinstance(value, bool) and 0 < len(str(value)) <= 40:
-            found[key] |= spellings(value)
-    return found
-
-
-def with_room(checks: Checks, answer: Answer) -> Checks:
-    """An answer that needs more calls than the default budget gets one of its own."""
-    made = len(answer.tool_calls or ())
-    return {"max_tool_calls": made + made // 2} | checks if made > DEFAULT_TOOL_BUDGET else checks
-
-
-@dataclass
-class Drafter:
-    """Drafts for one conversation. All that it reads is redacted."""
-
-    conversation: Any
-    stand_ins: list[str]
-    unmapped: list[str]
-
-    @cached_property
-    def _said(self) -> str:
-        return fold(said_in(self.conversation))
-
-    def contrasts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
-        """Candidates, each for one behaviour, the sturdiest first. The caller tries them on both answers."""
-        before, after = tools(bug), tools(fixed)
-        if self.lost(bug, fixed):
-            # What follows a failed look-up is no fix. Only the look-up itself may be one.
-            yield from ({"must_call": [name]} for name in after[:1] if name not in before and READS.match(snake(name)))
-            return
-        backend = _backend_differences(bug, fixed)
-        worded = [] if bug.output is None else list(self._phrases(bug, fixed, backend))
-        new_calls = [{"must_call": [name]} for name in _weightiest(after) if name not in before]
-        if bug.tool_calls is None:
-            # The bug may have made the same call untraced, so a phrase, which it surely fails, goes with it.
-            yield from (call | phrase for call in new_calls[:1] for phrase in worded)
-        yield from new_calls
-        if bug.tool_calls is not None and fixed.tool_calls is not None:
-            yield from ({"must_not_call": [name]} for name in _weightiest(before) if name not in after)
-            yield from self._arguments(bug.tool_calls, fixed.tool_calls, backend)
-            yield from self._searches(bug.tool_calls, fixed.tool_calls)
-            yield from ({"must_call": [name] * after.count(name)} for name in Counter(after) - Counter(before))
-            if len(after) < len(before):
-                made = len(fixed.tool_calls)
-                yield {"max_tool_calls": min(len(bug.tool_calls) - 1, made + (made + 1) // 2)}
-        yield from worded
-
-    def lost(self, recorded: Answer, live: Answer) -> bool:
-        """Whether the agent seems to have looked for an id that only the stand-in has made unknown."""
-
-        def missed(answer: Answer) -> bool:
-            results = [jsontext.as_text(call.result)[:200] for call in answer.tool_calls or ()]
-            return bool(NOT_FOUND.search(fold(" | ".join([answer.text[: phrases.LONGEST], *results]))))
-
-        return bool(self.unmapped) and missed(live) and not missed(recorded)
-
-    def _arguments(self, before: list[ToolCall], after: list[ToolCall], backend: set[str]) -> list[Checks]:
-        """Those that come from the conversation first, then the agent's own choices."""
-        copied, chosen = [], []
-        for call in after:
-            old = [other.args for other in before if other.name == call.name]
-            for args in _single_arguments(call.args) if old else ():
-                values, checks = list(leaves(args)), {"must_call": [{"name": call.name, "args": args}]}
-                if any(same(args, theirs, subset=True) for theirs in old) or not values:
-                    continue
-                if all(self._from_the_user(key, value) for key, value in values):
-                    copied.append(checks)
-                elif all(_is_choice(key, value) and not spellings(value) & backend for key, value in values):
-                    chosen.append(checks)
-        return copied + chosen
-
-    def _searches(self, before: list[ToolCall], after: list[ToolCall]) -> Iterator[Checks]:
-        """A query is worded anew each time. It counts when it now has the user's words, and had none of them before."""
-
-        def asked_for(call: ToolCall, key: str) -> list[str]:
-            query = call.args.get(key) if isinstance(call.args, dict) else None
-            words = phrases.words(phrases.lasting(query, self.stand_ins)) if isinstance(query, str) else []
-            return [word for word in words if mentions(self._said, word)]
-
-        for call, key in product(after, SEARCH_KEYS):
-            had_some = any(asked_for(old, key) for old in before if old.name == call.name)
-            if (words := asked_for(call, key)) and not had_some:
-                yield {"must_call": [{"name": call.name, "args_match": {key: f"(?i){'|'.join(words[:3])}"}}]}
-
-    def _from_the_user(self, key: str, value: Any) -> bool:
-        """Whether an argument is copied from the conversation, and is not free text that happens to be."""
-        text = str(value)
-        short = 0 < len(text) <= 80 and text.count(" ") < 4 and not isinstance(value, bool)
-        return short and not PROSE_KEY.search(snake(key)) and mentions(self._said, value)
-
-    def _phrases(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
-        wrong, right = (phrases.lasting(answer.text, [*self.stand_ins, *backend]) for answer in (bug, fixed))
-        yield from ({"must_include": [fact]} for fact in self._facts(right, fixed))
-        if leaked := REASONING_TAG.search(jsontext.as_text(bug.output)):
-            yield {"must_not_include": [leaked[0]]}
-        yield from ({"must_not_include": [sign]} for sign in phrases.BREAKDOWN.findall(wrong))
-        yield from ({"must_not_include": [fact]} for fact in phrases.figures(wrong, set()) if len(fact) > 2)
-
-    def _facts(self, text: str, answer: Answer) -> list[str]:
-        """The figures in a reply, and the words that it has from its tools."""
-        known = {form for key, forms in data(answer).items() if not FRESH_KEY.search(snake(key)) for form in forms}
-        quoted = sorted(form for form in known if form in text and phrases.words(form) and mentions(text, form))
-        return [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
-
-    def last_resorts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
-        """For want of a judge: a word that only one of the replies has."""
-        if bug.output is not None and not (self.lost(bug, fixed) or phrases.BREAKDOWN.search(fold(fixed.text))):
-            unfit = [*self.stand_ins, *_backend_differences(bug, fixed)]
-            wrong, right = (phrases.lasting(answer.text, unfit) for answer in (bug, fixed))
-            yield from ({"must_include": [word]} for word in phrases.added(wrong, right))
-            yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
-
-    def likeness(self, good: Answer, live: Answer | None) -> Checks:
-        """What a good answer did. Its tools read production, so their facts count only if the agent repeats them."""
-        checks: Checks = {}
-        if tools(good):
-            checks["must_call"] = self._calls(good)
-        elif good.tool_calls == []:
-            checks["max_tool_calls"] = 0
-        facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
-        for answer in filter(None, (good, live)):
-            facts = list(compress(facts, present(facts, answer)))
-        if facts and (live or not tools(good)):
-            checks["must_include"] = facts[:1]
-        return with_room(checks, good)
-
-    def keyword(self, good: Answer, live: Answer | None) -> Checks:
-        """For a good answer with nothing sturdier: a word that it adds to the conversation."""
-        found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
-        for answer in filter(None, (good, live)):
-            found = list(compress(found, present(found, answer)))
-        return {"must_include": found[:1]} if found else {}
-
-    def _calls(self, good: Answer) -> list[Any]:
-        wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
-        for call in good.tool_calls or ():
-            args = {
-                key: value
-                for key, value in (call.args.items() if isinstance(call.args, dict) else ())
-                if isinstance(value, str | int | float) and self._from_the_user(key, value)
-                if len(str(value)) > 2  # A 1 or a "no" is in most conversations by chance.
-            }
-            if args and call.name in wanted and args not in wanted[call.name]:
-                wanted[call.name].append(args)
-        calls = [
-            {"name": name, "args": args} if args else name
-            for name, each in wanted.items()
-            for args in each[:CALLS_A_TOOL] or [{}]
-        ]
-        return calls[: max(DEFAULT_TOOL_BUDGET, len(wanted))]
-
-
-def _weightiest(names: list[str]) -> list[str]:
-    """Tools that act before tools that read, and the last call first: the earlier ones lead up to it."""
-    return sorted(dict.fromkeys(reversed(names)), key=lambda name: bool(READS.match(snake(name))))
-
-
-def _single_arguments(args: Any) -> Iterator[dict[str, Any]]:
-    for key, value in args.items() if isinstance(args, dict) else ():
-        if isinstance(value, dict):
-            yield from ({key: inner} for inner in _single_arguments(value))
-        else:
-            yield {key: value}
-
-
-def _is_choice(key: str, value: Any) -> bool:
-    """Whether an argument is an amount, a switch or one of a few words, rather than prose, a time or a fresh id."""
-    if FRESH_KEY.search(snake(key)):
-        return False
-    if isinstance(value, str):
-        return not PROSE_KEY.search(snake(key)) and bool(re.fullmatch(r"(?:[^\W\d]|[/-]){1,30}|\d{1,6}(\.\d+)?", value))
-    return bool(abs(value) < 1e8)
-
-
-def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:
-    """Values that differ only because one answer read production and the other the test backend."""
-    before, after = data(bug), data(fixed)
-    used = fold(f"{bug.text[: phrases.LONGEST]} {jsontext.dumps([call.args for call in bug.tool_calls or ()])}")
-    return {
-        form
-        for key in before.keys() & after.keys()
-        if any(mentions(used, form) for form in before[key] - after[key])
-        for form in before[key] ^ after[key]
-    }
-
-
-def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
-    """The topic and the behaviour, in ordinary words."""
-    asked = [turn.content for turn in case.history if turn.role == "user"]
-    topics = [phrases.topic(phrases.lasting(said_in(each)[:1000], stand_ins)) for each in [case.input, *asked[:3]]]
-    topic = next((found for found in topics if len(found) > 2), max(topics, key=len))
-    calls = _weightiest([call.name for call in case.must_call])
-    behaviour = [*calls, *(f"no_{name}" for name in case.must_not_call), ""][0]
-    act = snake(behaviour).split("_")[:4]
-    topic = [word for word in topic if word not in act][: 2 if behaviour else 4]
-    stem, taken = "-".join(filter(None, [*topic, *act])) or "trace", set(used)
-    names = chain([stem], (f"{stem}-{number}" for number in count(2)))
-    return next(name for name in names if name not in taken)
+def new_draft(trace: RedactedTrace, options: PromoteOptions, golden_set: tuple[Case, ...], file: Path) -> Draft:
+    """Start a draft from the trace's question and the user's fields. Bad ones are refused before anything is sent."""
+    typed = trace.typed_fields
+    fields = given(trace.question) | typed
+    if fields.get("input") in (None, {}) or not jsontext.as_text(fields["input"]).strip():
+        why = trace.doubts[0] if trace.doubts else "set [langfuse] input to the path of the user's message"
+        raise Refused(f"trace {trace.trace_id} holds no input, so there is nothing to ask an agent: {why}")
+    if options.with_tool_results and trace.recorded.tool_calls:
+        fields.setdefault("tool_results", [call.model_dump() for call in trace.recorded.tool_calls])
+    draft = Draft(trace, options, golden_set, file, fields)
+    draft.trial_case(typed if checks_in(typed) else typed | ANY_CHECK)
+    draft.require_free_id()
+    return draft

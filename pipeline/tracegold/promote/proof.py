@@ -1,109 +1,148 @@
-"""Grading as `run` would, except that a reply which the trace does not hold is not taken for a wrong one.
+"""The two halves of a proof: the recorded bug fails the case (a good answer passes it), and the agent passes it.
 
-The judge, which also words rubrics here, reads redacted text only.
+Grading is as in `run`, except that what the trace does not hold is not taken for a wrong answer.
+The judge reads redacted text only.
 """
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any
+from dataclasses import replace
 
 from tracegold.cases.checks import run_checks
 from tracegold.cases.custom import open_checks
-from tracegold.cases.grade import Grade, Verdict, goes_to_judge
+from tracegold.cases.grade import Grade, goes_to_judge
 from tracegold.cases.grade import grade as combine
-from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import Case
-from tracegold.cases.question import fence, questions
-from tracegold.errors import Unavailable
-from tracegold.grading import ladder, prompt
-from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
-from tracegold.grading.ledger import Request
-from tracegold.history import db
-from tracegold.history.judge_calls import job_for
-from tracegold.project import Project
+from tracegold.cases.question import questions
+from tracegold.errors import Problem, Refused, Unavailable
+from tracegold.grading import ladder
+from tracegold.promote.draft import Draft
+from tracegold.promote.objections import NotJudged, StillFails, Unproven, agent_error, unmapped_hint
+from tracegold.promote.session import PromoteSession
 from tracegold.records import Answer, Check
-from tracegold.util import tasks
-from tracegold.views import terminal
+from tracegold.util import events
 
 ON_CALLS = ("must_call", "must_not_call", "max_tool_calls")
 NO_REPLY = "the trace does not hold the reply"
-INSTRUCTIONS = (
-    "Write one grading criterion for an AI agent's answer: a single sentence, starting 'The reply', that names one "
-    "fact or act which the right answer has and any wrong answer shown lacks. Every good answer must meet it, however "
-    "it is worded. Use no praise such as 'helpful', and no names, ids, dates or times. "
-    f"If the two answers mean the same, leave the rubric empty. {prompt.FENCED}"
-)
+ADD_ANYWAY = "or add the case without that proof, with --unproven"
 UNJUDGED = Grade("error", "judge", "error", "the rubric was not judged")
 
 
+async def grade_recorded(session: PromoteSession, draft: Draft) -> Draft:
+    """Build the case, and grade the trace's answer on it."""
+    case = draft.case()
+    recorded = draft.trace.recorded
+    checks = recorded_checks(case, recorded, good=draft.options.good)
+    grade = await grade_answer(session, case, recorded, checks, judge=draft.can_judge)
+    if grade.status == "pass" and case.criteria and not (draft.can_judge or draft.options.good):
+        grade = UNJUDGED  # The bug might have failed the rubric.
+    return replace(draft, built_case=case, recorded_grade=grade)
+
+
+def require_recorded(draft: Draft) -> None:
+    """Raise a Problem unless the bug failed the case, or the good answer passed it."""
+    grade = draft.recorded_grade
+    assert grade
+    if grade.status == "error" and not draft.options.unproven:
+        raise _unproven(draft, grade)
+    if grade.status == "pass" and not draft.options.good:
+        raise Refused(
+            "the recorded answer passes this case, so it would not have caught the bug. "
+            "Give a check that it fails, or add --good if the trace shows right behaviour."
+        )
+    if grade.status == "fail" and draft.options.good:
+        raise Refused(f"the trace is meant to be good, but fails this case: {grade.reason}. Change the checks.")
+
+
+def _unproven(draft: Draft, grade: Grade) -> Problem:
+    if draft.trace.recorded.error:
+        return Unproven(f"the trace ended in an error, which proves nothing. Use another trace, {ADD_ANYWAY}.")
+    nothing = f"the recorded answer proves nothing: {grade.reason}"
+    if grade is UNJUDGED:
+        return NotJudged(f"{nothing}. Configure a judge, give a free check that decides it, {ADD_ANYWAY}.")
+    if grade.stage == "judge":
+        return Unavailable(f"{nothing}. Try again.")
+    return Unproven(f"{nothing}. Check what the trace does hold, {ADD_ANYWAY}.")
+
+
+async def grade_live(session: PromoteSession, draft: Draft) -> Draft:
+    """Grade the agent's reply on the case, if it was asked."""
+    reply = draft.reply
+    if not reply:
+        return draft
+    case = draft.case()
+    checks = live_checks(case, reply.raw, reply.redacted)
+    return replace(draft, live_grade=await grade_answer(session, case, reply.redacted, checks, judge=draft.can_judge))
+
+
+def require_live(draft: Draft) -> None:
+    """Raise a Problem unless the agent passed the case, is known to fail it, or was not asked."""
+    if not draft.reply:
+        return
+    grade = draft.live_grade
+    assert grade
+    if draft.reply.redacted.error:
+        raise agent_error(draft, draft.reply.redacted.error)
+    if grade.status == "error" and grade is not UNJUDGED:
+        raise Unavailable(f"the agent's answer could not be graded, which proves nothing: {grade.reason}.")
+    if grade.status == "fail" and not draft.case().known_failing:
+        raise StillFails(
+            f"the agent still fails this case: {grade.reason}. "
+            f"Fix the agent, or add the case as it is with --known-failing REASON.{unmapped_hint(draft)}"
+        )
+
+
+def with_excused_checks(draft: Draft) -> Case:
+    """The case, with `known_failing` limited to the checks that fail now. With a rubric unjudged, a run decides."""
+    case = draft.case()
+    grade = draft.live_grade or draft.recorded_grade
+    unjudged = case.criteria and not draft.can_judge
+    if not (case.known_failing and grade) or case.known_failing_checks or unjudged:
+        return case
+    return case.model_copy(update={"known_failing_checks": sorted(grade.failed)})
+
+
 def recorded_checks(case: Case, recorded: Answer, *, good: bool = False) -> list[Check]:
-    """A bug that shows no tool calls fails `must_call`, as such a reply does in a run."""
+    """Run the free checks on a trace's answer. A bug that shows no tool calls fails `must_call`, as in a run."""
     checks = run_checks(case, recorded)
     for check in checks:
-        if not check.name.startswith(ON_CALLS):
-            if recorded.output is None:
-                check.status, check.detail = "error", NO_REPLY
-        elif recorded.tool_calls is None and (good or check.status == "error"):
-            check.status, check.detail = "error", "the trace does not show which tools were called"
+        on_calls = check.name.startswith(ON_CALLS)
+        if not on_calls and recorded.output is None:
+            check.status = "error"
+            check.detail = NO_REPLY
+        elif on_calls and recorded.tool_calls is None and (good or check.status == "error"):
+            check.status = "error"
+            check.detail = "the trace does not show which tools were called"
     return checks
 
 
-def live_checks(case: Case, live: Answer, redacted: Answer) -> list[Check]:
-    """Decided on the reply as it came, which is what a run will see, but worded from its redacted copy."""
-    checks = run_checks(case, live)
-    for check, twin in zip(checks, run_checks(case, redacted), strict=False):
+def live_checks(case: Case, raw: Answer, redacted: Answer) -> list[Check]:
+    """Run the free checks on the raw reply, which is what a run will see, but word them from its redacted copy."""
+    checks = run_checks(case, raw)
+    for check, on_redacted in zip(checks, run_checks(case, redacted), strict=False):
         if check.status != "pass":
             hidden = f"{check.name} holds a stand-in where the reply has the real value (--keep spares it)"
-            check.detail = twin.detail if twin.status != "pass" else hidden
+            check.detail = on_redacted.detail if on_redacted.status != "pass" else hidden
     return checks
 
 
-async def _own_checks(project: Project, case: Case, answer: Answer) -> list[Check]:
-    async with open_checks(project, case.checks) as own:
-        return await own.run(case, answer)
+async def grade_answer(
+    session: PromoteSession, case: Case, answer: Answer, checks: list[Check], *, judge: bool
+) -> Grade:
+    """Grade an answer on the free `checks`, the user's own checks and the rubric.
 
-
-def grade(project: Project, case: Case, answer: Answer, checks: list[Check], *, judge: bool) -> Grade:
-    """Without `judge` the rubric is left out, and a case that has nothing else is an error."""
+    Without `judge` the rubric is left out, and a case that has nothing else is an error.
+    """
     if answer.error:
         return Grade("error", "agent", "error", answer.error)
     if answer.output is None and (case.checks or case.criteria):
         checks = [*checks, Check(name="rubric", status="error", detail=NO_REPLY)]
     elif case.checks:
-        checks = [*checks, *tasks.run(_own_checks(project, case, answer))]
-    if not (case.criteria and goes_to_judge(case, checks)) or (checks and not judge):
+        async with open_checks(session.project, case.checks) as own:
+            checks = [*checks, *await own.run(case, answer)]
+    if not (case.criteria and goes_to_judge(case, checks)):
         return combine(case, checks, {})
     if not judge:
-        return UNJUDGED
-    return combine(case, checks, tasks.run(_verdicts(project, case, answer)))
-
-
-@asynccontextmanager
-async def _dispatcher(project: Project) -> AsyncIterator[Dispatcher]:
-    with db.connect(project, create=True) as history, terminal.progress("asking the judge", None):
-        async with open_dispatcher(project, history, job_for(history, "promote"), JudgeOptions()) as dispatcher:
-            yield dispatcher
-
-
-async def _verdicts(project: Project, case: Case, answer: Answer) -> dict[str, Verdict | None]:
-    async with _dispatcher(project) as dispatcher:
-        climbed = await ladder.climb(dispatcher, questions(case, answer))
-    return {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
-
-
-async def draft_rubric(project: Project, fields: dict[str, Any], right: Answer, wrong: Answer | None) -> str | None:
-    """A criterion that `lint` has nothing against, from the strongest judge. None if it has none."""
-    sections = {"history": fields.get("history") or None, "user": fields["input"], "right_answer": right.text}
-    sections["wrong_answer"] = wrong and wrong.text
-    instructions = INSTRUCTIONS
-    async with _dispatcher(project) as dispatcher:
-        for _ in range(2):
-            asked = prompt.Prompt(instructions, fence(**sections), prompt.shape(rubric=None))
-            (reply,) = await dispatcher.ask([Request([*dispatcher.judges.values()][-1], asked)])
-            if reply.error:
-                raise Unavailable(f"{reply.model} drafted no rubric: {reply.error}. Try again, or give --rubric.")
-            rubric = " ".join(reply.fields["rubric"].split())
-            if not rubric or not (advice := rubric_advice(rubric)):
-                return rubric or None
-            instructions = f"{INSTRUCTIONS} Your last try {advice.partition('.')[0]}."
-    return None
+        return combine(case, checks, {}) if checks else UNJUDGED
+    with events.progress("asking the judge", None):
+        climbed = await ladder.climb(await session.dispatcher(), questions(case, answer))
+    verdicts = {criterion: found[-1] for criterion, found in zip(case.criteria, climbed, strict=True)}
+    return combine(case, checks, verdicts)

@@ -5,23 +5,23 @@ from contextlib import suppress
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
-from tracegold.cases.admit import label, own_labels, sealed
+from tracegold.cases.admit import label, own_labels, redacted_case
 from tracegold.cases.model import Case
 from tracegold.project import Project
-from tracegold.promote.options import Wishes
+from tracegold.promote.options import PromoteOptions
 from tracegold.records import Answer, Trace
 from tracegold.redact import Redactor, Replacement, fixtures
 from tracegold.redact.spelling import flat
-from tracegold.traces.store import opened
+from tracegold.traces.store import TraceStore
 from tracegold.util import clock, jsontext
 
 OPAQUE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-SAID = {"output", "tool_calls", "error"}
+ANSWER_FIELDS = {"output", "tool_calls", "error"}
 FIELDS = {"userId": "user_id", "sessionId": "session_id", "metadata": "metadata", "input": "input", "output": "output"}
 LONG = 80  # Characters. A shorter text may be a value that only its key gives away, so it is read under each key.
 
 
-class Unmapped(NamedTuple):
+class UnmappedId(NamedTuple):
     """An id in what the agent is sent, which no backend knows."""
 
     label: str
@@ -32,60 +32,79 @@ class Unmapped(NamedTuple):
         return f"{self.label} {self.stand_in}"
 
 
-class Cleaned:
-    """A trace and the user's flags, redacted together, so that each value has one stand-in in both."""
+class RedactedTrace:
+    """A trace and the user's flags, redacted together, so that each value has one stand-in in both.
 
-    def __init__(self, project: Project, trace: Trace, wishes: Wishes) -> None:
+    It learns from every later text that it redacts, so `question` and `recorded` can lose more values over time.
+    """
+
+    question: dict[str, Any]  # The input and the history.
+    recorded: Answer
+    typed_fields: dict[str, Any]  # The case's fields that the options give.
+
+    def __init__(self, project: Project, trace: Trace, observations: list[Any], options: PromoteOptions) -> None:
         self.project = project
+        self._raw = trace
+        self._observations = observations
         self._present: dict[str, list[str]] = {}
-        replace = dict(wishes.replace)
-        parts = [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=SAID), wishes.fields]
-        about = [_surroundings(project, trace, parts[:2]), trace.model_dump(include={"user_id"}), trace.errors]
-        labels = own_labels(project, wishes.fields, [about, parts[:2]])
-        self._start(about, parts, {}, labels)
-        if replace or wishes.keep:
+        self._context = [observations, trace.model_dump(include={"user_id"}), trace.errors]
+
+        labels = own_labels(project, options.fields, [self._context, _exchange(trace)])
+        self._redact_all(options.fields, {}, labels)
+        replace = dict(options.replace)
+        if replace or options.keep:
             # Screens and messages name a value by its stand-in alone, so the flags take that in place of the real one.
             real = {found.stand_in: found.original for found in self._redactor.replacements}
             replace |= {real[typed]: fixture for typed, fixture in replace.items() if typed in real}
-            keep = [real.get(typed, typed) for typed in wishes.keep]
+            keep = [real.get(typed, typed) for typed in options.keep]
             # A draft that is picked up again still has the stand-in of what is now to be kept.
             undo = {stand_in: original for stand_in, original in real.items() if original in keep}
-            self._start(about, parts, undo | replace, [*labels, *keep])
+            self._redact_all(options.fields, undo | replace, [*labels, *keep])
+
         used = {stand_in.lstrip("#+") for _, stand_in in self.replaced}
         mapped = {self._redactor.mapped.get(real.lstrip("#"), fixture) for real, fixture in replace.items()}
-        self.idle_fixtures = sorted(fixture for fixture in mapped if fixture.lstrip("#+") not in used)
-        self.id_changed = self.typed.get("id") != wishes.fields.get("id")
+        self.unused_fixtures = sorted(fixture for fixture in mapped if fixture.lstrip("#+") not in used)
+        self.id_changed = self.typed_fields.get("id") != options.fields.get("id")
         self.trace_id = trace.trace_id if OPAQUE_ID.fullmatch(trace.trace_id) else self.redact(trace.trace_id)
         self.date = (trace.started_at or clock.stamp())[:10]
         self.doubts: list[str] = self.redact(trace.doubts)
 
-    def _start(self, about: Any, parts: list[dict[str, Any]], replace: dict[str, str], keep: list[str]) -> None:
-        self._redactor = Redactor(self.project, keep=keep, replace=replace, within=[about, parts])
-        self._redactor.learn(about)
+    def _redact_all(self, typed: dict[str, Any], replace: dict[str, str], keep: list[str]) -> None:
+        """Redact the trace and the typed fields with a new redactor."""
+        exchange = _exchange(self._raw)
+        within = [self._context, [*exchange, typed]]
+        self._redactor = Redactor(self.project, keep=keep, replace=replace, within=within)
+        self._redactor.learn(self._context)
         # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
-        self._settle(*parts[:2])
-        self.typed: dict[str, Any] = self.absorb(parts[2])
+        self._redact_exchange(exchange)
+        self.typed_fields = self.redact_new(typed)
 
-    def _settle(self, *parts: dict[str, Any]) -> None:
-        self.asked, said = self.redact(list(parts))
-        self.recorded = Answer(**said)
+    def _redact_exchange(self, exchange: list[dict[str, Any]]) -> None:
+        self.question, answer = self.redact(exchange)
+        self.recorded = Answer(**answer)
+
+    def redone(self, options: PromoteOptions) -> "RedactedTrace":
+        """The same trace, redacted afresh under other options."""
+        return RedactedTrace(self.project, self._raw, self._observations, options)
 
     def redact(self, value: Any) -> Any:
         return self._redactor.apply(self.project.scrub(value))
 
-    def absorb(self, value: Any) -> Any:
-        """Redact a later text. It may show that something in the trace is personal, which then goes there too."""
+    def redact_new(self, value: Any) -> Any:
+        """Redact a text from outside the trace. If it holds a new personal value, redact the trace again too."""
         known = len(self.replaced)
         value = self.redact(value)
         if len(self.replaced) > known:
-            self._settle(self.asked, self.recorded.model_dump(include=SAID))
+            self._redact_exchange([self.question, self.recorded.model_dump(include=ANSWER_FIELDS)])
         return value
 
-    def reply(self, live: Answer) -> Answer:
-        return Answer(**self.absorb(live.model_dump(include=SAID)), seconds=live.seconds)
+    def redact_reply(self, live: Answer) -> Answer:
+        return Answer(**self.redact_new(live.model_dump(include=ANSWER_FIELDS)), seconds=live.seconds)
 
     def case(self, fields: dict[str, Any]) -> Case:
-        return sealed(self.project, self._redactor, fields, {"trace_id": self.trace_id, "date": self.date}, "the case")
+        """Build the case to commit, with this trace as its source."""
+        source = {"trace_id": self.trace_id, "date": self.date}
+        return redacted_case(self.project, self._redactor, fields, source, "the case")
 
     @property
     def replaced(self) -> list[tuple[str, str]]:
@@ -94,16 +113,18 @@ class Cleaned:
 
     def stand_ins(self, value: Any) -> list[str]:
         """The stand-ins in a redacted value, as it spells them."""
-        if (key := jsontext.digest(value)) not in self._present:
+        key = jsontext.digest(value)
+        if key not in self._present:
             self._present[key] = self._redactor.provenance(value).get("stand_ins", [])
         return self._present[key]
 
-    def unmapped(self, question: dict[str, Any]) -> list[Unmapped]:
+    def unmapped(self, question: dict[str, Any]) -> list[UnmappedId]:
+        """The ids in a question that are stand-ins, and not fixtures."""
         sent = set(map(flat, self.stand_ins([question["input"], question.get("history")])))
         return [
-            Unmapped(label(found), found.stand_in, self._fixtures_for(found))
+            UnmappedId(label(found), found.stand_in, self._fixtures_for(found))
             for found in self._redactor.replacements
-            if found.is_id and sent & {spelt := flat(found.stand_in), spelt.lstrip(ascii_lowercase)}
+            if found.is_id and sent & {flat(found.stand_in), flat(found.stand_in).lstrip(ascii_lowercase)}
         ]
 
     def _fixtures_for(self, found: Replacement) -> dict[str, str]:
@@ -114,13 +135,17 @@ class Cleaned:
         return {each.name if names.count(each.name) == 1 else each.full_name: each.value for each in suitable}
 
 
-def _surroundings(project: Project, trace: Trace, read_anyway: Any) -> list[Any]:
+def _exchange(trace: Trace) -> list[dict[str, Any]]:
+    """The trace's question and its answer."""
+    return [trace.model_dump(include={"input", "history"}), trace.answer.model_dump(include=ANSWER_FIELDS)]
+
+
+def observations_around(store: TraceStore, trace: Trace) -> list[Any]:
     """The observations of the trace and of its earlier turns: a name that prose hides is plain in a tool's result."""
-    with opened(project) as store:
-        rows = [row for trace_id in [trace.trace_id, *store.earlier(trace)] for row in store.observations(trace_id)]
+    rows = [row for trace_id in [trace.trace_id, *store.earlier(trace)] for row in store.observations(trace_id)]
     seen: set[str] = set()
-    _unseen(read_anyway, seen)
-    return [_unseen({name: _parsed(row.get(key)) for key, name in FIELDS.items()}, seen) for row in rows]
+    _without_repeats(_exchange(trace), seen)
+    return [_without_repeats({name: _parsed(row.get(key)) for key, name in FIELDS.items()}, seen) for row in rows]
 
 
 def _parsed(value: Any) -> Any:
@@ -129,12 +154,12 @@ def _parsed(value: Any) -> Any:
     return value
 
 
-def _unseen(value: Any, seen: set[str]) -> Any:
-    """Each call to a model repeats the whole conversation, which would make the work quadratic."""
+def _without_repeats(value: Any, seen: set[str]) -> Any:
+    """Drop what is in `seen`. Each call to a model repeats the conversation, which would make the work quadratic."""
     if isinstance(value, dict):
-        return {key: _unseen(item, seen) for key, item in value.items()}
+        return {key: _without_repeats(item, seen) for key, item in value.items()}
     if isinstance(value, list):
-        return [_unseen(item, seen) for item in value if not isinstance(item, dict) or _is_new(item, seen)]
+        return [_without_repeats(item, seen) for item in value if not isinstance(item, dict) or _is_new(item, seen)]
     return None if isinstance(value, str) and len(value) > LONG and not _is_new(value, seen) else value
 
 

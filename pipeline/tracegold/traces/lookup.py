@@ -10,10 +10,9 @@ from tracegold.langfuse.filters import EVERYTHING
 from tracegold.langfuse.links import trace_id_in
 from tracegold.langfuse.pager import DAY, Pager, Window, last_week
 from tracegold.langfuse.rows import ApiRow, parse_time
-from tracegold.project import Project
 from tracegold.records import Trace
 from tracegold.traces.intake import prepare
-from tracegold.traces.store import SESSION_TURNS, TraceStore, opened
+from tracegold.traces.store import SESSION_TURNS, TraceStore
 from tracegold.util import clock, jsontext
 
 CANDIDATES = 5
@@ -90,23 +89,22 @@ def _may_lack_turns(store: TraceStore, trace: Trace) -> bool:
     return bool(checkpoints) and not is_covered
 
 
-async def find_trace(project: Project, reference: str) -> Trace:
+async def find_trace(store: TraceStore, reference: str) -> Trace:
     """The trace, from the store or else from the configured server: never from the host of a pasted URL."""
     wanted = jsontext.encodable(trace_id_in(reference))
     if not wanted.strip("."):
         raise Problem("no trace named. Give its id, the start of its id, or its address in Langfuse.")
-    with opened(project) as store:
-        trace_id = _stored_id(store, wanted) or wanted
-        if store.holds(trace_id):
-            trace = store.trace(trace_id)
-            if not _may_lack_turns(store, trace):
-                return trace
-        try:
-            await _fetch(store, trace_id)
-        except Problem as problem:
-            if not store.holds(trace_id):
-                raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
-            trace = store.trace(trace_id)
-            trace.doubts = [*trace.doubts, f"its scores or earlier turns may be missing: {problem}"]
+    trace_id = _stored_id(store, wanted) or wanted
+    if store.holds(trace_id):
+        trace = store.trace(trace_id)
+        if not _may_lack_turns(store, trace):
             return trace
-        return store.trace(trace_id)
+    try:
+        await _fetch(store, trace_id)
+    except Problem as problem:
+        if not store.holds(trace_id):
+            raise type(problem)(f"trace {wanted!r} is not in the store, and was not fetched: {problem}") from None
+        trace = store.trace(trace_id)
+        trace.doubts = [*trace.doubts, f"its scores or earlier turns may be missing: {problem}"]
+        return trace
+    return store.trace(trace_id)

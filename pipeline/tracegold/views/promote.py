@@ -1,9 +1,11 @@
-"""The one screen: the redacted trace, the agent's answer, the case and its proof."""
+"""Prints a draft: the redacted trace, the agent's answer, the case and its proof."""
 
 import re
 import shutil
 import textwrap
 from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,11 +14,12 @@ from tracegold import agents
 from tracegold.cases.grade import Grade
 from tracegold.cases.lint import rubric_advice
 from tracegold.cases.model import ASKED, Case
-from tracegold.promote.draft import said_in
-from tracegold.promote.promotion import Promotion
+from tracegold.errors import Problem
+from tracegold.promote.candidates import said_in
+from tracegold.promote.draft import Draft
 from tracegold.records import Answer
 from tracegold.traces.triage.similarity import SimilarityIndex, wording
-from tracegold.util import jsontext
+from tracegold.util import files, jsontext
 from tracegold.util.text import count, tool_call
 from tracegold.views import terminal
 
@@ -27,15 +30,33 @@ CALLS_SHOWN = 3
 IDS_SHOWN = 20
 
 
-class Screen:
-    """On a terminal long texts are cut to fit, unless `whole`."""
+class PrintingPrompter:
+    """The part of a prompter that only prints."""
 
-    def __init__(self, promotion: Promotion, *, whole: bool = False) -> None:
-        self.promotion = promotion
+    def show_reply(self, draft: Draft) -> None:
+        DraftScreen(draft).reply()
+
+    def show_added(self, case: Case, path: Path) -> None:
+        terminal.say(f"added {case.id} to {files.shown(path)}", "green")
+
+    def show_error(self, problem: Problem) -> None:
+        terminal.note(f"tracegold: {problem}", "red")
+
+
+def how_to_resume(draft: Draft) -> str:
+    command = f"tracegold promote {draft.trace.trace_id} --resume"
+    return f"The draft is kept in {files.shown(draft.file)}. Go on with: {command}"
+
+
+class DraftScreen:
+    """Prints the parts of a draft. On a terminal long texts are cut to fit, unless `whole`."""
+
+    def __init__(self, draft: Draft, *, whole: bool = False) -> None:
+        self.draft = draft
         self.whole = whole or not terminal.interactive()
         self.most = None if whole else 60  # Lines of one text.
         self.width = max(shutil.get_terminal_size((120, 24)).columns - MARGIN - 1, 30)
-        self._stand_ins = sorted(set(promotion.stand_ins), key=len, reverse=True)
+        self._stand_ins = sorted(set(draft.stand_ins), key=len, reverse=True)
 
     def _marked(self, text: str) -> str:
         present = "|".join(re.escape(stand_in) for stand_in in self._stand_ins if stand_in in text)
@@ -59,8 +80,9 @@ class Screen:
         self.row(label, text, colour="yellow", mark=False)
 
     def trace(self, heading: str = "") -> None:
-        clean, fields = self.promotion.clean, self.promotion.fields
-        terminal.say(f"\n{heading}trace {clean.trace_id}  {clean.date}", bold=True)
+        trace = self.draft.trace
+        fields = self.draft.fields
+        terminal.say(f"\n{heading}trace {trace.trace_id}  {trace.date}", bold=True)
         history = fields.get("history", [])
         if not self.whole and len(history) > TURNS_SHOWN:
             self.row("", f"... {count(len(history) - TURNS_SHOWN, 'earlier turn')}, also part of the case")
@@ -68,12 +90,12 @@ class Screen:
         for turn in history:
             self.row(turn["role"], turn["content"], 2)
         self.row("input", fields["input"], 4)
-        self.answer("recorded", clean.recorded)
-        for doubt in clean.doubts:
+        self.answer("recorded", trace.recorded)
+        for doubt in trace.doubts:
             self.warn("doubt", doubt)
-        if idle := ", ".join(clean.idle_fixtures):
-            self.warn("note", f"--replace found nothing to point at {idle}. Check the value before its =.")
-        kinds = Counter(kind for kind, _ in clean.replaced)
+        if unused := ", ".join(trace.unused_fixtures):
+            self.warn("note", f"--replace found nothing to point at {unused}. Check the value before its =.")
+        kinds = Counter(kind for kind, _ in trace.replaced)
         counts = ", ".join(f"{kind} x{number}" if number > 1 else kind for kind, number in kinds.items())
         self.row("replaced", counts or "nothing", 2)
 
@@ -81,7 +103,8 @@ class Screen:
         calls = answer.tool_calls or []
         if not self.whole and len(calls) > CALLS_SHOWN:
             self.row(label, f"... {count(len(calls) - CALLS_SHOWN, 'earlier call')}")
-            label, calls = "", calls[-CALLS_SHOWN:]
+            label = ""
+            calls = calls[-CALLS_SHOWN:]
         for call in calls:
             result = "" if call.result is None else f" -> {jsontext.as_text(call.result)}"
             self.row(label, tool_call(call.name, call.args) + result, 1)
@@ -96,23 +119,26 @@ class Screen:
     def everything(self) -> None:
         self.trace()
         self.reply()
-        if self.promotion.recorded_grade:
-            self.case(self.promotion.case())
+        self.case()
 
     def ids(self) -> None:
         """The ids that no backend knows, and how to map them."""
-        for found in self.promotion.unmapped[:IDS_SHOWN]:
+        for found in self.draft.unmapped[:IDS_SHOWN]:
             offers = ", ".join(f"--replace {found.stand_in}={value} ({name})" for name, value in found.fixtures.items())
             self.row("unmapped", f"{found}. Fixtures: {offers}" if offers else str(found), mark=False)
 
     def reply(self) -> None:
-        if reply := self.promotion.reply:
+        if reply := self.draft.reply:
             self.answer("now", reply.redacted)
-            if reply.learnt_from:
+            if reply.changed_input:
                 self.row("note", "The reply gave away one more personal value in the input, now replaced too.")
-                self.row("input", self.promotion.fields["input"], 4)
+                self.row("input", self.draft.fields["input"], 4)
 
-    def case(self, case: Case) -> None:
+    def case(self) -> None:
+        """The case and its proof, once the recorded answer is graded."""
+        if not self.draft.recorded_grade:
+            return
+        case = self.draft.case()
         terminal.say()
         self.row("case", case.id, mark=False)
         for name, value in case.to_json().items():
@@ -125,16 +151,16 @@ class Screen:
             self.warn("note", warning)
 
     def _proof(self, case: Case) -> None:
-        promotion, wishes = self.promotion, self.promotion.wishes
-        if promotion.recorded_grade:
-            self._half("proof", "the recorded answer", promotion.recorded_grade, "pass" if wishes.good else "fail")
-        if promotion.live_grade:
-            self._half("", "the agent now", promotion.live_grade, "pass")
-        elif promotion.recorded_grade and not promotion.reply:
-            why = "was not asked" if agents.describe(promotion.project) else "is not configured"
+        draft = self.draft
+        if draft.recorded_grade:
+            self._half("proof", "the recorded answer", draft.recorded_grade, "pass" if draft.options.good else "fail")
+        if draft.live_grade:
+            self._half("", "the agent now", draft.live_grade, "pass")
+        elif draft.recorded_grade and not draft.reply:
+            why = "was not asked" if agents.describe(draft.project) else "is not configured"
             self.warn("", f"not verified: the agent {why}, so only the recorded answer was graded")
-        if case.criteria and not promotion.may_judge:
-            why = "no judge is asked in a preview" if wishes.dry_run else "no judge is configured"
+        if case.criteria and not draft.can_judge:
+            why = "no judge is asked in a preview" if draft.options.dry_run else "no judge is configured"
             self.warn("", f"the rubric was not judged: {why}")
 
     def _half(self, label: str, who: str, grade: Grade, wanted: str) -> None:
@@ -146,22 +172,22 @@ class Screen:
         self.row(label, f"{who} {said}{judge}", colour="green" if grade.status == wanted else "red", mark=False)
 
     def _warnings(self, case: Case) -> list[str]:
-        promotion = self.promotion
+        draft = self.draft
         found = [f"the rubric {advice}." for rubric in case.rubric if (advice := rubric_advice(rubric))]
-        if twin := _twin(case, promotion.cases):
-            found.append(f"a {'' if twin.hash == case.hash else 'near-'}duplicate of the case {twin.id}.")
-        if case.must_call and promotion.clean.recorded.tool_calls is None and not promotion.wishes.good:
+        if other := _duplicate_of(case, draft.golden_set):
+            found.append(f"a {'' if other.hash == case.hash else 'near-'}duplicate of the case {other.id}.")
+        if case.must_call and draft.trace.recorded.tool_calls is None and not draft.options.good:
             found.append("the trace shows no tool activity, which counts as no call. Make sure that none was made.")
-        if case.known_failing and promotion.live_grade and promotion.live_grade.status == "pass":
+        if case.known_failing and draft.live_grade and draft.live_grade.status == "pass":
             found.append("the agent passes, and known_failing would hide a regression. Leave it out.")
-        if promotion.clean.id_changed:
+        if draft.trace.id_changed:
             found.append("the id held a personal value, which was replaced. --keep spares it.")
-        if promotion.wishes.with_tool_results and not case.tool_results:
+        if draft.options.with_tool_results and not case.tool_results:
             found.append("the trace holds no tool results to keep.")
-        return found + promotion.notes if promotion.drafted else found
+        return [*found, *draft.notes] if draft.auto_drafted else found
 
 
-def _twin(case: Case, others: list[Case]) -> Case | None:
+def _duplicate_of(case: Case, others: Sequence[Case]) -> Case | None:
     """The case that is made from the same trace, or else a near-duplicate, as `traces` sees them."""
 
     def asked(case: Case) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from tracegold.project import Project
 from tracegold.records import Trace
 from tracegold.traces.schema import TraceRow
-from tracegold.traces.store import TraceStore, opened
+from tracegold.traces.store import TraceStore
 from tracegold.traces.triage.similarity import MOST_COMPARED, SimilarityIndex, wording
 from tracegold.traces.triage.traffic import TrafficKind, classify, flag_feedback, flag_outliers
 
@@ -204,8 +203,7 @@ class Triage:
         return TriagedTrace(trace, self._reasons(row) if row else [], self._cases_from.get(trace.trace_id, []))
 
 
-def queue(project: Project, cases: Sequence[CaseLike]) -> list[Candidate]:
+def queue(store: TraceStore, cases: Sequence[CaseLike]) -> list[Candidate]:
     """The readable traces that no case was made from, best first and varied: what bare `promote` walks."""
-    with opened(project) as store:
-        candidates = Triage(store, cases).candidates()
-        return [candidate for candidate in candidates if candidate.input and not candidate.promoted]
+    candidates = Triage(store, cases).candidates()
+    return [candidate for candidate in candidates if candidate.input and not candidate.promoted]

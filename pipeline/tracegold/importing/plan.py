@@ -17,7 +17,6 @@ from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources
 from tracegold.importing.convert import convert
 from tracegold.project import Project
-from tracegold.promote.options import checks_in
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.scan import PROVENANCE
 from tracegold.util import files, jsontext
@@ -90,7 +89,7 @@ def _rows(project: Project, source: str, options: ImportOptions, plan: ImportPla
 def _redacted(
     project: Project, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
 ) -> ImportedRow:
-    if not checks_in(fields):
+    if not admit.checks_in(fields):
         if not options.rubric:
             raise Problem("has nothing to check. Fill in what is expected, or give such rows one --rubric.")
         fields["rubric"] = options.rubric
@@ -110,7 +109,7 @@ def _redacted(
     keep = [*options.keep, *vouched, *admit.own_labels(project, fields, data)]
     redactor = Redactor(project, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
-    case = admit.sealed(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    case = admit.redacted_case(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
     case_files.require_declared(project, case, place)
     return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
