@@ -1,21 +1,25 @@
 """What the checks of the judge print."""
 
-from tracegold.judge_checks.agreement import Rate
-from tracegold.judge_checks.reports import Audit, Calibration, CheckReport, StrictComparison
+from typing import TYPE_CHECKING
+
 from tracegold.llm.prices import dollars
 from tracegold.util.text import count, one_line, some
 from tracegold.views.terminal import note, say, table, warn
+
+if TYPE_CHECKING:
+    from tracegold.judge_checks.agreement import Rate
+    from tracegold.judge_checks.reports import Audit, Calibration, CheckReport, StrictComparison
 
 COLOURS = {"pass": "green", "clear": "green", "fail": "red", "found": "red"}
 MOST_CASES_NAMED = 5
 
 
-def _conclusion(report: CheckReport) -> None:
+def _conclusion(report: "CheckReport") -> None:
     say(f"\npaid now: {dollars(report.paid)}")
     say(report.summary, COLOURS.get(report.status, "yellow"), bold=True)
 
 
-def _rate(rate: Rate | None) -> str:
+def _rate(rate: "Rate | None") -> str:
     return f"{rate.rate:.1%} ({100 * rate.low:.0f}-{rate.high:.0%})" if rate else "no labels"
 
 
@@ -23,7 +27,7 @@ def show_rubric(criterion: str, cases: list[str]) -> None:
     say(f'  "{one_line(criterion)}" ({some(cases, MOST_CASES_NAMED)})')
 
 
-def calibration(report: Calibration) -> None:
+def calibration(report: "Calibration") -> None:
     """Print a calibration. The disagreements come first, since a long list would push the figures off the screen."""
     for row in report.disagreements:
         verdicts = ", ".join(f"{name} {verdict}" for name, verdict in row.verdicts.items())
@@ -47,7 +51,7 @@ def calibration(report: Calibration) -> None:
         warn(f"{line}.")
 
 
-def audit(report: Audit) -> None:
+def audit(report: "Audit") -> None:
     for probe in report.probes:
         say(f"{probe.name:17}", bold=True, end="")
         say(f"{probe.status:12}", COLOURS.get(probe.status, "yellow"), end="")
@@ -64,7 +68,7 @@ def audit(report: Audit) -> None:
         note(f"tracegold: {report.stopped} Run `tracegold judge audit` again to go on.", "red")
 
 
-def strict(report: StrictComparison) -> None:
+def strict(report: "StrictComparison") -> None:
     say(f"run {report.run_id} against {report.model} alone; results are unchanged", bold=True)
     if report.disagreements:
         cells = [
