@@ -40,7 +40,7 @@ def needs_judge(checks: Sequence[Check]) -> bool:
 
 
 def goes_to_judge(case: Case, checks: Sequence[Check]) -> bool:
-    """A known-failing case is judged whatever its free checks say, or an excused one would hide a failing rubric."""
+    """Whether to judge an answer. A known-failing case always is, or an excused check would hide a failing rubric."""
     return needs_judge(checks) or bool(case.known_failing)
 
 

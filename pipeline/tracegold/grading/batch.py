@@ -47,7 +47,8 @@ async def deliver(
     `on_collected` is called after each batch is saved.
     Raises Postponed when the loop's clock passes `deadline`.
     """
-    unknown = list({request.key: request for request in requests if not ledger.known(request)}.values())
+    distinct = {request.key: request for request in requests}
+    unknown = [request for request in distinct.values() if not ledger.known(request)]
     if not (unknown or (requests and has_pending_batch(ledger.db, ledger.job))):
         return
     judge = requests[0].judge
@@ -55,7 +56,10 @@ async def deliver(
     queue = BatchQueue(ledger, await judge.api(), on_collected)
     try:
         await queue.collect(deadline)
-        while unknown := [request for request in unknown if request.judge.batches and not ledger.known(request)]:
+        while True:
+            unknown = [request for request in unknown if request.judge.batches and not ledger.known(request)]
+            if not unknown:
+                return
             await queue.submit(unknown)
             await queue.collect(deadline)
     except Postponed:
@@ -105,7 +109,7 @@ class BatchQueue:
                 if items and (len(items) == MAX_REQUESTS or size > MAX_BYTES):
                     break
                 try:
-                    items[self.ledger.open(request, token)] = request
+                    items[self.ledger.record_call(request, token)] = request
                 except OverBudget:
                     if not items:
                         raise
@@ -130,16 +134,16 @@ class BatchQueue:
                 [{"custom_id": f"{token}-{call_id}", "params": request.body} for call_id, request in items.items()]
             )
         except Unavailable:
-            self._forget(token)
+            self._delete(token)
             raise
         except (CallFailed, TimeoutError) as error:
             status = error.status if isinstance(error, Rejected) else 500
             if status in NO_SUCH_ROUTE:
-                self._forget(token)
+                self._delete(token)
                 judge.batches = False
                 warn(f"the judge's server has no batches (HTTP {status}), so {model} is asked live.")
             elif status < 500 and status != 408:
-                self._forget(token)
+                self._delete(token)
                 raise Postponed(f"the judge refused the batch ({error}). Grade live, with --no-batch.") from None
             else:
                 await asyncio.sleep(LISTING_DELAY.total_seconds())  # It may have been accepted: `collect` finds out.
@@ -147,7 +151,7 @@ class BatchQueue:
             judge_calls.save_batch_id(self.db, token, batch_id)
             note(f"batch {batch_id}: submitted {count(len(items), 'request')} to {model}")
 
-    def _forget(self, token: str) -> None:
+    def _delete(self, token: str) -> None:
         """Delete the record of a batch that the API did not take."""
         judge_calls.delete_batch(self.db, self.ledger.job, token)
         self.ledger.recount()
@@ -170,7 +174,8 @@ class BatchQueue:
                         f"cannot read the state of a pending batch ({said}). "
                         "If it is gone for good, close its run with `tracegold grade RUN --give-up`."
                     ) from None
-            if pending := self._pending():
+            pending = self._pending()
+            if pending:
                 if now() >= deadline:
                     raise Postponed(f"batch {pending[0].batch_id or pending[0].token} is still pending.")
                 await asyncio.sleep(min(pause, deadline - now()))
@@ -197,7 +202,7 @@ class BatchQueue:
             else:
                 self.foreign_ids.add(batch.id)
         if not undecided:
-            self._forget(row.token)
+            self._delete(row.token)
             self.lost += 1
             if self.lost >= MAX_LOST_BATCHES:
                 raise Postponed(
@@ -205,10 +210,13 @@ class BatchQueue:
                 )
 
     async def _poll(self, row: BatchRow, batch_id: str) -> None:
+        """Save a batch's results if it has ended. If the API no longer keeps them, each call is an error."""
         if datetime.now(UTC) - clock.parse(row.submitted_at) > RESULTS_KEPT:
             self._save(row, batch_id, {})
-        elif url := (await self.api.batch(batch_id)).results_url:
-            self._save(row, batch_id, await self._results(url, row.requests))
+            return
+        batch = await self.api.batch(batch_id)
+        if batch.results_url:
+            self._save(row, batch_id, await self._results(batch.results_url, row.requests))
 
     async def _results(self, url: str, size: int) -> dict[str, RawReply]:
         """Download a batch's results, again if some are missing: a download may break off between two lines."""
@@ -225,6 +233,6 @@ class BatchQueue:
         with transaction(self.db):
             for call_id in judge_calls.unanswered_calls(self.db, row):
                 reply = results.get(f"{token}-{call_id}", RawReply(error="missing from the batch's results"))
-                self.ledger.close(call_id, judge, schema, reply)
+                self.ledger.record_reply(call_id, judge, schema, reply)
             judge_calls.mark_collected(self.db, token, batch_id)
         self.on_collected()

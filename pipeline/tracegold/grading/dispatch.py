@@ -131,7 +131,7 @@ class Dispatcher:
             )
             try:
                 if not first_call_pending:
-                    return self.ledger.open(request)
+                    return self.ledger.record_call(request)
             except OverBudget:
                 if not self._in_flight:
                     raise
@@ -153,13 +153,13 @@ class Dispatcher:
                 said = self.project.scrub(message)
                 self._stop = Unavailable(f"the judge {judge.settings.model} fails every call ({said}). Check it.")
         except Unavailable as error:
-            self.ledger.cancel(call_id)
+            self.ledger.delete_call(call_id)
             self._stop = self._stop or error
             raise self._stop from None
         finally:
             self._in_flight.remove(done)
             done.set()
-        self.ledger.close(call_id, judge.settings, request.prompt.schema, reply)
+        self.ledger.record_reply(call_id, judge.settings, request.prompt.schema, reply)
 
 
 @asynccontextmanager

@@ -164,7 +164,8 @@ def require(project: Project, otherwise: str = "") -> None:
 
 async def open_judge(settings: ModelSettings, project: Project, stack: AsyncExitStack) -> Judge:
     """Build the right kind of judge for these settings. Its connections close with `stack`."""
-    if variable := missing_key(settings, project.env):
+    variable = missing_key(settings, project.env)
+    if variable:
         raise Problem(f"the judge {settings.model} needs a key. Set {variable}.")
     key = api_key(settings, project.env)
     # The HTTP library would quote such a key in its error, in a spelling that the scrubber does not know.

@@ -1,4 +1,4 @@
-"""The record of every judge call. It is the verdict cache, the bill and the spend cap."""
+"""Records every judge call before it is sent. The record serves as the verdict cache, the bill and the spend cap."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tracegold.config import ModelSettings
 from tracegold.errors import CallFailed, OverBudget
 from tracegold.grading.judges import Judge
-from tracegold.grading.prompt import Prompt, fit
+from tracegold.grading.prompt import Prompt, parse_reply
 from tracegold.history import judge_calls
 from tracegold.history.db import Database
 from tracegold.history.judge_calls import Charge, JobId, SentCall, StoredReply
@@ -79,10 +79,10 @@ class Ledger:
             return None
         best = stored[0]
         if best.error is None:
-            return JudgeReply(best.call_id, best.model, fit(best.reply, request.prompt.schema))
+            return JudgeReply(best.call_id, best.model, parse_reply(best.reply, request.prompt.schema))
         return JudgeReply(best.call_id, best.model, {}, best.error) if len(stored) >= TRIES else None
 
-    def open(self, request: Request, batch_token: str | None = None) -> int:
+    def record_call(self, request: Request, batch_token: str | None = None) -> int:
         """Record a call before it is sent, and return its id. Raises OverBudget if it could pass the cap."""
         held = None
         if self.cap is not None:
@@ -97,12 +97,12 @@ class Ledger:
         call = SentCall(request.judge.identity["model"], held, batch_token)
         return judge_calls.add_call(self.db, self.job, request.key, request.prompt.hash, call)
 
-    def cancel(self, call_id: int) -> None:
+    def delete_call(self, call_id: int) -> None:
         """Delete a call that the API certainly did not take."""
         self.spent -= judge_calls.sent_call(self.db, call_id).held or 0
         judge_calls.delete_call(self.db, call_id)
 
-    def close(self, call_id: int, judge: ModelSettings, schema: dict[str, Any], raw: RawReply) -> None:
+    def record_reply(self, call_id: int, judge: ModelSettings, schema: dict[str, Any], raw: RawReply) -> None:
         """Record a call's reply or error, and its cost."""
         call = judge_calls.sent_call(self.db, call_id)
         scrub = self.project.scrub
@@ -110,7 +110,7 @@ class Ledger:
         error = raw.error
         if not error:
             try:
-                text = json.dumps(scrub(fit(text, schema)), ensure_ascii=False)
+                text = json.dumps(scrub(parse_reply(text, schema)), ensure_ascii=False)
             except CallFailed as unfit:
                 error = str(unfit)
         charge = Charge()

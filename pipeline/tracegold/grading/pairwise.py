@@ -46,7 +46,7 @@ class Preference(NamedTuple):
 
 
 async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> list[Preference]:
-    """Each pair's winner according to `dispatcher.judges[rung]`."""
+    """Find each pair's winner according to `dispatcher.judges[rung]`."""
     orders = [order for pair in pairs for order in (pair, pair._replace(a=pair.b, b=pair.a))]
     guidance = dispatcher.guidance
     replies = await dispatcher.ask([Request(dispatcher.judges[rung], order.prompt(guidance)) for order in orders])
@@ -54,7 +54,8 @@ async def compare(dispatcher: Dispatcher, rung: str, pairs: Sequence[Pair]) -> l
 
 
 def _combine(straight: JudgeReply, swapped: JudgeReply) -> Preference:
-    if error := straight.error or swapped.error:
+    error = straight.error or swapped.error
+    if error:
         return Preference("error", error, straight.model)
     winner: Any = straight.fields["winner"]
     if winner != SWAPPED[swapped.fields["winner"]]:

@@ -27,7 +27,7 @@ def shape(**fields: list[str] | None) -> dict[str, Any]:
 VERDICT = shape(reason=None, verdict=["pass", "fail"], confidence=["high", "low"])
 
 
-def fit(text: str, schema: dict[str, Any]) -> dict[str, str]:
+def parse_reply(text: str, schema: dict[str, Any]) -> dict[str, str]:
     """Parse a reply into the schema's fields, or raise CallFailed. Prose is never searched for a verdict."""
     try:
         reply = jsontext.loads(text, strict=True)

@@ -13,6 +13,7 @@ from tracegold.util import files, git
 
 FORMAT = 2
 BUSY_SECONDS = 15
+# The columns of `results` that come first. A table that has just these is adopted.
 EIGHT = ["run_id", "ran_at", "git_sha", "agent_model", "case_id", "passed", "graded_by", "reason"]
 RESTORE = "Restore it from a backup, or move it away to start a new history."
 REMEDIES = {
@@ -24,7 +25,7 @@ REMEDIES = {
     sqlite3.SQLITE_CORRUPT: RESTORE,
     sqlite3.SQLITE_NOTADB: RESTORE,
 }
-PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+TEMPORARY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 class Database(sqlite3.Connection):
@@ -36,7 +37,7 @@ class Database(sqlite3.Connection):
 
 @contextmanager
 def connect(project: Project, *, create: bool = False) -> Iterator[Database]:
-    """The project's history, in autocommit, with SQLite's faults made into Problems."""
+    """Open the project's history, in autocommit, with SQLite's errors made into Problems."""
     path = project.db_path
     if create:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -70,7 +71,9 @@ def connect(project: Project, *, create: bool = False) -> Iterator[Database]:
             code = sqlite3.SQLITE_CORRUPT
         if code not in REMEDIES:
             raise
-        raise (Unavailable if code in PASSING else Problem)(f"{files.shown(path)}: {error}. {REMEDIES[code]}") from None
+        raise (Unavailable if code in TEMPORARY else Problem)(
+            f"{files.shown(path)}: {error}. {REMEDIES[code]}"
+        ) from None
 
 
 def _open(uri: str, path: Path) -> AbstractContextManager[Database]:
@@ -86,27 +89,12 @@ def _format(db: Database) -> int:
 
 def _set_up(db: Database, name: str) -> None:
     """Create the tables, adopt a bare `results` table or migrate an older format, in one transaction."""
-    if (found := _format(db)) > FORMAT:
+    found = _format(db)
+    if found > FORMAT:
         raise Problem(f"{name}: written in format {found} by a newer tracegold; this one reads {FORMAT}. Upgrade.")
     script = files.bundled("schema.sql").read_text(encoding="utf-8")
     if not found:
-        eight = ", ".join(EIGHT)
-        tables = {row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        columns = [row["name"] for row in db.execute("PRAGMA table_info(results)")]
-        if clash := [table for table in tables - {"results"} if f"EXISTS {table} " in script]:
-            raise Problem(f"{name}: has a table `{clash[0]}` that is not ours. Rename it, or pass another --db.")
-        if columns and sorted(columns) != sorted(EIGHT):
-            raise Problem(f"{name}: to be adopted, `results` must hold just {eight}. Or pass another --db.")
-        if columns:
-            script = f"""
-                CREATE TEMP TABLE bare AS SELECT {eight} FROM results ORDER BY rowid; DROP TABLE main.results;
-                {script}
-                INSERT INTO results ({eight}) SELECT * FROM bare; DROP TABLE bare;"""
-        try:
-            db.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
-        except sqlite3.IntegrityError as error:
-            remedy = "Each row needs its own run_id and case_id. Nothing was changed."
-            raise Problem(f"{name}: cannot adopt `results` ({error}). {remedy}") from None
+        _create(db, script, name)
     elif found < FORMAT:
         from tracegold.history.migrations import migrate  # Loading sqlite-utils takes longer than all of `history`.
 
@@ -116,16 +104,34 @@ def _set_up(db: Database, name: str) -> None:
     db.execute("PRAGMA journal_mode = WAL")
 
 
+def _create(db: Database, script: str, name: str) -> None:
+    """Run the schema's script, keeping the rows of a `results` table that has just the bare columns."""
+    bare = ", ".join(EIGHT)
+    tables = {row[0] for row in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    columns = [row["name"] for row in db.execute("PRAGMA table_info(results)")]
+    clashes = [table for table in tables - {"results"} if f"EXISTS {table} " in script]
+    if clashes:
+        raise Problem(f"{name}: has a table `{clashes[0]}` that is not ours. Rename it, or pass another --db.")
+    if columns and sorted(columns) != sorted(EIGHT):
+        raise Problem(f"{name}: to be adopted, `results` must hold just {bare}. Or pass another --db.")
+    if columns:
+        script = f"""
+            CREATE TEMP TABLE bare AS SELECT {bare} FROM results ORDER BY rowid; DROP TABLE main.results;
+            {script}
+            INSERT INTO results ({bare}) SELECT * FROM bare; DROP TABLE bare;"""
+    try:
+        db.executescript(f"BEGIN IMMEDIATE; {script} COMMIT;")
+    except sqlite3.IntegrityError as error:
+        remedy = "Each row needs its own run_id and case_id. Nothing was changed."
+        raise Problem(f"{name}: cannot adopt `results` ({error}). {remedy}") from None
+
+
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
-    """All or nothing. Never await inside one: every task shares the connection."""
+    """Commit all the writes inside, or none. Never await inside one: every task shares the connection."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
-
-
-def path_of(db: Database) -> Path:
-    return db.path
 
 
 def value(db: Database, sql: str, *params: object) -> Any:
@@ -143,3 +149,7 @@ def update(db: Database, table: str, key: dict[str, Any], **changes: Any) -> Non
     sets = ", ".join(f"{name} = ?" for name in changes)
     where = " AND ".join(f"{name} = ?" for name in key)
     db.execute(f"UPDATE {table} SET {sets} WHERE {where}", [*changes.values(), *key.values()])
+
+
+def path_of(db: Database) -> Path:
+    return db.path
