@@ -88,10 +88,10 @@ def test_the_views_agree_with_the_commands(results):
         own = {"status": status, "passed": status == "pass", "passes": passes, "attempts": 3, "case_hash": form}
         db.insert(history, "results", run | own | {"case_id": "a"})
     last = next(case_history.decided(case_history.results(history, "a")), None)
-    flaky = bool(last) and case_history.is_flaky(case_history.results(history, "a"), last["case_hash"])
-    broke = case_history.standing_break(history, last) if last and last["status"] == "fail" else None
+    flaky = bool(last) and case_history.is_flaky(history, "a", last.case_hash)
+    broke = case_history.standing_break(history, last) if last and last.status == "fail" else None
     assert bool(db.value(history, "SELECT 1 FROM flaky_cases")) == flaky
     assert db.value(history, "SELECT run_id FROM regressions") == (
-        broke.first_fail["run_id"] if broke and not case_history.is_edited(*broke) else None
+        broke.first_fail.run_id if broke and not case_history.is_edited(*broke) else None
     )
     history.close()

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.errors import OK, Problem
+from tracegold.errors import INCOMPLETE, OK, Problem
 from tracegold.views.terminal import say, say_json
 
 
@@ -33,26 +33,27 @@ def command(
     Example:
       tracegold diff main HEAD --markdown
     """
-    from tracegold.history import compare, db, timeline
-    from tracegold.views import diff as report
+    from tracegold.history import compare, db, diff_report, timeline
+    from tracegold.views import diff as view
     from tracegold.views.markdown import lines
 
     if markdown and as_json:
         raise Problem("--markdown and --json exclude each other. Keep one.")
     project = options.load_project(db_path) if pairwise else options.find_project(db_path)
+    choices = None
     with db.connect(project) as history:
-        diff = compare.compare(history, *timeline.pair(history, first, second))
-        choices = None
+        report = diff_report.gather(history, compare.compare(history, *timeline.pair(history, first, second)))
         if pairwise:
+            from tracegold.grading import run_preference
             from tracegold.views import preference
 
-            choices = preference.ask(history, diff, max_cost)
-        if as_json:
-            say_json(report.as_json(history, diff) | ({"pairwise": choices.as_json()} if choices else {}))
-        elif markdown:
-            say("\n".join([*lines(history, diff), *(choices.as_markdown() if choices else [])]))
-        else:
-            report.show(history, diff)
-            if choices:
-                choices.show()
-    raise click.exceptions.Exit(choices.code if choices else OK)
+            choices = run_preference.ask(history, report.diff, max_cost)
+    if as_json:
+        say_json(view.as_json(report) | ({"pairwise": preference.as_json(choices)} if choices else {}))
+    elif markdown:
+        say("\n".join([*lines(report), *(preference.as_markdown(choices) if choices else [])]))
+    else:
+        view.show(report)
+        if choices:
+            preference.show(choices)
+    raise click.exceptions.Exit(INCOMPLETE if choices and choices.wins["error"] else OK)

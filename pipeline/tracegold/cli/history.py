@@ -21,12 +21,12 @@ def command(limit: int | None, as_json: bool, db_path: Path | None) -> None:
     Example:
       tracegold history -n 7
     """
-    from tracegold.history import db, timeline
-    from tracegold.views import trend
+    from tracegold.history import db, timeline, trend
+    from tracegold.views import trend as view
 
     with db.connect(options.find_project(db_path)) as history:
         runs = timeline.listing(history, limit or (None if as_json else DEFAULT_LIMIT))
         if as_json:
-            say_json(runs)
+            say_json([view.as_json(run) for run in runs])
         else:
-            trend.show(history, runs)
+            view.show(runs, trend.gather(history))

@@ -39,7 +39,8 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
 
 def write_report(project: "Project", path: Path) -> None:
     from tracegold.history import db
+    from tracegold.ops import report
     from tracegold.views.html import page
 
     with db.connect(project) as history:
-        page.write(history, path)
+        report.write(history, path, page.render)

@@ -19,11 +19,12 @@ def command(output: Path | None, db_path: Path | None) -> None:
       tracegold report && xdg-open evals/report.html
     """
     from tracegold.history import db
+    from tracegold.ops import report
     from tracegold.util import files
     from tracegold.views.html import page
 
     project = options.find_project(db_path)
     path = output or project.root / files.REPORT
     with db.connect(project) as history:
-        page.write(history, path)
+        report.write(history, path, page.render)
     say(f"wrote {files.shown(path.absolute())}")

@@ -100,10 +100,7 @@ def present(history: "Database", summary: "RunSummary", junit: Path | None, verb
         run_id = summary.row.run_id
         report.show(
             summary,
-            {
-                result.case_id: evidence.attempts(history, {"run_id": run_id, "case_id": result.case_id})
-                for result in summary.results
-            },
+            {result.case_id: evidence.attempts(history, run_id, result.case_id) for result in summary.results},
         )
     else:
         report.show(summary)

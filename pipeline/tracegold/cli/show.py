@@ -21,12 +21,12 @@ def command(case_id: str, reference: str | None, as_json: bool, db_path: Path | 
     Example:
       tracegold show late-parcel-refund
     """
-    from tracegold.history import db
+    from tracegold.history import case_report, db
     from tracegold.views import case
 
     with db.connect(options.find_project(db_path)) as history:
-        found = case.gather(history, case_id, reference)
+        report = case_report.gather(history, case_id, reference)
     if as_json:
-        say_json(found)
+        say_json(case.as_json(report))
     else:
-        case.show(found)
+        case.show(report)

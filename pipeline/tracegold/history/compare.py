@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tracegold.history import case_history, timeline
 from tracegold.history.db import Database, value
+from tracegold.history.rows import ResultRow, RunRow, Scope
 from tracegold.history.stats import Paired, Tries
-from tracegold.history.timeline import Row
 from tracegold.util import git
 
 GROUPS = ("broken", "still_failing", "flaky", "errored", "edited", "fixed", "new", "removed")
@@ -18,11 +18,11 @@ CASE_CHANGES = ("edited", "new", "removed")
 
 
 class Change(NamedTuple):
-    """A case's two results. A new case has an empty `before`, and a removed one an empty `after`."""
+    """A case's two results. A new case has no `before`, and a removed one no `after`."""
 
     case_id: str
-    before: Row
-    after: Row
+    before: ResultRow | None
+    after: ResultRow | None
 
 
 class Move(NamedTuple):
@@ -32,15 +32,21 @@ class Move(NamedTuple):
     after: str | None
 
 
+class ResultPair(NamedTuple):
+    """The results of a case that both runs have."""
+
+    before: ResultRow
+    after: ResultRow
+
+
 @dataclass(frozen=True)
 class Diff:
-    before: Row
-    after: Row
+    before: RunRow
+    after: RunRow
     groups: dict[str, list[Change]]  # By the names in GROUPS. A case is in one at most.
     moves: dict[str, Move]  # commit, model, judge, and the agent's versions: prompt, tools, retrieval
     test: Paired
     left_out: int  # Cases that only one run selected.
-    root: Path  # Of the repository that has the commits.
 
     @property
     def filled(self) -> dict[str, list[Change]]:
@@ -51,9 +57,10 @@ class Diff:
         return [change.case_id for change in self.groups[group]]
 
     @property
-    def turned_green(self) -> list[Change]:
+    def turned_green(self) -> list[ResultPair]:
         """The edited cases that failed and now pass."""
-        return [each for each in self.groups["edited"] if (each.before["status"], each.after["passed"]) == ("fail", 1)]
+        edited = [ResultPair(was, now) for _, was, now in self.groups["edited"] if was and now]
+        return [pair for pair in edited if pair.before.status == "fail" and pair.after.status == "pass"]
 
     @property
     def changed(self) -> list[str]:
@@ -61,111 +68,115 @@ class Diff:
         return [*self.moves, "cases"] if any(self.groups[name] for name in CASE_CHANGES) else [*self.moves]
 
 
-def with_previous(db: Database, run_id: str) -> Diff | None:
-    """A closed run against the previous one over the same cases, if there is one."""
-    run = timeline.by_id(db, run_id)
+def with_previous(db: Database, run: RunRow) -> Diff | None:
+    """Compare a closed run with the previous one over the same cases, if there is one."""
     previous = timeline.baseline(db, run)
     return compare(db, previous, run) if previous else None
 
 
-def compare(db: Database, before: Row, after: Row) -> Diff:
-    old, new = timeline.results(db, before), timeline.results(db, after)
+def compare(db: Database, before: RunRow, after: RunRow) -> Diff:
+    """Sort the cases of two runs into GROUPS, and find what changed between the runs."""
+    old = timeline.results(db, before.run_id)
+    new = timeline.results(db, after.run_id)
     groups: dict[str, list[Change]] = {name: [] for name in GROUPS}
-    pairs, left_out = [], 0
+    pairs = []
+    left_out = 0
     for case_id in new | old:
-        was, now = old.get(case_id, {}), new.get(case_id, {})
-        if was.get("status") == "error" and now.get("status") != "error":
+        was = old.get(case_id)
+        now = new.get(case_id)
+        if was and was.status == "error" and not (now and now.status == "error"):
             # A bad night must not hide a break, nor pass for one.
-            was = next(case_history.decided(case_history.results(db, case_id, before)), was)
+            was = next(case_history.decided(case_history.results(db, case_id, before.run_id)), was)
         if was and now:
             group = _group(db, was, now)
-            if "error" not in (was["status"], now["status"]) and group != "edited":
+            if "error" not in (was.status, now.status) and group != "edited":
                 pairs.append((case_id, Tries.planned(was), Tries.planned(now)))
         elif now and _would_have_asked(db, before, after, case_id):
             group = "new"
         elif was and _would_have_asked(db, after, before, case_id):
             group = "removed"
         else:
-            group, left_out = None, left_out + 1
+            left_out += 1
+            continue
         if group:
             groups[group].append(Change(case_id, was, now))
     moves = dict(_moves(db, before, after))
     # For a case that erred in `before`, the cause may lie further back.
-    for run_id in sorted({change.before["run_id"] for change in groups["broken"]} - {before["run_id"]}):
+    for run_id in sorted({change.before.run_id for change in groups["broken"] if change.before} - {before.run_id}):
         moves = dict(_moves(db, timeline.by_id(db, run_id), after)) | moves
-    return Diff(before, after, groups, moves, Paired.of(pairs), left_out, db.project.root)
+    return Diff(before, after, groups, moves, Paired.of(pairs), left_out)
 
 
-def _group(db: Database, was: Row, now: Row) -> str | None:
+def _group(db: Database, was: ResultRow, now: ResultRow) -> str | None:
     if case_history.is_edited(was, now):
         return "edited"
-    if now["status"] == "error":
+    if now.status == "error":
         return "errored"
-    if "fail" not in (was["status"], now["status"]):
+    if "fail" not in (was.status, now.status):
         return None
-    if case_history.is_mixed(was) or case_history.is_mixed(now):
+    if was.is_mixed or now.is_mixed or case_history.is_flaky(db, now.case_id, now.case_hash, now.run_id):
         return "flaky"
-    if case_history.is_flaky(case_history.results(db, now["case_id"], now), now["case_hash"]):
-        return "flaky"
-    if now["status"] == "pass":
+    if now.status == "pass":
         return "fixed"
-    return "broken" if was["status"] == "pass" else "still_failing"
+    return "broken" if was.status == "pass" else "still_failing"
 
 
-def _would_have_asked(db: Database, run: Row, other: Row, case_id: str) -> bool:
+def _would_have_asked(db: Database, run: RunRow, other: RunRow, case_id: str) -> bool:
     """Whether a case's absence from `run` means that the set lacked it, and not just the selection."""
-    alike = run["scope"] == other["scope"] and not run["scope"].startswith(timeline.FAILED_LAST_TIME)
-    if not (alike or timeline.is_whole(run["scope"])):
+    scope = Scope.parse(run.scope)
+    alike = run.scope == other.scope and scope.is_repeatable
+    if not (alike or scope.is_whole):
         return False
     # Under --no-judge a rubric case is asked, yet gets no row.
-    return not value(db, "SELECT 1 FROM run_cases WHERE run_id = ? AND case_id = ?", run["run_id"], case_id)
+    return not value(db, "SELECT 1 FROM run_cases WHERE run_id = ? AND case_id = ?", run.run_id, case_id)
 
 
-def _moves(db: Database, before: Row, after: Row) -> Iterator[tuple[str, Move]]:
+def _moves(db: Database, before: RunRow, after: RunRow) -> Iterator[tuple[str, Move]]:
     runs = before, after
-    shas = [run["git_sha"] or "unknown" for run in runs]
+    shas = [run.git_sha or "unknown" for run in runs]
     if not same_commit(*shas):
         yield "commit", Move(*shas)
     # An agent that never answered reported nothing, which is not a change.
     sql = "SELECT 1 FROM answers WHERE run_id = ? AND error IS NULL"
-    answered = all(value(db, sql, run["run_id"]) for run in runs)
-    models = Move(*(run["agent_model"] or "unknown" for run in runs))
+    answered = all(value(db, sql, run.run_id) for run in runs)
+    models = Move(before.agent_model or "unknown", after.agent_model or "unknown")
     if models.before != models.after and (answered or "unknown" not in models):
         yield "model", models
-    old, new = (json.loads(run["versions"]) for run in runs)
+    old = json.loads(before.versions)
+    new = json.loads(after.versions)
     for name in old | new:
         if old.get(name) != new.get(name) and (answered or (name in old and name in new)):
             label = name if name in ("prompt", "tools", "retrieval") else f"versions.{name}"
             yield label, Move(old.get(name), new.get(name))
-    if judges := judge_move(*runs):
+    if judges := judge_move(before, after):
         yield "judge", judges
 
 
 def same_commit(one: str, other: str) -> bool:
-    """An agent may report a short hash."""
+    """Whether two hashes name one commit. An agent may report a short hash."""
     short, long = sorted((one, other), key=len)
     return short == long or (len(short) >= 7 and long.startswith(short))
 
 
-def judge_move(before: Row, after: Row) -> Move | None:
-    """A run that needed no judge records none, which is not a change."""
-    if not (before["judge_hash"] and after["judge_hash"]) or before["judge_hash"] == after["judge_hash"]:
+def judge_move(before: RunRow, after: RunRow) -> Move | None:
+    """How the judge changed, if it did. A run that needed no judge records none, which is not a change."""
+    if not (before.judge_hash and after.judge_hash) or before.judge_hash == after.judge_hash:
         return None
     old, new = (" then ".join(judge_models(run)) for run in (before, after))
     if old != new:
         return Move(old, new)
-    what = "prompt" if before["judge"] == after["judge"] else "build"
-    return Move(f"{old} ({what} {before['judge_hash']:.7})", f"{new} ({what} {after['judge_hash']:.7})")
+    what = "prompt" if before.judge == after.judge else "build"
+    return Move(f"{old} ({what} {before.judge_hash:.7})", f"{new} ({what} {after.judge_hash:.7})")
 
 
-def judge_models(run: Row) -> list[str]:
-    return [rung["model"] for rung in json.loads(run["judge"] or "{}").values()]
+def judge_models(run: RunRow) -> list[str]:
+    return [rung["model"] for rung in json.loads(run.judge or "{}").values()]
 
 
-def commits(diff: Diff) -> list[str]:
+def commits(root: Path, diff: Diff) -> list[str]:
     """The commits between the runs, newest first, if this repository has them."""
     shas = [sha or "" for sha in diff.moves.get("commit", ("", ""))]
     if not all(re.fullmatch(r"[0-9a-f]{7,64}", sha) for sha in shas):
         return []
-    log = git.git(diff.root, "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
+    log = git.git(root, "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
     return log.split("\n") if log else []

@@ -1,57 +1,79 @@
-"""All that a run stored about one case, as plain JSON values. An adopted row has none of it."""
+"""Reads what a run stored about one case: the case itself, the answers and the verdicts. Adopted rows have none."""
 
 import json
+import sqlite3
+from typing import Any, NamedTuple
 
 from tracegold.history.db import Database, value
-from tracegold.history.timeline import Row, rows
+from tracegold.history.rows import AnswerRow, ResultRow, StoredCall, StoredCheck, VerdictRow, select
 
 JSON_COLUMNS = ("output", "tool_calls", "checks", "versions", "steps")
 
 
-def case(db: Database, result: Row) -> Row:
-    """The case as that run asked it: its input and checks, with its tags, note and source."""
+class Attempt(NamedTuple):
+    """One answer, and what the judges and any person said of it."""
+
+    answer: AnswerRow
+    verdicts: list[VerdictRow]  # By criterion, and then cheap, strict, human.
+
+    @property
+    def failures(self) -> list[StoredCheck]:
+        """The checks that failed or erred. Each criterion counts as a check named rubric, by its last verdict."""
+        last = {verdict.criterion: verdict.verdict for verdict in self.verdicts}
+        judged = [StoredCheck("rubric", status, criterion) for criterion, status in last.items()]
+        return [check for check in self.answer.checks + judged if check.status != "pass"]
+
+    @property
+    def went_wrong(self) -> bool:
+        return bool(self.answer.error or self.failures)
+
+
+def case(db: Database, run_id: str, case_id: str) -> dict[str, Any]:
+    """The case as that run asked it, in JSON: its input and checks, with its tags, note and source."""
     sql = "SELECT body, about FROM run_cases JOIN case_versions USING (case_hash) WHERE run_id = ? AND case_id = ?"
-    found = db.execute(sql, [result["run_id"], result["case_id"]]).fetchone()
+    found = db.execute(sql, [run_id, case_id]).fetchone()
     return json.loads(found["body"]) | json.loads(found["about"]) if found else {}
 
 
-def body(db: Database, case_hash: str) -> Row:
-    """One form of a case: its input and checks."""
-    found: Row = json.loads(value(db, "SELECT body FROM case_versions WHERE case_hash = ?", case_hash) or "{}")
+def body(db: Database, case_hash: str | None) -> dict[str, Any]:
+    """One version of a case, in JSON: its input and checks."""
+    found: dict[str, Any] = json.loads(
+        value(db, "SELECT body FROM case_versions WHERE case_hash = ?", case_hash) or "{}"
+    )
     return found
 
 
-def edited_fields(old: Row, new: Row) -> list[str]:
-    """Where two bodies differ."""
+def edited_fields(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    """The fields in which two bodies differ."""
     return [name for name in old | new if old.get(name) != new.get(name)]
 
 
-def decoded(answer: Row) -> Row:
-    """A row of `answers`, with its JSON parsed."""
-    return answer | {name: json.loads(answer[name] or "null") for name in JSON_COLUMNS}
+def _parse_answer(row: sqlite3.Row) -> AnswerRow:
+    fields = {name: row[name] for name in AnswerRow._fields}
+    for name in JSON_COLUMNS:
+        fields[name] = json.loads(fields[name] or "null")
+    fields["checks"] = [StoredCheck(**check) for check in fields["checks"]]
+    if fields["tool_calls"]:
+        fields["tool_calls"] = [StoredCall(**call) for call in fields["tool_calls"]]
+    return AnswerRow(**fields)
 
 
-def attempts(db: Database, result: Row) -> list[Row]:
-    """Each answer with its checks, its verdicts, and whether any of those went against it."""
-    key = result["run_id"], result["case_id"]
-    sql = """SELECT attempt, criterion, rung, model, verdict, confidence, reason, decides FROM verdicts
-        WHERE run_id = ? AND case_id = ? ORDER BY attempt, criterion, rung = 'human', rung = 'strict'"""
-    verdicts = list(rows(db, sql, *key))
-    found = []
-    for row in rows(db, "SELECT * FROM answers WHERE run_id = ? AND case_id = ? ORDER BY attempt", *key):
-        answer = decoded(row)
-        answer["verdicts"] = [verdict for verdict in verdicts if verdict["attempt"] == answer["attempt"]]
-        found.append(answer | {"faulted": bool(answer["error"] or faults(answer))})
-    return found
+def answer(db: Database, run_id: str, case_id: str, attempt: int) -> AnswerRow:
+    sql = "SELECT * FROM answers WHERE run_id = ? AND case_id = ? AND attempt = ?"
+    return _parse_answer(db.execute(sql, [run_id, case_id, attempt]).fetchone())
 
 
-def faults(answer: Row) -> list[Row]:
-    """The checks that did not pass, and likewise each criterion by its last word."""
-    last = {verdict["criterion"]: verdict for verdict in answer["verdicts"]}
-    judged = [{"name": "rubric", "status": said["verdict"], "detail": name} for name, said in last.items()]
-    return [check for check in answer["checks"] + judged if check["status"] != "pass"]
+def attempts(db: Database, run_id: str, case_id: str) -> list[Attempt]:
+    sql = "SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? ORDER BY criterion, rung = 'human', rung = 'strict'"
+    verdicts = list(select(db, VerdictRow, sql, run_id, case_id))
+    rows = db.execute("SELECT * FROM answers WHERE run_id = ? AND case_id = ? ORDER BY attempt", [run_id, case_id])
+    return [
+        Attempt(stored, [verdict for verdict in verdicts if verdict.attempt == stored.attempt])
+        for stored in map(_parse_answer, rows)
+    ]
 
 
-def telling(db: Database, result: Row) -> Row | None:
+def worst_attempt(db: Database, result: ResultRow) -> Attempt | None:
     """The attempt that best explains a result: the first that failed, else the first that erred, else the first."""
-    return min(attempts(db, result), key=lambda answer: (not answer["faulted"], bool(answer["error"])), default=None)
+    found = attempts(db, result.run_id, result.case_id)
+    return min(found, key=lambda attempt: (not attempt.went_wrong, bool(attempt.answer.error)), default=None)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tracegold.cases.model import Case
 from tracegold.history import evidence, timeline
 from tracegold.history.db import Database
+from tracegold.history.rows import select
 from tracegold.history.runs import Run
-from tracegold.history.timeline import Row
 
 RUBRIC = "rubric"
 
@@ -27,17 +27,24 @@ class Ruling(NamedTuple):
         return not (self.uncovered or self.expired)
 
 
+class _MarkedResult(NamedTuple):
+    run_id: str
+    status: str
+    mark: str | None
+    judged: bool
+
+
 def rule_on(run: Run, case: Case) -> Ruling:
     """Compare a marked case's failure in this run with what its mark covers."""
     db = run.db
-    now = {"run_id": run.id, "case_id": case.id, "judged": True}
-    attempts = evidence.attempts(db, now)
+    now = _MarkedResult(run.id, "fail", case.known_failing, judged=True)
+    attempts = evidence.attempts(db, run.id, case.id)
     before, marked = _earlier_results(db, run.id, case)
-    covered = case.known_failing_checks or _first_failure(db, [*before, *marked, now | {"status": "fail"}])
+    covered = case.known_failing_checks or _first_failure(db, case.id, [*before, *marked, now])
     return Ruling(
         uncovered=sorted(name for name in _failed(attempts) if not _covers(covered, name)),
-        expired=any(first["status"] == second["status"] == "pass" for first, second in pairwise(marked)),
-        errors=sum(_has_error(answer, case.criteria if run.options.judge else []) for answer in attempts),
+        expired=any(first.status == second.status == "pass" for first, second in pairwise(marked)),
+        errors=sum(_has_error(attempt, case.criteria if run.options.judge else []) for attempt in attempts),
     )
 
 
@@ -46,16 +53,16 @@ def _covers(names: Collection[str], check: str) -> bool:
     return check in names or check.partition(".")[0] in names
 
 
-def _failed(attempts: list[Row]) -> set[str]:
-    return {fault["name"] for answer in attempts for fault in evidence.faults(answer) if fault["status"] == "fail"}
+def _failed(attempts: list[evidence.Attempt]) -> set[str]:
+    return {check.name for attempt in attempts for check in attempt.failures if check.status == "fail"}
 
 
-def _has_error(answer: Row, criteria: list[str]) -> bool:
-    unjudged = set(criteria) - {verdict["criterion"] for verdict in answer["verdicts"]}
-    return bool(answer["error"] or unjudged) or any(fault["status"] == "error" for fault in evidence.faults(answer))
+def _has_error(attempt: evidence.Attempt, criteria: list[str]) -> bool:
+    unjudged = set(criteria) - {verdict.criterion for verdict in attempt.verdicts}
+    return bool(attempt.answer.error or unjudged) or any(check.status == "error" for check in attempt.failures)
 
 
-def _earlier_results(db: Database, run_id: str, case: Case) -> tuple[list[Row], list[Row]]:
+def _earlier_results(db: Database, run_id: str, case: Case) -> tuple[list[_MarkedResult], list[_MarkedResult]]:
     """The failure that came just before this mark, if any; and the passes and fails under the mark, oldest first."""
     sql = f"""SELECT run_id, case_id, status, json_extract(about, '$.known_failing') AS mark,
             EXISTS (SELECT 1 FROM verdicts WHERE verdicts.run_id = results.run_id
@@ -64,17 +71,17 @@ def _earlier_results(db: Database, run_id: str, case: Case) -> tuple[list[Row], 
         WHERE case_id = ? AND results.case_hash = ? AND status != 'error'
             AND {timeline.STANDING} AND {timeline.EARLIER} {timeline.NEWEST_FIRST}"""
     before, marked = [], []
-    for result in timeline.rows(db, sql, case.id, case.hash, run_id):
-        if result["mark"] != case.known_failing:
-            before = [result] if result["status"] == "fail" else []
+    for result in select(db, _MarkedResult, sql, case.id, case.hash, run_id):
+        if result.mark != case.known_failing:
+            before = [result] if result.status == "fail" else []
             break
         marked.append(result)
     return before, marked[::-1]
 
 
-def _first_failure(db: Database, results: list[Row]) -> set[str]:
+def _first_failure(db: Database, case_id: str, results: list[_MarkedResult]) -> set[str]:
     """The checks that the first failure failed. If no judge saw it, the next judged result speaks for the rubric."""
-    start = next(n for n, result in enumerate(results) if result["status"] == "fail")
-    first_judged = next(result for result in results[start:] if result["judged"])
-    rubric = _failed(evidence.attempts(db, first_judged)) & {RUBRIC}
-    return _failed(evidence.attempts(db, results[start])) | rubric
+    start = next(n for n, result in enumerate(results) if result.status == "fail")
+    first_judged = next(result for result in results[start:] if result.judged)
+    rubric = _failed(evidence.attempts(db, first_judged.run_id, case_id)) & {RUBRIC}
+    return _failed(evidence.attempts(db, results[start].run_id, case_id)) | rubric

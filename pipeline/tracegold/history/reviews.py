@@ -5,23 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tracegold.history.db import Database, insert, update, value
-from tracegold.history.rows import select
+from tracegold.history.rows import VerdictRow, select
 
 if TYPE_CHECKING:
     from tracegold.records import Status
-
-
-class VerdictRow(NamedTuple):
-    run_id: str
-    case_id: str
-    attempt: int
-    criterion: str
-    model: str
-    verdict: "Status"
-    reason: str
-    subject: str
-    weight: float | None
-    given_at: str
 
 
 class PoolRow(NamedTuple):

@@ -5,12 +5,37 @@ They are named tuples, and not pydantic records, so that the commands that only 
 
 import sqlite3
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from tracegold.records import Status
 
 R = TypeVar("R", bound=NamedTuple)
+NO_JUDGE = ", no judge"
+
+
+class Scope(NamedTuple):
+    """What a run set out to ask. `runs.scope` holds it as text. A run is compared with others of its scope."""
+
+    selection: str = "all"  # Or "failed", or the tags and ids that were named.
+    judged: bool = True  # False where --no-judge left rubric cases out.
+
+    @classmethod
+    def parse(cls, text: str) -> "Scope":
+        return cls(text.removesuffix(NO_JUDGE), judged=not text.endswith(NO_JUDGE))
+
+    def __str__(self) -> str:
+        return self.selection if self.judged else self.selection + NO_JUDGE
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every case was asked, with or without a judge."""
+        return self.selection == "all"
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether runs of this scope select alike. Those of --failed differ from run to run."""
+        return self.selection != "failed"
 
 
 class RunRow(NamedTuple):
@@ -53,6 +78,66 @@ class ResultRow(NamedTuple):
     seconds: float | None
     case_hash: str | None
     known_failing: str | None
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether one attempt passed and another failed."""
+        return self.status == "fail" and bool(self.passes)
+
+
+class StoredCall(NamedTuple):
+    """An entry of `answers.tool_calls`."""
+
+    name: str
+    args: Any
+    result: Any = None
+
+
+class StoredCheck(NamedTuple):
+    """An entry of `answers.checks`."""
+
+    name: str
+    status: "Status"
+    detail: str = ""
+
+
+class AnswerRow(NamedTuple):
+    """A row of `answers`, with its JSON parsed. `evidence` reads them."""
+
+    run_id: str
+    case_id: str
+    attempt: int
+    error: str | None
+    model: str | None
+    git_sha: str | None
+    trace_id: str | None
+    seconds: float | None
+    versions: dict[str, str]
+    checks: list[StoredCheck]
+    output: Any
+    tool_calls: list[StoredCall] | None
+    steps: list[dict[str, Any]]
+
+    def as_json(self) -> dict[str, Any]:
+        calls = None if self.tool_calls is None else [call._asdict() for call in self.tool_calls]
+        return self._asdict() | {"checks": [check._asdict() for check in self.checks], "tool_calls": calls}
+
+
+class VerdictRow(NamedTuple):
+    run_id: str
+    case_id: str
+    attempt: int
+    criterion: str
+    rung: str
+    model: str
+    verdict: "Status"
+    confidence: str | None
+    reason: str
+    decides: int
+    subject: str
+    call_id: int | None
+    weight: float | None
+    given_at: str
 
 
 def select(db: sqlite3.Connection, kind: type[R], sql: str, *params: object) -> Iterator[R]:

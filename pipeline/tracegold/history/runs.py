@@ -21,7 +21,7 @@ from tracegold.errors import Postponed
 from tracegold.history import evidence
 from tracegold.history.db import Database, insert, path_of, transaction, update, value
 from tracegold.history.judge_calls import JobId
-from tracegold.history.rows import RunRow, select
+from tracegold.history.rows import AnswerRow, RunRow, select
 from tracegold.records import Answer, Check, Record
 from tracegold.util import clock, jsontext
 
@@ -114,9 +114,8 @@ class Run:
         insert(self.db, "answers", row, on_conflict="REPLACE")
 
     def answer(self, case_id: str, attempt: int) -> tuple[Answer, list[Check]]:
-        sql = "SELECT * FROM answers WHERE run_id = ? AND case_id = ? AND attempt = ?"
-        row = evidence.decoded(dict(self.db.execute(sql, [self.id, case_id, attempt]).fetchone()))
-        return as_answer(row), [Check(**check) for check in row["checks"]]
+        row = evidence.answer(self.db, self.id, case_id, attempt)
+        return as_answer(row), [Check(**check._asdict()) for check in row.checks]
 
     def questions(self, case: Case, attempt: int) -> list[Question]:
         """What there is to judge in a stored answer: nothing if the agent erred or a free check did not pass."""
@@ -176,8 +175,8 @@ class Run:
                 self.db.execute(f"DELETE FROM {table} WHERE run_id = ?", [self.id])
 
 
-def as_answer(stored: dict[str, Any]) -> Answer:
-    """Build an Answer from one of `evidence.attempts`."""
+def as_answer(row: AnswerRow) -> Answer:
+    stored = row.as_json()
     return Answer(**{name: stored[name] for name in Answer.model_fields})
 
 

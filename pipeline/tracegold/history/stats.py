@@ -1,12 +1,25 @@
 """Statistics for a few dozen cases, where the normal approximation misleads. The unit is always the case."""
 
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from math import comb, sqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 Z = 1.959964  # 95%, two-sided.
 ALPHA = 0.05
+
+
+class Attempted(Protocol):
+    """A result's counts of attempts."""
+
+    @property
+    def passes(self) -> int: ...
+    @property
+    def attempts(self) -> int: ...
+    @property
+    def extra_passes(self) -> int: ...
+    @property
+    def extra_attempts(self) -> int: ...
 
 
 class Tries(NamedTuple):
@@ -14,9 +27,9 @@ class Tries(NamedTuple):
     attempts: int
 
     @classmethod
-    def planned(cls, row: Mapping[str, Any]) -> "Tries":
+    def planned(cls, row: Attempted) -> "Tries":
         """A result's attempts without those of --confirm, which only failing cases get."""
-        return cls(row["passes"] - row["extra_passes"], row["attempts"] - row["extra_attempts"])
+        return cls(row.passes - row.extra_passes, row.attempts - row.extra_attempts)
 
 
 def wilson(passes: float, total: float) -> tuple[float, float]:

@@ -1,194 +1,243 @@
-"""Runs in order: which one a reference means, and which earlier one is like it.
-
-This module and the other readers of the history use plain rows, so that they start without pydantic.
-"""
+"""Reads runs in order: which one a reference means, which earlier one is like it, and how each came out."""
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.history.db import Database, value
+from tracegold.history.rows import ResultRow, RunRow, Scope, select
 from tracegold.history.stats import wilson
 from tracegold.util import git
-
-Row = dict[str, Any]
 
 STANDING = "closed_at IS NOT NULL AND superseded_by IS NULL"
 NEWEST_FIRST = "ORDER BY runs.ran_at DESC, runs.rowid DESC"
 EARLIER = "(runs.ran_at, runs.rowid) < (SELECT ran_at, rowid FROM runs WHERE run_id = ?)"
 HAS_RESULTS = "EXISTS (SELECT 1 FROM results WHERE results.run_id = runs.run_id)"
-FAILED_LAST_TIME = "failed"  # The one scope whose cases differ from run to run.
 LOOK_BACK = 50
 
 
-def rows(db: Database, sql: str, *params: object) -> Iterator[Row]:
-    return map(dict, db.execute(sql, params))
+class Tally(NamedTuple):
+    """How a run came out. Errors count against its rate."""
+
+    run: RunRow
+    passed: int
+    failed: int
+    errors: int
+
+    @property
+    def cases(self) -> int:
+        return self.passed + self.failed + self.errors
+
+    @property
+    def pass_rate(self) -> float:
+        """0 for a run without results."""
+        return self.passed / self.cases if self.cases else 0
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson(self.passed, self.cases)
 
 
-def standing(db: Database, condition: str = "1", *params: object) -> Iterator[Row]:
+class RunProgress(NamedTuple):
+    """How far an open run has come."""
+
+    answered: int
+    planned: int
+    pending_batches: int
+
+
+class ListedRun(NamedTuple):
+    tally: Tally
+    progress: RunProgress | None  # None once the run has closed.
+
+
+def _standing(db: Database, condition: str = "1", *params: object) -> Iterator[RunRow]:
+    sql = f"SELECT * FROM runs WHERE {STANDING} AND {condition} AND {HAS_RESULTS} {NEWEST_FIRST}"
+    return select(db, RunRow, sql, *params)
+
+
+def standing(db: Database) -> Iterator[RunRow]:
     """The closed runs that have results and that no regrade has replaced, newest first."""
-    return rows(db, f"SELECT * FROM runs WHERE {STANDING} AND {condition} AND {HAS_RESULTS} {NEWEST_FIRST}", *params)
+    return _standing(db)
 
 
-def by_id(db: Database, run_id: str) -> Row:
-    return next(rows(db, "SELECT * FROM runs WHERE run_id = ?", run_id))
+def since(db: Database, run: RunRow) -> Iterator[RunRow]:
+    """The standing runs from this one on, newest first."""
+    return _standing(db, f"NOT {EARLIER}", run.run_id)
 
 
-def latest(db: Database) -> Row:
-    if not (run := next(standing(db), None)):
+def earlier_alike(db: Database, run: RunRow) -> Iterator[RunRow]:
+    """The standing runs before this one that have its scope, newest first."""
+    return _standing(db, f"scope = ? AND {EARLIER}", run.scope, run.run_id)
+
+
+def by_id(db: Database, run_id: str) -> RunRow:
+    return next(select(db, RunRow, "SELECT * FROM runs WHERE run_id = ?", run_id))
+
+
+def latest(db: Database) -> RunRow:
+    run = next(standing(db), None)
+    if not run:
         raise Problem("no finished run in the history yet. Make one with `tracegold run`.")
     return run
 
 
-def is_whole(scope: str) -> bool:
-    """Whether a run of this scope set out to ask every case, with or without a judge."""
-    return scope.partition(",")[0] == "all"
-
-
 def main_scope(db: Database) -> str | None:
-    """What a trend follows: the whole set if it was ever run, else whatever ran last."""
-    run = next(standing(db, "(scope = 'all' OR scope LIKE 'all,%')"), None) or next(standing(db), None)
-    return run["scope"] if run else None
+    """The scope that a trend follows: the whole set if it was ever run, else whatever ran last."""
+    whole = _standing(db, "scope IN (?, ?)", str(Scope()), str(Scope(judged=False)))
+    run = next(whole, None) or next(standing(db), None)
+    return run.scope if run else None
 
 
-def trend(db: Database, scope: str, most: int) -> list[Row]:
+def trend(db: Database, scope: str, most: int) -> list[RunRow]:
     """The last runs of one scope, oldest first."""
-    return list(islice(standing(db, "scope = ?", scope), most))[::-1]
+    return list(islice(_standing(db, "scope = ?", scope), most))[::-1]
 
 
-def results(db: Database, run: Row) -> dict[str, Row]:
-    found = rows(db, "SELECT * FROM results WHERE run_id = ? ORDER BY rowid", run["run_id"])
-    return {row["case_id"]: row for row in found}
+def results(db: Database, run_id: str) -> dict[str, ResultRow]:
+    """A run's results by case id, in the order that they were stored."""
+    found = select(db, ResultRow, "SELECT * FROM results WHERE run_id = ? ORDER BY rowid", run_id)
+    return {row.case_id: row for row in found}
 
 
-def _case_ids(db: Database, run: Row) -> set[str]:
-    return {case_id for (case_id,) in db.execute("SELECT case_id FROM results WHERE run_id = ?", [run["run_id"]])}
+def latencies(db: Database, run_id: str) -> list[float]:
+    """The seconds that each case took in a run, shortest first."""
+    sql = "SELECT seconds FROM results WHERE run_id = ? AND seconds IS NOT NULL ORDER BY seconds"
+    return [seconds for (seconds,) in db.execute(sql, [run_id])]
 
 
-def find_run(db: Database, reference: str, scope: str = "all") -> Row:
+def regrade_chain(db: Database, run: RunRow) -> list[str]:
+    """The ids of a run and of those that it is a regrade of."""
+    sql = """WITH RECURSIVE chain (id) AS (SELECT ? UNION SELECT regrade_of FROM runs JOIN chain ON run_id = id)
+        SELECT id FROM chain WHERE id IS NOT NULL"""
+    return [run_id for (run_id,) in db.execute(sql, [run.run_id])]
+
+
+def _case_ids(db: Database, run: RunRow) -> set[str]:
+    return {case_id for (case_id,) in db.execute("SELECT case_id FROM results WHERE run_id = ?", [run.run_id])}
+
+
+def find_run(db: Database, reference: str, scope: str = "all") -> RunRow:
     """The run that an id or its start means; or a commit's newest, of this scope if it has one."""
     if value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference):
         return by_id(db, reference)
     if found := _at_commit(db, reference):
-        return min(found, key=lambda run: (run["scope"] != scope, not is_whole(run["scope"])))
-    found = list(rows(db, f"SELECT * FROM runs WHERE instr(run_id, ?) = 1 {NEWEST_FIRST} LIMIT 2", reference))
+        return min(found, key=lambda run: (run.scope != scope, not Scope.parse(run.scope).is_whole))
+    found = list(select(db, RunRow, f"SELECT * FROM runs WHERE instr(run_id, ?) = 1 {NEWEST_FIRST} LIMIT 2", reference))
     if not found:
         raise Problem(f"no run or commit {reference} in the history. `tracegold history` lists them.")
     if len(found) > 1:
-        raise Problem(f"{reference} starts several run ids, such as {found[0]['run_id']}. Give more of it.")
+        raise Problem(f"{reference} starts several run ids, such as {found[0].run_id}. Give more of it.")
     return found[0]
 
 
-def _closed(db: Database, reference: str, scope: str = "all") -> Row:
+def _closed(db: Database, reference: str, scope: str = "all") -> RunRow:
     run = find_run(db, reference, scope)
-    if run["closed_at"] is None:
-        raise Problem(f"run {run['run_id']} is still open. Finish it with `tracegold run --resume` or `grade`.")
+    if run.closed_at is None:
+        raise Problem(f"run {run.run_id} is still open. Finish it with `tracegold run --resume` or `grade`.")
     return run
 
 
-def _at_commit(db: Database, reference: str) -> list[Row]:
+def _at_commit(db: Database, reference: str) -> list[RunRow]:
     """The runs of a commit, given as a hash or as anything that git resolves."""
     found = _with_hash(db, reference) if reference.isalnum() else []
     if found:
-        longest = max((run["git_sha"] for run in found), key=len)
-        if not all(longest.startswith(run["git_sha"]) for run in found):
+        shas = [run.git_sha or "" for run in found]
+        longest = max(shas, key=len)
+        if not all(map(longest.startswith, shas)):
             raise Problem(f"{reference} starts several commits, such as {longest}. Give more of it.")
         return found
     sha = git.git(db.project.root, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
     if not sha:
-        return list(standing(db, "git_sha = ?", reference))
-    if not (found := _with_hash(db, sha)):
+        return list(_standing(db, "git_sha = ?", reference))
+    found = _with_hash(db, sha)
+    if not found:
         raise Problem(f"{reference} is commit {sha:.7}, which has no run. `tracegold history` lists those that do.")
     return found
 
 
-def _with_hash(db: Database, sha: str) -> list[Row]:
-    """An agent may report a short hash, so either of the two may be the start of the other."""
+def _with_hash(db: Database, sha: str) -> list[RunRow]:
+    """The runs at a hash. An agent may report a short one, so either may be the start of the other."""
     matches = "min(length(git_sha), length(?1)) >= 4 AND (instr(git_sha, ?1) = 1 OR instr(?1, git_sha) = 1)"
     # Under --no-judge a run may have no results, yet answers to grade.
     ungraded = f"SELECT * FROM runs WHERE {STANDING} AND {matches} {NEWEST_FIRST}"
-    return list(standing(db, matches, sha)) or list(rows(db, ungraded, sha))
+    return list(_standing(db, matches, sha)) or list(select(db, RunRow, ungraded, sha))
 
 
-def baseline(db: Database, run: Row) -> Row | None:
+def baseline(db: Database, run: RunRow) -> RunRow | None:
     """The run before this one over the same cases. Failing that, a regrade's parent, or a run that shares cases."""
     own = _case_ids(db, run)
-    if not run["scope"].startswith(FAILED_LAST_TIME):
-        alike = standing(db, f"scope = ? AND {EARLIER}", run["scope"], run["run_id"])
+    if Scope.parse(run.scope).is_repeatable:
+        alike = earlier_alike(db, run)
         if previous := next(alike, None):
             return _past_unmarked_selections(db, own, previous, alike)
-    if run["regrade_of"]:
-        return by_id(db, run["regrade_of"])
+    if run.regrade_of:
+        return by_id(db, run.regrade_of)
     sharing = None
-    for earlier in islice(standing(db, EARLIER, run["run_id"]), LOOK_BACK):
-        if own <= (ids := _case_ids(db, earlier)):
+    for earlier in islice(_standing(db, EARLIER, run.run_id), LOOK_BACK):
+        ids = _case_ids(db, earlier)
+        if own <= ids:
             return earlier
-        sharing = sharing or (earlier if own & ids else None)
+        if own & ids and not sharing:
+            sharing = earlier
     return sharing
 
 
-def _past_unmarked_selections(db: Database, own: set[str], previous: Row, earlier: Iterator[Row]) -> Row:
-    """Adopted rows do not say which runs were selections. One that lies between two runs of the whole set was."""
-    run: Row | None = previous
+def _past_unmarked_selections(db: Database, own: set[str], previous: RunRow, earlier: Iterator[RunRow]) -> RunRow:
+    """Skip back over adopted runs of fewer cases to one with the same cases, or else return `previous`.
+
+    Adopted rows do not say which runs were selections. One that lies between two runs of the whole set was.
+    """
+    run: RunRow | None = previous
     for _ in range(LOOK_BACK):
-        if not run or value(db, "SELECT 1 FROM run_cases WHERE run_id = ?", run["run_id"]):
+        if not run or value(db, "SELECT 1 FROM run_cases WHERE run_id = ?", run.run_id):
             break
-        if (ids := _case_ids(db, run)) == own:
+        ids = _case_ids(db, run)
+        if ids == own:
             return run
         run = next(earlier, None) if ids < own else None
     return previous
 
 
-def pair(db: Database, first: str | None = None, second: str | None = None) -> tuple[Row, Row]:
-    """The two runs that `diff` compares. A lone reference is held against the latest run like it."""
+def pair(db: Database, first: str | None = None, second: str | None = None) -> tuple[RunRow, RunRow]:
+    """The two runs that `diff` compares. A lone reference is compared with the latest run like it."""
     if first and second:
         before = _closed(db, first)
-        after = _closed(db, second, before["scope"])
-        return _closed(db, first, after["scope"]), after
+        after = _closed(db, second, before.scope)
+        return _closed(db, first, after.scope), after
     after = latest(db)
     if first:
         before = _closed(db, first)
-        alike = next(standing(db, "scope = ?", before["scope"]), after)
-        if later := next((run for run in (alike, after) if run["run_id"] != before["run_id"]), None):
-            return before, later
-    if not (previous := baseline(db, after)):
-        raise Problem(f"nothing to compare run {after['run_id']} with: no earlier run has its cases. Run again first.")
+        alike = next(_standing(db, "scope = ?", before.scope), after)
+        for later in (alike, after):
+            if later.run_id != before.run_id:
+                return before, later
+    previous = baseline(db, after)
+    if not previous:
+        raise Problem(f"nothing to compare run {after.run_id} with: no earlier run has its cases. Run again first.")
     return previous, after
 
 
-def tally(db: Database, run: Row) -> Row:
-    """How a run came out. Errors count against its rate."""
+def tally(db: Database, run: RunRow) -> Tally:
     sql = "SELECT status, count(*) FROM results WHERE run_id = ? GROUP BY status"
-    counts = dict(db.execute(sql, [run["run_id"]]).fetchall())
-    cases, passed = sum(counts.values()), counts.get("pass", 0)
-    return {
-        **{name: run[name] for name in ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "regrade_of")},
-        "dirty": bool(run["dirty"]),
-        "cases": cases,
-        "passed": passed,
-        "failed": counts.get("fail", 0),
-        "errors": counts.get("error", 0),
-        "pass_rate": passed / cases if cases else None,
-        "interval": wilson(passed, cases) if cases else None,
-    }
+    counts = dict(db.execute(sql, [run.run_id]).fetchall())
+    return Tally(run, counts.get("pass", 0), counts.get("fail", 0), counts.get("error", 0))
 
 
-def listing(db: Database, limit: int | None) -> list[Row]:
+def listing(db: Database, limit: int | None) -> list[ListedRun]:
     """The last runs, oldest first. An open one is listed however old it is."""
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
         OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
         ORDER BY ran_at, rowid"""
-    listed = []
-    for run in rows(db, sql, limit or -1):
-        entry = tally(db, run) | {"problem": run["problem"], "closed": run["closed_at"] is not None}
-        listed.append(entry if entry["closed"] else entry | _progress(db, run))
-    return listed
+    return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
 
 
-def _progress(db: Database, run: Row) -> Row:
+def _progress(db: Database, run: RunRow) -> RunProgress | None:
+    if run.closed_at is not None:
+        return None
     sql = """SELECT (SELECT count(*) FROM answers WHERE run_id = ?1 AND attempt <= repeat) AS answered,
             (SELECT count(*) FROM run_cases WHERE run_id = ?1) * repeat AS planned,
             (SELECT count(*) FROM batches WHERE job = ?1 AND state = 'pending') AS pending_batches
         FROM (SELECT coalesce(json_extract(?2, '$.repeat'), 1) AS repeat)"""
-    return next(rows(db, sql, run["run_id"], run["options"]))
+    return next(select(db, RunProgress, sql, run.run_id, run.options))

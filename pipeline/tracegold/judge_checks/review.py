@@ -8,7 +8,8 @@ from tracegold.cases.model import Case
 from tracegold.errors import Problem
 from tracegold.history import results, reviews
 from tracegold.history.db import Database, transaction
-from tracegold.history.reviews import Dispute, VerdictRow
+from tracegold.history.reviews import Dispute
+from tracegold.history.rows import VerdictRow
 from tracegold.history.runs import Run
 from tracegold.history.timeline import find_run
 from tracegold.judge_checks.status import WEEK
@@ -142,7 +143,7 @@ def pick(
     db: Database, case_id: str, reference: str | None, attempt: int | None, criterion: str | None
 ) -> list[JudgedAnswer]:
     """Find the one answer that `review CASE` means. Returns its copies among the case's attempts."""
-    run_id = find_run(db, reference)["run_id"] if reference else reviews.newest_run_answering(db, case_id)
+    run_id = find_run(db, reference).run_id if reference else reviews.newest_run_answering(db, case_id)
     if not run_id:
         raise Problem(f"no run has an answer to the case {case_id!r}. `tracegold review --json` lists what is waiting.")
     judged = [JudgedAnswer(db, row) for row in reviews.final_verdicts(db, run_id, case_id)]

@@ -77,10 +77,10 @@ def section(db: Database) -> JudgeStatus:
 def remarks(db: Database, run_id: str) -> list[str]:
     """Reasons to doubt the judge of this run."""
     run = timeline.by_id(db, run_id)
-    if not run["judge_hash"]:
+    if not run.judge_hash:
         return []
     lines = []
-    if calibration := _latest(db, "calibration", run["judge_hash"]):
+    if calibration := _latest(db, "calibration", run.judge_hash):
         day = calibration.finished_at[:10]
         if calibration.stale:
             lines.append(
@@ -89,9 +89,9 @@ def remarks(db: Database, run_id: str) -> list[str]:
             )
         elif calibration.status != "pass":
             lines.append(f"the judge's calibration of {day}: {calibration.summary}")
-    if _bare_name(run["agent_model"] or "") in map(_bare_name, compare.judge_models(run)):
+    if _bare_name(run.agent_model or "") in map(_bare_name, compare.judge_models(run)):
         lines.append(
-            f"the agent and the judge are the same model, {run['agent_model']}, and models favour their own answers. "
+            f"the agent and the judge are the same model, {run.agent_model}, and models favour their own answers. "
             "Set [judge] second_opinion and run `tracegold judge audit`."
         )
     return lines
@@ -125,5 +125,5 @@ def strict_due(db: Database, run_id: str) -> str | None:
     if _age(last.finished_at if last else judge_checks.first_judged_at(db)) < MONTH:
         return None
     run = timeline.by_id(db, run_id)
-    has_two_rungs = len(json.loads(run["judge"] or "{}")) > 1
-    return run_id if run["closed_at"] and has_two_rungs and reviews.final_verdicts(db, run_id) else None
+    has_two_rungs = len(json.loads(run.judge or "{}")) > 1
+    return run_id if run.closed_at and has_two_rungs and reviews.final_verdicts(db, run_id) else None

@@ -8,7 +8,7 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import Question
 from tracegold.history import evidence
 from tracegold.history.db import Database
-from tracegold.history.reviews import VerdictRow
+from tracegold.history.rows import VerdictRow
 from tracegold.history.runs import Run
 
 
@@ -38,7 +38,7 @@ class JudgedAnswer:
 
     @cached_property
     def question(self) -> Question:
-        case = Case(id=self.case_id, **evidence.case(self._db, self.key._asdict()))
+        case = Case(id=self.case_id, **evidence.case(self._db, self.run_id, self.case_id))
         answer, _ = Run(self._db, self.run_id).answer(self.case_id, self.attempt)
         return Question(self.criterion, case.messages, answer, case.expected)
 

@@ -269,8 +269,8 @@ class Night:
             return {}
         with db.connect(self.project) as history:
             runs_of_all = timeline.trend(history, "all", 1)
-            results = timeline.results(history, runs_of_all[0]) if runs_of_all else {}
-        return {name: result["case_hash"] for name, result in results.items() if result["case_hash"]}
+            results = timeline.results(history, runs_of_all[0].run_id) if runs_of_all else {}
+        return {name: result.case_hash for name, result in results.items() if result.case_hash}
 
     async def drop_old_traces(self) -> None:
         """Erase expired traces, which otherwise happens only when somebody opens the store."""

@@ -121,7 +121,7 @@ async def push_cases(client: Client, cases: Sequence[Case], dataset: str) -> Pus
 
 def chosen_run(history: db.Database, reference: str | None) -> Run | None:
     """The named run, else the newest that has closed."""
-    run_id = timeline.find_run(history, reference)["run_id"] if reference else operations.newest_closed_run_id(history)
+    run_id = timeline.find_run(history, reference).run_id if reference else operations.newest_closed_run_id(history)
     run = Run(history, run_id) if run_id else None
     if run and run.row.closed_at is None:
         raise Problem(f"run {run.id} is still open. Finish it with `tracegold run --resume` or `tracegold grade`.")

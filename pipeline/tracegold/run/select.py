@@ -11,6 +11,7 @@ from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
 from tracegold.history import case_history, runs
 from tracegold.history.db import Database
+from tracegold.history.rows import Scope
 from tracegold.history.runs import Options, Run
 from tracegold.history.timeline import find_run
 from tracegold.project import Project
@@ -19,7 +20,6 @@ from tracegold.run.summary import RunSummary, summarize
 from tracegold.util import git
 from tracegold.util.text import count
 
-NO_JUDGE = ", no judge"
 CHANGEABLE = {"concurrency", "batch", "wait", "max_cost", "min_pass_rate"}  # They do not change what a run measures.
 
 
@@ -73,8 +73,8 @@ def _require_judge(project: Project, cases: Sequence[Case], options: Options) ->
 
 def _scope(scope: str, cases: Sequence[Case], options: Options) -> str:
     """The scope to record. Without its rubric cases a run is no longer like the others of its set."""
-    scope = scope.removesuffix(NO_JUDGE)
-    return scope + NO_JUDGE if not options.judge and any(case.criteria for case in cases) else scope
+    judged = options.judge or not any(case.criteria for case in cases)
+    return str(Scope.parse(scope)._replace(judged=judged))
 
 
 def _kind(scope: str) -> str:
@@ -97,7 +97,7 @@ async def new(project: Project, db: Database, selection: Selection, options: Opt
 
 async def resume(project: Project, db: Database, reference: str | None, changes: dict[str, Any]) -> RunSummary:
     """Go on with an open run: the one named, else the newest that no other process has."""
-    waiting = [Run(db, find_run(db, reference)["run_id"])] if reference else runs.open_runs(db)
+    waiting = [Run(db, find_run(db, reference).run_id)] if reference else runs.open_runs(db)
     if not waiting or waiting[0].row.closed_at:
         raise Problem("nothing to resume: no run is open. Start one with `tracegold run`.")
     while True:
@@ -138,7 +138,7 @@ def to_grade(db: Database, reference: str | None) -> Run:
     A closed run gives way to the one that stands in its place, and that to an unfinished regrade of it.
     """
     if reference:
-        run = Run(db, find_run(db, reference)["run_id"])
+        run = Run(db, find_run(db, reference).run_id)
     elif waiting := [run for run in runs.open_runs(db) if not run.unasked()]:
         run = waiting[0]
     elif newest := runs.newest(db):

@@ -92,7 +92,7 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
     flags = []
     if run.row.closed_at and recorded:
         diff = _diff(run)
-        flags = rot.flags(run.db, run.row._asdict(), diff)
+        flags = rot.flags(run.db, run.row, diff)
     return RunSummary(
         row=run.row,
         options=run.options,
@@ -117,8 +117,8 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
 def _diff(run: Run) -> compare.Diff | None:
     """Compare a run with the previous one like it, or a regrade with the run that it replaces."""
     parent = run.row.regrade_of
-    before = timeline.by_id(run.db, parent) if parent else timeline.baseline(run.db, run.row._asdict())
-    return compare.compare(run.db, before, run.row._asdict()) if before else None
+    before = timeline.by_id(run.db, parent) if parent else timeline.baseline(run.db, run.row)
+    return compare.compare(run.db, before, run.row) if before else None
 
 
 def _unexcused(run: Run, settled: list[Result]) -> dict[str, known_failing.Ruling]:
@@ -136,7 +136,7 @@ def _overruled(run: Run) -> Overruled | None:
 def _statistics(recorded: list[Result], repeat: int) -> RunStatistics:
     if not recorded:
         return RunStatistics(None, None, None, {})
-    tries = [stats.Tries.planned(result._asdict()) for result in recorded]
+    tries = [stats.Tries.planned(result) for result in recorded]
     scores = [(result.score, result.score_sd or 0) for result in recorded]
     sizes = sorted({*range(1, min(repeat, MOST_K) + 1), repeat})
     return RunStatistics(

@@ -5,12 +5,10 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from tracegold.history import compare, evidence, rot, timeline
-from tracegold.history.compare import Change, Diff
-from tracegold.history.db import Database
-from tracegold.history.timeline import Row
+from tracegold.history.diff_report import ChangedCase, DiffReport
+from tracegold.history.rows import AnswerRow
 from tracegold.util.text import count, one_line
-from tracegold.views import words
+from tracegold.views import answer, words
 from tracegold.views.diff import MOST_COMMITS
 from tracegold.views.terminal import plain
 
@@ -28,55 +26,58 @@ def code(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def lines(db: Database, diff: Diff) -> Iterator[str]:
+def lines(report: DiffReport) -> Iterator[str]:
+    diff = report.diff
     yield f"### tracegold: {words.totals(diff)}"
     yield "\n| | Run | Commit | Pass | Errors | 95% interval |\n|---|---|---|--:|--:|--:|"
-    for side, run in (("Before", diff.before), ("After", diff.after)):
-        tally = timeline.tally(db, run)
-        names = " | ".join(code(text).replace("|", r"\|") for text in (run["run_id"], words.sha(run["git_sha"])))
-        rate = f"{tally['passed']}/{tally['cases']} ({tally['pass_rate'] or 0:.1%})"
-        yield f"| {side} | {names} | {rate} | {tally['errors']} | {words.interval(tally['interval'] or (0, 1))} |"
+    for side, tally in (("Before", report.before), ("After", report.after)):
+        names = " | ".join(code(text).replace("|", r"\|") for text in (tally.run.run_id, words.sha(tally.run.git_sha)))
+        rate = f"{tally.passed}/{tally.cases} ({tally.pass_rate:.1%})"
+        yield f"| {side} | {names} | {rate} | {tally.errors} | {words.interval(tally.interval)} |"
     yield f"\n{words.noise(diff.test)}"
-    for group, changes in diff.filled.items():
-        yield f"\n#### {words.label(group).capitalize()} ({len(changes):,})\n"
-        for change in changes[:MOST_LISTED]:
-            known = " (known failing)" if change.after.get("known_failing") else ""
-            yield f"- {code(change.case_id)}: {words.story(db, group, change, code)}{known}"
-            yield from (f"  - {line}" for line in _details(db, group, change))
-        if rest := changes[MOST_LISTED:]:
+    for group, cases in report.groups.items():
+        yield f"\n#### {words.label(group).capitalize()} ({len(cases):,})\n"
+        for case in cases[:MOST_LISTED]:
+            known = " (known failing)" if case.after and case.after.known_failing else ""
+            yield f"- {code(case.case_id)}: {words.story(case, code)}{known}"
+            yield from (f"  - {line}" for line in _details(case))
+        if rest := cases[MOST_LISTED:]:
             yield f"- and {len(rest):,} more: see `tracegold diff`"
     yield "\n#### What changed\n"
-    for line in words.causes(diff, code):
-        yield f"- {line}"
-        if line.startswith("commit:"):
-            yield from (f"  - {code(commit)}" for commit in compare.commits(diff)[:MOST_COMMITS])
-    if flags := rot.flags(db, diff.after, diff):
+    for cause in words.causes(diff, code):
+        yield f"- {cause.text}"
+        if cause.is_commit:
+            yield from (f"  - {code(commit)}" for commit in report.commits[:MOST_COMMITS])
+    if report.rot:
         yield "\n#### Golden-set rot\n"
-        yield from (f"- {flag.worded(code)}." for flag in flags[:MOST_LISTED])
+        yield from (f"- {flag.worded(code)}." for flag in report.rot[:MOST_LISTED])
 
 
-def _details(db: Database, group: str, change: Change) -> Iterator[str]:
-    if group == "edited":
-        yield words.edit(db, change)
-    if group != "broken" or not (after := evidence.telling(db, change.after)):
+def _details(case: ChangedCase) -> Iterator[str]:
+    if case.group == "edited":
+        yield words.edit(case)
+    if not case.attempt_after:
         return
-    for fault in evidence.faults(after)[:3]:
-        quotable = fault["name"] in QUOTABLE and fault["detail"]
-        yield f"failed {code(fault['name'])}" + (f": {code(fault['detail'])}" if quotable else "")
-    if before := evidence.telling(db, change.before):
+    for check in case.attempt_after.failures[:3]:
+        quotable = check.name in QUOTABLE and check.detail
+        yield f"failed {code(check.name)}" + (f": {code(check.detail)}" if quotable else "")
+    if case.attempt_before:
+        before = case.attempt_before.answer
+        after = case.attempt_after.answer
         yield f"tools before: {_tools(before)}; after: {_tools(after)}"
-        yield f"answer: {_how_changed(words.answer_text(before), words.answer_text(after))}"
+        yield f"answer: {_how_changed(answer.text(before), answer.text(after))}"
 
 
-def _tools(answer: Row) -> str:
-    if not answer["tool_calls"]:
-        return "not reported" if answer["tool_calls"] is None else "none"
-    return code(", ".join(call["name"] for call in answer["tool_calls"]))
+def _tools(stored: AnswerRow) -> str:
+    if not stored.tool_calls:
+        return "not reported" if stored.tool_calls is None else "none"
+    return code(", ".join(call.name for call in stored.tool_calls))
 
 
 def _how_changed(before: str, after: str) -> str:
     if before == after:
         return "unchanged"
-    old, new = before.split(), after.split()
+    old = before.split()
+    new = after.split()
     shared = SequenceMatcher(None, old, new).quick_ratio()
     return f"changed from {count(len(old), 'word')} to {len(new):,}, {shared:.0%} in common"

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tracegold.history.evidence import Attempt
 from tracegold.history.results import Result
-from tracegold.history.timeline import Row
 from tracegold.llm.prices import dollars
 from tracegold.run import cost
 from tracegold.run.summary import RunSummary
 from tracegold.util.text import count, one_line, some
+from tracegold.views import answer, words
 from tracegold.views import diff as diffs
-from tracegold.views import words
 from tracegold.views.terminal import COLOURS, note, say, warn
 
 MOST_GAPS_LISTED = 10
@@ -31,7 +31,7 @@ def header(summary: RunSummary) -> str:
     return f"{start}  {tally}" + (f", {count(errors, 'error')}" if errors else "")
 
 
-def show(summary: RunSummary, answers: Mapping[str, list[Row]] | None = None) -> None:
+def show(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None = None) -> None:
     """Print a run. Given its `answers` by case, print every case with them."""
     say(header(summary), bold=True)
     _show_results(summary, answers)
@@ -42,7 +42,7 @@ def show(summary: RunSummary, answers: Mapping[str, list[Row]] | None = None) ->
     diffs.show_rot(summary.rot)
 
 
-def _show_results(summary: RunSummary, answers: Mapping[str, list[Row]] | None) -> None:
+def _show_results(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None) -> None:
     verbose = answers is not None
     gaps = sum(result.is_gap for result in summary.results)
     list_gaps = summary.closed and gaps <= MOST_GAPS_LISTED
@@ -53,20 +53,18 @@ def _show_results(summary: RunSummary, answers: Mapping[str, list[Row]] | None) 
         if verbose:
             say()
         say(head.ljust(width), COLOURS[result.status], end="  ")
-        say(words.explain(result._asdict()))
+        say(words.explain(result))
         if answers:
             _show_answers(result, answers[result.case_id])
     if gaps and summary.closed and not list_gaps:
         say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
 
 
-def _show_answers(result: Result, answers: list[Row]) -> None:
-    from tracegold.views.case import show_reply
-
-    for answer in answers:
+def _show_answers(result: Result, answers: list[Attempt]) -> None:
+    for attempt in answers:
         if result.attempts > 1:
-            say(f"attempt {answer['attempt']}")
-        show_reply(answer, short_results=True)
+            say(f"attempt {attempt.answer.attempt}")
+        answer.show(attempt.answer, short_results=True)
 
 
 def _statistics(summary: RunSummary) -> Iterator[str]:
@@ -158,7 +156,7 @@ def as_json(summary: RunSummary) -> dict[str, Any]:
         "errors": sum(result.status == "error" for result in results),
         "pass_rate": summary.pass_rate,
         **summary.statistics._asdict(),
-        "diff": diff and {"since": diff.before["run_id"]} | diffs.summary(diff),
+        "diff": diff and {"since": diff.before.run_id} | diffs.summary(diff),
         "rot": [flag._asdict() for flag in summary.rot],
         "remarks": summary.judge_remarks,
         "judge": summary.bill._asdict(),
