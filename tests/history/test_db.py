@@ -96,7 +96,7 @@ def test_a_full_disk_loses_nothing_that_was_saved(project, agent):
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
     project.cases(*(CASE | {"id": f"c{n}", "equals": None, "must_include": "x"} for n in range(30)))
-    agent.reply = lambda _: {"output": "x" * 50_000}
+    agent.reply = lambda _: {"output": "x " * 25_000}
     process = project.spawn("run", preexec_fn=small_disk, stdout=subprocess.DEVNULL)
     said = process.communicate(timeout=60)[1]
     assert (process.returncode, "run --resume" in said, "Traceback" in said) == (3, True, False), said
