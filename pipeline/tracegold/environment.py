@@ -7,7 +7,7 @@ from io import StringIO
 from pathlib import Path
 
 from tracegold.errors import Problem
-from tracegold.util import files
+from tracegold.util import files, jsontext
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 LANGFUSE_URL = ("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST")
@@ -26,7 +26,8 @@ class Environment(dict[str, str]):
         for name in VARIABLE.findall(text):
             if not self.first(name):
                 raise Problem(f"{files.CONFIG} uses ${{{name}}}, which is not set. Export it, or add it to .env.")
-        return VARIABLE.sub(lambda found: self.first(found[1]) or "", text)
+        # A variable may hold bytes that are not UTF-8.
+        return jsontext.encodable(VARIABLE.sub(lambda found: self.first(found[1]) or "", text))
 
 
 def read_environment(root: Path, given: Mapping[str, str]) -> Environment:

@@ -328,3 +328,10 @@ def test_probing_sends_no_case(serve):
     assert [request.method for request in agent.requests] == ["HEAD"]
     with pytest.raises(Unavailable, match="connection refused"):
         asyncio.run(agents.probe(with_settings(agent={"url": dead_url()})))
+
+
+def test_a_variable_that_is_not_utf8_can_be_sent_in_the_body(serve, monkeypatch):
+    monkeypatch.setenv("SHOP", "caf\udce9")
+    agent = serve(FakeAgent(Response(200, OK)))
+    assert ask(url=agent.url, body={"q": "{input}", "shop": "${SHOP}"}).error is None
+    assert agent.requests[0].json["shop"] == "caf\ufffd"

@@ -100,9 +100,9 @@ class HttpAgent(Agent):
         elif len(messages) > 1:
             body["messages"] = messages
         if _media_type(self.headers) == FORM:
-            form = {name: jsontext.encodable(jsontext.as_text(value)) for name, value in body.items()}
+            form = {name: jsontext.as_text(value) for name, value in body.items()}
             return urlencode(form).encode()
-        return jsontext.encodable(jsontext.dumps(body)).encode()
+        return jsontext.dumps(body).encode()
 
     def _headers(self, session: str, parent: str) -> dict[str, str]:
         filled = {

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from tracegold.cases.text import Searchable, is_blank
 from tracegold.config import listed
 from tracegold.errors import Problem
 from tracegold.records import Authored, ToolCall, Turn
@@ -167,6 +166,10 @@ class Case(Authored):
         return case
 
     def _require_sound_phrases(self) -> None:
+        if not (self.must_include or self.must_include_any or self.must_not_include):
+            return
+        from tracegold.cases.text import Searchable, is_blank  # Its patterns take 10 ms to compile.
+
         for field in ("must_include", "must_include_any", "must_not_include"):
             if any(map(is_blank, getattr(self, field))):
                 raise ValueError(f"{field}: a phrase has only invisible characters, so it checks nothing. Remove it")

@@ -119,26 +119,24 @@ class Client:
 
     async def send(self, method: str, path: str, **options: Any) -> dict[str, Any]:
         """Send a request and return its JSON. Temporary failures are retried, so it must be safe to send twice."""
-        tries = 0
-        while True:
-            tries += 1
+
+        async def attempt(tries: int) -> dict[str, Any]:
             try:
                 reply, body = await self._exchange(method, path, options)
             except (httpx.HTTPError, zlib.error) as error:
-                if tries == TRIES:
-                    why = str(error) or type(error).__name__
-                    raise Unreachable(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {CHECK_URL}") from None
-                await net.pause("Langfuse", tries - 1)
-                continue
+                if tries < TRIES:
+                    raise net.TryAgain from None
+                why = str(error) or type(error).__name__
+                raise Unreachable(f"cannot reach Langfuse at {self.url}: {why}. Is it up? {CHECK_URL}") from None
             status = reply.status_code
             is_temporary = status in (408, 429) or (status >= 500 and status not in REFUSALS)
             if not is_temporary:
                 return self._parse(path, reply, body)
-            if tries >= (BUSY_TRIES if status == 429 else TRIES):
-                raise Unreachable(
-                    f"{self._describe_refusal(path, reply, body)} It did so {tries} times. Try again later."
-                )
-            await net.pause("Langfuse", tries - 1, reply.headers)
+            if tries < (BUSY_TRIES if status == 429 else TRIES):
+                raise net.TryAgain(reply.headers)
+            raise Unreachable(f"{self._describe_refusal(path, reply, body)} It did so {tries} times. Try again later.")
+
+        return await net.with_retries("Langfuse", attempt)
 
     async def _exchange(self, method: str, path: str, options: dict[str, Any]) -> tuple[httpx.Response, bytes]:
         """Make one attempt, no sooner than the rate limit allows."""

@@ -130,6 +130,7 @@ class Claude:
     async def call(self, request: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Make a request, and again while the API is busy. Unless `repeatable`, only a 429 is tried again.
 
+        This is not `net.with_retries`, because a 429 makes all requests wait, not only the one that got it.
         Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow.
         """
         for tries in count(1):

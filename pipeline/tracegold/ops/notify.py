@@ -1,7 +1,6 @@
 """Post to the webhook and ping the heartbeat. Their URLs are secrets; a message has only ids, counts and step names."""
 
 import asyncio
-import itertools
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -141,23 +140,26 @@ async def ping(project: Project) -> None:
 
 async def _send(name: str, method: str, url: str, **options: Any) -> None:
     """Send one request, with retries. An error quotes neither the reply nor httpx: either may repeat the URL."""
-    for tries in itertools.count(1):
+    error = ""
+
+    async def attempt(tries: int) -> None:
+        nonlocal error
         headers = {}
         retryable = True
         try:
             async with asyncio.timeout(SECONDS), net.client(url) as http, http.stream(method, url, **options) as reply:
-                if reply.is_success:
-                    return
-                reason = f"HTTP {reply.status_code}"
+                error = "" if reply.is_success else f"HTTP {reply.status_code}"
                 headers = dict(reply.headers)
                 retryable = reply.status_code == 429 or reply.is_server_error
         except TimeoutError:
-            reason = f"no reply within {SECONDS} s"
+            error = f"no reply within {SECONDS} s"
             retryable = False  # It may have arrived all the same.
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            reason = type(error).__name__
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as cause:
+            error = type(cause).__name__
         if retryable and tries < TRIES:
-            with suppress(Postponed):
-                await net.pause(name, tries - 1, headers)
-                continue
-        raise Unavailable(f"not delivered ({reason}). Check [notify] {name}.")
+            raise net.TryAgain(headers)
+
+    with suppress(Postponed):
+        await net.with_retries(name, attempt)
+    if error:
+        raise Unavailable(f"not delivered ({error}). Check [notify] {name}.")

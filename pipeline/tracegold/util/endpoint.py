@@ -16,9 +16,11 @@ from tracegold.errors import CallFailed, Unavailable
 from tracegold.util import jsontext, net
 
 REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
-BUSY_RETRIES = 4
+BUSY_TRIES = 5
+SERVER_ERROR_TRIES = 3
 # A request sent just as the server hangs up is lost, and may not be sent again. So connections are reused only once
 # the server has been seen to keep one open this long, and only that long after their last reply.
+# `Connection: close` would be as safe, but costs a large run a quarter more CPU time, and each case a TLS handshake.
 KEEP_ALIVE = 0.1
 LIMITS = httpx.Limits(keepalive_expiry=KEEP_ALIVE)
 HEADERS = {"accept-encoding": "identity", "user-agent": "tracegold"}
@@ -59,7 +61,7 @@ class Endpoint:
         self._idle: list[httpx.AsyncClient] = []
         self._authorised = False
         self._last_connection: Any = None
-        self._watched: httpx.AsyncClient | None = None
+        self._watched: httpx.AsyncClient | None = None  # The first client, left idle to see if the server hangs up.
         self._keeps_alive = False
 
     async def aclose(self) -> None:
@@ -92,9 +94,11 @@ class Endpoint:
         self._keeps_alive = not connection.get_extra_info("is_readable")
 
     def quote(self, value: Any) -> str:
+        """What the server said, as one short line without secrets."""
         return net.complaint(self.scrub(value))
 
     def failure(self, reply: HttpResult) -> str:
+        """Describe a reply that is no success."""
         if 300 <= reply.status < 400:
             target = self.quote(reply.headers.get("location", "").partition("?")[0])
             return f"HTTP {reply.status}: redirects to {target}. Redirects are not followed: use the final URL"
@@ -114,13 +118,17 @@ class Endpoint:
         Pauses count towards neither `timeout` nor `seconds`.
         A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
         """
-        for tries in range(BUSY_RETRIES + 1):
+
+        async def attempt(tries: int) -> HttpResult:
             reply = await self._send_when_up(client, request, timeout, read)
             turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
-            may_pass = harmless and reply.status >= 500 and tries < 2
-            if tries == BUSY_RETRIES or not (turned_away or may_pass):
-                break
-            await net.pause(self.who, tries, reply.headers)
+            if turned_away and tries < BUSY_TRIES:
+                raise net.TryAgain(reply.headers)
+            if harmless and reply.status >= 500 and tries < SERVER_ERROR_TRIES:
+                raise net.TryAgain(reply.headers)
+            return reply
+
+        reply = await net.with_retries(self.who, attempt)
         # After a good reply, a 403 is about that one request.
         if reply.status == 401 or (reply.status == 403 and not self._authorised):
             raise self.locked_out(reply)

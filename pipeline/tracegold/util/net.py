@@ -1,15 +1,15 @@
-"""HTTP helpers that limit the size of a reply and the wait before a retry."""
+"""HTTP helpers for every service: clients, URLs, replies of bounded size, and the retry loop."""
 
 import asyncio
 import re
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit, urlunsplit
 
 import httpx
@@ -18,6 +18,7 @@ from tracegold.errors import CallFailed, Postponed, Problem
 from tracegold.util import files, jsontext
 from tracegold.util.text import one_line
 
+T = TypeVar("T")
 MAX_REPLY_BYTES = 8 * 2**20
 LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
 HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
@@ -108,3 +109,24 @@ async def pause(who: str, tries: int, headers: Mapping[str, str] | None = None) 
     if asked is not None and asked > LONGEST_PAUSE:
         raise Postponed(f"{who} asks us to wait {asked:.0f} s before the next request. Try again after that.")
     await asyncio.sleep(min(0.25 * 2**tries, 8) if asked is None else asked)
+
+
+class TryAgain(Exception):
+    """Raised by an attempt that failed and is safe to repeat. `headers` are the reply's, for its `Retry-After`."""
+
+    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
+        self.headers = headers
+
+
+async def with_retries(who: str, attempt: Callable[[int], Awaitable[T]]) -> T:
+    """Call `attempt(1)`, `attempt(2)` and so on, with a pause between, for as long as it raises TryAgain.
+
+    The attempt decides what may be sent twice, and how often.
+    """
+    tries = 1
+    while True:
+        try:
+            return await attempt(tries)
+        except TryAgain as again:
+            await pause(who, tries - 1, again.headers)
+        tries += 1

@@ -1,22 +1,24 @@
 """What `export` and `traces` print: a summary, one trace as a conversation, many as a list, or the coverage."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracegold.langfuse.links import trace_link
 from tracegold.records import Trace
-from tracegold.traces.intake import ExportSummary
 from tracegold.traces.triage.rank import Candidate, KindCoverage, TriagedTrace
 from tracegold.util.jsontext import as_text
 from tracegold.util.text import count, one_line, tool_call
 from tracegold.views.terminal import block, note, say, say_json, table, warn
+
+if TYPE_CHECKING:
+    from tracegold.traces.intake import ExportSummary
 
 LONGEST_TEXT = 4000
 LONGEST_RESULT = 600
 COLOURS = {"user": "cyan", "assistant": "green", "call": "magenta", "error": "red", "doubt": "yellow"}
 
 
-def export_line(summary: ExportSummary) -> str:
+def export_line(summary: "ExportSummary") -> str:
     """An export's counts, on one line."""
     traces = count(summary.traces, "trace")
     if summary.traces:
@@ -31,7 +33,7 @@ def export_line(summary: ExportSummary) -> str:
     return "; ".join(parts)
 
 
-def show_export(summary: ExportSummary) -> None:
+def show_export(summary: "ExportSummary") -> None:
     for warning in summary.warnings:
         warn(warning)
     if summary.unreadable_id:

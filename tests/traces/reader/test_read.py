@@ -223,5 +223,5 @@ def test_junk_anywhere_still_gives_a_trace_that_can_be_stored(rows, junk, random
         rows = list(rows)
         index = random.randrange(len(rows))
         rows[index] = spoil(rows[index], value, random)
-    trace = read(rows)
+    trace = read(jsontext.map_text(rows, jsontext.encodable))  # As in the store. JSON inside a text stays spoilt.
     assert Trace.model_validate(jsontext.loads(jsontext.dumps(trace.model_dump()).encode())) == trace

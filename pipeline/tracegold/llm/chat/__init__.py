@@ -119,7 +119,7 @@ class ChatServer:
 
     async def _post(self, path: str, body: dict[str, Any]) -> HttpResult:
         url = identity.route(self._base_url, path, from_root=self.served.kind != "other")
-        content = jsontext.encodable(jsontext.dumps(body)).encode()
+        content = jsontext.dumps(body).encode()
         async with self.endpoint.session() as client:
             request = client.build_request("POST", url, content=content, headers=self._headers)
             return await self.endpoint.send(client, request, harmless=True)

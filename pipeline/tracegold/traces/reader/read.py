@@ -34,7 +34,10 @@ MODEL = ("model", "providedModelName")
 
 
 def read_trace(observations: Iterable[Any], settings: LangfuseSettings) -> Trace:
-    """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why."""
+    """The turn that the rows of one trace record. What they do not show is None, and `doubts` says why.
+
+    The rows' own texts must be encodable, as those of the store and of `jsontext.loads` are.
+    """
     spans = read_spans(observations)
     roles = assign_roles(spans)
     outer = roles.enclosing or [span for span in spans if not span.parent and not span.in_guardrail][:MOST_COMPARED]
@@ -190,7 +193,7 @@ def _shows_no_calls(generations: list[Span], answer: Any) -> bool:
 
 
 def _failure(span: Span) -> str:
-    return jsontext.encodable(word(span.row, ("statusMessage",)) or f"{span.name} failed")
+    return word(span.row, ("statusMessage",)) or f"{span.name} failed"
 
 
 def _model(speaker: Span | None, roles: SpanRoles) -> str | None:
@@ -198,10 +201,10 @@ def _model(speaker: Span | None, roles: SpanRoles) -> str | None:
     if speaker:
         model = word(speaker.row, MODEL) or speaker.reply.model or speaker.prompt.model
         if model:
-            return jsontext.encodable(model)
+            return jsontext.encodable(model)  # It may come from JSON inside a payload.
     others = [span for span in roles.spans if not (span.in_guardrail or span.in_helper)]
     models = {word(span.row, MODEL) for span in others} - {""}
-    return jsontext.encodable(models.pop()) if len(models) == 1 else None
+    return models.pop() if len(models) == 1 else None
 
 
 def _versions(speaker: Span | None, roles: SpanRoles) -> dict[str, str]:
@@ -211,7 +214,7 @@ def _versions(speaker: Span | None, roles: SpanRoles) -> dict[str, str]:
     for span in nearest + roles.speakers:
         if name := word(span.row, ("promptName",)):
             number = span.row.get("promptVersion")
-            versions["prompt"] = jsontext.encodable(f"{name}@{number}" if isinstance(number, int | str) else name)
+            versions["prompt"] = f"{name}@{number}" if isinstance(number, int | str) else name
             break
     # The first agent's tools: which agent speaks last depends on the question, and a version should not.
     agents = (span for span in roles.enclosing if OFFERED in span.metadata or _lists_tools(span))
@@ -229,7 +232,7 @@ def _lists_tools(agent: Span) -> bool:
 
 
 def _definitions(tools: list[Any]) -> dict[str, Any]:
-    """What a model is told of each tool, whatever their order and whichever API they were payload_text for."""
+    """What a model is told of each tool, whatever their order and whichever API they were written for."""
     found = {}
     for tool in tools:
         if isinstance(tool, dict):
@@ -245,13 +248,13 @@ def _label(spans: list[Span], key: str) -> str | None:
     for span in spans:
         value = span.row.get(key)
         if value and isinstance(value, str):
-            return jsontext.encodable(value)
+            return value
     return None
 
 
 def _tags(spans: list[Span]) -> list[str]:
     lists = (span.row["tags"] for span in spans if isinstance(span.row.get("tags"), list))
-    return list(dict.fromkeys(jsontext.encodable(tag) for tags in lists for tag in tags if isinstance(tag, str)))
+    return list(dict.fromkeys(tag for tags in lists for tag in tags if isinstance(tag, str)))
 
 
 def _started(spans: list[Span]) -> str:
