@@ -16,9 +16,25 @@ from tracegold.redact.walk import Place, walk
 from tracegold.util import jsontext
 
 BACKEND_KINDS = ("id", "username")
-ROUNDS = 4
+ROUNDS = 4  # Of replacing and reading again, at most.
 NUMBER = re.compile(r"\d+")
+JSON_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+AMOUNT = re.compile(r"[\d.,-]{1,12}")
+NAME_IN_HANDLE = re.compile("G|[Gg][GgFfU]|[mU][GF]|[Ff]G")  # Over the classes of its words: see detect/names.py.
 SpanOrHit = TypeVar("SpanOrHit", TextSpan, Hit)
+
+
+class _Reading(NamedTuple):
+    """Everything on which the result of reading a text depends."""
+
+    text: str
+    kind: str | None
+    field: str
+    is_text: bool  # False for a number.
+
+    @classmethod
+    def of(cls, item: Any, text: str, place: Place) -> "_Reading":
+        return cls(text, place.kind, place.field, isinstance(item, str))
 
 
 class Replacement(NamedTuple):
@@ -53,9 +69,9 @@ class Redactor:
         self._finder = Finder(project.settings.redact.patterns)
         self._known = KnownValues()
         self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(project.root)))
-        self._found: dict[tuple[str, str | None, str, bool], list[Hit]] = {}  # Each text is read once.
-        self._finds = 0
-        self._used: dict[int, KnownValue] = {}
+        self._found: dict[_Reading, list[Hit]] = {}  # Each text is read once.
+        self._hit_count = 0
+        self._used: dict[int, KnownValue] = {}  # The values that were replaced, by identity.
         self._fixtures = {fixture.value for fixture in fixtures.configured(project)}
         self.mapped = _resolve_names(project, replace or {}, within, keep)
         for real, fixture in self.mapped.items():
@@ -68,7 +84,7 @@ class Redactor:
         topics = self._finder.topics
         walk(value, self._note_context)
         if self._finder.topics != topics:
-            self._found.clear()
+            self._found.clear()  # A new topic changes how earlier texts read.
         walk(value, self._learn)
 
     def apply(self, value: Any) -> Any:
@@ -77,9 +93,9 @@ class Redactor:
         for _ in range(ROUNDS):
             value = walk(value, self._replace)
             # A stand-in can make a name of the word beside it, so read the result as the check will.
-            before = self._finds
+            before = self._hit_count
             walk(value, self._learn)
-            if self._finds == before:
+            if self._hit_count == before:
                 break
         return value
 
@@ -99,7 +115,8 @@ class Redactor:
             text = unescaped(str(item)).text
             for hit in self._known.hits(text):
                 if hit.value.stays:
-                    present["stand_ins" if hit.value.kind == "stand_in" else "kept"].add(hit.value.text)
+                    group = "stand_ins" if hit.value.kind == "stand_in" else "kept"
+                    present[group].add(hit.value.text)
             return item
 
         walk(value, note)
@@ -110,7 +127,8 @@ class Redactor:
         places: list[tuple[Place, KnownValue]] = []
 
         def note(item: Any, place: Place) -> Any:
-            places.extend((place, hit.value) for hit in self._hits(item, unescaped(str(item)).text, place))
+            text = unescaped(str(item)).text
+            places.extend((place, hit.value) for hit in self._hits(item, text, place))
             return item
 
         self.learn(value)
@@ -119,12 +137,14 @@ class Redactor:
 
     def _is_id(self, value: KnownValue) -> bool:
         """Whether a backend would have to know the value, and it is not mapped to a fixture."""
-        return (value.kind in BACKEND_KINDS or value.kind in self._own_kinds) and value.stand_in not in self._fixtures
+        is_backend_kind = value.kind in BACKEND_KINDS or value.kind in self._own_kinds
+        return is_backend_kind and value.stand_in not in self._fixtures
 
     def _map(self, real: str, fixture: str) -> None:
         """Make `fixture` the stand-in of `real`, and of a full name also word by word."""
         pairs = [(real, fixture)]
-        if len(real.split()) == len(fixture.split()) > 1 and real.replace(" ", "").isalpha():  # A full name.
+        is_full_name = len(real.split()) > 1 and real.replace(" ", "").isalpha()
+        if is_full_name and len(real.split()) == len(fixture.split()):
             pairs += zip(real.split(), fixture.split(), strict=True)
         for old, new in pairs:
             if flat(old) != flat(new):
@@ -152,49 +172,60 @@ class Redactor:
     def _learn(self, item: Any, place: Place) -> Any:
         """Find the personal values in one text or number, and remember them."""
         text = unescaped(str(item)).text
-        key = _key(item, text, place)
+        key = _Reading.of(item, text, place)
         if key in self._found:
             return item
+        hits = []
+        for span in self._new_spans(item, text, place):
+            start, end = _trimmed(text, span)
+            spelt = text[start:end]
+            value = self._add(KnownValue(span.kind, spelt, span.field))
+            hits.append(Hit(start, end, value))
+            if span.kind in ("email", "username", "id"):
+                self._learn_names_in(spelt.split("@")[0])
+        self._found[key] = hits
+        self._hit_count += len(hits)
+        return item
+
+    def _new_spans(self, item: Any, text: str, place: Place) -> Iterable[TextSpan]:
+        """What the detectors find in a text, without overlaps, stand-ins or kept values."""
         spans = self._finder.find(text, place)
         if isinstance(item, int | float):
             if "e" in text or place.kind in ("amount", "product"):
-                spans = []
-            elif not place.kind:  # A bare number has no shape to go by, unless it is a card's.
+                return []
+            if not place.kind:  # A bare number has no shape to go by, unless it is a card's.
                 spans = [span for span in spans if span.kind in {"card", *self._own_kinds}]
-        spared = _spared(text, self._known.hits(text)) if spans else bytearray()
-        hits = self._found[key] = []
-        spans = [part for span in spans for part in _exposed(text, span, spared)]
-        for span in _disjoint(spans, len(text)):
-            start, end = _trimmed(text, span)
-            hits.append(Hit(start, end, self._add(KnownValue(span.kind, text[start:end], span.field))))
-            if span.kind in ("email", "username", "id"):
-                self._learn_names_in(text[start:end].split("@")[0])
-        self._finds += len(hits)
-        return item
+        if not spans:
+            return []
+        spared = _spared(text, self._known.hits(text))
+        exposed = [part for span in spans for part in _exposed(text, span, spared)]
+        return _disjoint(exposed, len(text))
 
     def _learn_names_in(self, handle: str) -> None:
         """Remember the names in a handle such as mia_li_3668, since they may also stand alone."""
         words = [word for word in TOKEN.findall(handle[:80]) if word.isalpha()]
         kinds = "".join(map(word_class, words))
-        if re.fullmatch("G|[Gg][GgFfU]|[mU][GF]|[Ff]G", kinds) and len(words[0]) > 2:
+        if NAME_IN_HANDLE.fullmatch(kinds) and len(words[0]) > 2:
             for word in words:
                 if len(word) > 1:
                     self._add(KnownValue("name", word.title()))
 
     def _hits(self, item: Any, text: str, place: Place) -> list[Hit]:
-        """What to replace in a text, from left to right."""
-        if place.kind == "amount" and re.fullmatch(r"[\d.,-]{1,12}", text):
+        """List what to replace in a text, from left to right: known values, and what was detected in this text."""
+        if place.kind == "amount" and AMOUNT.fullmatch(text):
             return []
         if isinstance(item, float) and "e" in text:  # A measure, and its stand-in would be no number.
             return []
         known = self._known.hits(text)
-        hits = certain(text, [hit for hit in known if not hit.value.stays], product=place.kind == "product")
+        personal = [hit for hit in known if not hit.value.stays]
+        hits = certain(text, personal, product=place.kind == "product")
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
             hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]
-        if isinstance(item, int | float):
+        if isinstance(item, int | float):  # A known value counts only as the whole number.
             shortest = 3 if place.kind else 5
             hits = [hit for hit in hits if hit.end - hit.start == len(text) and len(text) >= shortest]
-        hits += [hit for hit in self._found.get(_key(item, text, place), ()) if not hit.value.stays]
+        detected = self._found.get(_Reading.of(item, text, place), ())
+        hits += [hit for hit in detected if not hit.value.stays]
         if not hits:
             return []
         spared = _spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
@@ -202,7 +233,7 @@ class Redactor:
         return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
-        """One text or number with its stand-ins written in."""
+        """Write the stand-ins into one text or number."""
         view = unescaped(str(item))
         write = self._substitutes.number if isinstance(item, int | float) else self._substitutes.written
         parts = []
@@ -213,22 +244,26 @@ class Redactor:
             text = write(value, view.text[start:end])
             if not MASK.fullmatch(text):
                 self._known.add(KnownValue("stand_in", text))
-            if text[0] in "#+" and view.text[start - 1 : start] == text[0]:
+            if text[0] in "#+" and view.text[start - 1 : start] == text[0]:  # The sign is there already.
                 text = text[1:]
             parts += [view.raw[done : view.raw_place(start)], view.escape(text, start, end)]
             done = view.raw_place(end)
         if not parts:
             return item
         result = "".join([*parts, view.raw[done:]])
-        if isinstance(item, int | float) and re.fullmatch(r"-?\d+(?:\.\d+)?", result):
-            number = float(result) if isinstance(item, float) else int(result.split(".")[0])
-            self._known.add(KnownValue("stand_in", str(number)))  # It has lost any leading zero.
-            return number
+        if isinstance(item, int | float) and JSON_NUMBER.fullmatch(result):
+            return self._as_number(result, like=item)
         return result
+
+    def _as_number(self, text: str, like: float) -> float:
+        """Convert a stand-in to the type of the number that it replaces, and remember it in that form too."""
+        number = float(text) if isinstance(like, float) else int(text.split(".")[0])
+        self._known.add(KnownValue("stand_in", str(number)))  # It has lost any leading zero.
+        return number
 
 
 def _resolve_names(project: Project, replace: Mapping[str, Any], within: Any, keep: list[str]) -> dict[str, str]:
-    """`replace`, with each fixture's value in place of its name."""
+    """Return `replace` with each fixture's value in place of its name."""
     resolved = {}
     found: list[KnownValue] | None = None
     for typed, wanted in replace.items():
@@ -236,9 +271,13 @@ def _resolve_names(project: Project, replace: Mapping[str, Any], within: Any, ke
         listed = [] if wanted in keep else fixtures.configured(project)
         in_full = [fixture for fixture in listed if fixture.full_name == wanted]
         named = [fixture for fixture in listed if fixture.name == wanted]
-        if in_full or not named:
-            resolved[real] = in_full[0].value if in_full else str(wanted)
+        if in_full:
+            resolved[real] = in_full[0].value
             continue
+        if not named:
+            resolved[real] = str(wanted)
+            continue
+        # A short name may fit fixtures of several kinds, so see what kind of value is being replaced.
         if found is None:
             found = [value for _, value in Redactor(project, mask=True).found(within)]
         value = next((value for value in found if _is_spelling_of(real, value)), None)
@@ -255,25 +294,20 @@ def _is_spelling_of(typed: str, value: KnownValue) -> bool:
     return flat(value.text) in map(flat, spellings)
 
 
-def _key(item: Any, text: str, place: Place) -> tuple[str, str | None, str, bool]:
-    """What the result of reading a text depends on."""
-    return text, place.kind, place.field, isinstance(item, str)
-
-
 def _trimmed(text: str, span: TextSpan) -> tuple[int, int]:
     """A span's start and end, without the white space around it."""
-    start, end = span[:2]
-    spelt = text[start:end]
+    spelt = text[span.start : span.end]
     leading = len(spelt) - len(spelt.lstrip())
     trailing = len(spelt) - len(spelt.rstrip())
-    return start + leading, end - trailing
+    return span.start + leading, span.end - trailing
 
 
 def _spared(text: str, known: Iterable[Hit]) -> bytearray:
-    """Marks the characters of stand-ins, masks and kept values."""
+    """One byte for each character of a text: 1 within a stand-in, a mask or a kept value, and 0 elsewhere."""
     spared = bytearray(len(text))
-    places = [hit[:2] for hit in known if hit.value.stays]
-    for start, end in [*places, *(found.span() for found in MASK.finditer(text))]:
+    staying = [(hit.start, hit.end) for hit in known if hit.value.stays]
+    masks = [found.span() for found in MASK.finditer(text)]
+    for start, end in staying + masks:
         spared[start:end] = b"\1" * (end - start)
     return spared
 
@@ -300,7 +334,8 @@ def _exposed(text: str, span: TextSpan, spared: bytearray) -> list[TextSpan]:
 def _disjoint(spans: Iterable[SpanOrHit], size: int) -> Iterator[SpanOrHit]:
     """Drop the spans that overlap a longer one, or an earlier one of the same length."""
     taken = bytearray(size)
-    for span in sorted(spans, key=lambda span: span.start - span.end):
+    longest_first = sorted(spans, key=lambda span: span.end - span.start, reverse=True)
+    for span in longest_first:
         if 1 not in taken[span.start : span.end]:
             taken[span.start : span.end] = b"\1" * (span.end - span.start)
             yield span

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import regex
 
-from tracegold.redact.detect.identifiers import POSTCODE
+from tracegold.redact.detect.contacts import POSTCODE
 from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.detect.rules import stretches
 from tracegold.redact.spelling import TextSpan

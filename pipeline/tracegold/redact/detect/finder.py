@@ -7,13 +7,23 @@ from functools import lru_cache
 import regex
 
 from tracegold.errors import Problem
-from tracegold.redact.detect import addresses, credentials, identifiers, labelled, names
+from tracegold.redact.detect import (
+    addresses,
+    bare_answers,
+    contacts,
+    credentials,
+    documents,
+    identifiers,
+    labelled,
+    names,
+)
 from tracegold.redact.detect.lexicon import everyday
 from tracegold.redact.detect.rules import outline
 from tracegold.redact.spelling import TextSpan
 from tracegold.redact.walk import Place
 
 PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
+SHAPE_RULES = [*documents.RULES, *identifiers.RULES, *contacts.RULES]  # The most trusted first.
 SAID = ("", "content", "input", "text", "message", "question", "query", "output", "to", "from", "note", "rubric")
 DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria is named after a real person.
 
@@ -33,9 +43,8 @@ class Finder:
     def note_topics(self, text: str) -> None:
         """Note what the conversation asks for, since the answer may come bare."""
         text = text.lower()
-        self.topics |= {
-            kind for kind, cue in identifiers.TOPICS.items() if kind not in self.topics and cue.search(text)
-        }
+        unseen = bare_answers.TOPICS.keys() - self.topics
+        self.topics |= {kind for kind in unseen if bare_answers.TOPICS[kind].search(text)}
 
     def find(self, text: str, place: Place) -> list[TextSpan]:
         """Spans that may overlap, the most trusted first."""
@@ -63,7 +72,7 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     """Run every built-in detector on a text, given the kind and the name of its field."""
     outlined = outline(text)
     secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
-    shaped = [span for rule in identifiers.RULES for span in rule.find(text, outlined)]
+    shaped = [span for rule in SHAPE_RULES for span in rule.find(text, outlined)]
     # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
     passwords = {span.end for span in secrets if text.startswith("@", span.end)}
     shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
@@ -75,8 +84,8 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     if kind != "tag" and (kind != "product" or DEDICATION.search(text)):
         spans += names.find(text)
     if field in SAID:
-        answers = [rule for rule in identifiers.ANSWERS if rule.kind in topics]
-        phones = [] if identifiers.GOODS.search(outlined) else [identifiers.BARE_PHONE]
+        answers = [rule for rule in bare_answers.RULES if rule.kind in topics]
+        phones = [] if contacts.GOODS.search(outlined) else [contacts.BARE_PHONE]
         spans += [span for rule in [*phones, *answers] for span in rule.find(text, outlined)]
     return spans
 
@@ -96,7 +105,7 @@ def _listed_ids(text: str, spans: list[TextSpan]) -> list[TextSpan]:
         while span.kind == "id" and (found := identifiers.NEXT_ID.match(text, span.end)) and found.end() not in ends:
             code = found["v"]
             word = code.isalpha() and not code.isupper()
-            if word or len(code) != span.end - span.start or not identifiers.an_id(code):
+            if word or len(code) != span.end - span.start or not identifiers.is_id(code):
                 break
             span = span._replace(start=found.start("v"), end=found.end())
             ends.add(span.end)
