@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -292,6 +294,14 @@ def test_an_unjudged_rubric_proves_nothing(stored, fixed):
     assert "not judged" in stored("promote", TRACE, *rubric, "--must-call", "lookup_order", "--yes", code=1).stderr
     assert (cases(stored), fixed.requests) == ([], [])
     assert "the rubric was not judged" in stored("promote", TRACE, *rubric, *REFUND, "--yes", code=0).stdout
+
+
+def test_the_judge_calls_of_one_command_are_one_job(stored, fixed, claude):
+    other = "b" * 32
+    store(stored, *bug(other, asked="My kettle never came."))
+    stored("promote", TRACE, other, "--rubric", "The reply states the refund's amount.", *REFUND, "--yes", code=0)
+    with closing(sqlite3.connect(stored.root / "evals/results.db")) as db:
+        assert db.execute("SELECT count(*), count(DISTINCT job) FROM judge_calls").fetchone() == (2, 1)
 
 
 def test_a_judge_that_answers_in_prose_proves_nothing(stored, claude):

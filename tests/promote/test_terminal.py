@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -112,6 +113,19 @@ def test_an_edit_is_redacted_and_proven_against_the_answer_in_hand(project, term
     (case,) = cases(project)
     assert (case["must_match"], "okonkwo" in case["note"]) == (["[Rr]efund"], False)
     assert [request.json["input"] for request in fixed.requests][1:] == [case["input"]]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "Ctrl-D"])
+def test_an_interruption_at_a_prompt_keeps_the_draft(project, terminal, fixed, stop):
+    seen = terminal(TRACE, "--must-call", "refund").answer("drop", "y").answer("accept").answer("drop")
+    if stop == "Ctrl-D":
+        seen.answer("", "\x04")
+    else:
+        seen.job.send_signal(stop)
+    seen.answer("The draft is kept").ends("interrupted", 3)
+    assert "Traceback" not in seen.screen
+    project("promote", TRACE, "--resume", "--yes", code=0)
+    assert cases(project)[0]["must_call"] == ["refund"]
 
 
 def test_mark_the_case_known_failing(project, terminal, agent):

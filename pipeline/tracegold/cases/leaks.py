@@ -27,6 +27,12 @@ def golden_records(project: Project) -> Iterator[tuple[str, Any]]:
             yield from entries(files.read_text(path), files.shown(path))
 
 
+def records_in(texts: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Any]]:
+    """Each record of these (text, name) pairs, with its place."""
+    for text, name in texts:
+        yield from entries(text, name)
+
+
 def scan(records: Iterable[tuple[str, Any]], project: Project) -> LeakScan:
     """Find the leaks in these records."""
     result = LeakScan()

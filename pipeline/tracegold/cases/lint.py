@@ -1,7 +1,9 @@
 """Advice on cases that are valid but weak."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tracegold.cases import SMALLEST_USEFUL_SET
 from tracegold.cases.model import Case
@@ -43,6 +45,20 @@ SECOND_ACT = re.compile(
 SECOND_QUALITY = re.compile(r"^(?:(?!\b(?:that|says|states|if|whether)\b).)*\b(?:and|but)(?: it)? (?:is|has)\b", re.I)
 QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|`[^`]*`|(?<!\w)\'[^\']*\'(?!\w)')
 LONGEST_READ = 2000
+
+
+class LintSummary(NamedTuple):
+    cases: int
+    judged: int  # Cases with a rubric or a reference answer.
+    tags: Counter[str]
+    warnings: list[str]
+
+
+def summarise(placed: Sequence[tuple[str, Case]]) -> LintSummary:
+    """Count a set's cases and tags, and list its warnings."""
+    judged = sum(bool(case.criteria) for _, case in placed)
+    tags = Counter(tag for _, case in placed for tag in case.tags)
+    return LintSummary(len(placed), judged, tags, advice(placed))
 
 
 def rubric_advice(criterion: str, *, has_reference: bool = False) -> str | None:

@@ -12,7 +12,7 @@ from tracegold.cli import options
 @click.option("--keep", multiple=True, metavar="VALUE", help="Spare this value. May be repeated.")
 @click.option("--replace", multiple=True, metavar="REAL=FIXTURE", help="Use this stand-in. May be repeated.")
 @click.option("--dry-run", is_flag=True, help="Show the cases and what is replaced; write nothing.")
-def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) -> None:
+def command(sources: tuple[str, ...], replace: tuple[str, ...], **flags: Any) -> None:
     """Bring cases from CSV, JSON, YAML or Langfuse.
 
     SOURCE is a file, a folder of files, or langfuse:NAME for a dataset. Rows are redacted as by promote. If any row
@@ -25,5 +25,8 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **terms: Any) ->
     """
     from tracegold.importing.plan import ImportOptions, import_cases
     from tracegold.redact import parse_replace
+    from tracegold.views.importing import show_plan
 
-    import_cases(options.load_project(), list(sources), ImportOptions(replace=parse_replace(replace), **terms))
+    project = options.load_project()
+    chosen = ImportOptions(replace=parse_replace(replace), **flags)
+    show_plan(import_cases(project, list(sources), chosen), dry_run=chosen.dry_run)

@@ -1,22 +1,11 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem, Refused
-from tracegold.util.text import count
-from tracegold.views.terminal import note, say, say_json
-
-if TYPE_CHECKING:
-    from tracegold.project import Project
-
-REMEDY = (
-    "Replace each value with a stand-in or a fixture. If one is nobody's data, "
-    "list it under [redact] keep in tracegold.toml, or under source.kept in its case."
-)
+from tracegold.errors import FAILED, OK, Problem
 
 
 @click.command("redact")
@@ -39,26 +28,25 @@ def command(
       tracegold redact --mask conversations.jsonl
       tracegold redact --check
     """
-    from tracegold.redact import Redactor, parse_replace
-    from tracegold.util import files, jsontext
+    from tracegold.cases.leaks import golden_records, records_in, scan
+    from tracegold.redact import parse_replace
+    from tracegold.redact.json_lines import redact_lines
+    from tracegold.views import redact as view
 
     project = options.load_project()
     project.settings.redact.keep = [*project.settings.redact.keep, *keep]
-    if check and (mask or replace):
-        raise Problem("--check changes nothing, so it takes neither --mask nor --replace. Leave them out.")
-    if check:
-        _check(project, paths, as_json)
+    if not check:
+        view.show_records(redact_lines(project, _read(paths or ("-",)), parse_replace(replace), mask=mask))
         return
-    fixtures = parse_replace(replace)
-    # Read them all first, so that a bad line prints nothing.
-    records = [record for text, name in _read(paths or ("-",)) for _, record in files.json_lines(text, name)]
-    redacted = (Redactor(project, replace=fixtures, within=record, mask=mask).apply(record) for record in records)
-    for record in redacted:
-        click.echo(jsontext.dumps(record).encode())  # As bytes, because JSON Lines are UTF-8 in every locale.
+    if mask or replace:
+        raise Problem("--check changes nothing, so it takes neither --mask nor --replace. Leave them out.")
+    result = scan(records_in(_read(paths)) if paths else golden_records(project), project)
+    view.show_scan(result, as_json=as_json)
+    raise click.exceptions.Exit(FAILED if result.found else OK)
 
 
 def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each file's text and name."""
+    """Yield each file's text and name. The path - is standard input."""
     from tracegold.util import files
 
     for path in paths:
@@ -68,23 +56,7 @@ def _read(paths: tuple[str, ...]) -> Iterator[tuple[str, str]]:
         stdin = sys.stdin.buffer
         if stdin.isatty():
             raise Problem("nothing to read. Name a JSON Lines file or pipe one in, or use --check for the golden set.")
-        if len(data := stdin.read(files.MAX_FILE_BYTES + 1)) > files.MAX_FILE_BYTES:
+        data = stdin.read(files.MAX_FILE_BYTES + 1)
+        if len(data) > files.MAX_FILE_BYTES:
             raise Problem(f"stdin: larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Split it.")
         yield files.decode(data, "stdin"), "stdin"
-
-
-def _check(project: "Project", paths: tuple[str, ...], as_json: bool) -> None:
-    from tracegold.cases.leaks import golden_records, scan
-    from tracegold.cases.store import entries
-
-    named = (entry for text, name in _read(paths) for entry in entries(text, name))
-    result = scan(named if paths else golden_records(project), project)
-    if as_json:
-        say_json([{"place": place, **leak._asdict()} for place, leak in result.found])
-    else:
-        for line in result.lines:
-            say(line)
-    records = count(result.records, "record")
-    if result.found:
-        raise Refused(f"{count(len(result.found), 'leak')} in {records}. {REMEDY}")
-    note(f"No personal data or secrets found in {records}.")

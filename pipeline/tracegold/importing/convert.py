@@ -1,4 +1,4 @@
-"""A row in any of the formats, as the fields of a case. A Problem from here lacks only the row's place."""
+"""Converts a row in any of the formats to the fields of a case. A Problem from here lacks only the row's place."""
 
 import re
 from collections.abc import Iterable
@@ -48,13 +48,13 @@ def field_of(heading: str) -> str | None:
 
 
 def refuse_misspelt(heading: str, known: Iterable[str] = CHECKED) -> None:
-    """An unknown column is kept as the user's own data, unless it is a slip for a check, which would never run."""
+    """An unknown column is kept as the user's own data, unless it is a typo for a check, which would never run."""
     if close := get_close_matches(snake(heading), list(known), 1, cutoff=0.85):
         raise Problem(f"unknown key {heading!r}. Did you mean {close[0]!r}? If not, give it a more distinct name.")
 
 
 def convert(row: Any) -> tuple[Fields, list[str]]:
-    """The fields, and the keys that mean nothing to us, whose values are kept under `meta`."""
+    """Convert a row. Returns the fields, and the unknown keys, whose values are kept under `meta`."""
     if isinstance(row, Problem):
         raise row
     if not isinstance(row, dict):
@@ -62,7 +62,8 @@ def convert(row: Any) -> tuple[Fields, list[str]]:
     fields, others = _renamed(row)
     if "expected_tool" in fields:
         _merge(fields, _expected_tool(fields.pop("expected_tool")))
-    if (scorer := fields.pop("scorer", None)) is not None:
+    scorer = fields.pop("scorer", None)
+    if scorer is not None:
         _merge(fields, _scorer(scorer, others))
     fields = {name: value for name, value in fields.items() if not _is_blank(value)}
     if "input" not in fields:
@@ -83,7 +84,8 @@ def _renamed(row: Fields) -> tuple[Fields, Fields]:
     fields: Fields = {}
     others: Fields = {}
     for key, value in row.items():
-        if not (name := field_of(key)):
+        name = field_of(key)
+        if not name:
             refuse_misspelt(key)
             others[key] = value
         elif name in fields:
@@ -143,18 +145,22 @@ def _scorer(scorer: Any, others: Fields) -> Fields:
     if not isinstance(scorer, dict):
         raise Problem("scorer: expected keys under it, such as `type: exact_match` and `expected`.")
     scorer = {snake(key): value for key, value in scorer.items()}
-    kind, used = scorer.get("type"), {"type", "criteria"}
+    kind = scorer.get("type")
+    used = {"type", "criteria"}
     fields: Fields = {}
     if kind == "tool_call_match":
-        fields, used = _tool_call_match(scorer), used | set(TOOL_CALL_MATCH)
+        fields = _tool_call_match(scorer)
+        used |= set(TOOL_CALL_MATCH)
     elif kind == "exact_match":
         if _is_blank(scorer.get("expected")):
             raise Problem("scorer: exact_match has no `expected`. Add the text that the reply must hold.")
-        fields, used = {"must_include": list(map(jsontext.as_text, listed(scorer["expected"])))}, used | {"expected"}
+        fields = {"must_include": list(map(jsontext.as_text, listed(scorer["expected"])))}
+        used.add("expected")
     elif _is_blank(scorer.get("criteria")):
         raise Problem("scorer: its type must be tool_call_match or exact_match, or it must have criteria for a judge.")
     elif "expected" in scorer:
-        fields, used = {"expected": scorer["expected"]}, used | {"expected"}
+        fields = {"expected": scorer["expected"]}
+        used.add("expected")
     for key in scorer.keys() - used:
         if key in SCORER_KEYS:
             raise Problem(f"scorer: {key} does not go with its type, so it would check nothing. Remove it.")
@@ -167,12 +173,15 @@ def _tool_call_match(scorer: Fields) -> Fields:
     tool, arguments, answer = (scorer.get(key) for key in TOOL_CALL_MATCH)
     if not (isinstance(tool, str) and tool.strip()):
         raise Problem("scorer: tool_call_match has no `expected_tool`. Add the tool's name.")
-    call, weights = {"name": tool.strip()}, {"must_call": 0.4}
+    call = {"name": tool.strip()}
+    weights = {"must_call": 0.4}
     fields: Fields = {"must_call": [call], "weights": weights}
     if not _is_blank(arguments):
-        call["args_match"], weights["must_call.args"] = jsontext.as_text(arguments), 0.3
+        call["args_match"] = jsontext.as_text(arguments)
+        weights["must_call.args"] = 0.3
     if not _is_blank(answer):
-        fields["must_match"], weights["must_match"] = [jsontext.as_text(answer)], 0.3
+        fields["must_match"] = [jsontext.as_text(answer)]
+        weights["must_match"] = 0.3
     return fields
 
 

@@ -1,4 +1,4 @@
-"""`import` from start to end."""
+"""Works out which rows of the sources are new cases, and appends them."""
 
 import itertools
 import re
@@ -19,9 +19,7 @@ from tracegold.importing.convert import convert
 from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.scan import PROVENANCE
-from tracegold.util import files, jsontext
-from tracegold.util.text import count, one_line
-from tracegold.views import terminal
+from tracegold.util import events, jsontext
 
 LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 
@@ -44,27 +42,40 @@ class ImportedRow(NamedTuple):
 
 @dataclass
 class ImportPlan:
+    path: Path  # The file that new cases go to.
     new: list[ImportedRow] = field(default_factory=list)
-    same: list[ImportedRow] = field(default_factory=list)
-    changed: list[ImportedRow] = field(default_factory=list)
+    same: list[ImportedRow] = field(default_factory=list)  # Already in the golden set.
+    changed: list[ImportedRow] = field(default_factory=list)  # Imported before, and different now.
     unknown_keys: set[str] = field(default_factory=set)
     errors: list[str] = field(default_factory=list)
 
 
-def import_cases(project: Project, named: list[str], options: ImportOptions) -> None:
-    path, existing, plan = case_files.target(project), case_files.existing(project), ImportPlan()
-    rows = [row for name in named for source in sources.expand(name) for row in _rows(project, source, options, plan)]
-    _sort(rows, existing, plan)
+def import_cases(project: Project, names: list[str], options: ImportOptions) -> ImportPlan:
+    """Plan an import from the named sources, and append its new cases unless it is a dry run."""
+    plan = plan_import(project, names, options)
+    if plan.new and not options.dry_run:
+        case_files.append(project, [row.case for row in plan.new])
+    return plan
+
+
+def plan_import(project: Project, names: list[str], options: ImportOptions) -> ImportPlan:
+    """Convert, redact and classify every row, writing no case. Raises one Problem that lists all the bad rows."""
+    plan = ImportPlan(case_files.target(project))
+    existing = case_files.existing(project)
+    rows = []
+    for name in names:
+        for source in sources.expand(name):
+            rows += _read_rows(project, source, options, plan)
+    _classify(rows, existing, plan)
     if plan.errors:
         raise_all(["nothing was imported.", *plan.errors])
     if not rows:
-        raise Problem(f"{', '.join(named)}: holds no rows to import. Check that it is the right source.")
-    if plan.new and not options.dry_run:
-        case_files.append(project, [row.case for row in plan.new])
-    _report(plan, path, options)
+        raise Problem(f"{', '.join(names)}: holds no rows to import. Check that it is the right source.")
+    return plan
 
 
-def _rows(project: Project, source: str, options: ImportOptions, plan: ImportPlan) -> list[ImportedRow]:
+def _read_rows(project: Project, source: str, options: ImportOptions, plan: ImportPlan) -> list[ImportedRow]:
+    """Convert and redact one source's rows. Errors and unknown keys are added to the plan."""
     rows = []
     name = source if source.startswith(sources.DATASET) else Path(source).name
     try:
@@ -74,19 +85,19 @@ def _rows(project: Project, source: str, options: ImportOptions, plan: ImportPla
             raise
         plan.errors.append(str(error))
         return []
-    with terminal.progress("rows", len(entries)) as advance:
+    with events.progress("rows", len(entries)) as advance:
         for place, entry in entries:
             try:
                 fields, unknown = convert(entry)
                 plan.unknown_keys.update(unknown)
-                rows.append(_redacted(project, fields, place, name, options))
+                rows.append(_redact_row(project, fields, place, name, options))
             except Problem as error:
                 plan.errors.append(f"{place}: {str(error).removeprefix(f'{place}: ')}")
             advance(1)
     return rows
 
 
-def _redacted(
+def _redact_row(
     project: Project, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
 ) -> ImportedRow:
     if not admit.checks_in(fields):
@@ -102,7 +113,7 @@ def _redacted(
     source = {name: value for name, value in source.items() if name not in PROVENANCE}
     named = "id" in fields
     if not named:
-        fields["id"] = _made_up_id(project, fields)
+        fields["id"] = _generated_id(project, fields)
     elif isinstance(fields["id"], int | float):
         fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in admit.LABELS}
@@ -114,8 +125,8 @@ def _redacted(
     return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
 
 
-def _made_up_id(project: Project, fields: dict[str, Any]) -> str:
-    """From the masked input: the same on every machine and wherever the row moves, and no clue to a real value."""
+def _generated_id(project: Project, fields: dict[str, Any]) -> str:
+    """Make an id from the masked input. It is the same wherever the row moves, and no clue to a real value."""
     asked = jsontext.map_text([fields["input"], fields.get("history", [])], lambda text: normalize("NFKC", text))
     masked = jsontext.map_text(
         Redactor(project, mask=True).apply(project.scrub(asked)), lambda text: fold(text).strip()
@@ -125,13 +136,15 @@ def _made_up_id(project: Project, fields: dict[str, Any]) -> str:
 
 
 def _origin(case: Case) -> Any:
+    """The name of the source that a case was imported from, if any."""
     return case.source.get("import") if isinstance(case.source, dict) else None
 
 
-def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> None:
-    """Which rows are new. A case that is there is never rewritten: it may have been edited since."""
-    by_id, by_content = {case.id: case for case in existing}, {case.hash: case.id for case in existing}
-    # Rows that differ only in personal values share a made-up id. Those that are there already hold on to theirs.
+def _classify(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> None:
+    """Put each row under new, same or changed. A case that is there is never rewritten: it may have been edited."""
+    by_id = {case.id: case for case in existing}
+    by_content = {case.hash: case.id for case in existing}
+    # Rows that differ only in personal values share a generated id. Those that are there already hold on to theirs.
     claimed = {by_content[row.case.hash]: "" for row in rows if not row.named and row.case.hash in by_content}
     numbers: Counter[str] = Counter()
     for row in rows:
@@ -143,7 +156,8 @@ def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> No
             for number in itertools.count(numbers[case.id] + 1):
                 name = case.id if number == 1 else f"{case.id}-{number}"
                 if name not in claimed and _origin(by_id.get(name, case)) == _origin(case):
-                    numbers[case.id], case.id = number, name
+                    numbers[case.id] = number
+                    case.id = name
                     break
         there = by_id.get(case.id)
         if claimed.get(case.id):
@@ -156,32 +170,5 @@ def _sort(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -> No
             plan.changed.append(row)
         else:
             plan.errors.append(f"{row.place}: the id {case.id!r} is that of another case. Change one.")
-        claimed[case.id], by_content[case.hash] = row.place, case.id
-
-
-def _report(plan: ImportPlan, path: Path, options: ImportOptions) -> None:
-    replaced = [(row.case.id, found) for row in plan.new for found in row.replaced]
-    if replaced:
-        table = [(name, admit.label(found), _real(found), found.stand_in) for name, found in replaced]
-        terminal.table([("case", "replaced", "was", "now"), *table])
-        terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
-    if plan.unknown_keys and plan.new:
-        keys = one_line(", ".join(sorted(plan.unknown_keys)))
-        terminal.note(f"Not checked, but kept under meta: {keys}.", "yellow")
-    for row in plan.changed:
-        why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
-        terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
-    if options.dry_run:
-        for row in plan.new:
-            terminal.say(jsontext.dumps(row.case.to_json()))
-    old = len(plan.same) + len(plan.changed)
-    there = f"; {old:,} already there" if old else ""
-    done = "would import" if options.dry_run else "imported"
-    terminal.say(f"{done} {count(len(plan.new), 'case')} into {files.shown(path)}{there}")
-
-
-def _real(found: Replacement) -> str:
-    """Whole for a person at a terminal, and only its shape for what may be a log."""
-    if terminal.interactive() and found.kind != "secret":
-        return found.original
-    return re.sub(r"[^ @.+/()-]", "*", found.original[:24])
+        claimed[case.id] = row.place
+        by_content[case.hash] = case.id

@@ -1,4 +1,4 @@
-"""The rows of a source, each with its place."""
+"""Reads the rows of a source, each with its place."""
 
 import glob
 import json
@@ -14,7 +14,8 @@ from tracegold.util import files, jsontext, tasks
 
 Rows = Iterator[tuple[str, Any]]
 DATASET = "langfuse:"
-SHEETS, JSON = (".csv", ".tsv"), (".json", ".jsonl", ".ndjson")
+SHEETS = (".csv", ".tsv")
+JSON = (".json", ".jsonl", ".ndjson")
 SUFFIXES = (*SHEETS, *JSON, *YAML)
 LISTS = ("cases", "tasks", "tests", "test_cases", "items", "examples", "data", "evals")
 
@@ -39,7 +40,8 @@ def read(project: Project, source: str) -> Rows:
     path = Path(source)
     if not path.exists():
         raise Problem(f"{source}: no such file. Check the path, or write {DATASET}NAME for a dataset.")
-    if (suffix := path.suffix.lower()) not in SUFFIXES:
+    suffix = path.suffix.lower()
+    if suffix not in SUFFIXES:
         raise Problem(f"{source}: not a format that import reads. Save it as one of {', '.join(SUFFIXES)}")
     text = files.read_text(path)
     if suffix in SHEETS:
@@ -76,7 +78,8 @@ def _dataset(project: Project, source: str) -> Rows:
     from tracegold.langfuse.api import dataset_items
 
     for number, item in enumerate(tasks.run(dataset_items(project, source.removeprefix(DATASET))), 1):
-        meta, place = item.get("metadata"), f"{source}: row {number} (item {item.get('id')})"
+        meta = item.get("metadata")
+        place = f"{source}: row {number} (item {item.get('id')})"
         if isinstance(meta, dict) and isinstance(meta.get("tracegold"), dict):
             yield place, meta["tracegold"]  # The whole case, as `push` sent it.
         else:

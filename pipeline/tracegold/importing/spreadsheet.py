@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it."""
+"""Reads CSV as spreadsheets save it."""
 
 import csv
 import io
@@ -20,7 +20,8 @@ def _header(text: str, name: str) -> tuple[str, int]:
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         for number, cells in enumerate(islice(reader, HEADER_WITHIN), 1):
-            if "input" in (fields := {field_of(cell) for cell in cells if len(cell) < 40} - {None}):
+            fields = {field_of(cell) for cell in cells if len(cell) < 40} - {None}
+            if "input" in fields:
                 found.append((len(fields), delimiter, number))
     if not found:
         raise Problem(f"{name}: no header with a column named input, question or prompt. Add one above the rows.")
@@ -35,20 +36,22 @@ def _headings(cells: list[str], place: str) -> list[str]:
                 raise Problem(f"two columns are the case's {field}, one of them {cell!r}. Rename or remove one.")
             if not field_of(cell):
                 refuse_misspelt(cell)
-    except Problem as fault:
-        raise Problem(f"{place}: {fault}") from None
+    except Problem as error:
+        raise Problem(f"{place}: {error}") from None
     return cells
 
 
 def rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Each row that holds something, by the number that the spreadsheet shows. A fault stands in place of its row."""
+    """Each row that holds something, by the number that the spreadsheet shows. A bad row comes as a Problem."""
     csv.field_size_limit(files.MAX_FILE_BYTES)
     delimiter, first = _header(text, name)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    number, headings = 0, list[str]()
+    number = 0
+    headings: list[str] = []
     try:
         for number, raw in enumerate(reader, 1):
-            cells, place = [cell.strip().replace("\r\n", "\n") for cell in raw], f"{name}: row {number}"
+            cells = [cell.strip().replace("\r\n", "\n") for cell in raw]
+            place = f"{name}: row {number}"
             if number == first:
                 headings = _headings(cells, place)
             elif number < first or cells == headings or not any(cells):
@@ -59,5 +62,5 @@ def rows(text: str, name: str) -> Iterator[tuple[str, Any]]:
             else:
                 yield place, {heading: Cell(cell) for heading, cell in zip(headings, cells, strict=False) if cell}
     except csv.Error:
-        fault = "a quote is not closed, or text follows it. Double each quote inside a cell."
-        raise Problem(f"{name}: row {number + 1}: {fault}") from None
+        why = "a quote is not closed, or text follows it. Double each quote inside a cell."
+        raise Problem(f"{name}: row {number + 1}: {why}") from None

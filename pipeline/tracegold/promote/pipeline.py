@@ -51,16 +51,10 @@ async def promote(session: PromoteSession, reference: str, options: PromoteOptio
             except Problem as problem:
                 objection = problem
 
-            decision = prompter.review(draft, objection)
-            while decision == ACCEPT:
-                try:
-                    case, path = append(session, draft)
-                except Problem as problem:
-                    decision = prompter.append_failed(draft, problem)
-                else:
-                    prompter.show_added(case, path)
-                    return case
-            draft = decision
+            outcome = _review_and_append(session, draft, objection, prompter)
+            if isinstance(outcome, Case):
+                return outcome
+            draft = outcome
     except (Dropped, KeyboardInterrupt, asyncio.CancelledError):
         prompter.abandon(draft)
         raise
@@ -92,6 +86,23 @@ async def ask(session: PromoteSession, draft: Draft) -> Draft:
     # Then only the redacted copy names things as the case does.
     raw = redacted if changed_input else answer
     return replace(updated, last_reply=LiveReply(updated.question, raw, redacted, changed_input))
+
+
+def _review_and_append(
+    session: PromoteSession, draft: Draft, objection: Problem | None, prompter: Prompter
+) -> Case | Draft:
+    """Let the prompter decide. Returns the case that was appended, or a revised draft."""
+    decision = prompter.review(draft, objection)
+    while decision == ACCEPT:
+        assert not objection, "a case with an objection was accepted"
+        try:
+            case, path = append(session, draft)
+        except Problem as problem:
+            decision = prompter.append_failed(draft, problem)
+        else:
+            prompter.show_added(case, path)
+            return case
+    return decision
 
 
 def append(session: PromoteSession, draft: Draft) -> tuple[Case, Path]:

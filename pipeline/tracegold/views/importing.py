@@ -1,0 +1,38 @@
+"""Prints what an import has done, or would do."""
+
+import re
+
+from tracegold.cases import admit
+from tracegold.importing.plan import ImportPlan
+from tracegold.redact import Replacement
+from tracegold.util import files, jsontext
+from tracegold.util.text import count, one_line
+from tracegold.views import terminal
+
+
+def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
+    replaced = [(row.case.id, found) for row in plan.new for found in row.replaced]
+    if replaced:
+        table = [(name, admit.label(found), _original(found), found.stand_in) for name, found in replaced]
+        terminal.table([("case", "replaced", "was", "now"), *table])
+        terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
+    if plan.unknown_keys and plan.new:
+        keys = one_line(", ".join(sorted(plan.unknown_keys)))
+        terminal.note(f"Not checked, but kept under meta: {keys}.", "yellow")
+    for row in plan.changed:
+        why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
+        terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
+    if dry_run:
+        for row in plan.new:
+            terminal.say(jsontext.dumps(row.case.to_json()))
+    old = len(plan.same) + len(plan.changed)
+    there = f"; {old:,} already there" if old else ""
+    done = "would import" if dry_run else "imported"
+    terminal.say(f"{done} {count(len(plan.new), 'case')} into {files.shown(plan.path)}{there}")
+
+
+def _original(found: Replacement) -> str:
+    """The real value: whole for a person at a terminal, and only its shape for what may be a log."""
+    if terminal.interactive() and found.kind != "secret":
+        return found.original
+    return re.sub(r"[^ @.+/()-]", "*", found.original[:24])
