@@ -129,7 +129,7 @@ def test_a_read_only_history_is_read_as_if_migrated_and_refuses_writes(tmp_path,
     ):
         assert db.value(history, "PRAGMA user_version") == db.FORMAT
         assert db.value(history, "SELECT passed FROM pass_rate") == 1
-        assert db.path_of(history) == old
+        assert history.path == old
         history.execute("DELETE FROM results")
     assert old.read_bytes() == before
 

@@ -11,7 +11,7 @@ from tracegold.cli.options import find_project, load_project
 from tracegold.grading import batch
 from tracegold.history import db, runs
 from tracegold.judge_checks.review import ReviewQueue
-from tracegold.run import execute
+from tracegold.run import execute, regrade
 from tracegold.util import tasks
 
 STANDING = "SELECT kind, cases, passed, failed, errors FROM pass_rate"
@@ -218,12 +218,12 @@ def test_regrades_that_overlap_leave_one_standing(project, agent):
     project.cases({"id": "a", "input": "hi", "must_include": "hi"})
     parent = run_id(project, "run", code=0)
     with db.connect(find_project()) as history:
-        cases = runs.Run(history, parent).cases
+        run = runs.Run(history, parent)
         for _ in range(3):
-            with runs.start(history, cases, runs.Options(), kind="regrade", regrade_of=parent, git_sha="unknown"):
+            with regrade.start(run, run.cases, runs.Options(), "all", None):
                 pass
-        for regrade in runs.open_runs(history):
-            tasks.run(execute.finish(load_project(), regrade, ask=False))
+        for waiting in runs.open_runs(history):
+            tasks.run(execute.finish(load_project(), waiting, ask=False))
     assert project.sql(STANDING) == [("regrade", 1, 1, 0, 0)]
 
 

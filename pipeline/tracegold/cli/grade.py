@@ -43,7 +43,7 @@ def command(
       tracegold grade --batch --wait 30m
     """
     from tracegold.grading.dispatch import JudgeOptions
-    from tracegold.history import db, runs
+    from tracegold.history import db
     from tracegold.run import select
     from tracegold.util import tasks
 
@@ -53,17 +53,13 @@ def command(
                 raise Problem(f"--strict only compares judges, and does not go with {flag}. Leave one of them out.")
     project = options.load_project(db_path)
     with db.connect(project) as history:
-        run = select.to_grade(history, reference)
+        run = select.to_give_up(history, reference) if give_up else select.to_grade(history, reference)
         if strict:
             from tracegold.judge_checks.strict import compare
             from tracegold.views import judge as show
 
             present_check(tasks.run(compare(project, run, JudgeOptions(batch, wait, max_cost))), show.strict, as_json)
         if give_up:
-            if not reference:
-                run = next(iter(runs.open_runs(history)), run)
-            if run.row.closed_at:
-                raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
             summary = select.give_up(project, run, "given up.")
         else:
             given = options.given(batch=batch, wait=wait, max_cost=max_cost, judge=judge)

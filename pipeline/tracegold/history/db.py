@@ -149,7 +149,3 @@ def update(db: Database, table: str, key: dict[str, Any], **changes: Any) -> Non
     sets = ", ".join(f"{name} = ?" for name in changes)
     where = " AND ".join(f"{name} = ?" for name in key)
     db.execute(f"UPDATE {table} SET {sets} WHERE {where}", [*changes.values(), *key.values()])
-
-
-def path_of(db: Database) -> Path:
-    return db.path

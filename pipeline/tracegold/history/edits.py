@@ -6,7 +6,7 @@ from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
 from tracegold.history import evidence
 from tracegold.history.compare import ResultPair
-from tracegold.history.db import Database, value
+from tracegold.history.db import Database, insert, value
 from tracegold.history.runs import as_answer
 from tracegold.records import Answer
 
@@ -43,6 +43,12 @@ def plainly_fails(edit: Edit) -> bool:
     )
     then = as_answer(edit.failed.answer)
     return failed_on_it and any((now.output, now.tool_calls) == (then.output, then.tool_calls) for now in edit.answers)
+
+
+def save_old_form(db: Database, run_id: str, old: Case, *, passed: bool) -> None:
+    """Record whether a run's answers passed the form that a case had before its edit."""
+    row = {"run_id": run_id, "case_id": old.id, "case_hash": old.hash, "passed": passed}
+    insert(db, "old_forms", row, on_conflict="REPLACE")
 
 
 def still_fails(db: Database, pair: ResultPair) -> bool:

@@ -3,23 +3,21 @@
 import fcntl
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import timedelta
 from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
 from pydantic import ConfigDict
 
-from tracegold.cases.checks import run_checks, unknown
 from tracegold.cases.grade import Verdict, goes_to_judge
 from tracegold.cases.model import Case
 from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
 from tracegold.history import evidence
-from tracegold.history.db import Database, insert, path_of, transaction, update, value
+from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
 from tracegold.history.rows import AnswerRow, RunRow, select
 from tracegold.records import Answer, Check, Record
@@ -190,7 +188,7 @@ def _claim(db: Database, run_id: str) -> Iterator[None]:
 
     The kernel lets go when we are killed, or close any handle on that file: so hold one run at a time.
     """
-    with open(f"{path_of(db)}-lock", "ab") as file:  # noqa: PTH123
+    with open(f"{db.path}-lock", "ab") as file:  # noqa: PTH123
         try:
             fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(jsontext.digest(run_id, 7), 16))
         except (BlockingIOError, PermissionError):
@@ -208,8 +206,10 @@ def take(db: Database, run_id: str) -> Iterator[Run]:
 
 
 @contextmanager
-def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any) -> Iterator[Run]:
-    """Create a run, locked for this process."""
+def start(
+    db: Database, cases: Sequence[Case], options: Options, prepare: Callable[[Run], None] | None = None, **columns: Any
+) -> Iterator[Run]:
+    """Create a run, locked for this process. What `prepare` adds to it is stored in the same transaction."""
     with ExitStack() as stack:
         with transaction(db):
             now = clock.stamp()
@@ -223,8 +223,8 @@ def start(db: Database, cases: Sequence[Case], options: Options, **columns: Any)
                 insert(db, "run_cases", row | {"about": jsontext.dumps(_about(case))})
             run = Run(db, run_id)
             run.cases = list(cases)
-            if parent := columns.get("regrade_of"):
-                _inherit(run, Run(db, parent))
+            if prepare:
+                prepare(run)
         yield run
 
 
@@ -238,44 +238,6 @@ def _about(case: Case) -> dict[str, Any]:
     if isinstance(case.source, dict) and "trace_id" in case.source:
         about["source"] = {"trace_id": case.source["trace_id"]}
     return {name: item for name, item in about.items() if item}
-
-
-def _inherit(run: Run, parent: Run) -> None:
-    """Give a regrade the original run's answers, checked against today's cases."""
-    run.update(ran_at=clock.stamp(clock.parse(parent.row.ran_at) + timedelta(milliseconds=1)))
-    original = parent.original()  # A regrade in between may have dropped a check's outcome.
-    then = {case.id: case for case in original.cases}
-    now = {case.id: case for case in run.cases}
-    for case_id, attempt in sorted(original.answered()):
-        case = now.get(case_id)
-        if not case:
-            continue
-        answer, checks = original.answer(case_id, attempt)
-        if not case.asks_the_same(then[case_id]):
-            answer = Answer(error="not asked: the case's input has changed since. Run it again")
-        # The user's own checks may read a backend that has changed since, so their stored outcomes are kept.
-        own = [check for check in checks if check.name in {f"checks.{name}" for name in case.checks}]
-        built_in = [check for check in checks if check.name.partition(".")[0] != "checks"]
-        checks = _recheck(then[case_id], case, answer, built_in) + own
-        run.save_answer(case_id, attempt, answer.model_dump(), checks)
-
-
-def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[Check]:
-    """Run today's built-in checks on a stored answer.
-
-    If a key was scrubbed from it, the unedited checks keep their `first` outcomes, which saw the whole answer.
-    """
-    fresh = run_checks(case, answer)
-    if "[scrubbed]" not in answer.model_dump_json():
-        return fresh
-    edited = set(evidence.edited_fields(old.body, case.body))
-    if "in_order" in edited:
-        edited.add("must_call")
-    checks = [check for check in first if check.name.partition(".")[0] not in edited]
-    checks += [check for check in fresh if check.name.partition(".")[0] in edited]
-    if case.must_not_include and "must_not_include" in edited and "[scrubbed]" in answer.text:
-        checks.append(unknown("must_not_include", "one of our keys was scrubbed from the stored answer. Run it again"))
-    return checks
 
 
 def newest(db: Database) -> Run | None:

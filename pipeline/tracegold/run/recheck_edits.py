@@ -9,17 +9,17 @@ from tracegold.grading import judges
 from tracegold.grading.dispatch import JudgeOptions, open_dispatcher
 from tracegold.grading.ladder import climb
 from tracegold.history import compare, edits, timeline
-from tracegold.history.db import insert
 from tracegold.history.edits import Edit
 from tracegold.history.runs import Run
 from tracegold.project import Project
+from tracegold.util.events import warn
 from tracegold.util.text import one_line
-from tracegold.views.terminal import warn
 
 
 async def try_old_forms(project: Project, run: Run) -> None:
     """After a run has closed, put its new answers to the criteria and checks that an edit dropped. It never raises."""
-    for edit in {(edit.old.id, edit.old.hash): edit for edit in _unsettled(run)}.values():
+    distinct = {(edit.old.id, edit.old.hash): edit for edit in _unsettled(run)}
+    for edit in distinct.values():
         try:
             passed = await _passes(project, run, edit)
         except Problem as problem:
@@ -28,12 +28,14 @@ async def try_old_forms(project: Project, run: Run) -> None:
         except asyncio.CancelledError:
             return  # The run is whole, and is still to be printed.
         else:
-            key = {"run_id": run.id, "case_id": edit.old.id, "case_hash": edit.old.hash}
-            insert(run.db, "old_forms", key | {"passed": passed}, on_conflict="REPLACE")
+            edits.save_old_form(run.db, run.id, edit.old, passed=passed)
 
 
 def _unsettled(run: Run) -> Iterator[Edit]:
-    """`diff` holds a regrade against the run before its parent, and `grade` against the parent."""
+    """The edits that turned a case green, where it takes a judge or the user's checks to try the old form.
+
+    For a regrade there are two comparisons: `diff` uses the run before its parent, and `grade` the parent.
+    """
     db = run.db
     parent = timeline.by_id(db, run.row.regrade_of) if run.row.regrade_of else None
     for before in filter(None, [timeline.baseline(db, run.row), parent]):
@@ -44,7 +46,7 @@ def _unsettled(run: Run) -> Iterator[Edit]:
 
 
 async def _passes(project: Project, run: Run, edit: Edit) -> bool:
-    """Raises Problem if there is no telling."""
+    """Whether the new answers pass what the edit dropped. Raises Problem if there is no telling."""
     case = edit.old.model_copy(update={"checks": edit.checks})
     said: dict[str, str | None] = {}  # A reason for each status that came up.
     if edit.checks:

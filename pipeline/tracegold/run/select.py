@@ -15,6 +15,7 @@ from tracegold.history.rows import Scope
 from tracegold.history.runs import Options, Run
 from tracegold.history.timeline import find_run
 from tracegold.project import Project
+from tracegold.run import regrade
 from tracegold.run.execute import conclude, finish
 from tracegold.run.summary import RunSummary, summarize
 from tracegold.util import git
@@ -138,14 +139,13 @@ def to_grade(db: Database, reference: str | None) -> Run:
     A closed run gives way to the one that stands in its place, and that to an unfinished regrade of it.
     """
     if reference:
-        run = Run(db, find_run(db, reference).run_id)
-    elif waiting := [run for run in runs.open_runs(db) if not run.unasked()]:
-        run = waiting[0]
-    elif newest := runs.newest(db):
-        run = newest
+        found: Run | None = Run(db, find_run(db, reference).run_id)
     else:
+        answered = [run for run in runs.open_runs(db) if not run.unasked()]
+        found = answered[0] if answered else runs.newest(db)
+    if not found:
         raise Problem("no run to grade yet. Make one with `tracegold run`.")
-    run = run.standing()
+    run = found.standing()
     for waiting_run in runs.open_runs(db):
         parent = waiting_run.row.regrade_of
         if parent and Run(db, parent).standing().id == run.id:
@@ -175,18 +175,24 @@ async def grade(project: Project, run: Run, changes: dict[str, Any]) -> RunSumma
 
 async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> RunSummary:
     """Grade a closed run's answers against today's cases, as a new run."""
-    db = run.db
-    row = run.row
     planned = {case.id for case in run.original().cases}
     cases = [case for case in case_files.load(project) if case.id in planned] if run.answered() else []
     if not cases:
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")
     options = Options(repeat=run.options.repeat, confirm=run.options.confirm, **changes)
     _require_judge(project, cases, options)
-    columns = {name: getattr(row, name) for name in ("git_sha", "sha_source", "agent_model", "dirty")}
-    columns |= {"kind": "regrade", "regrade_of": run.id, "scope": _scope(row.scope, cases, options)}
-    with runs.start(db, cases, options, cases_sha=git.head(project.root), **columns) as run:
-        return await finish(project, run, ask=False)
+    scope = _scope(run.row.scope, cases, options)
+    with regrade.start(run, cases, options, scope, git.head(project.root)) as new_run:
+        return await finish(project, new_run, ask=False)
+
+
+def to_give_up(db: Database, reference: str | None) -> Run:
+    """Find the open run for `grade --give-up`: the one named, else the newest."""
+    waiting = [] if reference else runs.open_runs(db)
+    run = waiting[0] if waiting else to_grade(db, reference)
+    if run.row.closed_at:
+        raise Problem(f"run {run.id} is already closed. `tracegold history` shows the open ones.")
+    return run
 
 
 def give_up(project: Project, run: Run, why: str) -> RunSummary:
