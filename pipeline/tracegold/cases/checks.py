@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from tracegold.cases.model import Call, Case
+from tracegold.cases.model import Case, ExpectedCall
 from tracegold.cases.text import Searchable, is_blank
 from tracegold.records import REASONING_TAG, Answer, Check, ToolCall
 from tracegold.util import jsontext
@@ -118,7 +118,7 @@ def is_named(tool: str, name: str) -> bool:
     return tool == name or fnmatchcase(tool, name)
 
 
-def fits(wanted: Call, call: ToolCall) -> bool:
+def fits(wanted: ExpectedCall, call: ToolCall) -> bool:
     """Whether a call satisfies one entry of `must_call`."""
     if not is_named(call.name, wanted.name):
         return False

@@ -73,7 +73,7 @@ ToolNames = Annotated[list[ToolName], ONE_OR_MANY]
 Patterns = Annotated[list[Pattern], ONE_OR_MANY]
 
 
-class Call(Authored):
+class ExpectedCall(Authored):
     """A tool call that must happen."""
 
     name: ToolName
@@ -99,8 +99,8 @@ class Role(Authored):
 
 
 Calls = Annotated[
-    list[Annotated[Call, BeforeValidator(_name_as_object)]],
-    BeforeValidator(listed, json_schema_input_type=str | Call | list[str | Call]),
+    list[Annotated[ExpectedCall, BeforeValidator(_name_as_object)]],
+    BeforeValidator(listed, json_schema_input_type=str | ExpectedCall | list[str | ExpectedCall]),
 ]
 Tools = Annotated[
     list[Annotated[Tool, BeforeValidator(_name_as_object)]],

@@ -4,7 +4,7 @@ from typing import Any
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols import adk
-from tracegold.agents.protocols.base import BROKE_OFF, Reply, Turn
+from tracegold.agents.protocols.base import BROKE_OFF, PartialTurn, Reply
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 from tracegold.util import jsontext
@@ -75,7 +75,7 @@ def _question(status: Json) -> str:
     return "".join(map(_text, parts))
 
 
-def _after_tools(artifacts: list[list[Json]], turn: Turn) -> list[list[Json]]:
+def _after_tools(artifacts: list[list[Json]], turn: PartialTurn) -> list[list[Json]]:
     """The artifacts after the last that holds a tool's call or result. ADK sends each step as one, so add those."""
     start = 0
     for number, parts in enumerate(artifacts, 1):
@@ -85,7 +85,7 @@ def _after_tools(artifacts: list[list[Json]], turn: Turn) -> list[list[Json]]:
     return artifacts[start:]
 
 
-def _repeats_call(part: Json, turn: Turn) -> bool:
+def _repeats_call(part: Json, turn: PartialTurn) -> bool:
     return _tool_key(part) == "functionCall" and part["data"].get("id") in turn.open_calls
 
 
@@ -110,17 +110,17 @@ def _check_state(status: Json, reply: Reply) -> None:
         raise Unfinished("the task is not completed", f"{stated} {jsontext.as_text(said)}")
 
 
-def _last_turn(messages: list[Json]) -> Turn:
-    turn = Turn()
+def _last_turn(messages: list[Json]) -> PartialTurn:
+    turn = PartialTurn()
     for message in messages:
         if message.get("role") in USER_ROLES:
-            turn = Turn()
+            turn = PartialTurn()
         else:
             _add_parts(turn, message.get("parts") or [])
     return turn
 
 
-def _add_parts(turn: Turn, parts: list[Json]) -> None:
+def _add_parts(turn: PartialTurn, parts: list[Json]) -> None:
     turn.start_message()
     for part in parts:
         key = _tool_key(part)

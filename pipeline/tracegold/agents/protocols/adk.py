@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tracegold.agents.errors import Unfinished
-from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
 from tracegold.llm.messages.shapes import function_response
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
@@ -20,7 +20,7 @@ def recognises(event: Event) -> bool:
 def read(reply: Reply) -> Answer:
     """ADK sends no last event. A run is over when its last content is what ADK calls a final response."""
     events = reply.value if isinstance(reply.value, list) else [event.fields for event in reply.events]
-    turn = Turn()
+    turn = PartialTurn()
     ended = False
     for event in map(_camel_case, events):
         actions = _camel_case(event.get("actions") or {})
@@ -42,7 +42,7 @@ def read(reply: Reply) -> Answer:
     return turn.answer()
 
 
-def add_part(turn: Turn, part: Json) -> None:
+def add_part(turn: PartialTurn, part: Json) -> None:
     """Add one part of a Gemini message. Thoughts are not part of the answer."""
     if call := part.get("functionCall"):
         turn.add_call(_key(call), call.get("id"), call["name"], call.get("args"), is_whole=True)

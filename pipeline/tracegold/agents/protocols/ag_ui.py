@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tracegold.agents.errors import Unfinished
-from tracegold.agents.protocols.base import Reply, Turn, from_messages, require_end
+from tracegold.agents.protocols.base import PartialTurn, Reply, from_messages, require_end
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.records import Answer
 
@@ -14,7 +14,7 @@ def recognises(event: Event) -> bool:
 
 def read(reply: Reply) -> Answer:
     _check_end(reply)
-    turn = Turn()
+    turn = PartialTurn()
     roles: dict[str, str] = {}
     message_id = call_id = ""  # A CHUNK event without an id continues the one before it.
     snapshot = None

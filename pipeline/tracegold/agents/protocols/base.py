@@ -73,7 +73,7 @@ def from_messages(value: Any, *, shows_tools: bool = False) -> Answer:
     return answer
 
 
-class Turn(PartialMessage):
+class PartialTurn(PartialMessage):
     """Collects text, tool calls and results in the order they come. The answer is the last message's text."""
 
     def add_result(self, call_id: Any, result: Any) -> None:

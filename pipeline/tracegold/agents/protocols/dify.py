@@ -1,7 +1,7 @@
 """Dify's chat, agent and workflow apps, streaming or blocking."""
 
 from tracegold.agents.errors import Unfinished
-from tracegold.agents.protocols.base import Reply, Turn, require_end
+from tracegold.agents.protocols.base import PartialTurn, Reply, require_end
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.llm.messages.values import decoded
 from tracegold.records import Answer
@@ -14,7 +14,7 @@ def recognises(event: Event) -> bool:
 
 
 def read(reply: Reply) -> Answer:
-    turn = Turn()
+    turn = PartialTurn()
     is_agent = False
     outputs = None
     ended = not reply.streamed
@@ -49,7 +49,7 @@ def read(reply: Reply) -> Answer:
     return answer
 
 
-def _add_calls(turn: Turn, thought: Json) -> None:
+def _add_calls(turn: PartialTurn, thought: Json) -> None:
     """A thought names its tools as `a;b`, keys their inputs and results by name, and is sent again as it fills."""
     for number, name in enumerate(thought["tool"].split(";")):
         key = f"{thought['id']} {number}"

@@ -3,7 +3,7 @@
 import re
 
 from tracegold.agents.errors import Unfinished
-from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
 from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
@@ -22,7 +22,7 @@ def recognises(event: Event) -> bool:
 
 
 def read(reply: Reply) -> Answer:
-    turn = Turn()
+    turn = PartialTurn()
     ended = False
     for event in reply.events:
         fields = event.fields

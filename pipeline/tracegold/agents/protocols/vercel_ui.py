@@ -1,7 +1,7 @@
 """The Vercel AI SDK's UI message stream, from version 5: `toUIMessageStreamResponse`."""
 
 from tracegold.agents.errors import Unfinished
-from tracegold.agents.protocols.base import Reply, Turn, check_stop_reason, require_end
+from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
 from tracegold.llm.messages.streams import Event
 from tracegold.records import Answer
 
@@ -13,7 +13,7 @@ def recognises(event: Event) -> bool:
 
 
 def read(reply: Reply) -> Answer:
-    turn = Turn()
+    turn = PartialTurn()
     ended = reply.has_end_marker  # Enough for a stream that is written by hand, with no `start` or `finish`.
     for event in reply.events:
         fields = event.fields

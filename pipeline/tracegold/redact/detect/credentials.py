@@ -21,7 +21,7 @@ STATES = re.compile(
     r"|private|secret|confidential|optional|mandatory|sensitive|temporary|here|there|below|above|not|that|this|it|what"
 )
 SCHEME = r"(?i:(?:bearer|basic|token) )?"
-# Source code that fetches a secret, such as os.environ[ or settings.password.
+# Source code that fetches a secret, such as secrets[ or settings.password.
 CODE = re.compile(r"[A-Za-z_.]{1,80}[(\[]|(?:self|os|settings|config|args)\.|(?:password|token|api_key|secret)$")
 # Ids that model APIs give to calls and messages. They are random, but no secret.
 API_ID = re.compile(r"(?:call|toolu|srvtoolu|msg|msgbatch|chatcmpl|req|resp|run|fc)[_-]")
