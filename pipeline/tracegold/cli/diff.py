@@ -35,7 +35,6 @@ def command(
     """
     from tracegold.history import compare, db, diff_report, timeline
     from tracegold.views import diff as view
-    from tracegold.views.markdown import lines
 
     if markdown and as_json:
         raise Problem("--markdown and --json exclude each other. Keep one.")
@@ -51,6 +50,8 @@ def command(
     if as_json:
         say_json(view.as_json(report) | ({"pairwise": preference.as_json(choices)} if choices else {}))
     elif markdown:
+        from tracegold.views.markdown import lines
+
         say("\n".join([*lines(report), *(preference.as_markdown(choices) if choices else [])]))
     else:
         view.show(report)

@@ -20,6 +20,10 @@ class Break(NamedTuple):
     last_pass: ResultRow
     first_fail: ResultRow
 
+    @property
+    def edited(self) -> bool:
+        return is_edited(self.last_pass, self.first_fail)
+
 
 class _Observation(NamedTuple):
     """A result, and the conditions under which it came."""

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,8 +38,7 @@ class ResultPair(NamedTuple):
     after: ResultRow
 
 
-@dataclass(frozen=True)
-class Diff:
+class Diff(NamedTuple):
     before: RunRow
     after: RunRow
     groups: dict[str, list[Change]]  # By the names in GROUPS. A case is in one at most.
@@ -63,9 +61,14 @@ class Diff:
         return [pair for pair in edited if pair.before.status == "fail" and pair.after.status == "pass"]
 
     @property
+    def case_changes(self) -> dict[str, int]:
+        """How many cases were edited, new and removed, leaving out the zeros."""
+        return {name: len(self.groups[name]) for name in CASE_CHANGES if self.groups[name]}
+
+    @property
     def changed(self) -> list[str]:
         """The causes, by name."""
-        return [*self.moves, "cases"] if any(self.groups[name] for name in CASE_CHANGES) else [*self.moves]
+        return [*self.moves, "cases"] if self.case_changes else [*self.moves]
 
 
 def with_previous(db: Database, run: RunRow) -> Diff | None:

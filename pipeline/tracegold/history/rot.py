@@ -1,15 +1,17 @@
 """Signs that the golden set is going green for the wrong reasons."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tracegold.cases import SMALLEST_USEFUL_SET
-from tracegold.history import evidence, timeline
-from tracegold.history.compare import Diff
+from tracegold.history import timeline
 from tracegold.history.db import Database, value
 from tracegold.history.rows import ResultRow, RunRow, Scope
 from tracegold.util import jsontext
 from tracegold.util.text import count, one_line
+
+if TYPE_CHECKING:
+    from tracegold.history.compare import Diff
 
 SATURATED_DAYS = 30
 
@@ -27,7 +29,7 @@ class Flag(NamedTuple):
         return " ".join(filter(None, [subject, self.message, other]))
 
 
-def flags(db: Database, run: RunRow, diff: Diff | None) -> list[Flag]:
+def flags(db: Database, run: RunRow, diff: "Diff | None") -> list[Flag]:
     """Find the signs of rot in a run by itself, and in its diff with the run before it."""
     found = [*_green_by_edit(db, diff), *_gone(db, diff)] if diff else []
     if Scope.parse(run.scope).is_whole:
@@ -42,7 +44,7 @@ def flags(db: Database, run: RunRow, diff: Diff | None) -> list[Flag]:
     return found
 
 
-def _green_by_edit(db: Database, diff: Diff) -> Iterator[Flag]:
+def _green_by_edit(db: Database, diff: "Diff") -> Iterator[Flag]:
     for pair in diff.turned_green:
         from tracegold.history import edits  # It loads pydantic, which most diffs can do without.
 
@@ -51,7 +53,7 @@ def _green_by_edit(db: Database, diff: Diff) -> Iterator[Flag]:
             yield Flag("green_by_edit", pair.after.case_id, message)
 
 
-def _gone(db: Database, diff: Diff) -> Iterator[Flag]:
+def _gone(db: Database, diff: "Diff") -> Iterator[Flag]:
     """Flag the removed cases that were renamed, or that were failing."""
     removed = [change.before for change in diff.groups["removed"] if change.before]
     if not removed:
@@ -74,6 +76,9 @@ def _gone(db: Database, diff: Diff) -> Iterator[Flag]:
 
 
 def _question(db: Database, result: ResultRow) -> str | None:
+    """A hash of what the case asks."""
+    from tracegold.history import evidence  # `history` has no diff, and starts sooner without it.
+
     case = evidence.body(db, result.case_hash)
     return jsontext.digest([case["input"], case.get("history")]) if case else None
 

@@ -19,7 +19,7 @@ def text(answer: AnyAnswer) -> str:
     return "" if answer.output is None else jsontext.as_text(answer.output)
 
 
-def calls(answer: AnyAnswer) -> list[tuple[str, str | None]]:
+def call_texts(answer: AnyAnswer) -> list[tuple[str, str | None]]:
     """Each tool call as text, with its result if one was recorded."""
     return [
         (tool_call(call.name, call.args), None if call.result is None else jsontext.as_text(call.result))
@@ -35,7 +35,7 @@ def call_line(answer: AnyAnswer) -> str:
 
 
 def show(answer: AnyAnswer, *, short_results: bool = False) -> None:
-    for call, result in calls(answer):
+    for call, result in call_texts(answer):
         block("tool", call, "cyan")
         if result is not None:
             block("  result", one_line(result) if short_results else result)

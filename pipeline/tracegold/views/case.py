@@ -3,7 +3,7 @@
 from itertools import groupby
 from typing import Any
 
-from tracegold.history.case_history import Break, is_edited
+from tracegold.history.case_history import Break
 from tracegold.history.case_report import CaseReport
 from tracegold.history.evidence import Attempt
 from tracegold.history.rows import ResultRow, RunRow
@@ -54,7 +54,7 @@ def show(report: CaseReport) -> None:
 
 def _breaks(report: CaseReport) -> list[str]:
     def place(broke: Break) -> str:
-        edit = ", when the case itself was edited" if is_edited(*broke) else ""
+        edit = ", when the case itself was edited" if broke.edited else ""
         return f"commit {words.sha(broke.first_fail.git_sha)} (run {one_line(broke.first_fail.run_id)}){edit}"
 
     breaks = report.breaks
@@ -145,7 +145,7 @@ def _break_as_json(broke: Break) -> dict[str, Any]:
     return _pick(broke.first_fail, RUN_KEYS) | {
         "last_good_run": broke.last_pass.run_id,
         "last_good_sha": broke.last_pass.git_sha,
-        "edited": is_edited(*broke),
+        "edited": broke.edited,
     }
 
 

@@ -1,12 +1,12 @@
 """A diff in the terminal, in short or in full, and as JSON."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import zip_longest
 from typing import Any
 
-from tracegold.history import compare, rot
+from tracegold.history import compare
 from tracegold.history.compare import Diff
 from tracegold.history.diff_report import ChangedCase, DiffReport
 from tracegold.history.evidence import Attempt
@@ -15,6 +15,7 @@ from tracegold.history.timeline import Tally
 from tracegold.util.text import count, one_line, some
 from tracegold.views import answer, words
 from tracegold.views.terminal import say
+from tracegold.views.trend import show_rot, tally_as_json
 
 COLOURS = {"broken": "red", "still_failing": "red", "flaky": "magenta", "errored": "yellow", "fixed": "green"}
 MOST_NAMED = 8  # In the short form.
@@ -35,11 +36,6 @@ def show_short(diff: Diff) -> None:
         say(f"  {words.noise(diff.test)}")
     if diff.groups["broken"]:
         say(f"  For the evidence: tracegold diff {diff.before.run_id} {diff.after.run_id}")
-
-
-def show_rot(flags: Sequence[rot.Flag]) -> None:
-    for flag in flags:
-        say(f"rot: {flag.worded()}.", "yellow")
 
 
 def show(report: DiffReport) -> None:
@@ -143,19 +139,6 @@ def as_json(report: DiffReport) -> dict[str, Any]:
             for case in report.groups.get("broken", [])
             if case.before and case.after
         },
-    }
-
-
-def tally_as_json(tally: Tally) -> dict[str, Any]:
-    columns = ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "regrade_of")
-    return {name: getattr(tally.run, name) for name in columns} | {
-        "dirty": bool(tally.run.dirty),
-        "cases": tally.cases,
-        "passed": tally.passed,
-        "failed": tally.failed,
-        "errors": tally.errors,
-        "pass_rate": tally.pass_rate if tally.cases else None,
-        "interval": tally.interval if tally.cases else None,
     }
 
 

@@ -20,8 +20,9 @@ from tracegold.promote.draft import Draft
 from tracegold.records import Answer
 from tracegold.traces.triage.similarity import SimilarityIndex, wording
 from tracegold.util import files, jsontext
-from tracegold.util.text import count, tool_call
+from tracegold.util.text import count
 from tracegold.views import terminal
+from tracegold.views.answer import call_texts
 
 MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
@@ -100,14 +101,13 @@ class DraftScreen:
         self.row("replaced", counts or "nothing", 2)
 
     def answer(self, label: str, answer: Answer) -> None:
-        calls = answer.tool_calls or []
+        calls = call_texts(answer)
         if not self.whole and len(calls) > CALLS_SHOWN:
             self.row(label, f"... {count(len(calls) - CALLS_SHOWN, 'earlier call')}")
             label = ""
             calls = calls[-CALLS_SHOWN:]
-        for call in calls:
-            result = "" if call.result is None else f" -> {jsontext.as_text(call.result)}"
-            self.row(label, tool_call(call.name, call.args) + result, 1)
+        for call, result in calls:
+            self.row(label, call if result is None else f"{call} -> {result}", 1)
             label = ""
         if not calls:
             self.row(label, "(tool calls unknown)" if answer.tool_calls is None else "(no tool called)")

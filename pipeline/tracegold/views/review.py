@@ -10,7 +10,8 @@ from tracegold.history.reviews import Dispute
 from tracegold.judge_checks.review import ReviewAction, SavedReview
 from tracegold.judge_checks.stored import JudgedAnswer
 from tracegold.util import files, jsontext
-from tracegold.util.text import count, one_line, tool_call
+from tracegold.util.text import count, one_line
+from tracegold.views.answer import call_texts
 from tracegold.views.judge import show_rubric
 from tracegold.views.keys import Keyboard
 from tracegold.views.terminal import COLOURS, block, note, say, say_json, screen_width, table
@@ -134,10 +135,10 @@ def _evidence(question: Question, limit: int | None) -> None:
     """Show what the judge saw. The criterion comes last, where a long conversation cannot push it off the screen."""
     for turn in question.messages:
         block(turn["role"], _text(turn["content"], limit if turn["role"] in ("system", "tool") else None))
-    for call in question.answer.tool_calls or []:
-        block("tool call", tool_call(call.name, call.args), "cyan")
-        if call.result is not None:
-            block("  result", _text(call.result, limit), "cyan")
+    for call, result in call_texts(question.answer):
+        block("tool call", call, "cyan")
+        if result is not None:
+            block("  result", _text(result, limit), "cyan")
     block("answer", question.answer.text, "bright_white")
     if question.reference is not None:
         block("reference", jsontext.as_text(question.reference))

@@ -9,7 +9,7 @@ from tracegold.llm.prices import dollars
 from tracegold.run import cost
 from tracegold.run.summary import RunSummary
 from tracegold.util.text import count, one_line, some
-from tracegold.views import answer, words
+from tracegold.views import answer, trend, words
 from tracegold.views import diff as diffs
 from tracegold.views.terminal import COLOURS, note, say, warn
 
@@ -39,7 +39,7 @@ def show(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None = None
         say(line)
     if summary.diff:
         diffs.show_short(summary.diff)
-    diffs.show_rot(summary.rot)
+    trend.show_rot(summary.rot)
 
 
 def _show_results(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None) -> None:

@@ -1,13 +1,13 @@
-"""What `history` prints."""
+"""What `history` prints. `run` and `diff` share its signs of rot and its JSON for a tally."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from tracegold.history.timeline import ListedRun
+from tracegold.history.rot import Flag
+from tracegold.history.timeline import ListedRun, Tally
 from tracegold.history.trend import Trend
 from tracegold.util.text import count, one_line
 from tracegold.views import words
-from tracegold.views.diff import show_rot, tally_as_json
 from tracegold.views.terminal import say, table
 
 BARS = "▁▂▃▄▅▆▇█"
@@ -35,6 +35,11 @@ def show(runs: Sequence[ListedRun], trend: Trend | None) -> None:
         show_rot(trend.rot)
 
 
+def show_rot(flags: Sequence[Flag]) -> None:
+    for flag in flags:
+        say(f"rot: {flag.worded()}.", "yellow")
+
+
 def _cells(listed: ListedRun) -> list[str]:
     tally, progress = listed
     run = tally.run
@@ -54,6 +59,19 @@ def _cells(listed: ListedRun) -> list[str]:
     if run.problem:
         notes.append(one_line(run.problem, 70))
     return [*start, one_line(run.scope, 30), *figures, "; ".join(notes)]
+
+
+def tally_as_json(tally: Tally) -> dict[str, Any]:
+    columns = ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "regrade_of")
+    return {name: getattr(tally.run, name) for name in columns} | {
+        "dirty": bool(tally.run.dirty),
+        "cases": tally.cases,
+        "passed": tally.passed,
+        "failed": tally.failed,
+        "errors": tally.errors,
+        "pass_rate": tally.pass_rate if tally.cases else None,
+        "interval": tally.interval if tally.cases else None,
+    }
 
 
 def as_json(listed: ListedRun) -> dict[str, Any]:

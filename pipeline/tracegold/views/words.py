@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from tracegold.history import case_history
-from tracegold.history.compare import CASE_CHANGES, Diff
-from tracegold.history.diff_report import ChangedCase
 from tracegold.history.rows import ResultRow
 from tracegold.history.stats import Paired
 from tracegold.util.text import count, one_line
 
 if TYPE_CHECKING:
+    from tracegold.history.compare import Diff
+    from tracegold.history.diff_report import ChangedCase
     from tracegold.history.results import Result
 
 Quote = Callable[[str], str]  # Makes somebody else's text safe to stand in a sentence.
@@ -47,12 +46,12 @@ def explain(result: "ResultRow | Result") -> str:
     return text + (f"  [known failing: {one_line(result.known_failing)}]" if result.known_failing else "")
 
 
-def totals(diff: Diff) -> str:
+def totals(diff: "Diff") -> str:
     """Such as `2 broken, 1 fixed`."""
     return ", ".join(f"{len(changes):,} {label(name)}" for name, changes in diff.filled.items()) or "no case changed"
 
 
-def causes(diff: Diff, quote: Quote = one_line) -> list[Cause]:
+def causes(diff: "Diff", quote: Quote = one_line) -> list[Cause]:
     """What moved between the runs, a line each."""
     lines = []
     for name, move in diff.moves.items():
@@ -60,7 +59,8 @@ def causes(diff: Diff, quote: Quote = one_line) -> list[Cause]:
         lines.append(
             Cause(f"{quote(name) if '.' in name else name}: {quote(before)} -> {quote(after)}", name == "commit")
         )
-    if edits := [f"{len(diff.groups[name]):,} {name}" for name in CASE_CHANGES if diff.groups[name]]:
+    if diff.case_changes:
+        edits = [f"{number:,} {name}" for name, number in diff.case_changes.items()]
         lines.append(Cause(f"cases: {', '.join(edits)}"))
     dirty = any(run.dirty and run.sha_source == "head" for run in (diff.before, diff.after))
     if not diff.moves and (diff.groups["broken"] or diff.groups["fixed"]):
@@ -86,12 +86,12 @@ def noise(test: Paired) -> str:
     return f"{moved}: not significant, as chance alone could move the rate this far (exact paired test, {p})."
 
 
-def story(case: ChangedCase, quote: Quote = one_line) -> str:
+def story(case: "ChangedCase", quote: Quote = one_line) -> str:
     """What happened to a case, without a word of its answer."""
     if case.group == "still_failing":
         if not case.broke:
             return "has never passed"
-        cause = "its edit in" if case_history.is_edited(*case.broke) else "commit"
+        cause = "its edit in" if case.broke.edited else "commit"
         return f"failing since {cause} {quote(sha(case.broke.first_fail.git_sha))}"
     if case.before and not case.after:
         return f"was: {case.before.status}"
@@ -108,6 +108,6 @@ def _status(result: ResultRow) -> str:
     return text
 
 
-def edit(case: ChangedCase) -> str:
+def edit(case: "ChangedCase") -> str:
     """Which fields of a case were edited."""
     return f"edited: {', '.join(case.edited_fields) or 'its hash'}"
