@@ -251,4 +251,4 @@ def test_a_drafted_figure_fails_on_another_number(right, wrong):
 
 def test_one_end_of_a_range_is_not_drafted():
     good = Answer(output="It takes between 3 and 5 days, and costs $39.90.", tool_calls=[])
-    assert Drafter("How long?", [], []).likeness(good, None)["must_include"] == ["39.90"]
+    assert Drafter("How long?", [], []).from_good(good, None)["must_include"] == ["39.90"]
