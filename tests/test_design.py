@@ -17,7 +17,19 @@ from tracegold.cli import main
 PACKAGE = Path(tracegold.__file__).parent
 # Each may import only from those before it, and from itself.
 LAYERS = [
-    *["errors", "util", "records", "environment", "secrets", "config", "project", "llm", "usercode", "langfuse"],
+    *[
+        "errors",
+        "util",
+        "records",
+        "gate",
+        "environment",
+        "secrets",
+        "config",
+        "project",
+        "llm",
+        "usercode",
+        "langfuse",
+    ],
     *["traces", "redact", "cases", "importing", "history", "agents", "grading", "judge_checks", "run", "promote"],
     *["ops", "views", "cli", "__main__"],
 ]
