@@ -91,8 +91,9 @@ CREATE TABLE IF NOT EXISTS answers (
     versions TEXT NOT NULL DEFAULT '{}',        -- JSON
     checks TEXT NOT NULL DEFAULT '[]',          -- JSON: [{name, status, detail}]
     output TEXT,                                -- JSON: read a text with json_extract(output, '$')
-    tool_calls TEXT,                            -- JSON: [{name, args, result}]; NULL if the agent did not say
+    tool_calls TEXT,                            -- JSON: [{name, args, result, missed}]; NULL if the agent did not say
     steps TEXT NOT NULL DEFAULT '[]',           -- JSON: the built-in tool loop's trajectory
+    turns TEXT NOT NULL DEFAULT '[]',           -- JSON: the earlier turns as they went, [{input, output, tool_calls, seconds}]
     PRIMARY KEY (run_id, case_id, attempt)
 );
 

@@ -53,6 +53,13 @@ def _target(text: str) -> str:
     return text
 
 
+def _replay(value: Any) -> Any:
+    found = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", str(value))
+    if not isinstance(value, bool) and not (found and 0 < int(found[1]) < 2**16):
+        raise ValueError('write true, or a host and a port like "127.0.0.1:8765"')
+    return value
+
+
 Url = Annotated[str, AfterValidator(_url)]
 JmesPath = Annotated[str, AfterValidator(_jmespath)]
 Target = Annotated[str, AfterValidator(_target)]
@@ -68,10 +75,15 @@ class AgentSettings(Authored):
     base_url: Url | None = Field(None, description="A bare OpenAI-compatible model, driven by the built-in tool loop.")
     model: str | None = Field(None, description="The model to record, unless the reply names one. `AGENT_MODEL`.")
     timeout: Seconds = Field(120, description="Seconds for the whole reply.")
-    concurrency: int = Field(4, ge=1, le=512, description="Cases in flight at once.")
+    concurrency: int = Field(4, ge=1, le=512, description="Cases in flight at once. With `setup`, 1.")
     start: str | None = Field(None, description="Shell command that launches this checkout's agent for the run.")
-    start_timeout: Seconds = Field(60, description="Seconds for `start` to begin listening, and for `reset` to end.")
+    start_timeout: Seconds = Field(60, description="Seconds for `start` to begin listening, and for other commands.")
     reset: str | None = Field(None, description="Shell command run before each round of attempts.")
+    setup: str | None = Field(None, description="Shell command run before each attempt, with the case on stdin.")
+    replay: Annotated[bool | str, BeforeValidator(_replay)] = Field(
+        False, description="Answer the agent's tool calls from the case: `true`, or a `host:port` to listen on."
+    )
+    live_tools: Texts = Field([], description="Tools that the agent runs itself under `replay`. `get_*` is a glob.")
     headers: dict[str, str] = Field({}, description="Request headers. `${NAME}` reads the environment.")
     token: str | None = Field(None, description="Shell command that prints a short-lived `{token}` for the headers.")
     token_lifetime: Seconds = Field(240, description="Seconds after which `token` is run again.")
@@ -97,6 +109,12 @@ class AgentSettings(Authored):
     def _one_kind(self) -> Self:
         if sum(map(bool, (self.url, self.python, self.base_url))) > 1:
             raise ValueError("keep only one of url, python and base_url")
+        return self
+
+    @model_validator(mode="after")
+    def _one_attempt_per_backend(self) -> Self:
+        if self.setup and "concurrency" not in self.model_fields_set:
+            self.concurrency = 1
         return self
 
 

@@ -4,7 +4,8 @@ import re
 from difflib import get_close_matches
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from tracegold.errors import Problem
 from tracegold.util.jsontext import as_text, map_text
@@ -97,6 +98,20 @@ class ToolCall(Record):
     name: str
     args: Any = {}
     result: Any = None
+    # The case had no result for it, so `result` is the error that the agent was given.
+    missed: SkipJsonSchema[bool] = Field(False, exclude_if=lambda missed: not missed)
+
+
+class AnswerTurn(Record):
+    """One turn of a conversation as it went: what the user said, and what the agent then did and said."""
+
+    input: Any = None
+    output: Any = None
+    tool_calls: list[ToolCall] | None = None
+    seconds: float | None = None
+
+    def as_answer(self) -> "Answer":
+        return Answer(output=self.output, tool_calls=self.tool_calls, seconds=self.seconds)
 
 
 class Answer(Record):
@@ -111,6 +126,13 @@ class Answer(Record):
     trace_id: str | None = None
     seconds: float | None = None
     steps: list[dict[str, Any]] = []  # The built-in tool loop's trajectory.
+    turns: list[AnswerTurn] = []  # The turns before this one, if each was sent by itself.
+
+    @property
+    def all_calls(self) -> list[ToolCall]:
+        """The known calls of the whole conversation, in order."""
+        earlier = [call for turn in self.turns for call in turn.tool_calls or []]
+        return earlier + (self.tool_calls or [])
 
     @property
     def visible_output(self) -> Any:
@@ -123,7 +145,9 @@ class Answer(Record):
 
     @property
     def calls_as_json(self) -> list[dict[str, Any]] | None:
-        return None if self.tool_calls is None else [call.model_dump(exclude_none=True) for call in self.tool_calls]
+        if self.tool_calls is None:
+            return None
+        return [call.model_dump(exclude_none=True, exclude={"missed"}) for call in self.tool_calls]
 
 
 class Score(Record):

@@ -30,10 +30,11 @@ async def open_agent(project: Project, run_id: str) -> AsyncIterator[Agent]:
     """The agent, ready to be asked. Whatever was started for it stops when the block ends."""
     agent = _build(project, run_id)
     async with AsyncExitStack() as stack:
+        await agent.start_replay(stack)
         if project.settings.agent.start and agent.url:
             from tracegold.agents import launch
 
-            await stack.enter_async_context(launch.started(project, project.settings.agent.start, agent.url))
+            await stack.enter_async_context(launch.started(project, project.settings.agent.start, agent.url, agent.env))
         await agent.open(stack)
         yield agent
 
@@ -48,6 +49,11 @@ def _build(project: Project, run_id: str) -> Agent:
     settings = project.settings.agent
     if settings.python and settings.start:
         raise Problem(f"{files.CONFIG}: agent.start needs a url. Remove it: a Python agent starts by itself.")
+    if settings.url and settings.replay is True and not settings.start:
+        raise Problem(
+            f"{files.CONFIG}: agent.replay: an agent that tracegold does not start cannot learn of a free port. "
+            'Set agent.start, or write replay = "127.0.0.1:8765" and give the agent TRACEGOLD_TOOLS=http://127.0.0.1:8765/'
+        )
     if settings.url:
         from tracegold.agents.http import HttpAgent
 

@@ -5,16 +5,21 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from typing import Any
+from contextlib import AsyncExitStack, nullcontext
+from typing import TYPE_CHECKING, Any
 
 from tracegold.agents.parse import LANGFUSE
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
 from tracegold.project import Project
-from tracegold.records import EVAL_TRACE_PREFIX, Answer
+from tracegold.records import EVAL_TRACE_PREFIX, Answer, AnswerTurn
+from tracegold.util import tasks
+
+if TYPE_CHECKING:
+    from tracegold.agents.replay.server import ReplayServer
 
 Messages = list[dict[str, Any]]
+Say = Callable[[Messages, str, str], Awaitable[Answer]]  # Sends messages in a session, with a traceparent.
 
 
 def new_trace_id() -> str:
@@ -34,11 +39,21 @@ class Agent(ABC):
         self.project = project
         self.settings = project.settings.agent
         self.run_id = run_id
+        self.env: dict[str, str] = {}  # Variables for the agent's process, besides the project's.
+        self._replay: ReplayServer | None = None
         self._traces = None
         if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
             from tracegold.agents.traced_calls import LiveTraces
 
             self._traces = LiveTraces(project)
+
+    async def start_replay(self, stack: AsyncExitStack) -> None:
+        """Start the replay server, if `[agent] replay` asks for one. The built-in tool loop needs none."""
+        if self.settings.replay and not self.settings.base_url:
+            from tracegold.agents.replay.server import listen
+
+            self._replay = await stack.enter_async_context(listen(self.settings))
+            self.env = {"TRACEGOLD_TOOLS": self._replay.url}
 
     @abstractmethod
     async def open(self, stack: AsyncExitStack) -> None:
@@ -53,6 +68,10 @@ class Agent(ABC):
 
     async def ask(self, case: Case) -> Answer:
         """Ask in a fresh session. A bad reply gives an Answer with `error`; Unavailable means stop asking."""
+        if self.settings.setup:
+            from tracegold.agents import launch
+
+            await launch.setup(self.project, self.settings.setup, case)
         started = time.perf_counter()
         trace_id = new_trace_id()
         try:
@@ -63,14 +82,6 @@ class Agent(ABC):
             answer.seconds = time.perf_counter() - started
         answer.seconds = round(answer.seconds, 4)
         answer.trace_id = answer.trace_id or trace_id
-        if self._traces and not answer.error:
-            try:
-                traced = await self._traces.read(answer.trace_id)
-                answer.tool_calls = traced.tool_calls
-                answer.model = answer.model or traced.model
-                answer.versions = traced.versions | answer.versions
-            except CallFailed as error:
-                answer.error = str(error)
         if not answer.error:
             answer.model = answer.model or self.settings.model
         return answer
@@ -82,20 +93,59 @@ class Agent(ABC):
 
             await shell(self.project, self.settings.reset, "agent.reset", self.settings.start_timeout)
 
-    async def converse(
-        self, case: Case, trace_id: str, say: Callable[[Messages, str, str], Awaitable[Answer]]
-    ) -> Answer:
-        """Call `say(messages, session, traceparent)` for each request that the case takes. The last reply counts."""
+    async def converse(self, case: Case, trace_id: str, say: Say) -> Answer:
+        """Call `say` for each request that the case takes. Returns the last reply, with the others as its `turns`."""
         session = str(uuid.uuid4())  # Some agent servers take nothing else as a thread id.
-        turns = [case.messages]
+        requests = [case.messages]
         if self.settings.turns == "each":
-            turns = [[message] for message in case.messages if message["role"] == "user"]
-        for number, messages in enumerate(turns, 1):
-            trace = trace_id if number == len(turns) else new_trace_id()
-            try:
-                answer = await say(messages, session, traceparent(trace))
-            except CallFailed as error:
-                if len(turns) == 1:
-                    raise
-                raise CallFailed(f"turn {number} of {len(turns)}: {error}") from None
-        return answer
+            requests = [[message] for message in case.messages if message["role"] == "user"]
+        replies: list[Answer] = []
+        with self._replay.session(session, case) if self._replay else nullcontext() as replay:
+            for number, messages in enumerate(requests, 1):
+                trace = trace_id if number == len(requests) else new_trace_id()
+                reply = await _reply_or_error(say, messages, session, trace)
+                replies.append(reply)
+                if replay:
+                    replay.end_turn(reply.tool_calls)
+                if reply.error:
+                    break
+        if self._traces and not replies[-1].error:
+            await tasks.together(map(self._read_trace, replies))
+        if replay:
+            replay.add_calls_to(replies)
+        return _joined(requests, replies)
+
+    async def _read_trace(self, reply: Answer) -> None:
+        """Take a reply's tool calls from its trace."""
+        assert self._traces and reply.trace_id
+        try:
+            traced = await self._traces.read(reply.trace_id)
+        except CallFailed as error:
+            reply.error = str(error)
+            return
+        reply.tool_calls = traced.tool_calls
+        reply.model = reply.model or traced.model
+        reply.versions = traced.versions | reply.versions
+
+
+async def _reply_or_error(say: Say, messages: Messages, session: str, trace_id: str) -> Answer:
+    started = time.perf_counter()
+    try:
+        reply = await say(messages, session, traceparent(trace_id))
+    except CallFailed as error:
+        reply = Answer(error=str(error), seconds=time.perf_counter() - started)
+    reply.trace_id = reply.trace_id or trace_id
+    return reply
+
+
+def _joined(requests: list[Messages], replies: list[Answer]) -> Answer:
+    """Make one answer of a conversation's replies. An error in any of them is the answer's."""
+    *earlier, answer = replies
+    for messages, reply in zip(requests, earlier, strict=False):
+        turn = AnswerTurn(input=messages[-1]["content"], output=reply.output, tool_calls=reply.tool_calls)
+        turn.seconds = reply.seconds and round(reply.seconds, 4)
+        answer.turns.append(turn)
+    errors = [f"turn {n} of {len(requests)}: {reply.error}" for n, reply in enumerate(replies, 1) if reply.error]
+    if errors and len(requests) > 1:
+        answer.error = errors[0]
+    return answer

@@ -1,6 +1,7 @@
-"""Runs the `start` and `token` commands of an HTTP agent."""
+"""Runs an agent's `start`, `setup` and `token` commands."""
 
 import asyncio
+import shlex
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,14 +9,15 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.project import Project
 from tracegold.usercode.process import ProcessGroup, failure, shell
-from tracegold.util import events, net
+from tracegold.util import events, jsontext, net
 
 
 @asynccontextmanager
-async def started(project: Project, command: str, url: str) -> AsyncIterator[None]:
+async def started(project: Project, command: str, url: str, env: dict[str, str]) -> AsyncIterator[None]:
     """Run the agent for the length of the block."""
     where = project.scrub(net.public(url))
     if await _listening(url):
@@ -23,7 +25,7 @@ async def started(project: Project, command: str, url: str) -> AsyncIterator[Non
             f"something already listens at {where}, so the run would not test this checkout. "
             "Stop it, or remove agent.start to test the agent that is running."
         )
-    process = ProcessGroup(["/bin/sh", "-c", command], project)
+    process = ProcessGroup(["/bin/sh", "-c", command], project, env=env)
     try:
         try:
             async with asyncio.timeout(project.settings.agent.start_timeout), net.client(url) as client:
@@ -46,6 +48,15 @@ async def started(project: Project, command: str, url: str) -> AsyncIterator[Non
                 )
     finally:
         await process.stop()
+
+
+async def setup(project: Project, command: str, case: Case) -> None:
+    """Run the `setup` command, with the case as JSON on its standard input."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as given:
+        given.write(jsontext.dumps(case.to_json()) + "\n")
+        given.flush()
+        redirected = f"exec <{shlex.quote(given.name)}; {command}"
+        await shell(project, redirected, f"agent.setup, for {case.id},", project.settings.agent.start_timeout)
 
 
 async def token(project: Project, command: str) -> str:

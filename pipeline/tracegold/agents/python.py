@@ -20,7 +20,7 @@ class PythonAgent(Agent):
         usercode.interpreter(project)
 
     async def open(self, stack: AsyncExitStack) -> None:
-        self.workers = await stack.enter_async_context(usercode.open_workers(self.project))
+        self.workers = await stack.enter_async_context(usercode.open_workers(self.project, self.env))
         await self.workers.load(self.target, "agent")
 
     async def answer(self, case: Case, trace_id: str) -> Answer:

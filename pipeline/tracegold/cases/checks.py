@@ -16,6 +16,7 @@ RULES: dict[str, Rule] = {}
 SILENT = 'the reply has no tool_calls (if that means none, set [agent] absent_tool_calls = "none")'
 EMPTY = 'the reply is empty and calls no tool (if that is right, add "equals": "")'
 NO_ANSWER = 'the agent called a tool and gave no answer, as at a step limit (if that is right, add "equals": "")'
+NOT_SENT = 'the turn got no reply of its own. Set [agent] turns = "each"'
 NO_SOURCE = (
     r"(?:none|no|not|n/?a|nil|null|unknown|unavailable|unspecified|undefined|missing|needed|tbd|i|me|my|you|your|sorry"
     r"|unfortunately|there (?:is|are)|(?:general|common|internal) knowledge|training data|memory"
@@ -37,17 +38,39 @@ def run_checks(case: Case, answer: Answer) -> list[Check]:
     """Run the case's built-in checks, and return every outcome. An answer that is an error gets none."""
     if answer.error:
         return []
+    found = _check_turns(case, answer) + _run_stated(case, answer)
+    if case.max_tool_calls is None and len(answer.tool_calls or ()) > case.tool_budget:
+        found += max_tool_calls(case, answer)
+    if is_blank(answer.text) and not _call_is_the_answer(case, answer) and not _asks_for_silence(case):
+        found.append(Check(name="not_empty", status="fail", detail=NO_ANSWER if answer.tool_calls else EMPTY))
+    return found
+
+
+def _run_stated(case: Case, answer: Answer) -> list[Check]:
     found: list[Check] = []
-    over_budget = len(answer.tool_calls or ()) > case.tool_budget
     for name, rule in RULES.items():
-        if name in case.stated or (name == "max_tool_calls" and over_budget):
+        if name in case.stated:
             try:
                 found += rule(case, answer)
             except TimeoutError:
                 found.append(Check(name=name, status="error", detail=f"{name}: a regex ran out of time. Simplify it"))
-    if is_blank(answer.text) and not _call_is_the_answer(case, answer) and not _asks_for_silence(case):
-        found.append(Check(name="not_empty", status="fail", detail=NO_ANSWER if answer.tool_calls else EMPTY))
     return found
+
+
+def _check_turns(case: Case, answer: Answer) -> list[Check]:
+    """Run the checks of each earlier turn on the reply that it got."""
+    found: list[Check] = []
+    for number, turn_case in case.turn_cases.items():
+        if number <= len(answer.turns):
+            outcomes = _run_stated(turn_case, answer.turns[number - 1].as_answer())
+        else:
+            outcomes = [unknown(name, NOT_SENT) for name in turn_case.stated]
+        found += [_in_turn(number, outcome) for outcome in outcomes]
+    return found
+
+
+def _in_turn(number: int, outcome: Check) -> Check:
+    return outcome.model_copy(update={"detail": outcome.detail and f"turn {number}: {outcome.detail}"})
 
 
 def _call_is_the_answer(case: Case, answer: Answer) -> bool:
@@ -190,13 +213,18 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
 
 @rule
 def must_not_call(case: Case, answer: Answer) -> Iterator[Check]:
-    if answer.tool_calls is None:
-        yield unknown("must_not_call", SILENT)
-        return
     for name in case.must_not_call:
-        # Case is ignored, or a name typed as `Refund` could never fail.
-        called = dict.fromkeys(call.name for call in answer.tool_calls if is_named(call.name.lower(), name.lower()))
-        yield check("must_not_call", not called, f"forbidden tool called: {one_line(', '.join(called))}")
+        earlier = [_in_turn(n, _not_called(name, turn.tool_calls)) for n, turn in enumerate(answer.turns, 1)]
+        outcomes = [*earlier, _not_called(name, answer.tool_calls)]
+        yield min(outcomes, key=lambda outcome: ("fail", "error", "pass").index(outcome.status))
+
+
+def _not_called(name: str, calls: list[ToolCall] | None) -> Check:
+    if calls is None:
+        return unknown("must_not_call", SILENT)
+    # Case is ignored, or a name typed as `Refund` could never fail.
+    called = dict.fromkeys(call.name for call in calls if is_named(call.name.lower(), name.lower()))
+    return check("must_not_call", not called, f"forbidden tool called: {one_line(', '.join(called))}")
 
 
 @rule

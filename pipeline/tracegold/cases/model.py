@@ -108,16 +108,47 @@ Tools = Annotated[
 ]
 
 
+Sources = Annotated[StrictBool | Texts, AfterValidator(lambda sources: sources or False)]
+
+
+class HistoryTurn(Turn):
+    """An earlier turn. A user's may carry free checks, as a case does, of the agent's reply to it."""
+
+    must_call: Calls = []
+    in_order: bool = False
+    must_not_call: ToolNames = []
+    max_tool_calls: int | None = Field(None, ge=0, strict=True)
+    must_include: Texts = []
+    must_include_any: Texts = []
+    must_not_include: Texts = []
+    must_match: Patterns = []
+    equals: Any = None
+    json_schema: Schema | None = None
+    must_cite: Sources = False
+    max_seconds: float | None = Field(None, gt=0)
+
+    @property
+    def checks(self) -> dict[str, Any]:
+        """The turn's checks, as the fields of a case."""
+        return self.model_dump(mode="json", exclude={"role", "content"}, exclude_defaults=True)
+
+    @model_validator(mode="after")
+    def _only_the_user_is_answered(self) -> Self:
+        if self.role != "user" and self.checks:
+            raise ValueError("only a user's turn can have checks. Move them to the turn that this one answers")
+        return self
+
+
 class Case(Authored):
     """One input for the agent, and what must be true of its answer."""
 
     id: Text = Field(max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$", description="Unique, and never changes.")
     tags: Names = Field([], description="`run --set TAG` picks by these.")
     input: Any = Field(description="What the user says: text or any JSON.")
-    history: list[Turn] = Field([], description="Earlier turns, as `{role, content}`.")
+    history: list[HistoryTurn] = Field([], description="Earlier turns, as `{role, content}`. A user's may add checks.")
     must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
-    must_not_call: ToolNames = Field([], description="Tools that must not be called. `delete_*` is a glob.")
+    must_not_call: ToolNames = Field([], description="Tools that no turn may call. `delete_*` is a glob.")
     max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
     must_include: Texts = Field([], description="Phrases that must all appear, however they are formatted.")
     must_include_any: Texts = Field([], description="Phrases of which at least one must appear.")
@@ -125,7 +156,7 @@ class Case(Authored):
     must_match: Patterns = Field([], description="Regexes, each found somewhere in the reply.")
     equals: Any = Field(None, description="The exact reply, surrounding white space aside; or the JSON value it holds.")
     json_schema: Schema | None = Field(None, description="The reply parses as JSON and fits this schema.")
-    must_cite: Annotated[StrictBool | Texts, AfterValidator(lambda sources: sources or False)] = Field(
+    must_cite: Sources = Field(
         False, description="The reply names one of these sources; `true` takes any link, [1], file or `Source:`."
     )
     max_seconds: float | None = Field(None, gt=0, description="The slowest acceptable reply.")
@@ -138,7 +169,7 @@ class Case(Authored):
         {}, description="Shares of `score` by field, `must_call.args` or `checks.NAME`. Default: all checks alike."
     )
     tools: Tools = Field([], description="Tools for the built-in loop: `{name, description, parameters}`.")
-    tool_results: list[ToolCall] = Field([], description="Canned `{name, args, result}` replies for those tools.")
+    tool_results: list[ToolCall] = Field([], description="`{name, args, result}`s for those tools, and for replay.")
     max_steps: int | None = Field(None, ge=1, le=200, description="Model calls that the built-in loop may make.")
     roles: list[Role] = Field([], description="`{name, prompt}`s that take turns on a shared scratchpad.")
     known_failing: Annotated[Text | None, BeforeValidator(_no_is_none)] = Field(
@@ -163,6 +194,12 @@ class Case(Authored):
             case._require_known_checks()
         except ValueError as error:
             raise Problem(f"{place}: {error}") from None
+        for index, turn in enumerate(case.history):
+            if turn.checks:
+                # What the case forbids, it forbids in this turn too.
+                forbidden = {"must_not_call": turn.must_not_call + case.must_not_call}
+                fields = {"id": case.id, "input": turn.content} | turn.checks | forbidden
+                cls.read(fields, f"{place}: history.{index}")
         return case
 
     def _require_sound_phrases(self) -> None:
@@ -215,7 +252,7 @@ class Case(Authored):
     def _can_pass_and_fail(self) -> Self:
         if self.input is None:
             raise ValueError("input: is null. Write what the user says")
-        if not (self.stated or self.criteria):
+        if not (self.stated or self.criteria or any(turn.checks for turn in self.history)):
             raise ValueError("this case has no check, so it cannot fail. Add one, such as must_call or rubric")
         both = {call.name for call in self.must_call} & set(self.must_not_call)
         if both:
@@ -257,7 +294,18 @@ class Case(Authored):
     @property
     def messages(self) -> list[dict[str, Any]]:
         """The whole conversation, ending with the input."""
-        return [*(turn.model_dump() for turn in self.history), {"role": "user", "content": self.input}]
+        earlier = [turn.model_dump(include={"role", "content"}) for turn in self.history]
+        return [*earlier, {"role": "user", "content": self.input}]
+
+    @cached_property
+    def turn_cases(self) -> dict[int, "Case"]:
+        """The user's earlier turns that have checks, each as a case, by its number among the user's turns from 1."""
+        asked = [turn for turn in self.history if turn.role == "user"]
+        return {
+            number: Case(id=self.id, input=turn.content, **turn.checks)
+            for number, turn in enumerate(asked, 1)
+            if turn.checks
+        }
 
     @cached_property
     def body(self) -> dict[str, Any]:
@@ -270,13 +318,15 @@ class Case(Authored):
 
     def asks_the_same(self, other: "Case") -> bool:
         """Whether both cases send the agent the same request, so that one's answer can be graded by the other."""
-        return all(self.body.get(name) == other.body.get(name) for name in ASKED)
+        same_fields = all(self.body.get(name) == other.body.get(name) for name in ASKED - {"history"})
+        return same_fields and self.messages == other.messages
 
     def to_json(self) -> dict[str, Any]:
         """Return the case in its shortest form, for a case file."""
         data = self.model_dump(mode="json", exclude_defaults=True)
-        if self.must_call:
-            data["must_call"] = [call if len(call) > 1 else call["name"] for call in data["must_call"]]
+        for part in [data, *data.get("history", [])]:
+            if "must_call" in part:
+                part["must_call"] = [call if len(call) > 1 else call["name"] for call in part["must_call"]]
         if len(self.rubric) == 1:
             data["rubric"] = self.rubric[0]
         return data

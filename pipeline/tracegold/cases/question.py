@@ -44,5 +44,19 @@ class Question:
         return jsontext.digest(self.text)
 
 
+def conversation(case: Case, answer: Answer) -> list[dict[str, Any]]:
+    """The messages that led to the answer. Where each turn was sent, they hold the agent's replies, not the case's."""
+    if not answer.turns:
+        return case.messages
+    messages: list[dict[str, Any]] = []
+    for turn in answer.turns:
+        reply = turn.as_answer()
+        messages.append({"role": "user", "content": turn.input})
+        if reply.tool_calls:
+            messages.append({"role": "tool", "content": {"tool_calls": reply.calls_as_json}})
+        messages.append({"role": "assistant", "content": reply.text})
+    return [*messages, case.messages[-1]]
+
+
 def questions(case: Case, answer: Answer) -> list[Question]:
-    return [Question(criterion, case.messages, answer, case.expected) for criterion in case.criteria]
+    return [Question(criterion, conversation(case, answer), answer, case.expected) for criterion in case.criteria]

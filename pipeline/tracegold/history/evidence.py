@@ -5,9 +5,9 @@ import sqlite3
 from typing import Any, NamedTuple
 
 from tracegold.history.db import Database, value
-from tracegold.history.rows import AnswerRow, ResultRow, StoredCall, StoredCheck, VerdictRow, select
+from tracegold.history.rows import AnswerRow, ResultRow, StoredCall, StoredCheck, StoredTurn, VerdictRow, select
 
-JSON_COLUMNS = ("output", "tool_calls", "checks", "versions", "steps")
+JSON_COLUMNS = ("output", "tool_calls", "checks", "versions", "steps", "turns")
 
 
 class Attempt(NamedTuple):
@@ -53,8 +53,10 @@ def _parse_answer(row: sqlite3.Row) -> AnswerRow:
     for name in JSON_COLUMNS:
         fields[name] = json.loads(fields[name] or "null")
     fields["checks"] = [StoredCheck(**check) for check in fields["checks"]]
-    if fields["tool_calls"]:
-        fields["tool_calls"] = [StoredCall(**call) for call in fields["tool_calls"]]
+    for reply in [fields, *fields["turns"]]:
+        if reply["tool_calls"]:
+            reply["tool_calls"] = [StoredCall(**call) for call in reply["tool_calls"]]
+    fields["turns"] = [StoredTurn(**turn) for turn in fields["turns"]]
     return AnswerRow(**fields)
 
 

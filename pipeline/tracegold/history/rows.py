@@ -91,6 +91,26 @@ class StoredCall(NamedTuple):
     name: str
     args: Any
     result: Any = None
+    missed: bool = False
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if name != "missed" or value}
+
+
+class StoredTurn(NamedTuple):
+    """An entry of `answers.turns`."""
+
+    input: Any
+    output: Any
+    tool_calls: list[StoredCall] | None
+    seconds: float | None
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"tool_calls": _calls_as_json(self.tool_calls)}
+
+
+def _calls_as_json(calls: list[StoredCall] | None) -> list[dict[str, Any]] | None:
+    return None if calls is None else [call.as_json() for call in calls]
 
 
 class StoredCheck(NamedTuple):
@@ -117,10 +137,14 @@ class AnswerRow(NamedTuple):
     output: Any
     tool_calls: list[StoredCall] | None
     steps: list[dict[str, Any]]
+    turns: list[StoredTurn]
 
     def as_json(self) -> dict[str, Any]:
-        calls = None if self.tool_calls is None else [call._asdict() for call in self.tool_calls]
-        return self._asdict() | {"checks": [check._asdict() for check in self.checks], "tool_calls": calls}
+        return self._asdict() | {
+            "checks": [check._asdict() for check in self.checks],
+            "tool_calls": _calls_as_json(self.tool_calls),
+            "turns": [turn.as_json() for turn in self.turns],
+        }
 
 
 class VerdictRow(NamedTuple):

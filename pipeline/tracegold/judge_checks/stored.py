@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from tracegold.cases.model import Case
-from tracegold.cases.question import Question
+from tracegold.cases.question import Question, conversation
 from tracegold.history import evidence
 from tracegold.history.db import Database
 from tracegold.history.rows import VerdictRow
@@ -40,7 +40,7 @@ class JudgedAnswer:
     def question(self) -> Question:
         case = Case(id=self.case_id, **evidence.case(self._db, self.run_id, self.case_id))
         answer, _ = Run(self._db, self.run_id).answer(self.case_id, self.attempt)
-        return Question(self.criterion, case.messages, answer, case.expected)
+        return Question(self.criterion, conversation(case, answer), answer, case.expected)
 
     @property
     def evidence(self) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def interpreter(project: Project) -> str:
 class Worker:
     """One child process, which takes one request at a time."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, env: dict[str, str] | None = None) -> None:
         self.project = project
         self.python = interpreter(project)
         self.loaded: set[tuple[Kind, str]] = set()
@@ -55,7 +55,7 @@ class Worker:
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         with theirs:
             # With -B, an edit made within the second of the last run cannot be hidden by cached bytecode.
-            self.process = ProcessGroup([self.python, "-B", "-u", str(CHILD)], project, stdout=theirs.fileno())
+            self.process = ProcessGroup([self.python, "-B", "-u", str(CHILD)], project, stdout=theirs.fileno(), env=env)
 
     async def load(self, target: str, kind: Kind) -> None:
         try:
@@ -125,8 +125,9 @@ class Worker:
 class Workers:
     """As many children as calls are in flight, each started when it is first needed."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, env: dict[str, str] | None = None) -> None:
         self.project = project
+        self.env = env  # Variables that the children get besides the project's.
         self.idle: list[Worker] = []
         # Limits `call`, so that quick checks do not start a process for every grader.
         self._call_slots = asyncio.Semaphore(project.settings.agent.concurrency)
@@ -136,7 +137,7 @@ class Workers:
         """A worker that has imported the target, which takes none of a call's own time."""
         while self.idle and self.idle[-1].process.exit_code is not None:
             await self.idle.pop().close()
-        worker = self.idle.pop() if self.idle else Worker(self.project)
+        worker = self.idle.pop() if self.idle else Worker(self.project, self.env)
         try:
             if (kind, target) not in worker.loaded:
                 await worker.load(target, kind)
@@ -162,8 +163,8 @@ class Workers:
 
 
 @asynccontextmanager
-async def open_workers(project: Project) -> AsyncIterator[Workers]:
-    workers = Workers(project)
+async def open_workers(project: Project, env: dict[str, str] | None = None) -> AsyncIterator[Workers]:
+    workers = Workers(project, env)
     try:
         yield workers
     finally:

@@ -28,15 +28,17 @@ exec "$@" 3<&-
 class ProcessGroup:
     """A running command, with every process that it starts."""
 
-    def __init__(self, command: list[str], project: Project, *, stdout: int | None = None) -> None:
-        """Start it. What it prints is kept for error messages, unless `stdout` takes that stream."""
+    def __init__(
+        self, command: list[str], project: Project, *, stdout: int | None = None, env: dict[str, str] | None = None
+    ) -> None:
+        """Start it, with `env` added to the project's. What it prints is kept, unless `stdout` takes that stream."""
         self._printed = b""
         self._silent = asyncio.Event()  # Set once no process of the group is left to print.
         self._pipe, write_end = os.pipe()
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", GUARD, "sh", *command],
             cwd=project.root,
-            env=project.env,
+            env=project.env | (env or {}),
             stdin=subprocess.PIPE,
             stdout=write_end if stdout is None else stdout,
             stderr=write_end,

@@ -1,9 +1,9 @@
 """The tool loop's tools. Whatever goes wrong in one goes back to the model, which may do better next time."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
+from tracegold.agents.replay.results import RecordedResults
 from tracegold.agents.tool_loop import calculator
 from tracegold.cases.model import Case, Tool
 from tracegold.cases.patterns import schema_fault
@@ -14,7 +14,6 @@ from tracegold.usercode import Workers
 from tracegold.util import jsontext
 
 JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
 
 
 async def describe_function(workers: Workers, name: str) -> Tool:
@@ -32,7 +31,8 @@ class Toolbox:
         self.calls: list[ToolCall] = []
         self._functions = functions
         self._workers = workers
-        self._canned = list(case.tool_results)
+        self._canned = case.tool_results
+        self._recorded = RecordedResults(case.tool_results)
         self._replaying = not case.tools  # A promoted trace holds the results of its tools, but not their definitions.
         stated = case.tools or [Tool.model_construct(name=canned.name) for canned in case.tool_results]
         self._tools = {tool.name: self._completed(tool) for tool in stated}
@@ -79,16 +79,9 @@ class Toolbox:
             raise ValueError(f"bad arguments: {fault}")
 
     async def _result(self, call: ToolCall) -> Any:
-        canned = [each for each in self._canned if each.name == call.name]
-        fitting = [each for each in canned if _fits(each.args, call.args)]
-        if self._replaying and not fitting and call.name not in self._functions:
-            fitting = _reworded(canned, call.args)
-        if fitting:
-            closest = max(fitting, key=lambda each: len(each.args or {}))
-            # Results for the same arguments are given in order, and the last one stays.
-            if sum(each.args == closest.args for each in fitting) > 1:
-                self._canned.remove(closest)
-            return closest.result
+        recorded = self._recorded.take(call, reworded=self._replaying and call.name not in self._functions)
+        if recorded:
+            return recorded.result
         if call.name in self._functions:
             settings = self._workers.project.settings.agent
             try:
@@ -99,30 +92,5 @@ class Toolbox:
         if call.name == "calculator":
             texts = [value for value in call.args.values() if isinstance(value, str)]
             return calculator.calculate(str(call.args.get("expression", texts[0] if texts else "")))
-        raise ValueError("no result for these arguments" if canned else "this tool is not available now")
-
-
-def _reworded(canned: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
-    """Find the closest recorded call that differs only in free text, which no model words the same way twice."""
-
-    def words(args: dict[str, Any]) -> set[str]:
-        return set(re.findall(r"\w{3,}", " ".join(map(str, args.values())).casefold()))
-
-    def shared(call: ToolCall) -> int:
-        if not isinstance(call.args, dict):
-            return 0
-        firm = {key: value for key, value in call.args.items() if not FREE_TEXT.fullmatch(key)}
-        return len(firm) + len(words(call.args) & words(given)) if _fits(firm, given) else 0
-
-    return sorted(filter(shared, canned), key=shared, reverse=True)[:1]
-
-
-def _fits(recorded: Any, given: dict[str, Any]) -> bool:
-    def normalised(value: Any) -> Any:
-        return value if isinstance(value, dict | list) else jsontext.as_text(value).strip().casefold()
-
-    if not isinstance(recorded, dict):
-        return not recorded
-    return all(
-        given.get(key) == value or normalised(given.get(key)) == normalised(value) for key, value in recorded.items()
-    )
+        self._recorded.mark_missed(call)
+        return call.result

@@ -1,0 +1,1 @@
+"""Replay: answering an agent's tool calls from the case's `tool_results`."""
