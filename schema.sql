@@ -17,17 +17,25 @@ CREATE TABLE IF NOT EXISTS results (
     attempts INTEGER NOT NULL DEFAULT 1,
     passes INTEGER DEFAULT NULL,
     errors INTEGER NOT NULL DEFAULT 0,          -- attempts that could not be graded
-    extra_attempts INTEGER NOT NULL DEFAULT 0,  -- those of `attempts` that --confirm added: subtract them
+    extra_attempts INTEGER NOT NULL DEFAULT 0,  -- those of `attempts` that were further tries: subtract them
     extra_passes INTEGER NOT NULL DEFAULT 0,    -- and these before any statistic
     score REAL DEFAULT NULL,                    -- weighted share of checks passed, mean over the attempts
     score_sd REAL DEFAULT NULL,
     seconds REAL DEFAULT NULL,                  -- the agent's latency, mean over the attempts
     case_hash TEXT DEFAULT NULL,
     known_failing TEXT DEFAULT NULL,            -- the case's reason; NULL on a failure that it does not excuse
+    outcome TEXT CHECK (outcome IN ('pass', 'flaky', 'fail', 'error')),  -- what the gate called the case
+    unconfirmed INTEGER NOT NULL DEFAULT 0,     -- 1 on a FAIL that could not be tried again
+    record_passes INTEGER,                      -- the record that the gate held it to; NULL if it needed none
+    record_attempts INTEGER,
+    recovered INTEGER NOT NULL DEFAULT 0,       -- 1 on a format 1 failure that soon passed again: a miss in the record
+    record_id TEXT,                             -- as in run_cases; NULL off the main line
+    ordinal REAL,                               -- as in runs
     UNIQUE (run_id, case_id)
 );
-CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ran_at);
-CREATE INDEX IF NOT EXISTS results_by_outcome ON results (case_id, status, ran_at);
+CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ordinal);
+CREATE INDEX IF NOT EXISTS results_by_outcome ON results (case_id, outcome, ordinal);
+CREATE INDEX IF NOT EXISTS results_by_record ON results (case_id, record_id, ordinal, outcome, recovered);
 CREATE INDEX IF NOT EXISTS results_tally ON results (run_id, status);
 
 CREATE TABLE IF NOT EXISTS runs (
@@ -47,19 +55,44 @@ CREATE TABLE IF NOT EXISTS runs (
     judge TEXT,                                 -- JSON: each rung's model, with a local one's digest and quantization
     judge_hash TEXT,                            -- covers those and the judge's prompt
     options TEXT NOT NULL DEFAULT '{}',         -- JSON: what a resumed run keeps
-    problem TEXT                                -- why the run stopped early
+    problem TEXT,                               -- why the run stopped early
+    set_worse INTEGER NOT NULL DEFAULT 0,       -- 1 if the set as a whole tripped the gate
+    line TEXT NOT NULL DEFAULT 'main' CHECK (line IN ('main', 'branch', 'trial')),  -- a trial is a command's own run
+    branch TEXT,                                -- NULL on a detached HEAD, or outside git
+    uncommitted INTEGER NOT NULL DEFAULT 0,     -- 1 if tracked files were changed; `dirty` counts untracked ones too
+    agent_hash TEXT,                            -- covers those changes and the agent's model and prompt settings
+    ordinal REAL                                -- the order of runs: julianday(ran_at), unless a clock was wrong
 );
 CREATE INDEX IF NOT EXISTS runs_by_time ON runs (ran_at);
+CREATE INDEX IF NOT EXISTS runs_in_order ON runs (ordinal);
 
--- A row that holds only the first eight columns, adopted or inserted by hand, gets the rest worked out.
+-- A run that begins comes after all the others, whatever their clocks said. A regrade has its parent's place, and a
+-- finished run that is inserted by hand has that of its time.
+CREATE TRIGGER IF NOT EXISTS place_run AFTER INSERT ON runs WHEN new.ordinal IS NULL BEGIN
+    UPDATE runs SET ordinal = coalesce(
+        (SELECT ordinal FROM runs WHERE run_id = new.regrade_of),
+        max(coalesce(julianday(new.ran_at), 0),
+            iif(new.closed_at IS NULL, (SELECT coalesce(max(ordinal), 0) + 1e-8 FROM runs), 0))
+    ) WHERE rowid = new.rowid;
+END;
+
+-- A result takes its place from its run. One that holds only the first eight columns, adopted or inserted by hand, gets
+-- the rest worked out.
 CREATE TRIGGER IF NOT EXISTS complete_result AFTER INSERT ON results BEGIN
-    UPDATE results
-    SET status = coalesce(status, iif(passed = 1, 'pass', iif(graded_by = 'error', 'error', 'fail'))),
-        passes = coalesce(passes, iif(passed = 1, attempts, 0))
-    WHERE rowid = new.rowid AND (new.status IS NULL OR new.passes IS NULL);
     INSERT INTO runs (run_id, ran_at, closed_at, git_sha, agent_model)
     SELECT new.run_id, coalesce(new.ran_at, ''), coalesce(new.ran_at, ''), new.git_sha, new.agent_model
     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE run_id = new.run_id);
+    UPDATE results
+    SET status = coalesce(status, iif(passed = 1, 'pass', iif(graded_by = 'error', 'error', 'fail'))),
+        outcome = coalesce(outcome, status, iif(passed = 1, 'pass', iif(graded_by = 'error', 'error', 'fail'))),
+        passes = coalesce(passes, iif(passed = 1, attempts, 0)),
+        (ordinal, record_id) = (
+            SELECT runs.ordinal, iif(line = 'main', coalesce(run_cases.record_id, new.case_hash), NULL)
+            FROM runs LEFT JOIN run_cases INDEXED BY run_cases_by_id
+                ON run_cases.run_id = runs.run_id AND run_cases.case_id = new.case_id
+            WHERE runs.run_id = new.run_id
+        )
+    WHERE rowid = new.rowid;
 END;
 
 -- Every form that a case has had: its input and checks, as JSON.
@@ -75,14 +108,28 @@ CREATE TABLE IF NOT EXISTS run_cases (
     case_id TEXT NOT NULL,
     case_hash TEXT NOT NULL REFERENCES case_versions,
     about TEXT NOT NULL,                        -- JSON: tags, note, known_failing, meta and the source trace
+    record_id TEXT,                             -- the hash, and when `baseline` last accepted a lower record, if ever
     PRIMARY KEY (run_id, position)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS run_cases_by_id ON run_cases (run_id, case_id);
 
+-- Attempts that count in a case's record without being a run of the main line: those of `promote` and `baseline`.
+CREATE TABLE IF NOT EXISTS proofs (
+    case_id TEXT NOT NULL,
+    record_id TEXT NOT NULL,                    -- as in run_cases
+    proved_at TEXT NOT NULL,
+    passes INTEGER NOT NULL,
+    attempts INTEGER NOT NULL
+);
+CREATE INDEX IF NOT EXISTS proofs_by_case ON proofs (case_id, record_id);
+
+-- The random name of this history's share in evals/baseline.json. `baseline` writes the one row.
+CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL);
+
 CREATE TABLE IF NOT EXISTS answers (
     run_id TEXT NOT NULL REFERENCES runs,
     case_id TEXT NOT NULL,
-    attempt INTEGER NOT NULL,                   -- from 1; those past the run's --repeat come from --confirm
+    attempt INTEGER NOT NULL,                   -- from 1; those past the run's --repeat are further tries
     error TEXT,
     model TEXT,
     git_sha TEXT,

@@ -12,8 +12,8 @@ FLAKY_FLIPS = 2  # One flip with nothing changed may be a real break outside the
 RESULTS = """SELECT results.*, versions, judge_hash, dirty AND sha_source = 'head' AS uncommitted,
         status = 'fail' AND passes AS is_mixed
     FROM results JOIN runs USING (run_id) WHERE case_id = ? AND closed_at IS NOT NULL AND superseded_by IS NULL"""
-BEFORE_RUN = "(runs.ran_at, runs.rowid) < (SELECT ran_at, rowid FROM runs WHERE run_id = ?)"
-NEWEST_FIRST = "ORDER BY results.ran_at DESC, results.rowid DESC"
+BEFORE_RUN = "(runs.ordinal, runs.rowid) < (SELECT ordinal, rowid FROM runs WHERE run_id = ?)"
+NEWEST_FIRST = "ORDER BY results.ordinal DESC, results.rowid DESC"
 
 
 class Break(NamedTuple):

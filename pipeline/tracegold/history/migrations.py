@@ -8,6 +8,7 @@ rows need beyond that default goes in `fill_in`.
 import re
 import sqlite3
 from contextlib import closing
+from itertools import groupby
 
 from sqlite_utils import Database
 from sqlite_utils.db import Table, quote_identifier
@@ -45,12 +46,52 @@ RELEASED_OTHERS = {
     "judge_agreement",
     "spend",
 }
+MOST_SLIPS = 2  # More misses in a row than this, in format 1, were a break.
 SQL_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|.""", re.DOTALL)
 
 
 def fill_in(db: Database) -> None:
     """Give format 1's rows the values that a column's default cannot. The tables already have their new shape."""
-    # Nothing so far: every new column's default is right for old rows.
+    _place_runs(db)
+    db.execute("UPDATE runs SET uncommitted = dirty AND sha_source = 'head'")
+    db.execute("UPDATE run_cases SET record_id = case_hash")
+    db.execute("""UPDATE results SET record_id = case_hash,
+        ordinal = (SELECT ordinal FROM runs WHERE runs.run_id = results.run_id),
+        outcome = iif(status = 'fail' AND 2 * passes >= attempts, 'flaky', status)""")
+    _mark_recovered(db)
+
+
+def _place_runs(db: Database) -> None:
+    """Give each run the place that the trigger `place_run` would have. An adopted run has no planned cases."""
+    ordinals: dict[str | None, float] = {}
+    last = 0.0
+    sql = """SELECT run_id, regrade_of, coalesce(julianday(ran_at), 0),
+        EXISTS (SELECT 1 FROM run_cases WHERE run_cases.run_id = runs.run_id) FROM runs ORDER BY rowid"""
+    for run_id, parent, day, is_ours in db.execute(sql).fetchall():
+        ordinals[run_id] = ordinals.get(parent, max(day, last + 1e-8) if is_ours else day)
+        last = max(last, ordinals[run_id])
+        db.execute("UPDATE runs SET ordinal = ? WHERE run_id = ?", [ordinals[run_id], run_id])
+
+
+def _mark_recovered(db: Database) -> None:
+    """Tell format 1's slips from its breaks, which it could not: a slip was soon followed by a pass.
+
+    With no failure in it a record would flatter an unsteady case, and with all of them it would excuse a broken one.
+    """
+    sql = """SELECT results.rowid, case_id, case_hash, outcome = 'fail', attempts - passes
+        FROM results JOIN runs USING (run_id) WHERE superseded_by IS NULL AND outcome != 'error'
+        ORDER BY case_id, case_hash, results.ordinal"""
+    slips = []
+    for _, results in groupby(db.execute(sql), key=lambda row: tuple(row[1:3])):
+        streak: list[tuple[int, int]] = []
+        for rowid, _, _, failed, misses in results:
+            if failed:
+                streak.append((rowid, misses))
+                continue
+            if sum(misses for _, misses in streak) <= MOST_SLIPS:
+                slips += [[rowid] for rowid, _ in streak]
+            streak = []
+    db.conn.executemany("UPDATE results SET recovered = 1 WHERE rowid = ?", slips)
 
 
 def migrate(connection: sqlite3.Connection, schema: str, name: str) -> None:

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
+    from tracegold.gate import Outcome
     from tracegold.records import Status
 
 R = TypeVar("R", bound=NamedTuple)
 NO_JUDGE = ", no judge"
+AT = " @ "
 
 
 class Scope(NamedTuple):
@@ -19,13 +21,21 @@ class Scope(NamedTuple):
 
     selection: str = "all"  # Or "failed", or the tags and ids that were named.
     judged: bool = True  # False where --no-judge left rubric cases out.
+    place: str = ""  # Off the main line: the branch, or the command whose trial it was.
 
     @classmethod
     def parse(cls, text: str) -> "Scope":
-        return cls(text.removesuffix(NO_JUDGE), judged=not text.endswith(NO_JUDGE))
+        cases, _, place = text.partition(AT)
+        return cls(cases.removesuffix(NO_JUDGE), not cases.endswith(NO_JUDGE), place)
 
     def __str__(self) -> str:
-        return self.selection if self.judged else self.selection + NO_JUDGE
+        cases = self.selection if self.judged else self.selection + NO_JUDGE
+        return cases + AT + self.place if self.place else cases
+
+    @property
+    def on_main_line(self) -> "Scope":
+        """The scope that the same cases have on the main line."""
+        return self._replace(place="")
 
     @property
     def is_whole(self) -> bool:
@@ -56,6 +66,11 @@ class RunRow(NamedTuple):
     judge_hash: str | None
     options: str
     problem: str | None
+    set_worse: int
+    line: Literal["main", "branch", "trial"]
+    branch: str | None
+    uncommitted: int
+    agent_hash: str | None
 
 
 class ResultRow(NamedTuple):
@@ -78,6 +93,10 @@ class ResultRow(NamedTuple):
     seconds: float | None
     case_hash: str | None
     known_failing: str | None
+    outcome: "Outcome"
+    unconfirmed: int
+    record_passes: int | None
+    record_attempts: int | None
 
     @property
     def is_mixed(self) -> bool:

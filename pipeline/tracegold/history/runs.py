@@ -16,7 +16,7 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
-from tracegold.history import evidence
+from tracegold.history import baseline_file, evidence
 from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
 from tracegold.history.rows import AnswerRow, RunRow, select
@@ -210,6 +210,7 @@ def start(
     db: Database, cases: Sequence[Case], options: Options, prepare: Callable[[Run], None] | None = None, **columns: Any
 ) -> Iterator[Run]:
     """Create a run, locked for this process. What `prepare` adds to it is stored in the same transaction."""
+    baseline = baseline_file.read(db.project.root)
     with ExitStack() as stack:
         with transaction(db):
             now = clock.stamp()
@@ -220,6 +221,7 @@ def start(
                 body = jsontext.dumps(case.body)
                 insert(db, "case_versions", {"case_hash": case.hash, "body": body}, on_conflict="IGNORE")
                 row = {"run_id": run_id, "position": position, "case_id": case.id, "case_hash": case.hash}
+                row["record_id"] = baseline_file.entry_for(baseline, case.id, case.hash).record_id
                 insert(db, "run_cases", row | {"about": jsontext.dumps(_about(case))})
             run = Run(db, run_id)
             run.cases = list(cases)
@@ -242,7 +244,7 @@ def _about(case: Case) -> dict[str, Any]:
 
 def newest(db: Database) -> Run | None:
     """The latest run, open or closed."""
-    run_id = value(db, "SELECT run_id FROM runs ORDER BY ran_at DESC LIMIT 1")
+    run_id = value(db, "SELECT run_id FROM runs ORDER BY ordinal DESC, rowid DESC LIMIT 1")
     return Run(db, run_id) if run_id else None
 
 

@@ -11,8 +11,8 @@ from tracegold.history.stats import wilson
 from tracegold.util import git
 
 STANDING = "closed_at IS NOT NULL AND superseded_by IS NULL"
-NEWEST_FIRST = "ORDER BY runs.ran_at DESC, runs.rowid DESC"
-EARLIER = "(runs.ran_at, runs.rowid) < (SELECT ran_at, rowid FROM runs WHERE run_id = ?)"
+NEWEST_FIRST = "ORDER BY runs.ordinal DESC, runs.rowid DESC"
+EARLIER = "(runs.ordinal, runs.rowid) < (SELECT ordinal, rowid FROM runs WHERE run_id = ?)"
 HAS_RESULTS = "EXISTS (SELECT 1 FROM results WHERE results.run_id = runs.run_id)"
 LOOK_BACK = 50
 
@@ -229,7 +229,7 @@ def listing(db: Database, limit: int | None) -> list[ListedRun]:
     """The last runs, oldest first. An open one is listed however old it is."""
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
         OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
-        ORDER BY ran_at, rowid"""
+        ORDER BY ordinal, rowid"""
     return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
 
 

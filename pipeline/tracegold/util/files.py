@@ -16,6 +16,7 @@ from tracegold.util import jsontext
 
 CONFIG = "tracegold.toml"
 CASES = "evals/cases.jsonl"
+BASELINE = "evals/baseline.json"
 LABELS = "evals/labels.jsonl"
 RESULTS = "evals/results.db"
 REPORT = "evals/report.html"
