@@ -135,6 +135,11 @@ CREATE TABLE IF NOT EXISTS answers (
     git_sha TEXT,
     trace_id TEXT,
     seconds REAL,
+    input_tokens INTEGER,                       -- of every step and turn that was counted, cached ones included
+    output_tokens INTEGER,
+    cost REAL,                                  -- all three are NULL if unknown, and in a regrade, which asks nobody
+    cost_is_partial INTEGER NOT NULL DEFAULT 0, -- 1 if some step or turn has no known cost
+    usage TEXT,                                 -- JSON: the model, tokens and cost of each model call
     versions TEXT NOT NULL DEFAULT '{}',        -- JSON
     checks TEXT NOT NULL DEFAULT '[]',          -- JSON: [{name, status, detail}]
     output TEXT,                                -- JSON: read a text with json_extract(output, '$')
@@ -143,6 +148,7 @@ CREATE TABLE IF NOT EXISTS answers (
     turns TEXT NOT NULL DEFAULT '[]',           -- JSON: the earlier turns as they went, [{input, output, tool_calls, seconds}]
     PRIMARY KEY (run_id, case_id, attempt)
 );
+CREATE INDEX IF NOT EXISTS answers_spend ON answers (run_id, cost, cost_is_partial, input_tokens, output_tokens);
 
 -- What each judge, and any person, said of one answer on one criterion.
 CREATE TABLE IF NOT EXISTS verdicts (
@@ -226,12 +232,28 @@ CREATE TABLE IF NOT EXISTS review_pool (
     drawn INTEGER NOT NULL DEFAULT 0            -- 1 if it was reviewed because a queue drew it
 ) WITHOUT ROWID;
 
+-- What the agent used in each run that asked it, with failed attempts and further tries.
+-- With `cost_is_partial`, some of that work has no known cost, and `cost` is the rest.
+CREATE VIEW IF NOT EXISTS agent_spend AS
+SELECT run_id, ran_at, count(*) AS attempts, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+       round(sum(cost), 9) AS cost, count(cost) > 0 AND max(cost IS NULL OR cost_is_partial) AS cost_is_partial
+FROM runs JOIN answers USING (run_id)
+WHERE regrade_of IS NULL
+GROUP BY run_id;
+
 -- Each closed run that is not superseded. Errors count against the rate.
+-- `cost` is the agent's, from `agent_spend`. A regrade takes the place of the run that asked, and so shows its cost.
 CREATE VIEW IF NOT EXISTS pass_rate AS
+WITH RECURSIVE asked (run_id, asked_in) AS (
+    SELECT run_id, run_id FROM runs WHERE regrade_of IS NULL
+    UNION ALL SELECT runs.run_id, asked_in FROM runs JOIN asked ON runs.regrade_of = asked.run_id
+), bills AS MATERIALIZED (
+    SELECT asked.run_id, cost, cost_is_partial FROM asked JOIN agent_spend ON agent_spend.run_id = asked_in
+)
 SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs.scope,
        count(*) AS cases, sum(passed) AS passed, sum(status = 'fail') AS failed, sum(status = 'error') AS errors,
-       1.0 * sum(passed) / count(*) AS pass_rate
-FROM runs JOIN results USING (run_id)
+       1.0 * sum(passed) / count(*) AS pass_rate, cost, coalesce(cost_is_partial, 0) AS cost_is_partial
+FROM runs JOIN results USING (run_id) LEFT JOIN bills USING (run_id)
 WHERE superseded_by IS NULL
 GROUP BY runs.run_id;
 

@@ -74,6 +74,8 @@ class AgentSettings(Authored):
     python: Target | None = Field(None, description="A function, or a LangChain agent or its factory.")
     base_url: Url | None = Field(None, description="A bare OpenAI-compatible model, driven by the built-in tool loop.")
     model: str | None = Field(None, description="The model to record, unless the reply names one. `AGENT_MODEL`.")
+    input_price: float | None = Field(None, ge=0, description="USD per million tokens, in place of the list price.")
+    output_price: float | None = Field(None, ge=0, description="USD per million tokens. Give both prices.")
     timeout: Seconds = Field(120, description="Seconds for the whole reply.")
     concurrency: int = Field(4, ge=1, le=512, description="Cases in flight at once. With `setup`, 1.")
     start: str | None = Field(None, description="Shell command that launches this checkout's agent for the run.")
@@ -109,6 +111,8 @@ class AgentSettings(Authored):
     def _one_kind(self) -> Self:
         if sum(map(bool, (self.url, self.python, self.base_url))) > 1:
             raise ValueError("keep only one of url, python and base_url")
+        if (self.input_price is None) != (self.output_price is None):
+            raise ValueError("give both input_price and output_price, or neither")
         return self
 
     @model_validator(mode="after")

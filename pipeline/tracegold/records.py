@@ -114,6 +114,27 @@ class AnswerTurn(Record):
         return Answer(output=self.output, tool_calls=self.tool_calls, seconds=self.seconds)
 
 
+class Usage(Record):
+    """What one of the agent's model calls used. With nothing set, it stands for work that nobody counted."""
+
+    model: str | None = None
+    input_tokens: int | None = None  # Including those read from the cache and written to it.
+    output_tokens: int | None = None  # Including reasoning.
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0  # Those of `cache_write_tokens` that are kept for an hour, which costs more.
+    cost: float | None = None  # USD
+    is_total: bool = False  # It may add up several calls.
+
+    @property
+    def is_known(self) -> bool:
+        return not (self.input_tokens is None and self.output_tokens is None and self.cost is None)
+
+    @property
+    def needs_price(self) -> bool:
+        return self.cost is None and self.input_tokens is not None and self.output_tokens is not None
+
+
 class Answer(Record):
     """What an agent said and did, live or as a trace recorded it. With `error` set, there is nothing to grade."""
 
@@ -127,6 +148,7 @@ class Answer(Record):
     seconds: float | None = None
     steps: list[dict[str, Any]] = []  # The built-in tool loop's trajectory.
     turns: list[AnswerTurn] = []  # The turns before this one, if each was sent by itself.
+    usage: list[Usage] = []  # Over every step and turn. Empty if none of it is known.
 
     @property
     def all_calls(self) -> list[ToolCall]:

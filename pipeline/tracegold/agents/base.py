@@ -12,14 +12,15 @@ from tracegold.agents.parse import LANGFUSE
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
 from tracegold.project import Project
-from tracegold.records import EVAL_TRACE_PREFIX, Answer, AnswerTurn
+from tracegold.records import EVAL_TRACE_PREFIX, Answer, AnswerTurn, Usage
 from tracegold.util import tasks
 
 if TYPE_CHECKING:
     from tracegold.agents.replay.server import ReplayServer
 
 Messages = list[dict[str, Any]]
-Say = Callable[[Messages, str, str], Awaitable[Answer]]  # Sends messages in a session, with a traceparent.
+# Sends messages in a session, with a traceparent. It adds what the reply used to the list, even if it then raises.
+Say = Callable[[Messages, str, str, list[Usage]], Awaitable[Answer]]
 
 
 def new_trace_id() -> str:
@@ -82,6 +83,8 @@ class Agent(ABC):
             answer.seconds = time.perf_counter() - started
         answer.seconds = round(answer.seconds, 4)
         answer.trace_id = answer.trace_id or trace_id
+        if not any(item.is_known for item in answer.usage):
+            answer.usage = []
         if not answer.error:
             answer.model = answer.model or self.settings.model
         return answer
@@ -111,6 +114,8 @@ class Agent(ABC):
                     break
         if self._traces and not replies[-1].error:
             await tasks.together(map(self._read_trace, replies))
+        if self._traces:
+            await self._traces.add_usage(replies)
         if replay:
             replay.add_calls_to(replies)
         return _joined(requests, replies)
@@ -130,11 +135,13 @@ class Agent(ABC):
 
 async def _reply_or_error(say: Say, messages: Messages, session: str, trace_id: str) -> Answer:
     started = time.perf_counter()
+    used: list[Usage] = []
     try:
-        reply = await say(messages, session, traceparent(trace_id))
+        reply = await say(messages, session, traceparent(trace_id), used)
     except CallFailed as error:
         reply = Answer(error=str(error), seconds=time.perf_counter() - started)
     reply.trace_id = reply.trace_id or trace_id
+    reply.usage = used or [Usage()]
     return reply
 
 
@@ -145,6 +152,7 @@ def _joined(requests: list[Messages], replies: list[Answer]) -> Answer:
         turn = AnswerTurn(input=messages[-1]["content"], output=reply.output, tool_calls=reply.tool_calls)
         turn.seconds = reply.seconds and round(reply.seconds, 4)
         answer.turns.append(turn)
+    answer.usage = [item for reply in replies for item in reply.usage]
     errors = [f"turn {n} of {len(requests)}: {reply.error}" for n, reply in enumerate(replies, 1) if reply.error]
     if errors and len(requests) > 1:
         answer.error = errors[0]

@@ -11,13 +11,13 @@ from urllib.parse import urlencode
 
 import httpx
 
-from tracegold.agents import parse, template
+from tracegold.agents import parse, template, usage
 from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.environment import Environment
 from tracegold.errors import CallFailed, Problem
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.util import files, jsontext, net
 from tracegold.util.endpoint import Endpoint, HttpResult, read_whole
 
@@ -111,38 +111,42 @@ class HttpAgent(Agent):
         }
         return filled | {"traceparent": parent, "x-tracegold-session": session}
 
-    async def _say(self, client: httpx.AsyncClient, messages: Messages, session: str, parent: str) -> Answer:
+    async def _say(
+        self, client: httpx.AsyncClient, messages: Messages, session: str, parent: str, used: list[Usage]
+    ) -> Answer:
         await self._renew_token()
         url = self._fixed_url or self.url.replace("{session}", session)
         body = self._body(messages, session)
         request = client.build_request("POST", url, content=body, headers=self._headers(session, parent))
-        got = await self.endpoint.send(client, request, timeout=self.settings.timeout, read=self._read)
+        got = await self.endpoint.send(client, request, timeout=self.settings.timeout, read=partial(self._read, used))
+        if got.is_json and not isinstance(got.value, Answer):
+            used += usage.in_reply(got.value, self.project)
         if got.status >= 300:
             raise CallFailed(self.endpoint.failure(got))
-        answer = self._to_answer(got)
+        answer = self._to_answer(got, used)
         answer.seconds = got.seconds
         return answer
 
-    def _to_answer(self, got: HttpResult) -> Answer:
+    def _to_answer(self, got: HttpResult, used: list[Usage]) -> Answer:
         if isinstance(got.value, Answer):  # A stream, read as it arrived.
             return got.value
         if got.is_json:
             return parse.read(got.value, self.project)
         from tracegold.agents import streams
 
-        if answer := streams.read_undeclared(got.value, got.headers, self.project):
+        if answer := streams.read_undeclared(got.value, got.headers, self.project, used):
             return answer
         if self.settings.output == "@" and got.value and _media_type(got.headers) == "text/plain":
             return parse.read(got.value, self.project)
         seen = self.endpoint.quote(got.value)
         raise CallFailed(f"the reply is not JSON: {seen}" if seen else f"the reply is empty (HTTP {got.status})")
 
-    async def _read(self, response: httpx.Response) -> HttpResult:
+    async def _read(self, used: list[Usage], response: httpx.Response) -> HttpResult:
         if _media_type(response.headers) not in STREAMS:
             return await read_whole(response)
         from tracegold.agents import streams
 
-        return HttpResult(response.status_code, await streams.read(response, self.project))
+        return HttpResult(response.status_code, await streams.read(response, self.project, used))
 
 
 def _media_type(headers: Mapping[str, str]) -> str:

@@ -5,12 +5,13 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from tracegold import usercode
-from tracegold.agents import parse
+from tracegold.agents import parse, usage
 from tracegold.agents.base import Agent, Messages
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
+from tracegold.llm.usage import read_usage
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 
 
 class PythonAgent(Agent):
@@ -27,10 +28,19 @@ class PythonAgent(Agent):
         async with self.workers.lease(self.target, "agent") as worker:
             return await self.converse(case, trace_id, partial(self._say, worker))
 
-    async def _say(self, worker: usercode.Worker, messages: Messages, session: str, traceparent: str) -> Answer:
+    async def _say(
+        self, worker: usercode.Worker, messages: Messages, session: str, traceparent: str, used: list[Usage]
+    ) -> Answer:
         started = time.perf_counter()
-        value = await worker.request("ask", self.target, messages, session, traceparent, timeout=self.settings.timeout)
-        seconds = time.perf_counter() - started
+        value = None
+        try:
+            value = await worker.request(
+                "ask", self.target, messages, session, traceparent, timeout=self.settings.timeout
+            )
+            seconds = time.perf_counter() - started
+        finally:
+            observed = [item for call in worker.model_calls for item in read_usage(*call) or [Usage()]]
+            used += usage.in_reply(value, self.project, observed if any(item.is_known for item in observed) else None)
         if value is None:
             raise CallFailed('it returned None. Return the text, or {"output": ..., "tool_calls": [...]}')
         answer = parse.read(

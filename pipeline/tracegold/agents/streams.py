@@ -2,19 +2,19 @@
 
 import codecs
 import io
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any
 
 import httpx
 
-from tracegold.agents import parse, protocols
+from tracegold.agents import parse, protocols, usage
 from tracegold.agents.protocols import Reply, plain, vercel_data
 from tracegold.errors import CallFailed
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.util import jsontext, net
 
 MAX_EVENTS = 100_000
@@ -22,18 +22,19 @@ END_MARKERS = ("[DONE]", "[END]")
 FAILED_EVENTS = ("error", "response.failed")
 
 
-async def read(response: httpx.Response, project: Project) -> Answer:
-    """Read server-sent events or JSON lines as they arrive."""
+async def read(response: httpx.Response, project: Project, used: list[Usage]) -> Answer:
+    """Read server-sent events or JSON lines as they arrive, and add their usage to `used`."""
     stream = Reply([], closed_cleanly=_is_framed(response.headers))
-    async with aclosing(_frames(response)) as frames:
-        async for name, raw in frames:
-            _add_event(stream, name, raw, project)
-            if stream.has_end_marker:
-                break
-    return _answer(stream, project)
+    with _counting(stream, used):
+        async with aclosing(_frames(response)) as frames:
+            async for name, raw in frames:
+                _add_event(stream, name, raw, project)
+                if stream.has_end_marker:
+                    break
+        return _answer(stream, project)
 
 
-def read_undeclared(text: str, headers: httpx.Headers, project: Project) -> Answer | None:
+def read_undeclared(text: str, headers: httpx.Headers, project: Project, used: list[Usage]) -> Answer | None:
     """Read a stream that its content type does not announce. None if the text is no stream.
 
     The AI SDK sends its data stream as text/plain, and n8n its JSON lines as application/json.
@@ -48,9 +49,21 @@ def read_undeclared(text: str, headers: httpx.Headers, project: Project) -> Answ
     else:
         return None
     stream = Reply([], closed_cleanly=_is_framed(headers))
-    for name, raw in frames:
-        _add_event(stream, name, raw, project)
-    return _answer(stream, project)
+    with _counting(stream, used):
+        for name, raw in frames:
+            _add_event(stream, name, raw, project)
+        return _answer(stream, project)
+
+
+@contextmanager
+def _counting(stream: Reply, used: list[Usage]) -> Iterator[None]:
+    """Add the stream's usage to `used` when the block ends. One that fails or times out may have used more."""
+    try:
+        yield
+    except BaseException:
+        used += [*usage.in_stream(stream), Usage()]
+        raise
+    used += usage.in_stream(stream)
 
 
 def _is_framed(headers: httpx.Headers) -> bool:
@@ -104,6 +117,7 @@ def _add_event(stream: Reply, name: str, raw: str, project: Project) -> None:
         event = Event(name, raw, raw)
     fields = event.fields
     if fields.get("error") or any(label in FAILED_EVENTS for label in (name, event.kind, fields.get("event"))):
+        stream.events.append(event)  # It may say what was used.
         said = parse.quote(fields.get("response") or fields.get("errorText") or event.data, project)
         raise CallFailed(f"the stream holds an error: {said}")
     is_marker = raw.strip() in END_MARKERS

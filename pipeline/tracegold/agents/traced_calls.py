@@ -5,14 +5,16 @@ import json
 import time
 from contextlib import suppress
 
-from tracegold.errors import CallFailed
+from tracegold.errors import CallFailed, Problem
 from tracegold.langfuse.api import Api, probe
 from tracegold.langfuse.client import Client, Overloaded, Unreachable, access, connect
 from tracegold.langfuse.pager import last_week
 from tracegold.langfuse.rows import ApiRow, deduplicate, is_legacy_root, link_legacy_root
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.traces.reader.read import read_trace
+from tracegold.traces.reader.spans import read_spans
+from tracegold.traces.reader.usage import read_usage
 from tracegold.util import jsontext
 
 QUIET = 3.0  # Seconds without growth, once the root is in. It ends last, so it is sent last.
@@ -42,6 +44,7 @@ class LiveTraces:
         self.timeout = project.settings.agent.trace_timeout
         self._probing = asyncio.Lock()
         self._api: type[Api] | None = None
+        self._usage: dict[str, list[Usage]] = {}  # Of the traces that `read` has just seen whole.
 
     async def _rows(self, client: Client, trace_id: str) -> list[ApiRow]:
         async with self._probing:  # A run reads many traces at once, and probes only for the first.
@@ -73,6 +76,7 @@ class LiveTraces:
                     elif time.monotonic() - grew >= self._quiet(rows):
                         answer = _answer(self.project, rows)
                         if answer.tool_calls is not None:
+                            self._usage[trace_id] = read_usage(read_spans(rows))
                             return answer
                         why = "showed neither a model call nor a tool call"
                     await asyncio.sleep(min(POLL, self.timeout / 10))
@@ -80,6 +84,27 @@ class LiveTraces:
             f"trace {trace_id} {why} within {self.timeout:g} s, so its tool calls are unknown. Have the agent follow "
             "`traceparent` or reply with its `trace_id`, or raise agent.trace_timeout"
         )
+
+    async def add_usage(self, replies: list[Answer]) -> None:
+        """Take each reply's usage from its trace, which shows every model call, unless the reply gave its cost."""
+        for trace_id in {reply.trace_id or "" for reply in replies}:
+            # An agent may keep one trace for a whole conversation.
+            sharing = [reply for reply in replies if reply.trace_id == trace_id]
+            usage = self._usage.pop(trace_id, None)
+            if all(item.cost is not None for reply in sharing for item in reply.usage):
+                continue
+            if usage is None:
+                usage = [*await self._usage_so_far(trace_id), Usage()]
+            if any(item.is_known for item in usage):
+                for reply in sharing:
+                    reply.usage = usage if reply is sharing[0] else []
+
+    async def _usage_so_far(self, trace_id: str) -> list[Usage]:
+        """Look once at the trace of a failed attempt. Nothing is graded on it, so no fault is raised."""
+        with suppress(TimeoutError, Problem, CallFailed):
+            async with connect(self.project) as client, asyncio.timeout(self.timeout):
+                return read_usage(read_spans(await self._rows(client, trace_id)))
+        return []
 
 
 def _answer(project: Project, rows: list[ApiRow]) -> Answer:

@@ -16,7 +16,7 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
-from tracegold.history import baseline_file, evidence
+from tracegold.history import agent_bills, baseline_file, evidence
 from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
 from tracegold.history.rows import AnswerRow, RunRow, select
@@ -109,6 +109,7 @@ class Run:
         row = {"run_id": self.id, "case_id": case_id, "attempt": attempt, **answer}
         row["checks"] = [check.model_dump() for check in checks]
         row |= {name: jsontext.dumps(row[name]) for name in evidence.JSON_COLUMNS if row[name] is not None}
+        row |= agent_bills.columns(answer.get("usage", []))
         insert(self.db, "answers", row, on_conflict="REPLACE")
 
     def answer(self, case_id: str, attempt: int) -> tuple[Answer, list[Check]]:
@@ -174,7 +175,8 @@ class Run:
 
 
 def as_answer(row: AnswerRow) -> Answer:
-    stored = row.as_json()
+    """The answer without its usage, so that a copy of it is not billed again."""
+    stored: dict[str, Any] = row.as_json() | {"usage": []}
     return Answer(**{name: stored[name] for name in Answer.model_fields})
 
 

@@ -1,13 +1,19 @@
 """What tokens cost. An unknown price is None, never 0."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from tracegold.config import ModelSettings
+from tracegold.config import AgentSettings, ModelSettings
 from tracegold.errors import Problem
+from tracegold.records import Usage
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
+MAKER_PREFIX = re.compile(r"^(?:[\w-]+/)+|^(?:anthropic|openai|google[\w-]*):")  # As routers and frameworks add.
+OLLAMA_TAG = re.compile(r":(?!\d+$)")  # As in deepseek-r1:8b, which its maker does not serve.
+BEDROCK_NAME = re.compile(r"(?:[a-z]+\.)?(?:anthropic|amazon|meta|mistral)\.")
+BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com"  # Only a key into the price tables.
 
 
 class Tokens(NamedTuple):
@@ -15,6 +21,13 @@ class Tokens(NamedTuple):
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0  # Those of `cache_write` that are kept for an hour.
+
+
+class Tariff(NamedTuple):
+    model: str
+    seller: str | None  # The URL of its API. None for the model's maker.
+    batch: bool = False
 
 
 def cost(judge: ModelSettings, tokens: Tokens, *, batch: bool = False) -> float | None:
@@ -22,12 +35,44 @@ def cost(judge: ModelSettings, tokens: Tokens, *, batch: bool = False) -> float 
         live = (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6
         return live / 2 if batch else live
     # A model's price depends on who serves it, so its name alone settles nothing.
-    tariff = (judge.model, judge.base_url or "https://api.anthropic.com", batch)
-    if tokens.input > FLAT_UP_TO or tokens.cache_read or tokens.cache_write:
-        return _look_up(*tariff, tokens)
-    # A look-up takes a third as long as a whole request, so the usual case scales two remembered ones.
-    rate_in, rate_out = _look_up(*tariff, Tokens(1, 0)), _look_up(*tariff, Tokens(0, 1))
-    return None if rate_in is None or rate_out is None else round(tokens.input * rate_in + tokens.output * rate_out, 12)
+    return _listed(Tariff(judge.model, judge.base_url or "https://api.anthropic.com", batch), tokens)
+
+
+def agent_cost(agent: AgentSettings, model: str | None, usage: Usage) -> float | None:
+    """What one of the agent's model calls cost. Where we cannot see who serves the model, its maker is taken to."""
+    if usage.input_tokens is None or usage.output_tokens is None:
+        return None
+    cached = usage.cache_read_tokens, usage.cache_write_tokens, usage.cache_write_1h_tokens
+    tokens = Tokens(usage.input_tokens, usage.output_tokens, *cached)
+    if agent.input_price is not None and agent.output_price is not None:
+        return (tokens.input * agent.input_price + tokens.output * agent.output_price) / 1e6
+    if not model or tokens.cache_read + tokens.cache_write > tokens.input or tokens.cache_write_1h > tokens.cache_write:
+        return None
+    if agent.base_url:
+        return _listed(Tariff(model, agent.base_url), tokens)
+    name = MAKER_PREFIX.sub("", model)
+    if OLLAMA_TAG.search(name):
+        return None
+    tariff = Tariff(name, BEDROCK if BEDROCK_NAME.match(name) else None)
+    return _at_flat_rates(tariff, tokens) if usage.is_total else _listed(tariff, tokens)
+
+
+def _listed(tariff: Tariff, tokens: Tokens) -> float | None:
+    return _look_up(tariff, tokens) if tokens.input > FLAT_UP_TO else _at_flat_rates(tariff, tokens)
+
+
+def _at_flat_rates(tariff: Tariff, tokens: Tokens) -> float | None:
+    """Scale the remembered price of one token of each kind, since a look-up takes a third as long as a request."""
+    kinds = {
+        Tokens(1, 0): tokens.input - tokens.cache_read - tokens.cache_write,
+        Tokens(0, 1): tokens.output,
+        Tokens(1, 0, cache_read=1): tokens.cache_read,
+        Tokens(1, 0, cache_write=1): tokens.cache_write - tokens.cache_write_1h,
+        Tokens(1, 0, cache_write=1, cache_write_1h=1): tokens.cache_write_1h,
+    }
+    if _look_up(tariff, Tokens(1, 0)) is None:
+        return None
+    return round(sum(number * (_look_up(tariff, one) or 0) for one, number in kinds.items() if number), 12)
 
 
 def total(amounts: Sequence[float | None]) -> float | None:
@@ -45,13 +90,16 @@ def require(judge: ModelSettings) -> None:
 
 
 @lru_cache
-def _look_up(model: str, seller: str, batch: bool, tokens: Tokens) -> float | None:
-    from genai_prices import Usage, calc_price
+def _look_up(tariff: Tariff, tokens: Tokens) -> float | None:
+    import genai_prices
 
-    usage = Usage(**{f"{kind}_tokens": number for kind, number in tokens._asdict().items()})
+    usage = genai_prices.Usage(**{f"{kind}_tokens": number for kind, number in tokens._asdict().items()})
     try:
-        price = calc_price(
-            usage, model, provider_api_url=seller, price_context={"processing": "batch"} if batch else {}
+        price = genai_prices.calc_price(
+            usage,
+            tariff.model,
+            provider_api_url=tariff.seller,
+            price_context={"processing": "batch"} if tariff.batch else {},
         )
     except LookupError:
         return None

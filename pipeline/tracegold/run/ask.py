@@ -1,5 +1,6 @@
 """Ask the agent for a run's answers, run the free checks on each, and store it."""
 
+import asyncio
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from tracegold.errors import Unavailable
 from tracegold.history.runs import Run
 from tracegold.project import Project
 from tracegold.records import Answer, Check
+from tracegold.util import tasks
 
 if TYPE_CHECKING:
     from tracegold.cases.custom import CustomChecks
@@ -29,6 +31,7 @@ class Asker:
         self._agent: agents.Agent | None = None
         self._has_answered = False
         self._first_errors: list[str] = []
+        self._loading_prices: asyncio.Task[None] | None = None
 
     async def start_round(self) -> None:
         """Reset the agent's backend, for a round in which each case is asked at most once."""
@@ -44,7 +47,15 @@ class Asker:
         # The user's checks may read the backend, so they run now, before the next `reset`.
         own_checks = await self._custom.run(case, answer) if self._custom and not answer.error else []
         self._save(case, attempt, answer, own_checks)
+        self._load_prices_for(answer)
         self._stop_if_all_fail_alike(answer)
+
+    def _load_prices_for(self, answer: Answer) -> None:
+        """Import the price tables while the agent works, if the run's end will need them."""
+        needs_tables = self.project.settings.agent.input_price is None and any(u.needs_price for u in answer.usage)
+        if needs_tables and not self._loading_prices:
+            self._loading_prices = asyncio.create_task(tasks.load("genai_prices.data"))
+            self._stack.push_async_callback(asyncio.wait, [self._loading_prices])
 
     def _record_commit(self, answer: Answer) -> None:
         """Store the first commit that the agent reports, and raise Unavailable at any other."""

@@ -8,11 +8,13 @@ from tracegold.cases.question import questions
 from tracegold.config import ModelSettings
 from tracegold.grading import prompt
 from tracegold.grading.judges import thinks
-from tracegold.history import judge_calls
+from tracegold.history import agent_bills, judge_calls
+from tracegold.history.agent_bills import AgentBill
+from tracegold.history.db import transaction
 from tracegold.history.runs import Options, Run
 from tracegold.llm import prices
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.util import jsontext
 
 # What an estimate assumes, in tokens, of the parts that do not exist yet.
@@ -49,6 +51,28 @@ def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estim
     if project.settings.agent.turns == "each":
         turns += sum(turn.role == "user" for case in cases for turn in case.history)
     return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs))
+
+
+def price_answers(project: Project, run: Run) -> None:
+    """Give a cost to each of the agent's model calls for which the run has only tokens."""
+    agent = project.settings.agent
+    priced = []
+    for answer in agent_bills.unpriced(run.db, run.id):
+        calls = [Usage(**item) for item in answer.usage]
+        for call in calls:
+            if call.needs_price:
+                # A failed attempt may name no model, and is taken to have used that of the others.
+                call.cost = prices.agent_cost(agent, call.model or answer.model or run.row.agent_model, call)
+        priced.append((answer, [call.model_dump() for call in calls]))
+    if priced:
+        with transaction(run.db):
+            for answer, usage in priced:
+                agent_bills.save(run.db, run.id, answer, usage)
+
+
+def agent_bill(run: Run) -> AgentBill:
+    """What this run paid the agent: nothing, for a regrade."""
+    return agent_bills.NO_BILL if run.row.regrade_of else agent_bills.of_run(run.db, run.id)
 
 
 class Bill(NamedTuple):

@@ -9,7 +9,7 @@ from tracegold.history import case_history, judge_calls, results
 from tracegold.history.results import Result
 from tracegold.history.runs import Run
 from tracegold.project import Project
-from tracegold.run import recheck_edits
+from tracegold.run import cost, recheck_edits
 from tracegold.run.ask import Asker, open_asker
 from tracegold.run.judge import Grader, open_grader
 from tracegold.run.summary import Interrupted, RunSummary, summarize
@@ -129,4 +129,5 @@ def conclude(project: Project, run: Run, stop: Unavailable | None, *, close: boo
     """Record how the run stands and return its results. With `close`, also write their rows."""
     run.update(problem=project.scrub(str(stop)) if stop else None)
     run.save_model_and_versions()
+    cost.price_answers(project, run)
     return results.settle(run, close=close)

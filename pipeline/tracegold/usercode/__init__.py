@@ -51,6 +51,7 @@ class Worker:
         self.python = interpreter(project)
         self.loaded: set[tuple[Kind, str]] = set()
         self.alive = True
+        self.model_calls: list[Any] = []  # The counts and model of each that LangChain made in the last request.
         self._socket, theirs = socket.socketpair()
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         with theirs:
@@ -65,6 +66,7 @@ class Worker:
         self.loaded.add((kind, target))
 
     async def request(self, action: str, target: str, *args: Any, timeout: float) -> Any:
+        self.model_calls = []
         try:
             async with asyncio.timeout(timeout):
                 line = await self._exchange(json.dumps([action, target, args]).encode() + b"\n")
@@ -75,6 +77,7 @@ class Worker:
             reply = jsontext.loads(line)
         except ValueError as error:
             raise CallFailed(f"what it returned is {error}") from None
+        self.model_calls = reply["model_calls"]
         if "error" in reply:
             error_type = TargetNotFound if reply.get("not_found") else CallFailed
             raise error_type(one_line(self.project.scrub(reply["error"]), 300) + reply["place"])

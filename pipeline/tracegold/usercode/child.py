@@ -1,11 +1,13 @@
 """The child process. It runs under the user's Python, 3.9 or later, and needs only the standard library.
 
-Its stdout is a socket, on which each line `[action, target, args]` earns one line, `{"value"}` or `{"error"}`.
+Its stdout is a socket, on which each line `[action, target, args]` earns one line, `{"value"}` or `{"error"}`,
+with `model_calls` beside either.
 """
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import importlib
@@ -134,12 +136,38 @@ def load_agent(target: str) -> None:
     BUILT[target] = None, agent
 
 
+MODEL_CALLS: list[tuple[Any, Any]] = []  # The counts and the model of each, in the request at hand.
+
+
+@functools.cache
+def watch_langchain() -> None:
+    """Note every model call that LangChain makes, in sub-agents and tools too, and before any exception."""
+    try:
+        callbacks = importlib.import_module("langchain_core.callbacks")
+        register = importlib.import_module("langchain_core.tracers.context").register_configure_hook
+    except (ImportError, AttributeError):
+        return
+
+    def on_llm_end(_: Any, response: Any, **__: Any) -> None:
+        for choices in filter(None, response.generations):
+            message = getattr(choices[0], "message", None)
+            about = getattr(message, "response_metadata", {})
+            MODEL_CALLS.append(
+                (getattr(message, "usage_metadata", None), about.get("model_name") or about.get("model"))
+            )
+
+    watcher = type("UsageWatcher", (callbacks.BaseCallbackHandler,), {"on_llm_end": on_llm_end, "run_inline": True})
+    register(contextvars.ContextVar("tracegold_usage", default=watcher()), inheritable=True)  # noqa: B039
+
+
 def ask(target: str, messages: list[dict[str, Any]], session: str, traceparent: str) -> Any:
     served, agent = BUILT[target]
     if served not in (None, session) and not hasattr(agent, "channels"):
         load_agent(target)  # A graph keeps its state by thread. Anything else that was built may remember a case.
         agent = BUILT[target][1]
     BUILT[target] = session, agent
+    if "langchain_core" in sys.modules:
+        watch_langchain()
     with traced(traceparent):
         if hasattr(agent, "invoke"):
             return ask_runnable(agent, messages, session)
@@ -221,7 +249,7 @@ def encoded(value: Any) -> str:
         known = part is None or isinstance(part, (str, int, float, list, tuple, dict))
         if not known and (isinstance(part, BaseException) or plain(part) == repr(part)):
             raise BadTarget(f"it returned a {type(part).__name__}, which is not JSON")
-    return json.dumps({"value": value}, default=plain)
+    return json.dumps({"value": value, "model_calls": MODEL_CALLS}, default=plain)
 
 
 def described(error: BaseException) -> dict[str, Any]:
@@ -252,10 +280,11 @@ def main() -> None:
     replies.flush()
     for line in requests:
         action, target, args = json.loads(line)
+        MODEL_CALLS.clear()
         try:
             reply = encoded(ACTIONS[action](target, *args))
         except BaseException as error:  # sys.exit() in an agent is one case's error too.
-            reply = json.dumps(described(error))
+            reply = json.dumps(described(error) | {"model_calls": MODEL_CALLS}, default=plain)
         replies.write(reply.encode() + b"\n")
         replies.flush()
 

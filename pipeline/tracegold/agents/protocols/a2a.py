@@ -6,7 +6,7 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols import adk
 from tracegold.agents.protocols.base import BROKE_OFF, PartialTurn, Reply
 from tracegold.llm.messages.streams import Event, Json
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.util import jsontext
 
 # Version 1 puts the object under one of these keys. Version 0.3 gives it a `kind`.
@@ -142,3 +142,8 @@ def _text(part: Json) -> str:
 
 def _tool_key(part: Json) -> str | None:
     return ADK_PARTS.get((part.get("metadata") or {}).get("adk_type", ""))
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """Nothing: A2A has no field for it."""
+    return []

@@ -7,7 +7,8 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
 from tracegold.llm.messages.shapes import function_response
 from tracegold.llm.messages.streams import Event, Json
-from tracegold.records import Answer
+from tracegold.llm.usage import read_usage
+from tracegold.records import Answer, Usage
 
 CODE_PARTS = {"executableCode", "codeExecutionResult"}
 
@@ -19,10 +20,9 @@ def recognises(event: Event) -> bool:
 
 def read(reply: Reply) -> Answer:
     """ADK sends no last event. A run is over when its last content is what ADK calls a final response."""
-    events = reply.value if isinstance(reply.value, list) else [event.fields for event in reply.events]
     turn = PartialTurn()
     ended = False
-    for event in map(_camel_case, events):
+    for event in _events(reply):
         actions = _camel_case(event.get("actions") or {})
         _check(event, actions)
         parts = [_camel_case(part) for part in (event.get("content") or {}).get("parts") or []]
@@ -69,3 +69,14 @@ def _check(event: Json, actions: Json) -> None:
     check_stop_reason(event)
     if event.get("interrupted") or actions.get("requestedToolConfirmations") or actions.get("requestedAuthConfigs"):
         raise Unfinished("the agent stopped at an interrupt")
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """The counts of each model call. A partial event's come again with the whole message."""
+    whole = [event for event in _events(reply) if not event.get("partial")]
+    return [item for event in whole for item in read_usage(event.get("usageMetadata"), event.get("modelVersion"))]
+
+
+def _events(reply: Reply) -> list[Json]:
+    events = reply.value if isinstance(reply.value, list) else [event.fields for event in reply.events]
+    return [_camel_case(event) for event in events]

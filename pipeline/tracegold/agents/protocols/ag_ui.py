@@ -5,7 +5,8 @@ from collections import Counter
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import PartialTurn, Reply, from_messages, require_end
 from tracegold.llm.messages.streams import Event, Json
-from tracegold.records import Answer
+from tracegold.llm.usage import as_totals, read_usage
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -71,3 +72,12 @@ def _check_end(reply: Reply) -> None:
                     raise Unfinished("the run finished without success", kind)
                 ended = True
     require_end(ended)
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """A total for each model, from the end of the last run. Earlier runs in the stream are replayed history."""
+    ends = [event.fields for event in reply.events if event.kind in ("RUN_FINISHED", "RUN_ERROR")]
+    stated = ends[-1].get("usage") if ends else None
+    if not isinstance(stated, list):
+        return []
+    return as_totals([item for each in stated for item in read_usage(each, each.get("model"), includes_cache=True)])

@@ -4,7 +4,8 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import PartialTurn, Reply, require_end
 from tracegold.llm.messages.streams import Event, Json
 from tracegold.llm.messages.values import decoded
-from tracegold.records import Answer
+from tracegold.llm.usage import amount, as_totals, read_usage, with_cost
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -64,3 +65,19 @@ def _add_calls(turn: PartialTurn, thought: Json) -> None:
 def _of_tool(text: object, name: str) -> object:
     value = decoded(text)
     return value.get(name, value) if isinstance(value, dict) else value
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """A chat's total, or else each of a workflow's nodes that called a model."""
+    ends = [event.fields for event in reply.events if event.fields.get("event") in ("message", "message_end")]
+    stated = [(fields.get("metadata") or {}).get("usage") for fields in ends[-1:]]
+    if not any(stated):
+        nodes = [event.fields["data"] for event in reply.events if event.fields.get("event") == "node_finished"]
+        stated = [(node.get("outputs") or {}).get("usage") for node in nodes]
+    return [item for counts in stated if counts for item in _priced(counts)]
+
+
+def _priced(counts: Json) -> list[Usage]:
+    """Dify gives its price as text, in the provider's currency, and as 0 for a model whose price it lacks."""
+    price = amount(counts.get("total_price")) if counts.get("currency", "USD") == "USD" else None
+    return with_cost(as_totals(read_usage(counts)), price or None)

@@ -6,7 +6,10 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event, Json
-from tracegold.records import Answer
+from tracegold.llm.usage import read_usage
+from tracegold.records import Answer, Usage
+
+WHOLE_MESSAGES = ("messages/", "updates")  # In these events even a chunk is the message so far.
 
 
 def recognises(event: Event) -> bool:
@@ -79,3 +82,33 @@ def _graph_ended(reply: Reply, last: Json) -> bool:
     if newest and newest[0].get("chunk_position", "last") != "last":  # LangChain 1 marks a message's last chunk.
         return False
     return reply.closed_cleanly
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """The counts of each of this turn's messages. A thread's earlier turns were paid for by earlier requests."""
+    calls: dict[Any, list[Json]] = {}  # Each message, or its chunks, by its id.
+    for event in reply.events:
+        if event.name.startswith("updates|"):  # A subgraph's updates come again in its parent's.
+            continue
+        state = streams.langchain_messages(event.fields.get("messages"))
+        for number, message in enumerate(_this_turn(state or streams.messages_in(event))):
+            is_chunk = message["type"] == "AIMessageChunk" and not (state or event.name.startswith(WHOLE_MESSAGES))
+            if is_chunk:
+                calls.setdefault(message.get("id"), []).append(message)
+            elif message.get("usage_metadata"):
+                calls[message.get("id") or (number if state else len(calls))] = [message]
+    return [item for parts in calls.values() for item in usage_of_message(parts)]
+
+
+def usage_of_message(parts: list[Json]) -> list[Usage]:
+    """The counts of one message, or of its chunks, which LangChain adds up."""
+    metadata: Json = {}
+    for part in parts:
+        metadata |= part.get("response_metadata") or {}
+    model = metadata.get("model_name") or metadata.get("model")
+    return [item for part in parts for item in read_usage(part.get("usage_metadata"), model)]
+
+
+def _this_turn(messages: list[Json]) -> list[Json]:
+    asked = [number for number, message in enumerate(messages, 1) if message["type"] == "human"]
+    return messages[max(asked, default=0) :]

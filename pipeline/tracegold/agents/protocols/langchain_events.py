@@ -3,7 +3,7 @@
 from tracegold.agents.protocols import langchain
 from tracegold.agents.protocols.base import Reply, require_end
 from tracegold.llm.messages import read_tool_calls, streams
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 
 recognises = streams.is_langchain_step
 
@@ -23,3 +23,10 @@ def read(reply: Reply) -> Answer:
     if "tool_calls" in run:
         answer.tool_calls = read_tool_calls(run["tool_calls"]) or answer.tool_calls or []
     return answer
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """The counts of every model call, those inside tools included."""
+    ends = [event.fields for event in reply.events if event.fields.get("event") == "on_chat_model_end"]
+    messages = [streams.unboxed((step.get("data") or {}).get("output")) or {} for step in ends]
+    return [item for message in messages for item in langchain.usage_of_message([message])]

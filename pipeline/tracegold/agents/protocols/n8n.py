@@ -2,7 +2,7 @@
 
 from tracegold.agents.protocols.base import Reply, require_end
 from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -29,3 +29,8 @@ def read(reply: Reply) -> Answer:
     require_end(not speaking)
     said = [text for text in map("".join, texts.values()) if text.strip()]
     return Answer(output=said[-1] if said else "")
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """Nothing: n8n does not stream it."""
+    return []

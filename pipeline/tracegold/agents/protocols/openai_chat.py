@@ -4,7 +4,8 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.llm.usage import read_usage
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -25,3 +26,13 @@ def read(reply: Reply) -> Answer:
     speaking = [choice for choice in choices if choice.get("finish_reason") or any(streams.delta_of(choice).values())]
     require_end(reply.has_end_marker or (speaking and speaking[-1].get("finish_reason")))
     return from_messages(streams.join_openai_chat(reply.events))
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """Each completion's last count: some servers send a running one with every chunk."""
+    by_completion = {}
+    for event in reply.events:
+        fields = event.fields
+        if found := read_usage(fields.get("usage"), fields.get("model")):
+            by_completion[fields.get("id")] = found[0]
+    return list(by_completion.values())

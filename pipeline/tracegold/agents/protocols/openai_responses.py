@@ -4,7 +4,8 @@ from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, from_messages, require_end
 from tracegold.llm.messages import streams
 from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.llm.usage import read_usage
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -23,3 +24,8 @@ def read(reply: Reply) -> Answer:
     if response.get("status") not in (None, "completed"):
         raise Unfinished("the response is not completed", response.get("error") or response["status"])
     return from_messages(response)
+
+
+def usage(reply: Reply) -> list[Usage]:
+    responses = [event.fields.get("response") or {} for event in reply.events] if reply.streamed else [reply.value]
+    return [item for response in responses for item in read_usage(response.get("usage"), response.get("model"))]

@@ -6,7 +6,8 @@ from typing import Any
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import Reply, check_stop_reason, from_messages, require_end
 from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.llm.usage import read_usage
+from tracegold.records import Answer, Usage
 
 SET_OUTPUT = "Set agent.output to the path of the text in each event"
 TEXT_FIELDS = ("delta", "token", "text", "content")
@@ -66,3 +67,13 @@ def _text(event: Event) -> str | None:
     if isinstance(event.data, dict):
         return next((event.data[key] for key in TEXT_FIELDS if isinstance(event.data.get(key), str)), None)
     return event.data if isinstance(event.data, str) else event.raw
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """Gemini's counts, which each chunk of a stream gives anew."""
+    found: list[Usage] = []
+    for event in reply.events:
+        fields = event.fields
+        counts = fields.get("usageMetadata") or fields.get("usage_metadata")
+        found = read_usage(counts, fields.get("modelVersion") or fields.get("model_version")) or found
+    return found

@@ -5,7 +5,8 @@ import re
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
 from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.llm.usage import as_totals, read_usage
+from tracegold.records import Answer, Usage
 
 LINE = re.compile(r'[0-9a-k]:["{\[]')
 TEXT = "0"
@@ -43,3 +44,11 @@ def read(reply: Reply) -> Answer:
             ended = True
     require_end(ended)
     return turn.answer()
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """Each step's counts, or else their total from the last line."""
+    steps = [event for event in reply.events if event.name == FINISH_STEP]
+    ends = [event for event in reply.events if event.name == FINISH]
+    by_step = [item for event in steps for item in read_usage(event.fields.get("usage"))]
+    return by_step or as_totals([item for event in ends for item in read_usage(event.fields.get("usage"))])

@@ -2,8 +2,9 @@
 
 from tracegold.agents.errors import Unfinished
 from tracegold.agents.protocols.base import PartialTurn, Reply, check_stop_reason, require_end
-from tracegold.llm.messages.streams import Event
-from tracegold.records import Answer
+from tracegold.llm.messages.streams import Event, Json
+from tracegold.llm.usage import amount, as_totals, read_usage, with_cost
+from tracegold.records import Answer, Usage
 
 
 def recognises(event: Event) -> bool:
@@ -38,3 +39,12 @@ def read(reply: Reply) -> Answer:
                 ended = True
     require_end(ended)
     return turn.answer()
+
+
+def usage(reply: Reply) -> list[Usage]:
+    """The stream has counts only where the application puts them in the message's metadata, whose parts are merged."""
+    metadata: Json = {}
+    for event in reply.events:
+        metadata |= event.fields.get("messageMetadata") or {}
+    found = read_usage(metadata.get("totalUsage") or metadata.get("usage") or metadata, metadata.get("model"))
+    return with_cost(as_totals(found), amount(metadata.get("cost")))

@@ -12,7 +12,7 @@ from tracegold.cases.model import Case, Role
 from tracegold.errors import CallFailed, Problem
 from tracegold.llm import chat
 from tracegold.project import Project
-from tracegold.records import Answer
+from tracegold.records import Answer, Usage
 from tracegold.util import files, jsontext, net
 
 STEPS_PER_ROLE = 8
@@ -82,7 +82,9 @@ class ModelAgent(Agent):
     ) -> chat.Completion:
         """Call the model once and run the tools that it asks for. Adds both to the conversation and the trajectory."""
         started = time.perf_counter()
+        answer.usage.append(Usage())  # It stays so if the call fails.
         said = await self.server.complete(messages, max_tokens=self.settings.max_tokens, tools=toolbox.offered)
+        answer.usage[-1:] = said.usage or [Usage()]
         step: dict[str, Any] = said.model_dump(include={"text", "stop", "input_tokens", "output_tokens"})
         step |= {"seconds": round(time.perf_counter() - started, 3), "tool_calls": []}
         answer.steps.append(step)

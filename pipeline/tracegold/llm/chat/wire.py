@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from tracegold.records import Record
+from tracegold.llm.usage import read_usage
+from tracegold.records import Record, Usage
 from tracegold.util import jsontext
 
 Message = dict[str, Any]
@@ -25,6 +26,7 @@ class Completion(Record):
     input_tokens: int | None  # None: the server did not count.
     output_tokens: int | None
     model: str = ""
+    usage: list[Usage] = []  # The same counts, with those of the cache and any cost.
 
     @property
     def message(self) -> Message:
@@ -88,16 +90,16 @@ def from_openai(reply: Any) -> Completion:
     choice = reply["choices"][0]
     usage = reply.get("usage") or {}
     tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    return _completion(choice["message"], choice.get("finish_reason"), tokens, reply.get("model"))
+    return _completion(choice["message"], choice.get("finish_reason"), tokens, reply.get("model"), usage)
 
 
 def from_ollama(reply: Any) -> Completion:
     tokens = reply.get("prompt_eval_count", 0), reply.get("eval_count", 0)  # Ollama leaves out a zero.
     reason = "abort" if reply.get("done") is False else reply.get("done_reason")
-    return _completion(reply["message"], reason, tokens, reply.get("model"))
+    return _completion(reply["message"], reason, tokens, reply.get("model"), {"input": tokens[0], "output": tokens[1]})
 
 
-def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any) -> Completion:
+def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any, counts: Any) -> Completion:
     if reason in UNFINISHED:
         raise ValueError(reason)
     calls = [
@@ -118,4 +120,5 @@ def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any) 
         input_tokens=tokens[0],
         output_tokens=tokens[1],
         model=model or "",
+        usage=read_usage(counts, model),
     )
