@@ -191,6 +191,9 @@ class RedactSettings(Authored):
     keep: Texts = Field([], description="Values that are never replaced.")
     patterns: dict[str, str] = Field({}, description="More to replace: a regex for each kind.")
     fixtures: dict[str, dict[str, str | int]] = Field({}, description="Named records in the test backend, by id kind.")
+    sensitive: Literal["ask", "keep"] = Field(
+        "ask", description="Whether someone's [health or finances](privacy.md) need a person's yes to reach git."
+    )
 
 
 class NightlySettings(Authored):

@@ -8,6 +8,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -17,6 +18,7 @@ from tracegold.util import jsontext
 MARK = "[scrubbed]"
 KEY_VARIABLES = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LANGFUSE_SECRET_KEY", "LF_SECRET_KEY"]
 SHORTEST = 6  # Anything shorter would match ordinary words.
+SHORTEST_PART = 8  # Of a credential that was cut.
 WRAPPING = 10  # Our records wrap a value in up to this many levels.
 
 # These two are searched in a name's words, in lower case and joined by single spaces.
@@ -67,6 +69,17 @@ class Secrets:
         if isinstance(value, list):
             return [self._scrub_record(item) for item in value]
         return self._scrub_record(value)
+
+    def scrub_parts(self, text: str) -> str:
+        """Scrub a text that may have cut a credential short, such as the reason that a user's check gives."""
+        text = self._scrub_text(text)
+        for secret in (secret for secret, wordlike in self._patterns.items() if not wordlike):
+            parts = {secret[start : start + SHORTEST_PART] for start in range(len(secret) - SHORTEST_PART + 1)}
+            starts = [start for start in range(len(text)) if text[start : start + SHORTEST_PART] in parts]
+            hidden = {start + offset for start in starts for offset in range(SHORTEST_PART)}
+            runs = groupby(range(len(text)), hidden.__contains__)
+            text = "".join(MARK if is_hidden else "".join(text[at] for at in run) for is_hidden, run in runs)
+        return text
 
     def scrub_name(self, name: str) -> str:
         """Scrub a JSON key or a model's name: only of credentials that no name could hold by chance."""

@@ -48,7 +48,7 @@ def imported(project, name, content, *flags, code=0):
 )
 def test_csv_as_spreadsheets_save_it(project, content):
     imported(project, "Sheet.CSV", content)
-    assert cases(project) == [{"id": "coffee-smqdqm", "input": "Tea; or coffee, sir?", "expected": "Thé"}]
+    assert cases(project) == [{"id": "row-smqdqm", "input": "Tea; or coffee, sir?", "expected": "Thé"}]
 
 
 def test_cells_hold_lists_numbers_and_json(project):

@@ -59,7 +59,7 @@ def test_a_pasted_url_becomes_a_proven_case_that_runs(project, serve, fixed):
     langfuse = serve(Langfuse(bug())).use()
     shown = project("promote", f"{langfuse.url}/project/p/traces/{TRACE}?observation=1", "--yes", code=0)
     (case,) = cases(project)
-    assert (case["id"], case["must_call"]) == ("order-never-create-refund", ["create_refund"])
+    assert (case["id"], case["must_call"]) == ("create-refund-nhzg", ["create_refund"])
     assert case["source"]["trace_id"] == TRACE
     assert [request.json["input"] for request in fixed.requests] == [case["input"]]
     assert "the recorded answer fails: tool not called: create_refund" in shown.stdout
@@ -409,8 +409,8 @@ def test_good_keeps_history_and_tool_results(project):
 def test_several_traces_and_a_near_duplicate(project):
     store(project, *bug(), *bug("b" * 32, ASKED.replace("88213", "70144").replace("Maria", "Helen")))
     shown = project("promote", TRACE, "missing", "b" * 32, *REFUND, "--yes", code=2)
-    assert [case["id"] for case in cases(project)] == ["order-never-create-refund", "order-never-create-refund-2"]
-    assert "duplicate of the case order-never-create-refund." in shown.stdout
+    assert [case["id"] for case in cases(project)] == ["create-refund-nhzg", "create-refund-vbdz"]
+    assert "duplicate of the case create-refund-nhzg." in shown.stdout
 
 
 def test_every_recorded_trace_that_went_well_can_be_promoted(project):
@@ -439,11 +439,11 @@ def test_promotes_at_once_leave_other_lines_as_they_were(stored):
 
 def test_a_suggested_id_that_was_taken_meanwhile_is_numbered(stored, agent):
     def reply(body):
-        stored.cases({"id": "order-never-create-refund", "input": "x", "must_call": "y"})
+        stored.cases({"id": "create-refund-nhzg", "input": "x", "must_call": "y"})
         return {"output": "Done.", "tool_calls": [{"name": "create_refund"}]}
 
     agent.reply = reply
-    assert "added order-never-create-refund-2 " in stored("promote", TRACE, *REFUND, "--yes", code=0).stdout
+    assert "added create-refund-nhzg-2 " in stored("promote", TRACE, *REFUND, "--yes", code=0).stdout
 
 
 def test_a_full_disk_leaves_the_file_whole(stored, monkeypatch):

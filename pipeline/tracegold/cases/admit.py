@@ -13,6 +13,7 @@ from tracegold.redact.scan import PROVENANCE
 from tracegold.util import jsontext
 
 LABELS = ("id", "tags")
+LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 CHECK_FIELDS = [name for name in Case.model_fields if name not in NOT_FREE_CHECKS or name in ("rubric", "expected")]
 
 
@@ -24,6 +25,11 @@ def given(fields: dict[str, Any]) -> dict[str, Any]:
 def checks_in(fields: dict[str, Any]) -> dict[str, Any]:
     """The fields that grade an answer, the rubric among them."""
     return {name: value for name, value in given(fields).items() if name in CHECK_FIELDS}
+
+
+def made_up_id(stem: str, seed: Any, length: int) -> str:
+    """An id from a stem and a hash. Ids go to chat and CI, so the stem must hold none of the user's words."""
+    return f"{stem}-{jsontext.digest(seed, length).translate(LETTERS)}"
 
 
 def label(found: Replacement) -> str:

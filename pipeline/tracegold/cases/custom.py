@@ -28,14 +28,17 @@ class CustomChecks:
             arguments = answer.model_dump() | {"output": answer.visible_output}, case.to_json()
             returned = await self.workers.call(self.project.settings.checks[name], *arguments, timeout=CHECK_SECONDS)
         except CallFailed as error:
-            return Check(name=label, status="error", detail=f"check {name}: {self.project.scrub(str(error))}")
+            return Check(
+                name=label, status="error", detail=f"check {name}: {self.project.secrets.scrub_parts(str(error))}"
+            )
         match self.project.scrub(returned):
             case True | [True, _]:
                 return Check(name=label, status="pass")
             case False:
                 return Check(name=label, status="fail", detail=f"check failed: {name}")
             case [False, reason]:
-                return Check(name=label, status="fail", detail=f"check failed: {name}: {one_line(str(reason))}")
+                said = self.project.secrets.scrub_parts(one_line(str(reason)))
+                return Check(name=label, status="fail", detail=f"check failed: {name}: {said}")
         return Check(name=label, status="error", detail=f"check {name}: must return True, False or (False, reason)")
 
 

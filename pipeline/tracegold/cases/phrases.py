@@ -1,4 +1,4 @@
-"""Picks the words and figures of a reply that are stable enough for a check or an id."""
+"""Picks the words and figures of a reply that are stable enough for a check."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -74,7 +74,7 @@ def words(text: str) -> list[str]:
 
 
 def topic(text: str) -> list[str]:
-    """Words for an id or a check: only everyday ones, in case the redactor missed a name."""
+    """Words for a check: only everyday ones, in case the redactor missed a name."""
     return [word for word in words(text) if word.isascii() and len(word) < 15 and word_class(word) in "wn"]
 
 

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from tracegold.cli import options
+from tracegold.errors import FAILED
 
 
 @click.command("import")
@@ -25,8 +26,12 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **flags: Any) ->
     """
     from tracegold.importing.plan import ImportOptions, import_cases
     from tracegold.redact import parse_replace
+    from tracegold.views.approvals import approver
     from tracegold.views.importing import show_plan
 
     project = options.load_project()
     chosen = ImportOptions(replace=parse_replace(replace), **flags)
-    show_plan(import_cases(project, list(sources), chosen), dry_run=chosen.dry_run)
+    plan = import_cases(project, list(sources), chosen, approver())
+    show_plan(plan, dry_run=chosen.dry_run)
+    if plan.left_out and not chosen.dry_run:
+        raise click.exceptions.Exit(FAILED)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from tracegold.cli import options
-from tracegold.errors import Problem
+from tracegold.errors import FAILED, OK, Problem
 from tracegold.util import clock
 from tracegold.views.terminal import interactive
 
@@ -60,9 +60,12 @@ def command(
     with db.connect(project) as history:
         if export:
             from tracegold.judge_checks import labels
+            from tracegold.views import approvals
 
-            view.show_exported(labels.export(project, history), project.root / files.LABELS, as_json)
-            return
+            exported = labels.export(project, history, None if as_json else approvals.approver())
+            approvals.show_left_out(exported.left_out, "label")
+            view.show_exported(exported, project.root / files.LABELS, as_json)
+            raise click.exceptions.Exit(FAILED if exported.left_out else OK)
         if case_id and verdict:
             copies = review.pick(history, case_id, reference, attempt, criterion)
             view.show_verdict(review.give_verdict(history, copies, verdict, reason or "", window), as_json)

@@ -62,6 +62,8 @@ def connect(project: Project, *, create: bool = False) -> Iterator[Database]:
             elif _format(db) != FORMAT or (create and value(db, "PRAGMA journal_mode") != "wal"):
                 with files.locked(path.parent):
                     _set_up(db, files.shown(path))
+            for suffix in ("", "-wal", "-shm"):  # They hold answers as the agent gave them.
+                files.close_to_others(Path(f"{db.path}{suffix}"))
             db.execute("PRAGMA synchronous = NORMAL")
             db.project = project
             yield db

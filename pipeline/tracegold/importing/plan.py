@@ -1,14 +1,13 @@
 """Works out which rows of the sources are new cases, and appends them."""
 
 import itertools
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
 
-from tracegold.cases import admit, phrases
+from tracegold.cases import admit, approvals
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.cases.text import fold
@@ -20,8 +19,6 @@ from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.scan import PROVENANCE
 from tracegold.util import events, jsontext
-
-LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 
 
 class ImportOptions(NamedTuple):
@@ -46,13 +43,20 @@ class ImportPlan:
     new: list[ImportedRow] = field(default_factory=list)
     same: list[ImportedRow] = field(default_factory=list)  # Already in the golden set.
     changed: list[ImportedRow] = field(default_factory=list)  # Imported before, and different now.
+    left_out: list[approvals.Unapproved] = field(default_factory=list)  # New, but with no yes to their facts.
     unknown_keys: set[str] = field(default_factory=set)
     errors: list[str] = field(default_factory=list)
 
 
-def import_cases(project: Project, names: list[str], options: ImportOptions) -> ImportPlan:
+def import_cases(
+    project: Project, names: list[str], options: ImportOptions, approver: approvals.Approver | None = None
+) -> ImportPlan:
     """Plan an import from the named sources, and append its new cases unless it is a dry run."""
     plan = plan_import(project, names, options)
+    records = [(row.place, row.case.to_json()) for row in plan.new]
+    plan.left_out = approvals.ask(project, records, None if options.dry_run else approver)
+    places = {each.place for each in plan.left_out}
+    plan.new = [row for row in plan.new if row.place not in places]
     if plan.new and not options.dry_run:
         case_files.append(project, [row.case for row in plan.new])
     return plan
@@ -131,8 +135,7 @@ def _generated_id(project: Project, fields: dict[str, Any]) -> str:
     masked = jsontext.map_text(
         Redactor(project, mask=True).apply(project.scrub(asked)), lambda text: fold(text).strip()
     )
-    words = phrases.topic(re.sub(r"<\w+>", "", jsontext.as_text(masked[0])[:300]))
-    return "-".join([*(words[:3] or ["row"]), jsontext.digest(masked, 6).translate(LETTERS)])
+    return admit.made_up_id("row", masked, 6)
 
 
 def _origin(case: Case) -> Any:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, model_validator
 
+from tracegold.cases import approvals
 from tracegold.cases.model import Text
 from tracegold.cases.question import Question
 from tracegold.errors import Problem, raise_all
@@ -79,6 +80,7 @@ class ExportedLabels(NamedTuple):
     added: int
     updated: int
     unchanged: int
+    left_out: list[approvals.Unapproved]  # With no yes to their sensitive facts.
 
 
 def _review_id(item: JudgedAnswer) -> str:
@@ -138,31 +140,45 @@ def _read(path: Path) -> list[tuple[str, Any, LabelLine]]:
     return found
 
 
-def export(project: Project, db: Database) -> ExportedLabels:
+def export(project: Project, db: Database, approver: approvals.Approver | None = None) -> ExportedLabels:
     """Add the reviews that the labels file lacks, and update the verdict and weight of those that it has."""
     reviews = _reviews(db)
     if not reviews:
         raise Problem("nothing has been reviewed yet. Start with `tracegold review`.")
     path = project.root / files.LABELS
     path.parent.mkdir(parents=True, exist_ok=True)
+    # The person is asked before the folder is locked, since `promote` and `run` wait for that lock.
+    entries = {item.subject: _entry(project, item) for item in _not_in(path, reviews)}
+    places = {same[0].subject: _name(same[0]) for same in reviews}
+    left_out = approvals.ask(project, [(places[subject], entry) for subject, entry in entries.items()], approver)
+    refused = {each.place for each in left_out}
     with files.locked(path.parent):
         before = files.read_to_extend(path)
         lines = before.split(b"\n")
         updated = 0
         latest = {_review_id(item): same[0] for same in reviews for item in same}
-        missing = {same[0].subject: same[0] for same in reviews}
         for place, entry, line in _read(path) if before else []:
             if item := latest.get(_review_id_in(entry) or ""):
-                missing.pop(item.subject, None)
+                entries.pop(item.subject, None)
                 if (line.human, line.weight) != (item.verdict, item.weight):
                     number = int(place.rpartition(":")[2]) - 1
                     ending = b"\r" if lines[number].endswith(b"\r") else b""
                     lines[number] = jsontext.dumps(_revised(entry, line, item)).encode() + ending
                     updated += 1
-        added = [jsontext.dumps(_entry(project, item)).encode() for item in missing.values()]
+        added = [jsontext.dumps(entry).encode() for subject, entry in entries.items() if places[subject] not in refused]
         if added or updated:
             files.write_atomically(path, files.with_lines(b"\n".join(lines), added))
-    return ExportedLabels(len(added), updated, unchanged=len(reviews) - len(added) - updated)
+    return ExportedLabels(len(added), updated, len(reviews) - len(entries) - updated, left_out)
+
+
+def _name(item: JudgedAnswer) -> str:
+    return f"{item.case_id} in run {item.run_id} (review {_review_id(item)})"
+
+
+def _not_in(path: Path, reviews: list[list[JudgedAnswer]]) -> list[JudgedAnswer]:
+    """The latest verdict on each answer that the labels file lacks."""
+    filed = {_review_id_in(entry) for _, entry, _ in _read(path)} if files.read_to_extend(path) else set()
+    return [same[0] for same in reviews if filed.isdisjoint(map(_review_id, same))]
 
 
 def _revised(entry: dict[str, Any], line: LabelLine, item: JudgedAnswer) -> dict[str, Any]:

@@ -66,6 +66,8 @@ def write(db: Database, path: Path, render: Callable[[Report], bytes]) -> None:
     page = render(gather(db))
     path.parent.mkdir(parents=True, exist_ok=True)
     git.ignore(path)
+    path.touch()  # The new page takes this file's mode.
+    files.close_to_others(path)
     files.write_atomically(path, page)
 
 

@@ -3,17 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, count, product
 from typing import Any
 
 from tracegold.cases import phrases
+from tracegold.cases.admit import made_up_id
 from tracegold.cases.checks import present, same
 from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
 from tracegold.records import REASONING_TAG, Answer, ToolCall
 from tracegold.redact.detect.field_names import snake
+from tracegold.redact.sensitive import SensitiveValues
 from tracegold.util import jsontext
 
 Checks = dict[str, Any]
@@ -88,10 +90,19 @@ class Drafter:
     conversation: Any
     stand_ins: list[str]
     unmapped: list[str]
+    sensitive: SensitiveValues = field(default_factory=SensitiveValues)
 
     @cached_property
     def _said(self) -> str:
         return fold(said_in(self.conversation))
+
+    def is_sensitive(self, checks: Checks) -> bool:
+        """Whether the checks quote somebody's health or finances. A tool's name does not."""
+        quoted = [checks.get(name) for name in ("must_include", "must_not_include", "rubric")]
+        quoted += [
+            call.get("args") or call.get("args_match") for call in checks.get("must_call", []) if isinstance(call, dict)
+        ]
+        return self.sensitive.quoted_in(said_in(quoted))
 
     def contrasts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
         """Yield checks that may tell the fix from the bug, the sturdiest first. The caller tries them on both."""
@@ -178,7 +189,8 @@ class Drafter:
             form for key, forms in tool_values(answer).items() if not FRESH_KEY.search(snake(key)) for form in forms
         }
         quoted = sorted(form for form in known if form in text and phrases.words(form) and mentions(text, form))
-        return [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
+        found = [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
+        return [fact for fact in found if not self.sensitive.quoted_in(fact)]
 
     def differing_words(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
         """Propose words that only one of the replies has. It is the last resort, for want of a judge."""
@@ -207,6 +219,7 @@ class Drafter:
     def keyword(self, good: Answer, live: Answer | None) -> Checks:
         """Propose a word that a good answer adds to the conversation, when it has nothing sturdier."""
         found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
+        found = [word for word in found if not self.sensitive.quoted_in(word)]
         for answer in filter(None, (good, live)):
             found = list(compress(found, present(found, answer)))
         return {"must_include": found[:1]} if found else {}
@@ -219,6 +232,7 @@ class Drafter:
                 for key, value in (call.args.items() if isinstance(call.args, dict) else ())
                 if isinstance(value, str | int | float) and self._from_the_user(key, value)
                 if len(str(value)) > 2  # A 1 or a "no" is in most conversations by chance.
+                if not self.sensitive.quoted_in(str(value))
             }
             if args and call.name in wanted and args not in wanted[call.name]:
                 wanted[call.name].append(args)
@@ -265,16 +279,11 @@ def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:
     }
 
 
-def suggest_id(case: Case, stand_ins: list[str], used: Iterable[str]) -> str:
-    """Suggest an unused id, from the topic of the conversation and the tool that the case checks."""
-    asked = [turn.content for turn in case.history if turn.role == "user"]
-    topics = [phrases.topic(phrases.lasting(said_in(each)[:1000], stand_ins)) for each in [case.input, *asked[:3]]]
-    topic = next((found for found in topics if len(found) > 2), max(topics, key=len))
+def suggest_id(case: Case, trace_id: str, used: Iterable[str]) -> str:
+    """Suggest an unused id, from the tool that the case checks and a hash of its trace's id."""
     calls = _writes_first([call.name for call in case.must_call])
     behaviour = [*calls, *(f"no_{name}" for name in case.must_not_call), ""][0]
-    act = snake(behaviour).split("_")[:4]
-    topic = [word for word in topic if word not in act][: 2 if behaviour else 4]
-    stem = "-".join(filter(None, [*topic, *act])) or "trace"
+    stem = made_up_id("-".join(snake(behaviour).split("_")[:4]) or "reply", trace_id, 4)
     taken = set(used)
     names = chain([stem], (f"{stem}-{number}" for number in count(2)))
     return next(name for name in names if name not in taken)

@@ -17,6 +17,7 @@ from tracegold.promote.draft_files import save_draft
 from tracegold.promote.options import PromoteOptions
 from tracegold.promote.redacted import RedactedTrace, UnmappedId
 from tracegold.records import Answer
+from tracegold.redact.sensitive import SensitiveValues
 from tracegold.util import jsontext
 
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # Makes a case valid while it has no check.
@@ -95,7 +96,9 @@ class Draft:
     @property
     def drafter(self) -> Drafter:
         conversation = [self.fields["input"], [turn["content"] for turn in self.fields.get("history", [])]]
-        return Drafter(conversation, self.stand_ins, [found.stand_in for found in self.unmapped])
+        answers = [self.trace.recorded, *([self.reply.redacted] if self.reply else [])]
+        sensitive = SensitiveValues(self.question, *(answer.model_dump() for answer in answers))
+        return Drafter(conversation, self.stand_ins, [found.stand_in for found in self.unmapped], sensitive)
 
     def with_fields(self, fields: dict[str, Any]) -> "Draft":
         """A draft that has these fields, redacted, and no proof."""
@@ -114,7 +117,9 @@ class Draft:
         """The id that the user gave, or else a suggestion."""
         if "id" in self.fields:
             return str(self.fields["id"])
-        return suggest_id(self.trial_case(self.checks or ANY_CHECK), self.stand_ins, (c.id for c in self.golden_set))
+        return suggest_id(
+            self.trial_case(self.checks or ANY_CHECK), self.trace.trace_id, (c.id for c in self.golden_set)
+        )
 
     def case(self) -> Case:
         """The case as it would be committed. Building it redacts every field again, so `built_case` keeps it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 
 from tracegold.cases import phrases
 from tracegold.cases.checks import run_checks
@@ -127,7 +127,7 @@ async def _from_bug_and_fix(session: PromoteSession, draft: Draft, reply: LiveRe
 
 def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -> Checks:
     """The first candidate that the bug fails, that the raw reply passes, and that redaction leaves as it is."""
-    for candidate in islice(candidates, MOST_CANDIDATES):
+    for candidate in islice(filterfalse(draft.drafter.is_sensitive, candidates), MOST_CANDIDATES):
         checks = with_tool_budget(candidate, reply.redacted)
         case = Case.read({"id": "draft", "input": "", **checks}, "the draft")
         on_the_bug = proof.recorded_checks(case, draft.trace.recorded)
@@ -159,6 +159,8 @@ async def _draft_rubric(session: PromoteSession, draft: Draft, right: Answer, wr
             if not rubric:
                 break
             advice = rubric_advice(rubric)
+            if draft.drafter.is_sensitive({"rubric": rubric}):
+                advice = "quotes a fact about someone's health or finances"
             if not advice:
                 return {"rubric": rubric}
             instructions = f"{INSTRUCTIONS} Your last try {advice.partition('.')[0]}."

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tracegold import agents
+from tracegold.cases import approvals
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
@@ -96,6 +97,7 @@ def _review_and_append(
     while decision == ACCEPT:
         assert not objection, "a case with an objection was accepted"
         try:
+            approvals.require(session.project, draft.case().to_json(), prompter.approve)
             case, path = append(session, draft)
         except Problem as problem:
             decision = prompter.append_failed(draft, problem)

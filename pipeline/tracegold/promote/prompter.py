@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Final, Literal, NamedTuple, Protocol
 
+from tracegold.cases.approvals import Unapproved
 from tracegold.cases.model import Case
 from tracegold.errors import OK, Problem
 from tracegold.promote.draft import Draft
@@ -39,6 +40,9 @@ class Prompter(Protocol):
 
     def review(self, draft: Draft, objection: Problem | None) -> Decision:
         """Show the case and its proof, and decide. With an objection, the case must not be accepted."""
+
+    def approve(self, waiting: list[Unapproved]) -> list[Unapproved]:
+        """Show the sensitive facts of an accepted case. Returns `waiting` if a person lets them into git."""
 
     def append_failed(self, draft: Draft, problem: Problem) -> Decision:
         """Decide again, after an accepted case could not be written."""

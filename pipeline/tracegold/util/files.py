@@ -6,7 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ CONFIG = "tracegold.toml"
 CASES = "evals/cases.jsonl"
 BASELINE = "evals/baseline.json"
 LABELS = "evals/labels.jsonl"
+APPROVED = "evals/approved.txt"
 RESULTS = "evals/results.db"
 REPORT = "evals/report.html"
 MAX_FILE_BYTES = 256 * 2**20
@@ -43,6 +44,14 @@ def private_dir(root: Path) -> Path:
     if not ignore.exists() or not ignore.stat().st_size:
         ignore.write_text("*\n")
     return folder
+
+
+def close_to_others(path: Path) -> None:
+    """Make a file its owner's alone if everybody can read it. A mode that stops at the group was chosen, and stays."""
+    with suppress(OSError):  # It may be missing, another user's, or on a read-only disk.
+        mode = path.stat().st_mode
+        if mode & 0o007:
+            path.chmod(mode & 0o700)
 
 
 def bundled(name: str) -> Path:

@@ -8,6 +8,7 @@ import click
 
 from tracegold import agents
 from tracegold.cases.admit import checks_in
+from tracegold.cases.approvals import Unapproved
 from tracegold.cases.model import ASKED, Case
 from tracegold.config import listed
 from tracegold.errors import OK, Problem
@@ -18,7 +19,7 @@ from tracegold.promote.options import wanted_call
 from tracegold.promote.prompter import ACCEPT, Decision, Dropped, QueuePosition, QuitQueue
 from tracegold.util import jsontext
 from tracegold.util.text import count
-from tracegold.views import terminal
+from tracegold.views import approvals, terminal
 from tracegold.views.keys import choose
 from tracegold.views.promote import DraftScreen, PrintingPrompter, how_to_resume
 
@@ -95,6 +96,9 @@ class TerminalPrompter(PrintingPrompter):
         elif first_review and self._accept_if_proven:
             return ACCEPT
         return self._decide(draft)
+
+    def approve(self, waiting: list[Unapproved]) -> list[Unapproved]:
+        return approvals.ask(waiting)
 
     def append_failed(self, draft: Draft, problem: Problem) -> Decision:
         self._object(problem)

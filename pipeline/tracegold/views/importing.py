@@ -7,7 +7,7 @@ from tracegold.importing.plan import ImportPlan
 from tracegold.redact import Replacement
 from tracegold.util import files, jsontext
 from tracegold.util.text import count, one_line
-from tracegold.views import terminal
+from tracegold.views import approvals, terminal
 
 
 def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
@@ -22,6 +22,7 @@ def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
     for row in plan.changed:
         why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
         terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
+    approvals.show_left_out(plan.left_out, "row", "Would ask about" if dry_run else "Left out")
     if dry_run:
         for row in plan.new:
             terminal.say(jsontext.dumps(row.case.to_json()))

@@ -104,7 +104,7 @@ def show_week_done(disputes: Sequence[Dispute]) -> None:
 
 def show_exported(exported: "ExportedLabels", path: Path, as_json: bool) -> None:
     if as_json:
-        say_json(exported._asdict())
+        say_json({"added": exported.added, "updated": exported.updated, "unchanged": exported.unchanged})
     else:
         counts = f"{exported.added} added, {exported.updated} updated, {exported.unchanged} unchanged"
         say(f"{files.shown(path)}: {counts}. Read the new lines before you commit them.")

@@ -2,6 +2,7 @@
 
 from typing import NoReturn
 
+from tracegold.cases.approvals import Unapproved
 from tracegold.errors import MISUSED, OK, Problem
 from tracegold.grading import judges
 from tracegold.promote.draft import Draft
@@ -32,6 +33,9 @@ class UnattendedPrompter(PrintingPrompter):
         if objection:
             _give_up(draft, objection)
         return ACCEPT
+
+    def approve(self, waiting: list[Unapproved]) -> list[Unapproved]:
+        return []
 
     def append_failed(self, draft: Draft, problem: Problem) -> Decision:
         _give_up(draft, problem)
