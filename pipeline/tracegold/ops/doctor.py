@@ -12,6 +12,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from tracegold import agents
+from tracegold.agents.replay.session import is_live
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.config import ModelSettings
@@ -22,6 +23,7 @@ from tracegold.llm import prices
 from tracegold.llm.transport import Rejected
 from tracegold.ops import last_good, notify
 from tracegold.project import Project
+from tracegold.records import Answer
 from tracegold.run import select
 from tracegold.usercode.process import shell
 from tracegold.util import clock, files, git
@@ -50,6 +52,7 @@ class Doctor:
         self.send = send
         self.project, self.config_error = last_good.load(project)
         self.cases: list[Case] | None = None
+        self.asked: tuple[Case, Answer] | None = None
 
     async def examine(self) -> AsyncIterator[Finding]:
         """Yield each check's finding as soon as it is known."""
@@ -65,6 +68,7 @@ class Doctor:
             "history": self.history,
             "langfuse": self.langfuse,
             "agent": self.agent,
+            "replay": self.replay,
             **{f"judge {name}": partial(self.judge, name, model) for name, model in models.items() if model},
             **({} if judge.rungs else {"judge": self.no_judge}),
             **{name: partial(self.notice, name) for name in ("webhook", "heartbeat")},
@@ -194,17 +198,45 @@ class Doctor:
             return "ok", f"{name} is there; no case was sent (--ask sends one)"
         if not self.cases:
             raise Problem("no case was sent: --ask needs valid cases. Fix those first.")
-        case = select.select(self.project, ids=[self.ask] if self.ask else []).cases[0]
+        chosen = select.select(self.project, ids=[self.ask] if self.ask else []).cases
+        replayed = [case for case in chosen if case.tool_results and self.project.settings.agent.replay]
+        case = (replayed or chosen)[0]
         async with agents.open_agent(self.project, "doctor") as agent:
             await agent.reset()
             answer = await agent.ask(case)
+        self.asked = case, answer
         if answer.error:
             raise Unavailable(f"{name} on {case.id}: {answer.error}. Check [agent], and the agent's own log.")
         detail = f"{name} answered {case.id} in {answer.seconds:.1f} s, as model {one_line(answer.model or 'unknown')}"
         if answer.tool_calls is None:
             remedy = "Report them, or set [agent] tool_calls."
             return "warn", f"{detail}, without tool_calls, so `must_call` fails. {remedy}"
-        return "ok", f"{detail}, with {count(len(answer.tool_calls), 'tool call')}"
+        return "ok", f"{detail}, with {count(len(answer.all_calls), 'tool call')}"
+
+    async def replay(self) -> StatusAndDetail:
+        """Whether the cases' `tool_results` are used. A call that skips replay has already failed the agent's check."""
+        settings = self.project.settings.agent
+        if settings.base_url:
+            return "skip", "the built-in tool loop answers from tool_results by itself"
+        cases = self.cases or []
+        carried = sum(bool(case.tool_results) for case in cases)
+        if not settings.replay:
+            if carried and not settings.setup:
+                return "warn", f"off, so the tool_results of {count(carried, 'case')} go unused. See docs/replay.md."
+            return "skip", "off. If your agent signs customers in or acts on a backend, see docs/replay.md"
+        detail = f"on for {count(carried, 'case')}"
+        if carried < len(cases):
+            detail += f"; real tools for {len(cases) - carried:,} without tool_results"
+        if not self.asked or not self.asked[0].tool_results:
+            return "ok", f"{detail}; not tried (--ask sends a case that has them)"
+        case, answer = self.asked
+        calls = [call for call in answer.all_calls if not is_live(call.name, settings.live_tools)]
+        missed = [call.name for call in calls if call.missed]
+        if not calls:
+            return "warn", f"{case.id} posted no call. Have the agent post each to $TRACEGOLD_TOOLS (docs/replay.md)."
+        if missed:
+            return "warn", f"{case.id} has no result for {one_line(', '.join(missed))}. Add it to its tool_results."
+        return "ok", f"{detail}; it answered {count(len(calls), 'call')} of {case.id}"
 
     async def no_judge(self) -> StatusAndDetail:
         if any(case.criteria for case in self.cases or []):

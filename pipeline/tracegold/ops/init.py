@@ -14,6 +14,8 @@ cases = ["evals/cases.jsonl"]
 # Point this at a TEST backend. Cases make the agent act, and it may refund money or send mail.
 # url = "http://127.0.0.1:8000/agent"    # or set AGENT_URL
 # start = "uvicorn app:app"              # launch this checkout's agent for each run
+# turns = "each"                         # send a conversation turn by turn, to an agent that keeps state
+# replay = true                          # answer its tool calls from the case, with no backend: docs/replay.md
 # reset = "make seed-test-db"            # run before each round of attempts
 # headers = { Authorization = "Bearer ${AGENT_TOKEN}" }
 

@@ -89,6 +89,9 @@ def _show_case(case: dict[str, Any], site: str | None) -> None:
     say("\ncase", bold=True)
     for turn in case.get("history", []):
         block(turn["role"], jsontext.as_text(turn["content"]))
+        checks = {name: value for name, value in turn.items() if name not in ("role", "content")}
+        if checks:
+            block("  checks", jsontext.dumps(checks))
     for name in ("input", "expected", "note"):
         if name in case:
             block(name, jsontext.as_text(case[name]))

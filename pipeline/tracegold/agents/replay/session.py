@@ -8,6 +8,11 @@ from tracegold.records import Answer, ToolCall
 from tracegold.util.text import one_line
 
 
+def is_live(tool: str, live_tools: list[str]) -> bool:
+    """Whether `[agent] live_tools` names this tool."""
+    return any(is_named(tool, name) for name in live_tools)
+
+
 class ReplaySession:
     def __init__(self, case: Case, live_tools: list[str]) -> None:
         self.calls_made = 0
@@ -19,7 +24,7 @@ class ReplaySession:
 
     def replays(self, tool: str) -> bool:
         """Whether the case answers for this tool. If not, the agent runs its own."""
-        return bool(self._case.tool_results) and not any(is_named(tool, live) for live in self._live_tools)
+        return bool(self._case.tool_results) and not is_live(tool, self._live_tools)
 
     def post(self, call: ToolCall) -> None:
         """Record a call, and give it its result if the case answers for its tool."""
