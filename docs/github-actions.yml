@@ -2,6 +2,8 @@
 #   the variable TRACEGOLD_SOURCE  where tracegold is: git+https://HOST/OWNER/tracegold@COMMIT, or a path like ./vendor/tracegold
 #   the secret ANTHROPIC_API_KEY   for cases with a rubric
 # tracegold.toml needs `[agent] start` or `python`, so that the agent under test is this commit's.
+# Run `tracegold baseline` and commit evals/baseline.json. The gate holds each case to its record there, so no database
+# has to be kept between jobs. Without that file, any slip of the agent's is a FAIL.
 name: evals
 
 on:
@@ -21,11 +23,11 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 
@@ -49,12 +51,14 @@ jobs:
 
       - name: Run the smoke set
         env:
-          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }} # Add the keys that your agent needs.
+        # A case that misses is tried again. FLAKY exits 0; FAIL, or a set that is worse as a whole, 1; no decision, 3.
+        # --max-cost caps the judges, not the agent.
         # A fork's pull request gets no secrets. Its rubric cases then exit 2; add --no-judge for the free checks alone.
         run: tracegold run --set smoke --max-cost 1 --junit "$RUNNER_TEMP/smoke.xml"
 
       # Never upload evals/results.db or the HTML report: they hold the answers as they came.
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: smoke-junit

@@ -10,15 +10,17 @@ from tracegold.records import Usage
 if TYPE_CHECKING:
     from tracegold.agents.protocols import Reply
 
+MODEL_REPLY_FIELDS = ("choices", "stop_reason", "stopReason", "object")  # Its `usage` is that of one call.
+
 
 def in_reply(value: Any, project: Project, observed: list[Usage] | None = None) -> list[Usage]:
     """An unstreamed reply's usage: what it states, else the model calls `observed`, else what its protocol shows."""
     fields = value if isinstance(value, dict) else {}
     stated = read_usage(fields.get("usage"), fields.get("model"))
-    if "output" in fields and fields.keys() <= OWN_FIELDS:
-        found = as_totals(stated) or observed or _by_protocol(fields["output"])
-    else:
-        found = stated or observed or _by_protocol(value) or _by_protocol(fields.get("output"))
+    if fields.keys().isdisjoint(MODEL_REPLY_FIELDS):
+        stated = as_totals(stated)
+    is_own_shape = "output" in fields and fields.keys() <= OWN_FIELDS  # The usual reply, which needs no protocol.
+    found = stated or observed or _by_protocol(None if is_own_shape else value) or _by_protocol(fields.get("output"))
     # Where the whole reply is the answer, its `cost` may well be a parcel's.
     cost = None if project.settings.agent.output == "@" else amount(fields.get("cost"))
     return with_cost(found, cost)

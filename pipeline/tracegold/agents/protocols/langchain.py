@@ -91,7 +91,11 @@ def usage(reply: Reply) -> list[Usage]:
         if event.name.startswith("updates|"):  # A subgraph's updates come again in its parent's.
             continue
         state = streams.langchain_messages(event.fields.get("messages"))
-        for number, message in enumerate(_this_turn(state or streams.messages_in(event))):
+        messages = state or streams.messages_in(event)
+        start = max((number for number, each in enumerate(messages, 1) if each["type"] == "human"), default=0)
+        for message in state[:start]:
+            calls.pop(message.get("id"), None)
+        for number, message in enumerate(messages[start:]):
             is_chunk = message["type"] == "AIMessageChunk" and not (state or event.name.startswith(WHOLE_MESSAGES))
             if is_chunk:
                 calls.setdefault(message.get("id"), []).append(message)
@@ -107,8 +111,3 @@ def usage_of_message(parts: list[Json]) -> list[Usage]:
         metadata |= part.get("response_metadata") or {}
     model = metadata.get("model_name") or metadata.get("model")
     return [item for part in parts for item in read_usage(part.get("usage_metadata"), model)]
-
-
-def _this_turn(messages: list[Json]) -> list[Json]:
-    asked = [number for number, message in enumerate(messages, 1) if message["type"] == "human"]
-    return messages[max(asked, default=0) :]
