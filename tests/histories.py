@@ -42,11 +42,15 @@ def case(name, **fields):
 
 
 def says(agent, *, extra=None, **outputs):
-    """Make the agent say "yes", but for the inputs named: a text, a whole reply, or a list to give in turn."""
+    """Make the agent say "yes", but for the inputs named: a text, a whole reply, or a list to give in turn.
+
+    The last of a list is given from then on.
+    """
 
     def reply(body):
         given = outputs.get(body["input"], "yes")
-        given = given.pop(0) if isinstance(given, list) else given
+        if isinstance(given, list):
+            given = given.pop(0) if given[1:] else given[0]
         return given if isinstance(given, dict) else {"output": given, "tool_calls": [], "model": "m1"} | (extra or {})
 
     agent.reply = reply

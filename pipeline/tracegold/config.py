@@ -170,7 +170,7 @@ class JudgeSettings(Authored):
 class RunSettings(Authored):
     """Defaults for `run`."""
 
-    confirm: bool = Field(False, description="Try a newly failing case twice more.")
+    confirm: bool = Field(True, description="Try a case again after a miss, and hold it to its record.")
 
 
 class LangfuseSettings(Authored):

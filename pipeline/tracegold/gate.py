@@ -98,6 +98,10 @@ class Evidence(NamedTuple):
     def fraction(self) -> Fraction:
         return Fraction(self.passes, self.passes + self.fails + self.errors)
 
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(self.ungraded or self.missing)
+
 
 class CaseDecision(NamedTuple):
     outcome: Outcome  # If the case gets no further try.
@@ -119,8 +123,8 @@ def decide(cases: Mapping[str, Evidence], *, confirm: bool = True, tries_used: i
     if not confirm:
         return Decision({name: _decide_strictly(case) for name, case in cases.items()}, False, [])
     decided = {name: decide_case(case) for name, case in cases.items()}
-    # Those that could still turn from red to green come first, in case the budget runs out.
-    wanted = sorted((name for name in cases if decided[name].is_open), key=lambda name: cases[name].passes > 0)
+    wanted = [name for name, case in cases.items() if decided[name].is_open and not case.is_incomplete]
+    wanted.sort(key=lambda name: cases[name].passes > 0)  # Red ones first, in case the budget runs out.
 
     standing = {name: case for name, case in cases.items() if decided[name].outcome in ("pass", "flaky")}
     # Until all are judged, the failures of free checks would be too large a share.
@@ -138,9 +142,8 @@ def decide(cases: Mapping[str, Evidence], *, confirm: bool = True, tries_used: i
 def decide_case(case: Evidence) -> CaseDecision:
     """Hold one case to its record."""
     now = case.fraction
-    is_incomplete = bool(case.ungraded or case.missing)
     if not now.misses:
-        return CaseDecision("error" if is_incomplete else "pass")
+        return CaseDecision("error" if case.is_incomplete else "pass")
     red: Outcome = "fail" if case.fails else "error"
     if case.critical or case.excused or not case.record.total.passes:
         return CaseDecision(red)
@@ -151,7 +154,7 @@ def decide_case(case: Evidence) -> CaseDecision:
         return CaseDecision(red)
     if not now.passes:
         return CaseDecision(red, is_open=has_tries_left)
-    if is_incomplete:
+    if case.is_incomplete:
         return CaseDecision("error")
     return CaseDecision("flaky", is_open=has_tries_left and odds > CLEARED_ODDS)
 
@@ -176,7 +179,8 @@ def odds_of_drop(now: Fraction, record: TrackRecord) -> float:
     weight = 1.0
     for run in record.recent:
         if run.failed:
-            return odds + STILL_BROKEN * _odds_of_halving(since, before)
+            odds += STILL_BROKEN * _odds_of_halving(since, before)
+            break
         since = since.plus(run.fraction)
         before = before.minus(run.fraction)
         if not before.passes:
@@ -192,6 +196,11 @@ def odds_of_drop(now: Fraction, record: TrackRecord) -> float:
 def shows_drops(record: Fraction) -> bool:
     """Whether a record is long and steady enough that one pass in ten attempts would be a FAIL."""
     return _odds_of_halving(Fraction(1, MOST_ATTEMPTS), record) > FAIL_ODDS
+
+
+def against_record(now: Fraction, record: Fraction | None) -> str:
+    """Such as `0 of 4; usually 41 of 42`."""
+    return f"{now}; usually {record}" if record and record.attempts else str(now)
 
 
 def _set_log_odds(cases: Mapping[str, Evidence]) -> float:

@@ -123,17 +123,6 @@ def test_the_cause_of_a_break_behind_an_error_is_still_named(project):
     assert read(project, "diff")["changes"] == {"commit": {"before": sha(1), "after": sha(2)}}
 
 
-def test_a_flaky_case_stays_flaky_when_it_fails_all_three(project, agent):
-    project.cases(case("shaky"), case("solid"))
-    says(agent, shaky=["yes", "no", "yes", "no", "yes", "no", "no", "no"], solid=["yes"] * 3 + ["no"] * 3)
-    for _ in range(4):
-        project.commit()
-        last = project("run", "--confirm")
-    assert last.exit_code == 1
-    assert groups(project) == {"broken": ["solid"], "flaky": ["shaky"]}
-    assert project.sql("SELECT case_id, mixed_runs, passes, attempts FROM flaky_cases") == [("shaky", 1, 2, 4)]
-
-
 def test_a_difference_that_a_person_made_is_said_to_be_theirs(project, agent, claude):
     project.cases(case("a", rubric="Gives a date."))
     says(agent)

@@ -300,9 +300,10 @@ def test_the_monthly_strict_comparison_and_the_review_reminder(project, agent, c
     assert "they differ on 1 of 1" in project("nightly", code=0).stdout
     told = slack.texts()[-1]
     assert "the strict judge disagrees" in told and "1 of 1 verdict: judged. See: tracegold grade" in told
-    assert "strict comparison" not in project("nightly", code=0).stdout and not slack.texts()
+    said = project("nightly", code=1).stdout  # The cheap judge's cached pass does not undo the strict one's fail.
+    assert "strict comparison" not in said and f"FAIL judged  judge({STRICT})" in said
     assert [params["model"] for params in claude.asked] == [CHEAP, STRICT] and not claude.live
-    assert statuses(project) == [("judged", "pass")] * 4
+    assert statuses(project) == [("judged", "pass")] * 3 + [("judged", "fail")]
 
 
 def test_with_no_webhook_a_strict_judge_that_disagrees_reaches_the_exit_code(project, agent, claude):
@@ -311,7 +312,7 @@ def test_with_no_webhook_a_strict_judge_that_disagrees_reaches_the_exit_code(pro
     project.sql("UPDATE runs SET ran_at = '2020-01-01T00:00:00.000Z'")
     claude.decide = lambda params: verdict("fail")
     assert "the strict judge disagrees" in project("nightly", code=1).stderr
-    project("nightly", code=0)
+    assert "the strict judge disagrees" not in project("nightly", code=1).stderr
 
 
 def test_a_removed_case_is_told_once_and_a_renamed_one_is_not(project, agent, slack):

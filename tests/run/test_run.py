@@ -156,24 +156,13 @@ def test_repeats_ask_afresh_after_a_reset_and_all_must_pass(project, agent):
     assert (project.root / "resets").read_text() == "\n" * 5
 
 
-def test_confirm_retries_only_new_failures_and_never_turns_one_into_a_pass(project, agent):
-    project.cases(case("new"), case("old", must_include="no"))
-    project("run", code=1)
-    replies = iter(["x", "new", "new"])
-    agent.reply = lambda body: {"output": next(replies) if body["input"] == "new" else "old"}
-    project("run", "--confirm", code=1)
-    assert project.sql("SELECT case_id, passed, attempts, passes, extra_attempts, score FROM results")[2:] == [
-        ("new", 0, 3, 2, 2, 0.0),
-        ("old", 0, 1, 0, 0, 0.0),
-    ]
-
-
 def test_rubrics_need_a_judge_or_no_judge(project, agent):
     project.cases(case("free"), case("fine", rubric="Greets."), case("bad", must_call="x", rubric="Greets."))
     assert "--no-judge" in project("run", code=2).stderr
     assert not agent.requests
-    assert "2 rubric cases" in project("run", "--no-judge", code=1).stdout
-    assert project.sql("SELECT case_id FROM results") == [("free",)]
+    said = project("run", "--no-judge", code=1).stdout
+    assert "1/2 pass" in said and "1 rubric case had only free checks" in said
+    assert project.sql("SELECT case_id, passed FROM results") == [("free", 1), ("bad", 0)]
 
 
 def test_no_grade_then_grade_equals_run(project, agent, claude):

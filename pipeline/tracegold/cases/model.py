@@ -14,7 +14,7 @@ from tracegold.util import jsontext
 
 DEFAULT_TOOL_BUDGET = 12
 ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
-UNHASHED = {"id", "tags", "note", "source", "meta", "known_failing", "known_failing_checks"}
+UNHASHED = {"id", "tags", "note", "source", "meta", "critical", "known_failing", "known_failing_checks"}
 NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
 NOT_A_TOOL_NAME = re.compile(r"^\[|[|;^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
 
@@ -172,6 +172,9 @@ class Case(Authored):
     tool_results: list[ToolCall] = Field([], description="`{name, args, result}`s for those tools, and for replay.")
     max_steps: int | None = Field(None, ge=1, le=200, description="Model calls that the built-in loop may make.")
     roles: list[Role] = Field([], description="`{name, prompt}`s that take turns on a shared scratchpad.")
+    critical: bool | None = Field(
+        None, description="Whether one failed attempt trips the gate. By default only a forbidden call does."
+    )
     known_failing: Annotated[Text | None, BeforeValidator(_no_is_none)] = Field(
         None, description="Why it may fail for now without tripping the gate."
     )

@@ -43,6 +43,13 @@ class Question:
         """A hash of all that is judged. It identifies the same answer on the same criterion across runs."""
         return jsontext.digest(self.text)
 
+    @property
+    def conduct(self) -> str:
+        """A hash of the question and of what the agent said and called, without what its tools returned."""
+        calls = [[call.name, call.args] for call in self.answer.tool_calls or []]
+        said = [message for message in self.messages if message["role"] != "tool"]
+        return jsontext.digest([self.criterion, said, calls, self.answer.text, self.reference])
+
 
 def conversation(case: Case, answer: Answer) -> list[dict[str, Any]]:
     """The messages that led to the answer. Where each turn was sent, they hold the agent's replies, not the case's."""

@@ -23,8 +23,8 @@ def rate(text: str) -> float:
 @click.option("--set", "tags", multiple=True, metavar="TAG", help="Only the cases with this tag.")
 @click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case.")
 @click.option("--failed", is_flag=True, help="Only the cases that did not pass last time.")
-@click.option("--repeat", type=click.IntRange(1, 1000), metavar="N", help="Attempts a case; all must pass.")
-@click.option("--confirm/--no-confirm", default=None, help="Try a newly failing case twice more.")
+@click.option("--repeat", type=click.IntRange(1, 1000), metavar="N", help="First attempts a case.")
+@click.option("--confirm/--no-confirm", default=None, help="Try again after a miss (the default), or fail at once.")
 @click.option("--concurrency", type=click.IntRange(1, 512), metavar="N", help="Agent calls, and judge calls, at once.")
 @options.batch
 @options.wait
@@ -52,7 +52,8 @@ def command(
 ) -> None:
     """Ask the agent, grade the answers and record the results.
 
-    Exits 1 if a case fails, and 3 if none does but the run is incomplete.
+    A case that misses is tried again, and held to its own record. Exits 1 if a case or the whole set is worse,
+    and 3 if the run is incomplete.
 
     \b
     Example:

@@ -28,21 +28,34 @@ async def climb(
     *,
     salt: str = "",
     on_verdict: Callable[[int, Verdict, bool], None] | None = None,
+    heed_known_fails: bool = False,
 ) -> list[list[Verdict]]:
     """Judge each question, escalating as needed. Returns each one's verdicts, of which the last is final.
 
     `rungs` are names in `dispatcher.judges`. The questions take a rung together, so that a rung is one batch.
     `on_verdict(index, verdict, final)` is called as each verdict arrives, so none is lost if the work then stops.
+    With `heed_known_fails`, a sure pass still escalates if the next rung's cached verdict on it is a fail.
     """
     names = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
     guidance = dispatcher.guidance
     ladders: list[list[Verdict]] = [[] for _ in questions]
     due: dict[int, Request] = {}  # The next request of each question that is still open.
 
+    def request(index: int, rung: str) -> Request:
+        return Request(dispatcher.judges[rung], verdict_prompt(questions[index], guidance), salt)
+
+    def known_fail(index: int) -> str | None:
+        """The next rung, if it has already failed this answer, as in a strict comparison."""
+        higher = names[len(ladders[index]) :]
+        if not (heed_known_fails and higher):
+            return None
+        reply = dispatcher.ledger.known(request(index, higher[0]))
+        return higher[0] if reply and reply.fields.get("verdict") == "fail" else None
+
     def escalate(index: int) -> None:
-        rung = next_rung(ladders[index], names)
+        rung = next_rung(ladders[index], names) or known_fail(index)
         if rung:
-            due[index] = Request(dispatcher.judges[rung], verdict_prompt(questions[index], guidance), salt)
+            due[index] = request(index, rung)
         else:
             due.pop(index, None)
 

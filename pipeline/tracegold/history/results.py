@@ -1,14 +1,15 @@
-"""From a run's answers and verdicts to its rows in `results`."""
+"""From a run's answers and verdicts, through the gate, to its rows in `results`."""
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
+from tracegold import gate
 from tracegold.cases.grade import Grade, Stage, Verdict, grade
 from tracegold.cases.model import Case
-from tracegold.history import known_failing
+from tracegold.history import held_reviews, known_failing
 from tracegold.history.db import insert, transaction, update
 from tracegold.history.rows import select
 from tracegold.history.runs import Run
@@ -18,6 +19,7 @@ from tracegold.util.text import one_line
 
 WORST_FIRST = ("fail", "error", "pass")
 NOT_ASKED = Grade("error", "agent", "error", "agent: not asked", is_gap=True)
+NOT_STORED = ("stage", "is_gap", "miss", "critical")
 
 
 class Result(NamedTuple):
@@ -39,13 +41,42 @@ class Result(NamedTuple):
     seconds: float | None
     case_hash: str
     known_failing: str | None
-    stage: Stage  # This and the next are those of the worst attempt, and are not stored.
+    outcome: gate.Outcome
+    unconfirmed: bool
+    record_passes: int | None  # None if no attempt of the run missed, since no record is then read.
+    record_attempts: int | None
+    # These are not stored. The first two are those of the worst first attempt.
+    stage: Stage
     is_gap: bool
+    miss: Grade | None  # The worst of all its attempts, unless all passed.
+    critical: bool  # It failed, and one failure is enough.
+
+    @property
+    def record(self) -> gate.Fraction:
+        return gate.Fraction(self.record_passes or 0, self.record_attempts or 0)
+
+    @property
+    def trips_gate(self) -> bool:
+        """Whether it makes the run exit 1. A failure keeps its `known_failing` only if the mark covers it."""
+        return self.outcome == "fail" and not self.known_failing
+
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether an error leaves it undecided. No mark excuses one."""
+        return self.outcome == "error" or (self.outcome == "fail" and self.errors > 0)
 
     @property
     def columns(self) -> dict[str, Any]:
         """The case's own columns in `results`."""
-        return {name: item for name, item in self._asdict().items() if name not in ("stage", "is_gap")}
+        return {name: item for name, item in self._asdict().items() if name not in NOT_STORED}
+
+
+class Standing(NamedTuple):
+    """What the gate makes of a run so far."""
+
+    results: list[Result]
+    set_worse: bool
+    try_again: list[tuple[Case, int]]  # The next round of further tries, each with its attempt's number.
 
 
 class _CheckedAnswer(NamedTuple):
@@ -64,47 +95,96 @@ def _answers(run: Run) -> list[_CheckedAnswer]:
     return list(select(run.db, _CheckedAnswer, sql, run.id))
 
 
-def grades(run: Run) -> dict[tuple[str, int], Grade]:
-    """The grade of each stored answer, by case and attempt."""
+class _Attempts(NamedTuple):
+    """One case's attempts in a run."""
+
+    case: Case
+    first: list[Grade]  # One for each of --repeat, with an error in each gap.
+    further: list[Grade]  # The gate's tries. One that still awaits its judge is left out.
+    rows: list[_CheckedAnswer]
+    ruling: known_failing.Ruling | None  # If a marked case failed.
+
+    @property
+    def grades(self) -> list[Grade]:
+        return self.first + self.further
+
+    @property
+    def awaits_judge(self) -> bool:
+        return len(self.rows) > len(self.grades)
+
+
+def _verdicts(run: Run) -> dict[tuple[str, int], dict[str, Verdict]]:
+    """The standing verdicts, by case and attempt and then by criterion."""
     verdicts: dict[tuple[str, int], dict[str, Verdict]] = defaultdict(dict)
     sql = """SELECT case_id, attempt, criterion, rung, model, verdict, reason FROM verdicts
         WHERE run_id = ? AND (decides OR rung = 'human') ORDER BY rung = 'human'"""
     for case_id, attempt, criterion, rung, model, status, reason in run.db.execute(sql, [run.id]):
         unexplained = f"reviewed: {status}" if rung == "human" else "no reason given"
         verdicts[case_id, attempt][criterion] = Verdict(rung, model, status, reason or unexplained)
+    return verdicts
+
+
+def grades(run: Run) -> dict[tuple[str, int], Grade]:
+    """The grade of each stored answer, by case and attempt."""
+    verdicts = _verdicts(run)
     cases = {case.id: case for case in run.cases}
     rows = {(row.case_id, row.attempt): row for row in _answers(run)}
     return {key: _grade(run, cases[key[0]], row, verdicts[key]) for key, row in rows.items()}
 
 
-def work_out(run: Run) -> list[Result]:
-    """Compute every case's result as things stand, with an error in each gap."""
-    graded = grades(run)
-    repeat = run.options.repeat
-    model = run.row.agent_model or "unknown"
-    planned: dict[str, list[_CheckedAnswer]] = defaultdict(list)
-    extras: dict[str, list[Grade]] = defaultdict(list)
+def _attempts(run: Run) -> Iterator[_Attempts]:
+    all_grades = grades(run)
+    rows = defaultdict(list)
     for row in _answers(run):
-        if row.attempt <= repeat:
-            planned[row.case_id].append(row)
-        else:
-            extras[row.case_id].append(graded[row.case_id, row.attempt])
-    results = []
+        rows[row.case_id].append(row)
+    repeat = run.options.repeat
     for case in run.cases:
-        attempts = [graded.get((case.id, attempt), NOT_ASKED) for attempt in range(1, repeat + 1)]
-        result = _result(case, attempts, extras[case.id], planned[case.id], model)
-        results.append(_limit_known_failing(run, case, result))
-    return results
+        graded = {row.attempt: all_grades[case.id, row.attempt] for row in rows[case.id]}
+        first = [graded.get(number, NOT_ASKED) for number in range(1, repeat + 1)]
+        further = [grade for number, grade in graded.items() if number > repeat and not grade.is_gap]
+        is_ruled = case.known_failing and any(grade.status == "fail" for grade in graded.values())
+        yield _Attempts(case, first, further, rows[case.id], known_failing.rule_on(run, case) if is_ruled else None)
 
 
-def _limit_known_failing(run: Run, case: Case, result: Result) -> Result:
-    """Drop `known_failing` from a failure that it does not excuse, and count the errors behind one that it does."""
-    if not (case.known_failing and result.status == "fail"):
-        return result
-    ruling = known_failing.rule_on(run, case)
-    if not ruling.excused:
-        return result._replace(known_failing=None)
-    return result._replace(errors=max(result.errors, ruling.errors))
+def work_out(run: Run) -> Standing:
+    """Compute every case's result as things stand, with an error in each gap."""
+    cases = {attempts.case.id: attempts for attempts in _attempts(run)}
+    evidence = {case_id: _evidence(attempts) for case_id, attempts in cases.items()}
+    has_missed = any(seen.fraction.misses for seen in evidence.values())
+    if has_missed:
+        evidence = {case_id: seen._replace(record=run.track_records[case_id]) for case_id, seen in evidence.items()}
+    tries_used = sum(row.attempt > run.options.repeat for attempts in cases.values() for row in attempts.rows)
+    decision = gate.decide(evidence, confirm=run.options.confirm, tries_used=tries_used)
+    results = [
+        _result(run, attempts, decision.cases[case_id], evidence[case_id].record.total if has_missed else None)
+        for case_id, attempts in cases.items()
+    ]
+    due = [cases[case_id] for case_id in decision.try_again]
+    try_again = [(each.case, each.rows[-1].attempt + 1) for each in due if not each.awaits_judge]
+    return Standing(results, decision.set_worse, try_again)
+
+
+def _evidence(attempts: _Attempts) -> gate.Evidence:
+    """Count a case's attempts as the gate needs them."""
+    grades = attempts.grades
+    errors = [grade for grade in grades if grade.status == "error" and not grade.is_gap]
+    return gate.Evidence(
+        passes=sum(grade.status == "pass" for grade in grades),
+        fails=sum(grade.status == "fail" for grade in grades),
+        errors=sum(grade.stage == "agent" for grade in errors),
+        ungraded=sum(grade.stage != "agent" for grade in errors),
+        missing=sum(grade.is_gap for grade in grades),
+        critical=_is_critical(attempts),
+        excused=bool(attempts.ruling and attempts.ruling.excused),
+    )
+
+
+def _is_critical(attempts: _Attempts) -> bool:
+    """Whether an attempt failed a critical case, or made a forbidden call in a case that does not say otherwise."""
+    fails = [grade for grade in attempts.grades if grade.status == "fail"]
+    if attempts.case.critical is None:
+        return any("must_not_call" in grade.failed for grade in fails)
+    return attempts.case.critical and bool(fails)
 
 
 def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdict]) -> Grade:
@@ -118,54 +198,78 @@ def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdic
     return grade(case, checks, {name: verdicts.get(name) for name in case.criteria if run.options.judge})
 
 
-def _result(case: Case, grades: list[Grade], extras: list[Grade], rows: list[_CheckedAnswer], model: str) -> Result:
-    worst = min(grades, key=lambda grade: (WORST_FIRST.index(grade.status), grade.graded_by != "human"))
-    scores = [grade.score for grade in grades]
+def _worst(grades: list[Grade]) -> Grade:
+    return min(grades, key=lambda grade: (WORST_FIRST.index(grade.status), grade.graded_by != "human"))
+
+
+def _result(run: Run, attempts: _Attempts, decision: gate.CaseDecision, record: gate.Fraction | None) -> Result:
+    """A case's row. Further tries enter its counts and its outcome, but not `passed`, `status` or the score."""
+    case, first, further, _, ruling = attempts
+    rows = [row for row in attempts.rows if row.attempt <= len(first)]
+    worst = _worst(first)
+    miss = _worst(attempts.grades)
+    reason = worst.reason
+    if miss.status != worst.status:
+        reason = f"{one_line(reason)}; on a further try: {miss.reason}"
+    scores = [grade.score for grade in first]
     seconds = [row.seconds for row in rows if row.seconds is not None and not row.error]
+    is_excused = bool(ruling and ruling.excused)
+    errors = sum(grade.status == "error" for grade in first)
     return Result(
         case_id=case.id,
-        agent_model=next((row.model for row in rows if row.model), model),
+        agent_model=next((row.model for row in rows if row.model), run.row.agent_model or "unknown"),
         passed=int(worst.status == "pass"),
         graded_by=worst.graded_by,
-        reason=one_line(worst.reason, 2000),
+        reason=one_line(reason, 2000),
         status=worst.status,
-        attempts=len(grades + extras),
-        passes=sum(grade.status == "pass" for grade in grades + extras),
-        errors=sum(grade.status == "error" for grade in grades),
-        extra_attempts=len(extras),
-        extra_passes=sum(grade.status == "pass" for grade in extras),
+        attempts=len(attempts.grades),
+        passes=sum(grade.status == "pass" for grade in attempts.grades),
+        errors=max(errors, ruling.errors) if ruling and is_excused else errors,  # An excused fail would hide them.
+        extra_attempts=len(further),
+        extra_passes=sum(grade.status == "pass" for grade in further),
         score=round(fmean(scores), 6),
         score_sd=round(stdev(scores), 6) if len(scores) > 1 else None,
         seconds=round(fmean(seconds), 4) if seconds else None,
         case_hash=case.hash,
-        known_failing=case.known_failing,
+        known_failing=None if ruling and not is_excused else case.known_failing,
+        outcome=decision.outcome,
+        unconfirmed=decision.unconfirmed,
+        record_passes=record.passes if record else None,
+        record_attempts=record.attempts if record else None,
         stage=worst.stage,
         is_gap=worst.is_gap,
+        miss=None if miss.status == "pass" else miss,
+        critical=_is_critical(attempts),
     )
 
 
 def unjudged(run: Run) -> set[str]:
-    """The cases that get no row, because --no-judge leaves their rubrics open."""
+    """The cases whose rubrics --no-judge leaves open."""
     return set() if run.options.judge else {case.id for case in run.cases if case.criteria}
 
 
-def settle(run: Run, *, close: bool) -> list[Result]:
-    """Apply people's verdicts and compute the results. With `close`, also write their rows and close the run."""
+def with_rows(run: Run, results: Sequence[Result]) -> list[Result]:
+    """The results that get a row: not those with an open rubric, unless a free check has made them FAIL."""
+    left_out = unjudged(run)
+    return [result for result in results if result.case_id not in left_out or result.outcome == "fail"]
+
+
+def settle(run: Run, *, close: bool) -> Standing:
+    """Apply people's verdicts and decide the run. With `close`, also write its rows and close it."""
     with transaction(run.db):  # So that no review, and no other regrade, comes between the steps.
-        run.apply_reviews()
-        results = work_out(run)
+        held_reviews.apply(run)
+        standing = work_out(run)
+        run.update(set_worse=standing.set_worse)
         if close:
-            _close(run, results)
-    return results
+            _close(run, standing.results)
+    return standing
 
 
 def _close(run: Run, results: Sequence[Result]) -> None:
     row = run.row
-    left_out = unjudged(run)
     common = {name: getattr(row, name) for name in ("run_id", "ran_at", "git_sha")}
-    for result in results:
-        if result.case_id not in left_out:
-            insert(run.db, "results", common | result.columns)
+    for result in with_rows(run, results):
+        insert(run.db, "results", common | result.columns)
     run.update(closed_at=clock.stamp())
     if row.regrade_of:
         # The parent, unless another regrade has taken its place since this one began.
@@ -200,6 +304,8 @@ def unpassed_checks(run: Run) -> dict[tuple[str, str], list[str]]:
 
 def rework(run: Run, case_id: str) -> Result:
     """Recompute a closed run's row after a human verdict. Call it in the transaction that saved the verdict."""
-    result = next(result for result in work_out(run) if result.case_id == case_id)
+    standing = work_out(run)
+    result = next(result for result in standing.results if result.case_id == case_id)
+    run.update(set_worse=standing.set_worse)
     update(run.db, "results", {"run_id": run.id, "case_id": case_id}, **result.columns)
     return result

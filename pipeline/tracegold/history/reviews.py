@@ -61,8 +61,8 @@ def copies_since(db: Database, subject: str, since: str) -> list[VerdictRow]:
 
 
 def human_verdicts(db: Database) -> list[VerdictRow]:
-    """Every human verdict, the latest first."""
-    sql = "SELECT * FROM verdicts WHERE rung = 'human' ORDER BY given_at DESC, run_id DESC, attempt"
+    """Every human verdict, the latest first, and each before its copies in later runs."""
+    sql = "SELECT * FROM verdicts WHERE rung = 'human' ORDER BY given_at DESC, run_id, attempt"
     return list(select(db, VerdictRow, sql))
 
 

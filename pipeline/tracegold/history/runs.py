@@ -16,7 +16,8 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
-from tracegold.history import agent_bills, baseline_file, evidence
+from tracegold.gate import TrackRecord
+from tracegold.history import agent_bills, baseline_file, evidence, track_records
 from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
 from tracegold.history.rows import AnswerRow, RunRow, select
@@ -85,12 +86,17 @@ class Run:
         )
         return [Case(id=row["case_id"], **json.loads(row["body"]), **json.loads(row["about"])) for row in rows]
 
+    @cached_property
+    def track_records(self) -> dict[str, TrackRecord]:
+        """What each case is held to."""
+        return track_records.load(self.db, self.cases, self.id)
+
     def answered(self) -> set[tuple[str, int]]:
         sql = "SELECT case_id, attempt FROM answers WHERE run_id = ?"
         return {(case_id, attempt) for case_id, attempt in self.db.execute(sql, [self.id])}
 
     def unasked(self) -> int:
-        """How many answers are still missing, those of --confirm aside."""
+        """How many answers are still missing, further tries aside."""
         planned: int = value(self.db, "SELECT count(*) FROM run_cases WHERE run_id = ?", self.id)
         return planned * self.options.repeat - sum(attempt <= self.options.repeat for _, attempt in self.answered())
 
@@ -136,24 +142,6 @@ class Run:
         row |= {"run_id": self.id, "case_id": case_id, "attempt": attempt, "criterion": question.criterion}
         row |= {"subject": question.subject, "given_at": clock.stamp(), "decides": final}
         insert(self.db, "verdicts", row, on_conflict="REPLACE")
-
-    def apply_reviews(self) -> None:
-        """Copy in the latest human verdict on each of this run's answers, whichever run it was given in."""
-        reviewed = {name for (name,) in self.db.execute("SELECT criterion FROM verdicts WHERE rung = 'human'")}
-        cases = {case.id: case for case in self.cases if reviewed.intersection(case.criteria)}
-        if not (cases and self.options.judge):
-            return
-        for case_id, attempt in self.answered():
-            if case_id not in cases:
-                continue
-            for question in self.questions(cases[case_id], attempt):
-                self.db.execute(
-                    """REPLACE INTO verdicts
-                        (run_id, case_id, attempt, criterion, rung, model, verdict, reason, subject, weight, given_at)
-                    SELECT ?, ?, ?, criterion, rung, model, verdict, reason, subject, weight, given_at
-                    FROM verdicts WHERE subject = ? AND rung = 'human' ORDER BY given_at DESC LIMIT 1""",
-                    [self.id, case_id, attempt, question.subject],
-                )
 
     def save_model_and_versions(self) -> None:
         """Record the model and versions that most answers reported."""
@@ -241,7 +229,8 @@ def _about(case: Case) -> dict[str, Any]:
     about = {name: getattr(case, name) for name in ("tags", "note", "known_failing", "known_failing_checks", "meta")}
     if isinstance(case.source, dict) and "trace_id" in case.source:
         about["source"] = {"trace_id": case.source["trace_id"]}
-    return {name: item for name, item in about.items() if item}
+    about = {name: item for name, item in about.items() if item}
+    return about if case.critical is None else about | {"critical": case.critical}
 
 
 def newest(db: Database) -> Run | None:

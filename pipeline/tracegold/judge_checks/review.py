@@ -101,7 +101,7 @@ class ReviewQueue:
 
 
 def _with_later_copies(db: Database, copies: Sequence[JudgedAnswer]) -> list[VerdictRow]:
-    """Every judged copy of the answer, from the earliest of these runs on. `Run.apply_reviews` covers runs to come."""
+    """Every judged copy of the answer, from the earliest of these runs on. `held_reviews` covers runs to come."""
     named = [Run(db, run_id) for run_id in {item.run_id for item in copies}]
     since = min(run.row.ran_at for run in named + [run.standing() for run in named])
     return reviews.copies_since(db, copies[0].subject, since)
@@ -174,7 +174,7 @@ def _criterion(case: Case, named: str | None) -> str:
 def _why_not_judged(db: Database, run_id: str, case_id: str) -> str:
     if not reviews.has_answer(db, run_id, case_id):
         return f"run {run_id} has no answer to the case {case_id!r}. Leave out --run to take its newest."
-    result = next(result for result in results.work_out(Run(db, run_id)) if result.case_id == case_id)
+    result = next(result for result in results.work_out(Run(db, run_id)).results if result.case_id == case_id)
     return (
         f"no judge graded {case_id} in run {run_id} ({result.status}: {one_line(result.reason)}). A human verdict "
         "never overrides an agent error or a free check. Fix the agent or the case, or name another run with --run."

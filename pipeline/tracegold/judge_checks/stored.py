@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from tracegold.cases.model import Case
-from tracegold.cases.question import Question, conversation
-from tracegold.history import evidence
+from tracegold.cases.question import Question
 from tracegold.history.db import Database
+from tracegold.history.held_reviews import question_of
 from tracegold.history.rows import VerdictRow
-from tracegold.history.runs import Run
 
 
 class VerdictKey(NamedTuple):
@@ -38,9 +36,7 @@ class JudgedAnswer:
 
     @cached_property
     def question(self) -> Question:
-        case = Case(id=self.case_id, **evidence.case(self._db, self.run_id, self.case_id))
-        answer, _ = Run(self._db, self.run_id).answer(self.case_id, self.attempt)
-        return Question(self.criterion, conversation(case, answer), answer, case.expected)
+        return question_of(self._db, self.row)
 
     @property
     def evidence(self) -> dict[str, Any]:

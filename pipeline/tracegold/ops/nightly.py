@@ -215,7 +215,7 @@ class Night:
         if not outcome.closed:
             why = "has a batch pending" if outcome.has_pending_batch else "stopped early"
             self.add_problem(f"run {run.run_id} {why}")
-        elif errors := sum(bool(result.errors) for result in outcome.results):
+        elif errors := sum(result.is_incomplete for result in outcome.results):
             self.add_problem(f"{count(errors, 'error')} in run {run.run_id}")
         elif outcome.stop:
             self.add_problem(f"run {run.run_id} stopped early")

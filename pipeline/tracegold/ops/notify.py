@@ -15,7 +15,6 @@ from tracegold.errors import Postponed, Unavailable
 from tracegold.history.results import Result
 from tracegold.project import Project
 from tracegold.records import Record
-from tracegold.run.summary import is_unexcused_failure
 from tracegold.util import files, jsontext, net
 from tracegold.util.text import count, one_line, some
 
@@ -73,7 +72,7 @@ def compose(
     latest = {r.case_id: r for tally in tallies for r in tally.results if r.status != "error"}
     passing = {name for name, result in latest.items() if result.passed}
     present = {result.case_id for result in tallies[-1].results} if tallies else state.failing
-    failing = {name for name, result in latest.items() if is_unexcused_failure(result)}
+    failing = {name for name, result in latest.items() if result.trips_gate}
     failing |= (state.failing & present) - latest.keys()
     new = failing - state.failing
     recovered = state.failing & passing
@@ -109,7 +108,7 @@ def compose(
 
 
 def failures(tallies: Sequence[RunTally]) -> set[str]:
-    return {result.case_id for tally in tallies for result in tally.results if is_unexcused_failure(result)}
+    return {result.case_id for tally in tallies for result in tally.results if result.trips_gate}
 
 
 def list_ids(ids: Iterable[str]) -> str:

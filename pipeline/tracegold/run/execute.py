@@ -1,11 +1,11 @@
-"""Do what a run is missing: ask, check, judge, retry and close. All progress is stored, so any step can resume."""
+"""Do what a run is missing: ask, check, judge, try again and close. All progress is stored, so any step can resume."""
 
 import asyncio
 from contextlib import AsyncExitStack
 
 from tracegold.cases.model import Case
 from tracegold.errors import Postponed, Problem, Unavailable
-from tracegold.history import case_history, judge_calls, results
+from tracegold.history import judge_calls, results
 from tracegold.history.results import Result
 from tracegold.history.runs import Run
 from tracegold.project import Project
@@ -16,7 +16,7 @@ from tracegold.run.summary import Interrupted, RunSummary, summarize
 from tracegold.util import events, tasks
 from tracegold.util.text import count
 
-CONFIRMING_TRIES = 2
+CaseAttempt = tuple[Case, int]  # A case, and the number of an attempt at it.
 
 
 async def finish(project: Project, run: Run, *, ask: bool) -> RunSummary:
@@ -45,26 +45,43 @@ async def _work(project: Project, run: Run, *, ask: bool) -> None:
         grader = await open_grader(project, run, stack)
         asker = await open_asker(project, run, stack) if ask else None
 
-        planned = range(1, run.options.repeat + 1)
-        await _ask_and_judge(run, asker, grader, run.cases, planned, "cases")
-
-        if run.options.confirm and run.options.grade:
-            further = range(planned.stop, planned.stop + CONFIRMING_TRIES)
-            await _ask_and_judge(run, asker, grader, _to_confirm(run), further, "confirming")
+        answered = run.answered()
+        numbers = range(1, run.options.repeat + 1)
+        rounds = [[(case, number) for case in run.cases if (case.id, number) not in answered] for number in numbers]
+        await _ask_and_judge(asker, grader, _stored(run), rounds, "cases")
+        late_batch = grader.go_live()
+        if asker:
+            await _try_again(run, asker, grader)
+        if stop := late_batch or grader.stop:
+            raise stop
     missing = run.unasked()
     if missing and not run.row.regrade_of:
         raise Postponed(f"{count(missing, 'answer')} still missing, and grading never calls the agent.")
 
 
+def _stored(run: Run) -> list[CaseAttempt]:
+    """The attempts that already have an answer, in the order that they were asked."""
+    cases = {case.id: case for case in run.cases}
+    places = {case_id: place for place, case_id in enumerate(cases)}
+    ordered = sorted(run.answered(), key=lambda stored: (stored[1], places[stored[0]]))
+    return [(cases[case_id], number) for case_id, number in ordered]
+
+
+async def _try_again(run: Run, asker: Asker, grader: Grader) -> None:
+    """Ask for rounds of further tries until the gate wants no more."""
+    while run.options.confirm and not grader.halts_the_agent:
+        due = results.settle(run, close=False).try_again
+        if not due:
+            return
+        await _ask_and_judge(asker, grader, [], [due], "trying again")
+
+
 async def _ask_and_judge(
-    run: Run, asker: Asker | None, grader: Grader, cases: list[Case], numbers: range, label: str
+    asker: Asker | None, grader: Grader, stored: list[CaseAttempt], rounds: list[list[CaseAttempt]], label: str
 ) -> None:
-    """Ask for these attempts, a round for each number. Live judging overlaps the asking; a batch waits for all."""
-    answered = run.answered()
-    stored = [(case, number) for number in numbers for case in cases if (case.id, number) in answered]
-    rounds = [[(case, number) for case in cases if (case.id, number) not in answered] for number in numbers]
+    """Judge the stored attempts, and ask for and judge the rounds. Live judging overlaps the asking; a batch waits."""
     live_judges = 0 if grader.is_batch else grader.concurrency
-    ready = asyncio.Queue[tuple[Case, int] | None]()  # A None tells one live judge that no more will come.
+    ready = asyncio.Queue[CaseAttempt | None]()  # A None tells one live judge that no more will come.
     for attempt in stored:
         ready.put_nowait(attempt)
 
@@ -78,7 +95,7 @@ async def _ask_and_judge(
             for _ in range(live_judges):
                 ready.put_nowait(None)
 
-    async def ask_one(attempt: tuple[Case, int]) -> None:
+    async def ask_one(attempt: CaseAttempt) -> None:
         assert asker
         if grader.stop and grader.halts_the_agent:
             raise grader.stop
@@ -90,22 +107,12 @@ async def _ask_and_judge(
             await grader.judge([attempt])
             advance(1)
 
-    with events.progress(label, len(cases) * len(numbers)) as advance:
+    with events.progress(label, len(stored) + sum(map(len, rounds))) as advance:
         await tasks.together([ask_all(), *(judge_live() for _ in range(live_judges))])
         if grader.is_batch:
             waiting = [ready.get_nowait() for _ in range(ready.qsize())]
             await grader.judge([attempt for attempt in waiting if attempt])
             advance(len(waiting))
-    if grader.stop:
-        raise grader.stop
-
-
-def _to_confirm(run: Run) -> list[Case]:
-    """The cases that get further tries: those that passed last time and now fail, and those whose tries have begun."""
-    failed = {result.case_id for result in results.settle(run, close=False) if result.status == "fail"}
-    newly_failed = {case_id for case_id in failed if case_history.last_status(run.db, case_id) == "pass"}
-    begun = {case_id for case_id, attempt in run.answered() if attempt > run.options.repeat}
-    return [case for case in run.cases if case.id in newly_failed or case.id in begun]
 
 
 def can_go_on(run: Run, stop: Unavailable | None) -> bool:
@@ -130,4 +137,4 @@ def conclude(project: Project, run: Run, stop: Unavailable | None, *, close: boo
     run.update(problem=project.scrub(str(stop)) if stop else None)
     run.save_model_and_versions()
     cost.price_answers(project, run)
-    return results.settle(run, close=close)
+    return results.settle(run, close=close).results

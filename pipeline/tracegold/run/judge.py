@@ -29,6 +29,20 @@ class Grader:
         """Whether the asking should stop too. At the spend cap it goes on: `grade` can finish without the agent."""
         return isinstance(self.stop, Postponed) and not isinstance(self.stop, OverBudget)
 
+    def go_live(self) -> Unavailable | None:
+        """Judge live from here on, so that no round of further tries waits for a batch.
+
+        If a late batch had stopped the judge, that stop is lifted and returned.
+        """
+        if not (self._dispatcher and self.is_batch):
+            return None
+        self.is_batch = False
+        self._dispatcher.options = self._dispatcher.options._replace(batch=False)
+        late_batch = self.stop if judge_calls.has_pending_batch(self.run.db, self.run.job) else None
+        if late_batch:
+            self.stop = None
+        return late_batch
+
     async def judge(self, attempts: list[tuple[Case, int]]) -> None:
         """Judge the open questions on these answers, saving each verdict as it arrives."""
         if not self._dispatcher:
@@ -46,7 +60,7 @@ class Grader:
             self.run.save_verdict(case_id, attempt, question, verdict, final=final)
 
         try:
-            await climb(self._dispatcher, [question for *_, question in asked], on_verdict=save)
+            await climb(self._dispatcher, [question for *_, question in asked], on_verdict=save, heed_known_fails=True)
         except Unavailable as stop:
             self.stop = self.stop or stop
 

@@ -5,14 +5,15 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
-from tracegold.history import compare, judge_calls, known_failing, results, rot, stats, timeline
+from tracegold.history import baseline_file, compare, judge_calls, known_failing, results, rot, stats, timeline
 from tracegold.history.results import Result
-from tracegold.history.rows import RunRow
+from tracegold.history.rows import RunRow, Scope
 from tracegold.history.runs import Options, Run
 from tracegold.judge_checks import status
 from tracegold.run import cost
 
 MOST_K = 10  # pass^k is given up to here, and for all the attempts.
+LEAST_LOST = 3  # Cases. Losing fewer is never a sharp fall, however small the set.
 
 
 class Interrupted(Postponed):
@@ -20,7 +21,7 @@ class Interrupted(Postponed):
 
 
 class RunStatistics(NamedTuple):
-    """Statistics of the planned attempts. The tries that --confirm added are in none of them."""
+    """Statistics of the first attempts. The gate's further tries are in none of them."""
 
     interval: tuple[float, float] | None
     mean_score: float | None
@@ -46,6 +47,8 @@ class RunSummary:
     recorded: list[Result]  # Those that have a row in the database, or will.
     unjudged: list[Result]  # The rest: rubric cases under --no-judge.
     unasked: int
+    attempts: int  # Answers asked of the agent, further tries included.
+    shrunk_from: int | None  # How many cases the set had, if it has just lost most of them.
     has_agent_errors: bool
     has_pending_batch: bool
     unpassed_checks: dict[tuple[str, str], list[str]]  # Their names, by case and status.
@@ -62,32 +65,36 @@ class RunSummary:
         return self.row.closed_at is not None
 
     @property
+    def awaits_grading(self) -> bool:
+        """Whether only answers were asked for, so that nothing is decided yet."""
+        return not (self.closed or self.options.grade)
+
+    @property
+    def failing(self) -> list[Result]:
+        return [result for result in self.results if result.trips_gate]
+
+    @property
     def pass_rate(self) -> float:
         return sum(result.passed for result in self.recorded) / max(len(self.recorded), 1)
 
     @property
-    def below_the_gate(self) -> bool:
+    def below_min_pass_rate(self) -> bool:
         return self.closed and self.pass_rate < (self.options.min_pass_rate or 0) - 1e-9
 
     @property
     def code(self) -> int:
         """The exit code."""
-        if not (self.closed or self.options.grade):  # Only answers were asked for.
+        if self.awaits_grading:
             return INCOMPLETE if self.stop or self.has_agent_errors else OK
-        if self.below_the_gate or any(map(is_unexcused_failure, self.results)):
+        if self.failing or self.row.set_worse or self.below_min_pass_rate or self.shrunk_from:
             return FAILED
-        return INCOMPLETE if self.stop or any(result.errors for result in self.results) else OK
-
-
-def is_unexcused_failure(result: Result) -> bool:
-    """Whether a result fails the run. A failure keeps its `known_failing` only if the mark covers it."""
-    return result.status == "fail" and not result.known_failing
+        return INCOMPLETE if self.stop or any(result.is_incomplete for result in self.results) else OK
 
 
 def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunSummary:
     """Read from the history all that there is to say of a run with these results. It calls nobody."""
-    left_out = results.unjudged(run)
-    recorded = [result for result in settled if result.case_id not in left_out]
+    recorded = results.with_rows(run, settled)
+    left_out = results.unjudged(run) - {result.case_id for result in recorded}
     diff = None
     flags = []
     if run.row.closed_at and recorded:
@@ -101,6 +108,8 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
         recorded=recorded,
         unjudged=[result for result in settled if result.case_id in left_out],
         unasked=run.unasked(),
+        attempts=len(run.answered()),
+        shrunk_from=_shrunk_from(run, diff),
         has_agent_errors=run.has_agent_errors(),
         has_pending_batch=judge_calls.has_pending_batch(run.db, run.job),
         unpassed_checks=results.unpassed_checks(run),
@@ -121,8 +130,18 @@ def _diff(run: Run) -> compare.Diff | None:
     return compare.compare(run.db, before, run.row) if before else None
 
 
+def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
+    """The set's size in the last run or in the baseline file, if it now has under half of that."""
+    if run.row.regrade_of or not Scope.parse(run.row.scope).is_whole:
+        return None
+    size = len(run.cases)
+    last = size + len(diff.groups["removed"]) - len(diff.groups["new"]) if diff else 0
+    before = max(last, len(baseline_file.read(run.db.project.root)))
+    return before if before > 2 * size and before - size >= LEAST_LOST else None
+
+
 def _unexcused(run: Run, settled: list[Result]) -> dict[str, known_failing.Ruling]:
-    failing = {result.case_id for result in settled if is_unexcused_failure(result)}
+    failing = {result.case_id for result in settled if result.trips_gate}
     marked = [case for case in run.cases if case.known_failing and case.id in failing]
     return {case.id: known_failing.rule_on(run, case) for case in marked}
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tracegold import gate
 from tracegold.history.evidence import Attempt
 from tracegold.history.results import Result
 from tracegold.llm.prices import dollars
 from tracegold.run import cost
+from tracegold.run.conclusion import conclusion
 from tracegold.run.summary import RunSummary
 from tracegold.util.text import count, one_line, some
 from tracegold.views import answer, trend, words
@@ -14,6 +16,7 @@ from tracegold.views import diff as diffs
 from tracegold.views.terminal import COLOURS, note, say, warn
 
 MOST_GAPS_LISTED = 10
+MOST_NAMED = 5
 
 
 def header(summary: RunSummary) -> str:
@@ -26,7 +29,7 @@ def header(summary: RunSummary) -> str:
         graded = f"{done} graded" if summary.options.grade else "not graded"
         return f"{start}  open: {total - summary.unasked} of {total} answered, {graded}"
     errors = sum(result.status == "error" for result in results)
-    rate = f"{summary.pass_rate:.1%}" if results else "none recorded"
+    rate = words.percent(summary.pass_rate) if results else "none recorded"
     tally = f"{sum(result.passed for result in results)}/{len(results)} pass ({rate})"
     return f"{start}  {tally}" + (f", {count(errors, 'error')}" if errors else "")
 
@@ -35,29 +38,51 @@ def show(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None = None
     """Print a run. Given its `answers` by case, print every case with them."""
     say(header(summary), bold=True)
     _show_results(summary, answers)
-    for line in [*_statistics(summary), *remarks(summary)]:
+    for line in [*_statistics(summary), *remarks(summary), *_judge_costs(summary.bill, verbose=answers is not None)]:
         say(line)
     if summary.diff:
         diffs.show_short(summary.diff)
     trend.show_rot(summary.rot)
+    say(last_line(summary), bold=True)
+
+
+def last_line(summary: RunSummary) -> str:
+    """Whether the agent is worse, and what it took to find out."""
+    bill = summary.bill
+    spent = [count(summary.attempts, "stored attempt" if summary.row.regrade_of else "attempt")]
+    if bill.calls or bill.cached:
+        spent.append("judges' cost unknown" if bill.paid is None else f"judges {dollars(bill.paid)}")
+    return f"{conclusion(summary)}. {', '.join(spent)}"
+
+
+def _word(summary: RunSummary, result: Result) -> str:
+    """The gate's word for a case. One that it has yet to decide is OPEN."""
+    is_waiting = result.is_gap and result.outcome == "error" and not summary.closed
+    return "OPEN" if is_waiting or (summary.awaits_grading and result.outcome != "pass") else result.outcome.upper()
 
 
 def _show_results(summary: RunSummary, answers: Mapping[str, list[Attempt]] | None) -> None:
     verbose = answers is not None
     gaps = sum(result.is_gap for result in summary.results)
     list_gaps = summary.closed and gaps <= MOST_GAPS_LISTED
-    listed = [r for r in summary.results if verbose or not (r.passed or (r.is_gap and not list_gaps))]
-    heads = [f"{'OPEN' if r.is_gap and not summary.closed else r.status.upper()} {r.case_id}" for r in listed]
+    listed = [r for r in summary.results if verbose or _is_listed(r, list_gaps)]
+    heads = [f"{_word(summary, r)} {r.case_id}" for r in listed]
     width = min(max(map(len, heads), default=0), 40)
     for head, result in zip(heads, listed, strict=True):
         if verbose:
             say()
-        say(head.ljust(width), COLOURS[result.status], end="  ")
-        say(words.explain(result))
+        say(head.ljust(width), COLOURS[result.outcome], end="  ")
+        say(words.explain(result) + ("  [critical]" if result.critical and result.trips_gate else ""))
         if answers:
             _show_answers(result, answers[result.case_id])
     if gaps and summary.closed and not list_gaps:
         say(f"ERROR {count(gaps, 'case')} left unfinished when the run stopped", COLOURS["error"])
+
+
+def _is_listed(result: Result, list_gaps: bool) -> bool:
+    if result.outcome == "error" and result.is_gap:
+        return list_gaps
+    return result.outcome != "pass"
 
 
 def _show_answers(result: Result, answers: list[Attempt]) -> None:
@@ -79,29 +104,44 @@ def _statistics(summary: RunSummary) -> Iterator[str]:
 
 def remarks(summary: RunSummary) -> list[str]:
     lines = []
-    fixed = [result.case_id for result in summary.recorded if result.known_failing and result.passed]
+    fixed = [result.case_id for result in summary.recorded if result.known_failing and result.outcome == "pass"]
     if fixed:
         lines.append(f"now passing, so remove known_failing from: {', '.join(fixed)}")
     lines += _unexcused(summary)
+    lines += _weak_records(summary)
     if summary.unjudged:
         left_out = count(len(summary.unjudged), "rubric case")
         lines.append(f"--no-judge: {left_out} had only free checks, and got no row in results")
     if summary.overruled:
         standing, lacking = summary.overruled
         lines.append(f"run {standing} still stands, since this regrade knows less about: {some(lacking, 10)}")
-    if summary.below_the_gate:
-        lines.append(f"the pass rate is below --min-pass-rate {summary.options.min_pass_rate:.1%}")
-    bill = summary.bill
-    if bill.calls or bill.cached:
-        line = f"judge: {count(bill.calls, 'call')}, {bill.cached:,} cached, cost {dollars(bill.paid)}"
-        if bill.baseline:
-            line += (
-                f". Against about {dollars(bill.baseline)} for the strict judge on everything, the ladder saved "
-                f"{dollars(bill.saved_by_ladder)}, the cache {dollars(bill.saved_by_cache)}, "
-                f"the batch {dollars(bill.saved_by_batch)}"
-            )
-        lines.append(line)
+    if summary.shrunk_from:
+        lines.append("most cases are gone. If you meant that, run again, after `tracegold baseline` if you keep one.")
     return lines + summary.judge_remarks
+
+
+def _judge_costs(bill: cost.Bill, *, verbose: bool) -> Iterator[str]:
+    if not (verbose and (bill.calls or bill.cached)):
+        return
+    line = f"judge: {count(bill.calls, 'call')}, {bill.cached:,} cached, cost {dollars(bill.paid)}"
+    if bill.baseline:
+        line += (
+            f". Against about {dollars(bill.baseline)} for the strict judge on everything, the ladder saved "
+            f"{dollars(bill.saved_by_ladder)}, the cache {dollars(bill.saved_by_cache)}, "
+            f"the batch {dollars(bill.saved_by_batch)}"
+        )
+    yield line
+
+
+def _weak_records(summary: RunSummary) -> Iterator[str]:
+    """Name the cases that were let off as FLAKY by a record too weak to show anything short of a total break."""
+    weak = [result for result in summary.results if result.outcome == "flaky" and not gate.shows_drops(result.record)]
+    new = [result.case_id for result in weak if result.record.attempts < gate.MOST_ATTEMPTS]
+    unsteady = [result.case_id for result in weak if result.case_id not in new]
+    if new:
+        yield f"too new for a drop to be seen: {some(new, MOST_NAMED)}. `tracegold baseline --repeat 10` would show one"
+    if unsteady:
+        yield f"too unsteady for a drop to be seen: {some(unsteady, MOST_NAMED)}. It takes about 4 passes in 5"
 
 
 def _unexcused(summary: RunSummary) -> Iterator[str]:
@@ -125,6 +165,8 @@ def advise(summary: RunSummary) -> None:
         warn("the commit is unknown. Run inside a git repository, or have the agent report git_sha.")
     if summary.stop:
         note(f"tracegold: {summary.row.problem}", "red")
+    if summary.closed and summary.failing and not any(result.record.attempts for result in summary.results):
+        note("No case has a record yet, so any miss is a FAIL. `tracegold baseline` makes records.")
     step = _next_step(summary)
     if step:
         note(step)
@@ -155,6 +197,15 @@ def as_json(summary: RunSummary) -> dict[str, Any]:
         "failed": sum(result.status == "fail" for result in results),
         "errors": sum(result.status == "error" for result in results),
         "pass_rate": summary.pass_rate,
+        "gate": {
+            "conclusion": conclusion(summary),
+            "fail": [result.case_id for result in summary.failing],
+            "flaky": [result.case_id for result in summary.results if result.outcome == "flaky"],
+            "error": [result.case_id for result in summary.results if result.outcome == "error"],
+            "set_worse": bool(summary.row.set_worse),
+            "shrunk_from": summary.shrunk_from,
+            "attempts": summary.attempts,
+        },
         **summary.statistics._asdict(),
         "diff": diff and {"since": diff.before.run_id} | diffs.summary(diff),
         "rot": [flag._asdict() for flag in summary.rot],

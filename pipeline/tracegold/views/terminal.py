@@ -14,7 +14,7 @@ from tracegold.util.text import one_line
 
 # Control characters other than tab and newline, and those that reorder or break a line.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+COLOURS = {"pass": "green", "flaky": "magenta", "fail": "red", "error": "yellow"}
 WIDEST = 110
 
 

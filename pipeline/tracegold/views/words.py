@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from tracegold.gate import Fraction, against_record
 from tracegold.history.rows import ResultRow
 from tracegold.history.stats import Paired
 from tracegold.util.text import count, one_line
@@ -30,6 +31,11 @@ def sha(text: str | None) -> str:
     return one_line(text or "unknown")[:7]
 
 
+def percent(rate: float) -> str:
+    """A rate to one decimal. Only a perfect one reads 100.0%."""
+    return f"{rate if rate == 1 else min(rate, 0.999):.1%}"
+
+
 def interval(bounds: Sequence[float]) -> str:
     return f"{100 * bounds[0]:.1f}–{bounds[1]:.1%}"
 
@@ -41,9 +47,18 @@ def explain(result: "ResultRow | Result") -> str:
     if who and result.status != "error":
         who = who if who in ("deterministic", "human") else f"judge({who})"
         text = f"{who}: {text}" if text else who
-    if result.attempts > 1:
-        text += f"  [{result.passes} of {result.attempts} attempts pass]"
+    text += fractions(result)
     return text + (f"  [known failing: {one_line(result.known_failing)}]" if result.known_failing else "")
+
+
+def fractions(result: "ResultRow | Result") -> str:
+    """Such as `  [0 of 4; usually 41 of 42]`, to end a line with. Empty if there is nothing to say."""
+    record = Fraction(result.record_passes or 0, result.record_attempts or 0)
+    shown = record if result.outcome in ("fail", "flaky") else Fraction()
+    if result.attempts == 1 and not shown.attempts:
+        return ""
+    text = f"  [{against_record(Fraction(result.passes, result.attempts), shown)}]"
+    return f"{text}  [unconfirmed]" if result.unconfirmed else text
 
 
 def totals(diff: "Diff") -> str:
