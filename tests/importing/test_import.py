@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fakes.langfuse import Langfuse
+from importing.reading import cases, imported
 from tracegold.importing import spreadsheet
+from tracegold.importing.names import ColumnMap
 
 TASKS = r"""
 - id: product
@@ -24,16 +26,6 @@ TASKS = r"""
 - {id: 7, prompt: 'What is 6 * 7?', scorer: {type: exact_match, expected: 42}}
 - {id: poem, prompt: Write a poem, scorer: {criteria: [It rhymes., {length: four lines}]}}
 """
-
-
-def cases(project, *hidden):
-    lines = (project.root / "evals/cases.jsonl").read_text().splitlines()
-    return [{k: v for k, v in json.loads(line).items() if k not in ("source", *hidden)} for line in lines]
-
-
-def imported(project, name, content, *flags, code=0):
-    project.write(name, content)
-    return project("import", name, *flags, code=code)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +59,9 @@ def test_any_cell_survives_any_delimiter(texts, delimiter):
     csv.writer(saved := io.StringIO(), delimiter=delimiter).writerows(
         [("input", "expected"), *zip(texts, texts, strict=True)]
     )
-    assert [row for _, row in spreadsheet.rows(saved.getvalue(), "a")] == [{"input": t, "expected": t} for t in texts]
+    assert [row for _, row in spreadsheet.rows(saved.getvalue(), "a", ColumnMap())] == [
+        {"input": t, "expected": t} for t in texts
+    ]
 
 
 def test_a_null_tool_means_none_and_a_missing_one_any(project):
@@ -129,7 +123,50 @@ def test_what_push_sent_comes_back_with_its_id_and_checks(project, serve):
     assert "1 already there" in project("import", "langfuse:tracegold", code=0).stdout
     project.write("evals/cases.jsonl", "")
     project("import", "langfuse:tracegold", code=0)
-    assert cases(project, "input") == [{"id": before[0]["id"], "must_call": ["send"]}]
+    assert cases(project) == before
+
+
+def test_a_fixture_comes_back_unchanged_and_an_edit_is_redacted(project, serve):
+    langfuse = serve(Langfuse()).use()
+    call = {"name": "refund", "args": {"order_id": "50317"}}
+    case = {"id": "late", "input": "Order 50317 never came.", "must_call": [call], "max_seconds": 5.0}
+    project.cases(case)
+    project("push", code=0)
+
+    def brought_back():
+        project.write("evals/cases.jsonl", "")
+        project("import", "langfuse:tracegold", code=0)
+        return cases(project)[0]
+
+    assert brought_back() == case
+    (item,) = langfuse.items.values()
+    item["input"] += " Mail maria.okonkwo@gmail.com"
+    item["expectedOutput"] = {"must_include": ["50317"]}
+    edited = brought_back()
+    assert edited["input"].startswith("Order 50317 never came. Mail ")
+    assert "okonkwo" not in edited["input"]
+    assert edited.keys() == {"id", "input", "must_include"}
+    item["metadata"]["tracegold"]["note"] = "From maria.okonkwo@gmail.com"
+    assert "okonkwo" not in brought_back()["note"]
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        {"args": ["Is tea hot?"], "kwargs": {}},
+        {"args": [], "kwargs": {"question": "Is tea hot?", "top_k": 3}},
+        {"args": [[{"role": "user", "content": "Is tea hot?"}]], "kwargs": {}},
+        {"tools": [{"name": "search"}], "messages": [{"role": "user", "content": "Is tea hot?"}]},
+        {"system": "Be brief.", "prompt": "Is tea hot?"},
+    ],
+)
+def test_an_item_added_from_a_trace_loses_its_wrapper(project, serve, wrapped):
+    langfuse = serve(Langfuse()).use()
+    langfuse.datasets["faq"] = {"name": "faq"}
+    reply = {"role": "assistant", "content": "Yes"}
+    langfuse.upsert_item({"id": "one", "datasetName": "faq", "input": wrapped, "expectedOutput": reply})
+    project("import", "langfuse:faq", code=0)
+    assert cases(project) == [{"id": "one", "input": "Is tea hot?", "expected": "Yes"}]
 
 
 def test_rows_are_redacted_and_what_was_replaced_is_shown(project):

@@ -15,14 +15,17 @@ from tracegold.config import listed
 from tracegold.errors import Problem, raise_all
 from tracegold.importing import sources
 from tracegold.importing.convert import convert
+from tracegold.importing.names import ColumnMap, suggest_map
 from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.scan import PROVENANCE
 from tracegold.util import events, jsontext
+from tracegold.util.text import some
 
 
 class ImportOptions(NamedTuple):
     tags: tuple[str, ...] = ()
+    maps: tuple[str, ...] = ()  # Each is COLUMN=FIELD.
     rubric: str | None = None  # For the rows that have no check.
     keep: tuple[str, ...] = ()
     replace: dict[str, str] = {}
@@ -46,6 +49,7 @@ class ImportPlan:
     left_out: list[approvals.Unapproved] = field(default_factory=list)  # New, but with no yes to their facts.
     unknown_keys: set[str] = field(default_factory=set)
     errors: list[str] = field(default_factory=list)
+    columns: ColumnMap = field(default_factory=ColumnMap)
 
 
 def import_cases(
@@ -64,13 +68,14 @@ def import_cases(
 
 def plan_import(project: Project, names: list[str], options: ImportOptions) -> ImportPlan:
     """Convert, redact and classify every row, writing no case. Raises one Problem that lists all the bad rows."""
-    plan = ImportPlan(case_files.target(project))
+    plan = ImportPlan(case_files.target(project), columns=ColumnMap.parse(options.maps))
     existing = case_files.existing(project)
     rows = []
     for name in names:
         for source in sources.expand(name):
             rows += _read_rows(project, source, options, plan)
     _classify(rows, existing, plan)
+    plan.errors += [f"--map: no row has {column!r}. Check its spelling." for column in plan.columns.unused.values()]
     if plan.errors:
         raise_all(["nothing was imported.", *plan.errors])
     if not rows:
@@ -83,31 +88,44 @@ def _read_rows(project: Project, source: str, options: ImportOptions, plan: Impo
     rows = []
     name = source if source.startswith(sources.DATASET) else Path(source).name
     try:
-        entries = list(sources.read(project, source))
+        entries = list(sources.read(project, source, plan.columns))
     except Problem as error:
         if error.code != Problem.code:
             raise
         plan.errors.append(str(error))
         return []
+    faults: dict[str, list[str]] = {}  # The places of each.
     with events.progress("rows", len(entries)) as advance:
         for place, entry in entries:
             try:
-                fields, unknown = convert(entry)
+                fields, unknown = convert(entry, plan.columns)
                 plan.unknown_keys.update(unknown)
+                _require_check(fields, unknown, options)
                 rows.append(_redact_row(project, fields, place, name, options))
             except Problem as error:
-                plan.errors.append(f"{place}: {str(error).removeprefix(f'{place}: ')}")
+                faults.setdefault(str(error).removeprefix(f"{place}: "), []).append(place)
             advance(1)
+    for fault, (first, *more) in faults.items():
+        rest = some([place.rpartition(": ")[2] for place in more], 5)
+        plan.errors.append(f"{first}: {fault}" + (f"\n  The same for {rest}" if more else ""))
     return rows
+
+
+def _require_check(fields: dict[str, Any], unknown: list[str], options: ImportOptions) -> None:
+    """Give `--rubric` to a row that has no check, or else refuse the row."""
+    if admit.checks_in(fields):
+        return
+    if not options.rubric:
+        advice = (
+            f"Name the reference with {suggest_map(unknown, 'expected')}" if unknown else "Fill in what is expected"
+        )
+        raise Problem(f"has nothing to check. {advice}. Or give such rows one --rubric.")
+    fields["rubric"] = options.rubric
 
 
 def _redact_row(
     project: Project, fields: dict[str, Any], place: str, source_name: str, options: ImportOptions
 ) -> ImportedRow:
-    if not admit.checks_in(fields):
-        if not options.rubric:
-            raise Problem("has nothing to check. Fill in what is expected, or give such rows one --rubric.")
-        fields["rubric"] = options.rubric
     if options.tags:
         fields["tags"] = [*(tag for tag in listed(fields.get("tags", [])) if tag not in options.tags), *options.tags]
     source = fields.pop("source", {})

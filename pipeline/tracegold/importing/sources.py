@@ -3,21 +3,24 @@
 import glob
 import json
 from collections.abc import Iterator
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from tracegold.cases.store import YAML, entries
 from tracegold.errors import Problem
-from tracegold.importing import spreadsheet
+from tracegold.importing import adk, dataset, layouts, promptfoo, spreadsheet
+from tracegold.importing.names import ColumnMap
 from tracegold.project import Project
-from tracegold.util import files, jsontext, tasks
+from tracegold.util import events, files, jsontext
 
 Rows = Iterator[tuple[str, Any]]
 DATASET = "langfuse:"
 SHEETS = (".csv", ".tsv")
 JSON = (".json", ".jsonl", ".ndjson")
-SUFFIXES = (*SHEETS, *JSON, *YAML)
-LISTS = ("cases", "tasks", "tests", "test_cases", "items", "examples", "data", "evals")
+SUFFIXES = (*SHEETS, ".xlsx", *JSON, *YAML)
+TEXT = (".txt", ".md")
+LISTS = ("cases", "tasks", "tests", "test_cases", "items", "examples", "data", "evals", "eval_cases", "evalCases")
 
 
 def expand(source: str) -> list[str]:
@@ -29,24 +32,43 @@ def expand(source: str) -> list[str]:
         return [source]
     found = (path / name for name in glob.glob("**", root_dir=path, recursive=True))  # noqa: PTH207 (skips hidden ones)
     inside = sorted(file for file in found if file.suffix.lower() in SUFFIXES and file.is_file())
+    inside = [file for file in inside if file.name != adk.CONFIG and not file.name.startswith("~$")]  # Excel's lock.
     if not inside:
-        raise Problem(f"{source}: holds no CSV, JSON or YAML file. Check the path.")
+        raise Problem(f"{source}: holds no CSV, Excel, JSON or YAML file. Check the path.")
     return list(map(str, inside))
 
 
-def read(project: Project, source: str) -> Rows:
+def read(project: Project, source: str, columns: ColumnMap) -> Rows:
+    """The rows that each make one case. A bad row comes as a Problem."""
     if source.startswith(DATASET):
-        return _dataset(project, source)
+        yield from dataset.rows(project, source.removeprefix(DATASET), source)
+        return
     path = Path(source)
     if not path.exists():
         raise Problem(f"{source}: no such file. Check the path, or write {DATASET}NAME for a dataset.")
+    load = cache(partial(_referenced, project, path, columns))
+    for place, entry in adk.sessions(_unwrapped(_entries(path, columns), columns), path):
+        if promptfoo.is_config(entry):
+            yield from _promptfoo_config(place, entry, columns, load)
+        elif promptfoo.is_test(entry):
+            yield from _promptfoo_test(place, entry, {}, columns, load)
+        elif not dataset.is_archived(entry):
+            turns = layouts.turns(entry)
+            for number, turn in enumerate(turns, 1):
+                yield f"{place}, turn {number}" if len(turns) > 1 else place, adk.configured(turn, path)
+
+
+def _entries(path: Path, columns: ColumnMap, *, any_header: bool = False) -> Rows:
+    name = str(path)
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
-        raise Problem(f"{source}: not a format that import reads. Save it as one of {', '.join(SUFFIXES)}")
-    text = files.read_text(path)
+        raise Problem(f"{name}: not a format that import reads. Save it as one of {', '.join(SUFFIXES)}")
+    if suffix == ".xlsx":
+        return spreadsheet.workbook_rows(path, name, columns)
     if suffix in SHEETS:
-        return spreadsheet.rows(text, source)
-    return _unwrapped(entries(text, source) if suffix != ".json" else _json(text, source))
+        return spreadsheet.rows(spreadsheet.csv_text(path), name, columns, any_header=any_header)
+    text = files.read_text(path)
+    return _json(text, name) if suffix == ".json" else entries(text, name)
 
 
 def _json(text: str, name: str) -> Rows:
@@ -61,26 +83,71 @@ def _json(text: str, name: str) -> Rows:
         yield from files.json_lines(text, name)
 
 
-def _unwrapped(found: Rows) -> Rows:
-    """A list, bare or as the one thing under a key such as `tasks`, stands for its items."""
+def _unwrapped(found: Rows, columns: ColumnMap) -> Rows:
+    """A list, bare or under a key such as `tasks`, stands for its items."""
     for place, entry in found:
-        items = entry
-        if isinstance(entry, dict) and not {"input", "prompt"} & entry.keys():
-            lists = [entry[key] for key in LISTS if isinstance(entry.get(key), list)]
-            items = lists[0] if len(lists) == 1 else entry
+        items = _items(entry, columns) if isinstance(entry, dict) and not promptfoo.is_config(entry) else entry
         if isinstance(items, list):
             yield from ((f"{place}: row {number}", item) for number, item in enumerate(items, 1))
         else:
             yield place, entry
 
 
-def _dataset(project: Project, source: str) -> Rows:
-    from tracegold.langfuse.api import dataset_items
+def _items(entry: dict[str, Any], columns: ColumnMap) -> list[Any] | None:
+    """The rows that an object holds, or None if it is a row itself."""
 
-    for number, item in enumerate(tasks.run(dataset_items(project, source.removeprefix(DATASET))), 1):
-        meta = item.get("metadata")
-        place = f"{source}: row {number} (item {item.get('id')})"
-        if isinstance(meta, dict) and isinstance(meta.get("tracegold"), dict):
-            yield place, meta["tracegold"]  # The whole case, as `push` sent it.
-        else:
-            yield place, {key: item.get(key) for key in ("id", "input", "expectedOutput", "metadata")}
+    def inputs(row: Any) -> list[Any]:
+        return [row[key] for key in row if columns.field_of(str(key)) == "input"] if isinstance(row, dict) else []
+
+    lists = {key: value for key, value in entry.items() if isinstance(value, list)}
+    if asked := inputs(entry):
+        # ragas takes a dataset as one list for each column.
+        is_columns = len(lists) == len(entry) > 1 and len({*map(len, lists.values())}) == 1
+        if is_columns and all(isinstance(text, str) for text in asked[0]):
+            return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+        return None
+    if entry.keys() & {"conversation", "turns"} or adk.is_legacy_session(entry):
+        return None
+    held = [items for key, items in lists.items() if key in LISTS or (items and inputs(items[0]))]
+    if not held and len(entry) == len(lists) == 1:
+        held = list(lists.values())
+    return [item for items in held for item in items] if held else None
+
+
+def _promptfoo_config(place: str, config: dict[str, Any], columns: ColumnMap, load: promptfoo.Load) -> Rows:
+    try:
+        tests = list(promptfoo.tests_of(config, load))
+    except Problem as error:
+        yield place, error
+        return
+    prompts = jsontext.as_text(config.get("prompts") or "")
+    if any(map(str.isalpha, promptfoo.VARIABLE.sub("", prompts))):
+        events.note(f"{place}: its prompts belong to the agent, and are not imported. Inputs are the tests' variables.")
+    for number, test in enumerate(tests, 1):
+        yield from _promptfoo_test(f"{place}: test {number}", test, config, columns, load)
+
+
+def _promptfoo_test(place: str, test: Any, config: dict[str, Any], columns: ColumnMap, load: promptfoo.Load) -> Rows:
+    try:
+        if isinstance(test, Problem):
+            raise test
+        yield from ((place, row) for row in promptfoo.rows(test, config, columns, load))
+    except Problem as error:
+        yield place, error
+
+
+def _referenced(project: Project, origin: Path, columns: ColumnMap, reference: str) -> Any:
+    """What a promptfoo `file://` reference holds: a text, or a list of entries. No script is ever run."""
+    folder = origin.resolve().parent
+    pattern = reference.removeprefix(promptfoo.FILE)
+    paths = sorted((folder / name).resolve() for name in glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+    if not paths or any(path.suffix.lower() not in (*SUFFIXES, *TEXT) for path in paths):
+        raise Problem(f"{reference}: no such file of text, CSV, JSON or YAML. Save its data as one, beside {origin}.")
+    if not all(path.is_relative_to(folder) or path.is_relative_to(project.root.resolve()) for path in paths):
+        raise Problem(f"{reference}: is outside the project. Copy it beside {origin}.")
+    if paths[0].suffix.lower() in TEXT:
+        if len(paths) > 1:
+            raise Problem(f"{reference}: matches several texts. List them one by one.")
+        return files.read_text(paths[0]).strip()
+    found = [entry for path in paths for _, entry in _entries(path, columns, any_header=True)]
+    return [item for entry in found for item in (entry if isinstance(entry, list) else [entry])] or [{}]

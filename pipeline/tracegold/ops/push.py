@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from tracegold.cases import store as case_files
 from tracegold.cases.admit import vouched
+from tracegold.cases.dataset_item import dataset_item
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.history import db, operations, results, timeline
@@ -65,19 +66,8 @@ def _shareable(case: Case, project: Project) -> ApiRow:
 
 
 def _item(case: Case, dataset: str, project: Project) -> ApiRow:
-    """The dataset item for a case. No field is null, since Langfuse would keep its old value."""
-    data = _shareable(case, project)
-    messages = [*data.get("history", []), {"role": "user", "content": data["input"]}]
-    item = {
-        "id": f"tracegold-{jsontext.digest([dataset, case.id], 24)}",  # Unique across the project, not the dataset.
-        "datasetName": dataset,
-        "status": "ACTIVE",
-        "input": {"input": data["input"], "messages": messages} if case.history else data["input"],
-        "expectedOutput": {name: data[name] for name in [*case.stated, "rubric", "expected"] if name in data},
-    }
-    if isinstance(case.source, dict) and isinstance(case.source.get("trace_id"), str):
-        item["sourceTraceId"] = case.source["trace_id"]
-    return item | {"metadata": {"case_id": data["id"], "digest": jsontext.digest([item, data]), "tracegold": data}}
+    trace_id = case.source.get("trace_id") if isinstance(case.source, dict) else None
+    return dataset_item(_shareable(case, project), case.id, dataset, trace_id)
 
 
 def _state(item: ApiRow) -> tuple[Any, Any]:

@@ -70,9 +70,13 @@ def shown(path: Path) -> str:
 
 def read_text(path: Path) -> str:
     """A user's file, in UTF-8 or UTF-16, without its byte-order mark."""
+    return decode(read_bytes(path), shown(path))
+
+
+def read_bytes(path: Path) -> bytes:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Problem(f"{shown(path)}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Split the file.")
-    return decode(path.read_bytes(), shown(path))
+    return path.read_bytes()
 
 
 def decode(data: bytes, name: str) -> str:

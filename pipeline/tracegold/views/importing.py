@@ -18,7 +18,7 @@ def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
         terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
     if plan.unknown_keys and plan.new:
         keys = one_line(", ".join(sorted(plan.unknown_keys)))
-        terminal.note(f"Not checked, but kept under meta: {keys}.", "yellow")
+        terminal.note(f"Not checked, but kept under meta: {keys}. To check one, use --map COLUMN=FIELD.", "yellow")
     for row in plan.changed:
         why = "differs from the case with its id, which stays as it is. Delete that line to import it anew"
         terminal.note(f"{row.place}: {row.case.id} {why}.", "yellow")
