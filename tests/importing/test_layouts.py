@@ -138,7 +138,7 @@ def test_a_check_with_no_counterpart_is_refused_until_it_is_set_aside(project, r
 def test_a_refusal_lists_the_columns_and_map_reads_them(project):
     sheet = "Frage;Antwort;问题;Vorlage\nTee?;Ja;x;y\n"
     assert "COLUMN is one of: Frage, Antwort, 问题, Vorlage" in imported(project, "a.csv", sheet, code=2).stderr
-    assert "COLUMN=expected" in imported(project, "a.csv", sheet, "--map", "frage=input", code=2).stderr
+    assert "COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "frage=input", code=2).stderr
     flags = ["--map", "frage=input", "--map", "Antwort=must_include", "--map", "问题=tags"]
     assert "no row has 'Farbe'" in imported(project, "a.csv", sheet, *flags, "--map", "Farbe=note", code=2).stderr
     assert "write COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "Frage=nonsense", code=2).stderr

@@ -63,3 +63,11 @@ def test_unicode_is_never_read_as_a_code_page(tmp_path_factory, text, encoding):
     path = tmp_path_factory.getbasetemp() / "unicode.csv"
     path.write_bytes(f"input,expected\n{text}".encode(encoding))
     assert spreadsheet.csv_text(path) == f"input,expected\n{text}"
+
+
+def test_only_keywords_are_split_at_marks(project):
+    sheet = 'input,keywords,must_not_contain\nHi,"tea; 1,540, milk",{}\n'
+    flags = ["--map", "keywords=must_include"]
+    assert "one phrase or several" in imported(project, "a.csv", sheet.format("a|b"), *flags, code=2).stderr
+    imported(project, "a.csv", sheet.format(""), *flags)
+    assert cases(project)[0]["must_include"] == ["tea", "1,540", "milk"]

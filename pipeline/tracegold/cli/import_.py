@@ -26,7 +26,7 @@ def command(sources: tuple[str, ...], replace: tuple[str, ...], **flags: Any) ->
     \b
     Example:
       tracegold import questions.csv --dry-run
-      tracegold import sheet.xlsx --map Frage=input --map Antwort=expected
+      tracegold import questions.csv --map expected=must_include
       tracegold import tasks/ langfuse:support --tag imported
     """
     from tracegold.importing.plan import ImportOptions, import_cases

@@ -5,7 +5,7 @@ from typing import Any
 from tracegold.config import listed
 from tracegold.errors import Problem
 from tracegold.importing import layouts, scorer, values
-from tracegold.importing.layouts import DROP, KEEP, REFUSE, Entry
+from tracegold.importing.layouts import DROP, KEEP, REFUSE, RowValue
 from tracegold.importing.names import (
     NO_COUNTERPART,
     VAGUE,
@@ -61,7 +61,7 @@ def _renamed(row: Fields, columns: ColumnMap) -> tuple[Fields, Fields, Fields]:
     others: Fields = {}
     mapped_to_meta: Fields = {}
     refused = []
-    taken: dict[str, Entry] = {}
+    taken: dict[str, RowValue] = {}
     for entry in sorted(layouts.entries(row, columns), key=_precedence):
         path, value, target, _ = entry
         if target == REFUSE or (target is None and snake(path) in NO_COUNTERPART):
@@ -91,22 +91,24 @@ def _two_columns(first: str, second: str, name: str) -> str:
     return f"{first!r} and {second!r} are both the case's {name}. Choose one, as with {option(first, name)}."
 
 
-def _precedence(entry: Entry) -> int:
+def _precedence(entry: RowValue) -> int:
     if entry.mapped:
         return 0
     return 2 if snake(entry.path) in VAGUE else 1
 
 
-def _gives_way(entry: Entry, earlier: Entry) -> bool:
+def _gives_way(entry: RowValue, earlier: RowValue) -> bool:
     return entry.target not in LISTS and _precedence(entry) > _precedence(earlier)
 
 
-def _read(entry: Entry, name: str) -> Fields:
+def _read(entry: RowValue, name: str) -> Fields:
     value = entry.value
     key = snake(entry.path)
     if isinstance(value, Cell):
         if not value:
             return {}
+        if name in values.PHRASES and key not in (name, "expected_substring", "expected_substrings"):
+            value = values.phrases_on_lines(entry.path, value)
         is_list = key == "ground_truths" and value.startswith("[")
         value = values.structured(value) if is_list else values.from_cell(name, str(value))
     if value is None and key == "expected_tool":

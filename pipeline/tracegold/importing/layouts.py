@@ -162,7 +162,7 @@ LAYOUTS = [
 ]
 
 
-class Entry(NamedTuple):
+class RowValue(NamedTuple):
     """One value of a row."""
 
     path: str
@@ -171,16 +171,16 @@ class Entry(NamedTuple):
     mapped: bool = False  # By the user.
 
 
-def entries(row: Fields, columns: ColumnMap) -> Iterator[Entry]:
+def entries(row: Fields, columns: ColumnMap) -> Iterator[RowValue]:
     """Each value of a row, with where `--map`, the row's layout or its name sends it."""
     paths = next((layout.paths for layout in LAYOUTS if layout.recognises(row)), {})
 
-    def walk(path: str, key: str, value: Any, otherwise: Target | None) -> Iterator[Entry]:
+    def walk(path: str, key: str, value: Any, otherwise: Target | None) -> Iterator[RowValue]:
         if mapped := columns.get(path):
-            yield Entry(path, value.value if isinstance(value, Unmatched) else value, mapped, mapped=True)
+            yield RowValue(path, value.value if isinstance(value, Unmatched) else value, mapped, mapped=True)
             return
         if isinstance(value, Unmatched):
-            yield Entry(path, value, REFUSE)
+            yield RowValue(path, value, REFUSE)
             return
         if columns.reaches_into(path):
             value = _decoded(value)
@@ -190,13 +190,13 @@ def entries(row: Fields, columns: ColumnMap) -> Iterator[Entry]:
             for name, item in _children(value):
                 yield from walk(f"{path}.{name}", name, item, paths.get(f"{prefix}*", otherwise))
         elif plain(path) in paths:
-            yield Entry(path, value, paths[plain(path)])
+            yield RowValue(path, value, paths[plain(path)])
         else:
             own = field_of(key)
             # Inside another value, a key counts only if it names a check: `metadata.id` is not the case's id.
             if path != key and not (own and own.startswith((*CHECK_FIELDS, "expected")) and otherwise != DROP):
                 own = None
-            yield Entry(path, value, own or otherwise)
+            yield RowValue(path, value, own or otherwise)
 
     for key, value in row.items():
         yield from walk(str(key), str(key), value, None)

@@ -17,9 +17,11 @@ SYNONYMS = {
     "input_question input_query input_input input_text inputs_question inputs_query inputs_input",
     "expected": "expected_output expected_answer expected_response expected_result reference reference_answer "
     "reference_output reference_response ideal ideal_answer ground_truth ground_truths groundtruth ground_truth_answer "
-    "gold_answer golden_answer correct_answer answer target outputs output_answer output_output outputs_answer "
+    "gold_answer golden_answer correct_answer "
+    "standard_answer true_answer target_answer answer target outputs output_answer output_output outputs_answer "
     "outputs_output",
-    "must_include": "expected_substring expected_substrings expected_contains must_contain should_contain",
+    "must_include": "expected_substring expected_substrings expected_snippet expected_contains must_contain "
+    "should_contain",
     "must_not_include": "must_not_contain should_not_contain",
     "must_not_call": "forbidden_tools",
     "expected_tool": "expected_tools expected_tool_calls",

@@ -75,7 +75,8 @@ def plan_import(project: Project, names: list[str], options: ImportOptions) -> I
         for source in sources.expand(name):
             rows += _read_rows(project, source, options, plan)
     _classify(rows, existing, plan)
-    plan.errors += [f"--map: no row has {column!r}. Check its spelling." for column in plan.columns.unused.values()]
+    if not plan.errors:
+        plan.errors += [f"--map: no row has {column!r}. Check its spelling." for column in plan.columns.unused.values()]
     if plan.errors:
         raise_all(["nothing was imported.", *plan.errors])
     if not rows:
@@ -117,9 +118,9 @@ def _require_check(fields: dict[str, Any], unknown: list[str], options: ImportOp
         return
     if not options.rubric:
         advice = (
-            f"Name the reference with {suggest_map(unknown, 'expected')}" if unknown else "Fill in what is expected"
+            f" To read a column as expected or must_include, use {suggest_map(unknown, 'FIELD')}" if unknown else ""
         )
-        raise Problem(f"has nothing to check. {advice}. Or give such rows one --rubric.")
+        raise Problem(f"has nothing to check. Fill in what is expected, or give such rows one --rubric.{advice}")
     fields["rubric"] = options.rubric
 
 

@@ -76,6 +76,16 @@ def _list_cell(name: str, text: str) -> Any:
     return text
 
 
+def phrases_on_lines(heading: str, text: str) -> str:
+    """A column of someone else's may separate its phrases by marks. Only a column of keywords is sure to."""
+    marks = r"[;|]|,(?!\d)|(?<!\d),"
+    if text.startswith("[") or "\n" in text or not re.search(marks, text):
+        return text
+    if not re.search(r"word|terms", plain(heading)):
+        raise Problem(f'{heading}: could be one phrase or several. Write it as a list, like ["a", "b"].')
+    return re.sub(marks, "\n", text)
+
+
 def calls(value: Any) -> list[Any]:
     """Tool calls under our names for their keys."""
     return [_call(call) if isinstance(call, dict) else call for call in listed(value)]
