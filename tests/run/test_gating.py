@@ -11,7 +11,7 @@ from tracegold.grading import batch
 from tracegold.run import execute
 
 LAST = """SELECT case_id, passed, outcome, unconfirmed, passes, attempts FROM results
-    WHERE run_id = (SELECT run_id FROM runs ORDER BY rowid DESC LIMIT 1)"""
+    WHERE run_id = (SELECT run_id FROM runs ORDER BY rowid DESC LIMIT 1) ORDER BY rowid"""
 REFUNDS = {"output": "yes", "tool_calls": [{"name": "refund"}]}
 
 
