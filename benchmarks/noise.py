@@ -2,6 +2,7 @@
 
     python benchmarks/noise.py [--teams 100] [--seed 1]      # the gate and other rules, in this process
     python benchmarks/noise.py --variants                    # the gate on other sets, histories and agents
+    python benchmarks/noise.py --by-profile                  # and on profiles that it was not tuned on
     python benchmarks/noise.py --decline                     # a drop spread over 100 nights
     python benchmarks/noise.py --cli --teams 8               # through the command, about 70 runs a team
     python benchmarks/noise.py --time                        # deciding, on ten years of history
@@ -33,10 +34,15 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
+from history import CASES, generate
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from fakes.server import Server
 from tracegold import gate
+from tracegold.history import db, results, runs
 from tracegold.history.track_records import OLDER_RUNS
+from tracegold.project import Project
+from tracegold.records import Answer, Check
 
 LEADERBOARD = {  # pass^1 and pass^2, as the tau2-bench leaderboard (Sierra) publishes them.
     "opus-4.5-airline": (0.840, 0.777),
@@ -124,7 +130,7 @@ def rate_down_five_points(night, rates):
 def the_gate(night, history):
     """The real `gate.decide`. The history is each case's runs, newest first."""
     history = history or dict.fromkeys(night.chances, ())
-    records = {name: track_record(runs) for name, runs in history.items()}
+    records = {name: track_record(past) for name, past in history.items()}
     seen = {name: Counter() for name in records}
     evidence, due = {}, list(records)
     while due:
@@ -146,11 +152,11 @@ def the_gate(night, history):
     return alarm, history | added
 
 
-def track_record(runs):
+def track_record(past):
     """What `history.track_records` reads from the database. `--cli` checks that the two agree."""
-    counted = [run for run in runs[gate.RECENT_RUNS :] if not run.failed]
+    counted = [run for run in past[gate.RECENT_RUNS :] if not run.failed]
     ends = [gate.TrackRecord(recent=end).total for end in (counted[:OLDER_RUNS], counted[-OLDER_RUNS:])]
-    return gate.TrackRecord(max(ends, key=lambda end: end.passes / max(end.attempts, 1)), runs[: gate.RECENT_RUNS])
+    return gate.TrackRecord(max(ends, key=lambda end: end.passes / max(end.attempts, 1)), past[: gate.RECENT_RUNS])
 
 
 def baseline_history(night):
@@ -284,26 +290,30 @@ def rows(options):
 
 
 def time_deciding():
-    """CPU time to read 60 records from ten years of nights and decide ten rounds, with cold caches."""
-    from history import CASES, generate
-    from tracegold.history import db, track_records
-    from tracegold.project import Project
-
+    """The CPU time of all the gate's work in a run where a tenth of 60 cases break, after ten years of nights."""
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder), 3650)
-        times = []
-        for _ in range(9):
-            gate._odds_of_halving.cache_clear()
-            gate._log_likelihood.cache_clear()
-            with db.connect(Project(Path(folder))) as history:
-                started = time.process_time()
-                records = track_records.load(history, CASES)
-                for passes in range(gate.MOST_ATTEMPTS):
-                    cases = enumerate(records.items())
-                    gate.decide({name: gate.Evidence(record, passes, n % 10 == 0) for n, (name, record) in cases})
-                times.append(time.process_time() - started)
-        assert all(record.total.attempts for record in records.values())
-    print(f"deciding: {1000 * median(times):.0f} ms")
+        with db.connect(Project(Path(folder))) as history:
+            timed = [decide_one_run(history) for _ in range(9)]
+    print(f"deciding: {1000 * median(seconds for seconds, _ in timed):.0f} ms, in {timed[0][1]} rounds")
+
+
+def decide_one_run(history):
+    gate._odds_of_halving.cache_clear()
+    gate._log_likelihood.cache_clear()
+    broken = {case.id for case in CASES[3::10]}
+    seconds = []
+    with runs.start(history, CASES, runs.Options(confirm=True, judge=False)) as run:
+        due = [(case, 1) for case in CASES]
+        while due:
+            for case, number in due:
+                check = Check(name="must_call", status="fail" if case.id in broken else "pass")
+                run.save_answer(case.id, number, Answer(output="Done.").model_dump(), [check])
+            started = time.process_time()
+            due = results.settle(run, close=False).try_again
+            seconds.append(time.process_time() - started)
+        assert all(record.total.passes for record in run.track_records.values())
+    return sum(seconds), len(seconds)
 
 
 def main():

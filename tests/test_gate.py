@@ -27,7 +27,7 @@ teams = st.lists(st.tuples(records, scripts), min_size=1, max_size=25)
 
 def play(team):
     """Run the rounds, for cases whose attempts go as their letters say: pass, fail or error, the last one repeated."""
-    said = {name: "" for name in range(len(team))}
+    said = dict.fromkeys(range(len(team)), "")
     due = list(said)
     while due:
         assert len(set(due)) == len(due)
