@@ -333,3 +333,34 @@ def test_a_run_with_nothing_to_price_never_imports_the_tables(project, agent, to
     assert "tracegold.agents.usage" in imported and "genai_prices" not in imported
     assert "agents.protocols" not in imported
     assert project.sql("SELECT cost FROM pass_rate") == [(told.get("cost"),)]
+
+
+def test_the_last_line_gives_the_bill_and_says_when_it_is_partial_or_unpriced(project, agent):
+    project.cases(FREE, FREE | {"id": "b", "input": "other"})
+
+    def last_line(first, second):
+        agent.reply = lambda body: {"output": "Hi"} | (first if body["input"] == "hi" else second)
+        return project("run", code=0).stdout.splitlines()[-1]
+
+    assert last_line({}, {}).endswith("2 attempts")
+    assert last_line({"usage": COUNTS}, {}).endswith("2 attempts, agent 940 tokens of unknown price")
+    assert last_line({"cost": 1.5}, {}).endswith("2 attempts, agent at least $1.50")
+    assert last_line({"cost": 1.5}, {"cost": 0}).endswith("2 attempts, agent $1.50")
+    assert project("grade", code=0).stdout.endswith("2 stored attempts\n")
+
+
+def test_further_tries_are_on_the_bill_and_in_the_estimate(project, serve):
+    project.cases(FREE)
+    project.commit()
+    os.environ["AGENT_URL"] = serve(FakeAgent(*({"output": text, "cost": 1} for text in ("Hi", "No", "Hi")))).url
+    assert "agent: cost unknown" in project("run", "--dry-run", code=0).stdout
+    assert not (project.root / "evals/results.db").exists()
+    project("run", code=0)
+    bill = json.loads(project("run", "--json", code=0).stdout)["agent"]
+    assert bill["cost"] == bill["attempts"] > 1
+
+    project.cases(FREE, FREE | {"id": "new"})
+    tries = (bill["attempts"] - 1) / 2
+    estimate = json.loads(project("run", "--dry-run", "--json", code=0).stdout)
+    assert (estimate["further_tries"], estimate["agent_cost"]) == (tries, 2 + tries)
+    assert "agent: estimated cost $6.00, going" in project("run", "--dry-run", "--no-confirm", "--repeat", 3).stdout

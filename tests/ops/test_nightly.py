@@ -70,7 +70,7 @@ def test_a_message_on_each_change_and_none_on_a_night_like_the_last(project, age
     good, bad, down = {"output": "hello"}, {"output": CUSTOMER, "model": CUSTOMER}, Response(500, CUSTOMER)
     assert night(good, 0) == ""
     failed = night(bad | {"git_sha": CUSTOMER}, 1)
-    assert "1 new failure" in failed and "0/1 pass\nNewly failing: free" in failed
+    assert "1 new failure" in failed and "0/1 pass\nworse: 1 case broke\nFAIL free [0 of" in failed
     assert night(bad, 1) == ""
     outage = night(down, 3)
     assert "incomplete night" in outage and "1 error" in outage and "recovered" not in outage
@@ -87,7 +87,7 @@ def test_ids_are_inert_and_few_and_known_failures_are_no_news(project, agent, sl
     project.cases(*failing, failing[0] | {"id": "0-known", "known_failing": "not built yet"})
     project("nightly", code=1)
     (text,) = slack.texts()
-    assert "12 new failures" in text and "case-07 and 2 more" in text and "&lt;!channel&gt; &amp;" in text
+    assert "12 new failures" in text and "case-07 [0 of 1]\nand 2 more" in text and "&lt;!channel&gt; &amp;" in text
     assert not any(markup in text for markup in ("<", ">", "@here", "](", "://", "`a`", "0-known"))
 
 
@@ -100,7 +100,7 @@ def test_a_lost_message_shows_in_the_exit_code_and_is_sent_again(project, agent,
     replies = iter([Response(429, "", {"retry-after": "0"}), "ok", "ok"])
     slack.reply = lambda request: next(replies)
     project("nightly", code=1)
-    assert "Newly failing: free" in slack.texts()[1]
+    assert "FAIL free" in slack.texts()[1]
 
 
 @pytest.mark.parametrize(("address", "code"), [("{dead}/", 3), ("slack.example/", 2), ("http://[", 2)])
@@ -358,7 +358,7 @@ def test_news_that_could_not_be_delivered_is_told_even_once_it_is_over(project, 
     slack.reply = lambda request: "ok"
     project("nightly", code=0)
     (text,) = slack.texts()
-    assert "Failed on an earlier night: free" in text and "1 case removed" in text
+    assert "FAIL free" in text and "Passing again: free" in text and "1 case removed" in text
     project("nightly", code=0)
     assert not slack.texts()
 
@@ -369,4 +369,4 @@ def test_a_known_failing_case_that_fails_another_check_is_news(project, agent, s
     assert not slack.texts()
     agent.reply = lambda body: {"output": "sorry"}
     project("nightly", code=1)
-    assert "Newly failing: free" in slack.texts()[0]
+    assert "FAIL free" in slack.texts()[0]

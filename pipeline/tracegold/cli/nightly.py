@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracegold.cli import options
+from tracegold.cli import options, process
 from tracegold.util import clock
 
 if TYPE_CHECKING:
@@ -30,7 +30,9 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
     from tracegold.util import tasks
     from tracegold.views import nightly as view
 
-    chosen = NightOptions(wait, max_cost, write_report, on_load=options.export_variables)
+    chosen = NightOptions(
+        wait, max_cost, write_report, on_load=options.export_variables, has_lost_log=process.survive_lost_output()
+    )
     night = Night(options.find_project(db_path), chosen, view.TerminalNightLog())
     summary = tasks.run(night.run())
     view.show_summary(summary)

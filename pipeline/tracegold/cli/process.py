@@ -1,10 +1,11 @@
-"""What only a command may do, since it owns its process: handle signals and tune the garbage collector."""
+"""What only a command may do, since it owns its process: handle signals, collect garbage, wrap its output."""
 
 import atexit
 import gc
-from collections.abc import Coroutine, Iterator
+import sys
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from tracegold.util import host
 
@@ -37,6 +38,40 @@ def set_up() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     host.current.set(CommandHost())
+
+
+class LossyStream:
+    """A standard stream that drops what it cannot write, and remembers that it did."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.has_lost_text = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._dropping_faults():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._dropping_faults():
+            self._stream.flush()
+
+    @contextmanager
+    def _dropping_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError:
+            self.has_lost_text = True
+
+
+def survive_lost_output() -> Callable[[], bool]:
+    """Keep the process going if its output meets a full disk or a closed pipe. Returns a test of whether it has."""
+    streams = [LossyStream(sys.stdout), LossyStream(sys.stderr)]
+    sys.stdout, sys.stderr = streams
+    return lambda: any(stream.has_lost_text for stream in streams)
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:

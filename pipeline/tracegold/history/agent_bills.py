@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tracegold.history.db import Database, update, value
 from tracegold.history.rows import select
 
-RECENT_RUNS = 30  # How far back an estimate looks.
+RECENT_RUNS = 10  # How far back an estimate looks.
 StoredUsage = list[dict[str, Any]]  # As `records.Usage` dumps it.
 
 
@@ -29,6 +29,13 @@ class UnpricedAnswer(NamedTuple):
     attempt: int
     model: str | None
     usage: StoredUsage
+
+
+class UsualAttempts(NamedTuple):
+    """Means over a case's recent runs. None where they show nothing."""
+
+    further_tries: float | None  # In one run.
+    cost: float | None  # Of one attempt.
 
 
 def columns(usage: StoredUsage) -> dict[str, Any]:
@@ -61,3 +68,15 @@ def of_run(db: Database, run_id: str) -> AgentBill:
         run_id = parent
     bill = next(select(db, AgentBill, "SELECT * FROM agent_spend WHERE run_id = ?", run_id), NO_BILL)
     return bill._replace(cost_is_partial=bool(bill.cost_is_partial))
+
+
+def usual_attempts(db: Database, case_id: str) -> UsualAttempts:
+    """What the case took in its last few runs."""
+    sql = """WITH recent AS (
+            SELECT run_id, extra_attempts, options FROM results JOIN runs USING (run_id)
+            WHERE case_id = ?1 AND regrade_of IS NULL ORDER BY results.ran_at DESC LIMIT ?2
+        )
+        SELECT (SELECT avg(extra_attempts) FROM recent WHERE json_extract(options, '$.confirm')) AS further_tries,
+            (SELECT avg(cost) FROM answers
+             WHERE run_id IN (SELECT run_id FROM recent) AND case_id = ?1 AND NOT cost_is_partial) AS cost"""
+    return next(select(db, UsualAttempts, sql, case_id, RECENT_RUNS))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tracegold.config import AgentSettings, ModelSettings
 from tracegold.errors import Problem
 from tracegold.records import Usage
+from tracegold.util.text import dollars as dollars
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
 MAKER_PREFIX = re.compile(r"^(?:[\w-]+/)+|^(?:anthropic|openai|google[\w-]*):")  # As routers and frameworks add.
@@ -104,13 +105,3 @@ def _look_up(tariff: Tariff, tokens: Tokens) -> float | None:
     except LookupError:
         return None
     return float(price.total_price)
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    if amount < 0:
-        return "-" + dollars(-amount)
-    if amount >= 1 or not amount:
-        return f"${abs(amount):.2f}"
-    return f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -17,6 +17,7 @@ from tracegold.history import db, runs, timeline
 from tracegold.history.judge_calls import has_pending_batch
 from tracegold.history.runs import Run
 from tracegold.ops import last_good, notify
+from tracegold.ops.news import Alert, News, list_ids
 from tracegold.project import Project
 from tracegold.run import select
 from tracegold.run.summary import Interrupted, RunSummary
@@ -35,7 +36,7 @@ class NightLog(Protocol):
 
     def step_said(self, step: str, text: str) -> None: ...
     def step_failed(self, step: str, message: str) -> None: ...
-    def alerted(self, alert: notify.Alert) -> None: ...
+    def alerted(self, alert: Alert) -> None: ...
     def exported(self, summary: "ExportSummary") -> None: ...
     def ran(self, outcome: RunSummary) -> None: ...
     def closed_earlier_run(self, outcome: RunSummary, *, unseen_failures: bool) -> None: ...
@@ -46,6 +47,7 @@ class NightOptions(NamedTuple):
     max_cost: float | None
     write_report: Callable[[Project, Path], None]
     on_load: Callable[[Project], None]  # Called each time the project's files have been read.
+    has_lost_log: Callable[[], bool]  # Whether something that the log printed could not be written.
 
 
 class NightSummary(NamedTuple):
@@ -63,11 +65,9 @@ class Night:
         self.project, self.config_error = last_good.load(project)  # Not reported yet: the update may bring its fix.
         options.on_load(self.project)
         self.code = OK
-        self.problems: list[str] = []  # In our own words only: they go to the webhook.
-        self.cut_short: list[str] = []  # News of earlier nights, which is no problem of this one.
-        self.tallies: list[notify.RunTally] = []
-        self.run_id: str | None = None
-        self.state = notify.NotifyState()
+        self.problems: dict[str, str] = {}  # By kind, and in our own words only: they go to the webhook.
+        self.last_run: RunSummary | None = None  # Tonight's.
+        self.news = News()
 
     @property
     def judge_options(self) -> JudgeOptions:
@@ -75,6 +75,10 @@ class Night:
         wait = settings.nightly.wait if self.options.wait is None else self.options.wait
         max_cost = settings.judge.max_cost if self.options.max_cost is None else self.options.max_cost
         return JudgeOptions(batch=True, wait=wait, max_cost=max_cost)
+
+    @property
+    def run_id(self) -> str | None:
+        return self.last_run.row.run_id if self.last_run else None
 
     @property
     def has_history(self) -> bool:
@@ -91,13 +95,15 @@ class Night:
             except OSError as error:
                 self.step_failed("start", error)
             else:
-                self.state = notify.NotifyState.load(self.root)
+                self.news = News.load(self.root)
                 await self.run_steps()
+            if self.options.has_lost_log():
+                self.add_problem("the log could not be written, so the disk may be full")
             if self.project.settings.notify.webhook:
                 await self.step("webhook", self.post_news)
             if self.project.settings.notify.heartbeat and self.run_id:
                 await self.step("heartbeat", self.ping)
-        return NightSummary(self.code, list(dict.fromkeys(self.problems)), time.monotonic() - started)
+        return NightSummary(self.code, list(dict.fromkeys(self.problems.values())), time.monotonic() - started)
 
     async def run_steps(self) -> None:
         # Earlier runs are collected before the update moves the checkout, unless only the update can fix the config.
@@ -135,17 +141,18 @@ class Night:
         self.log.step_failed(step, self.project.scrub(message))
         self.add_problem(f"the {step} step failed", code)
 
-    def add_problem(self, what: str, code: int = INCOMPLETE) -> None:
-        self.problems.append(what)
+    def add_problem(self, what: str, code: int = INCOMPLETE, kind: str | None = None) -> None:
+        """Count a problem. The webhook hears of it unless the last night had one of its `kind`, by default `what`."""
+        self.problems[kind or what] = what
         self.code = worst(self.code, code)
 
     def alert(self, headline: str, detail: str) -> None:
         """Report something once: to the webhook, or with none through the exit code."""
-        alert = notify.Alert(headline=headline, detail=detail)
+        alert = Alert(headline=headline, detail=detail)
         self.log.alerted(alert)
         if self.project.settings.notify.webhook:
-            self.state.unsent_alerts.append(alert)
-            self.state.save(self.root)  # So that it outlives a night that is stopped.
+            self.news.unsent_alerts.append(alert)
+            self.keep_news()
         else:
             self.code = worst(self.code, FAILED)
 
@@ -195,13 +202,15 @@ class Night:
     def close_earlier_run(self, run: Run) -> None:
         """Close a run that an earlier night left open, with an error in each gap."""
         killed = not run.row.problem  # So nobody has seen its failures.
+        was_untold = killed or "a run stopped early" not in self.news.problems
         outcome = select.give_up(self.project, run, run.row.problem or "the night was cut short.")
-        self.tallies.append(notify.RunTally(run.id, run.row.git_sha or "", outcome.recorded, closed=True))
+        self.add_news(outcome)
         unseen_failures = killed and outcome.code == FAILED
         if unseen_failures:
             self.code = FAILED
         self.log.closed_earlier_run(outcome, unseen_failures=unseen_failures)
-        self.cut_short.append(f"the earlier run {run.id} was cut short")
+        if was_untold and self.project.settings.notify.webhook:
+            self.alert("an earlier night was cut short", f"The earlier run {run.id} was cut short.")
 
     def record(self, outcome: RunSummary) -> None:
         """Log a run, and count it in the exit code and the webhook's message."""
@@ -210,15 +219,26 @@ class Night:
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.row
         self.code = worst(self.code, outcome.code)
-        if run.scope == "all":
-            self.tallies.append(notify.RunTally(run.run_id, run.git_sha or "unknown", outcome.recorded, outcome.closed))
+        self.add_news(outcome)
+        errors = [result.case_id for result in outcome.results if result.is_incomplete]
         if not outcome.closed:
             why = "has a batch pending" if outcome.has_pending_batch else "stopped early"
-            self.add_problem(f"run {run.run_id} {why}")
-        elif errors := sum(result.is_incomplete for result in outcome.results):
-            self.add_problem(f"{count(errors, 'error')} in run {run.run_id}")
+            self.add_problem(f"run {run.run_id} {why}", kind=f"a run {why}")
+        elif errors:
+            for case_id in errors:
+                self.add_problem(f"{count(len(errors), 'error')} in run {run.run_id}", kind=f"error in {case_id}")
         elif outcome.stop:
-            self.add_problem(f"run {run.run_id} stopped early")
+            self.add_problem(f"run {run.run_id} stopped early", kind="a run stopped early")
+
+    def add_news(self, outcome: RunSummary) -> None:
+        if self.project.settings.notify.webhook and outcome.row.scope == "all" and outcome.row.line == "main":
+            self.news.add_run(outcome)
+            self.keep_news()
+
+    def keep_news(self) -> None:
+        """Save the news, so that it outlives a night that is killed. A full disk must not stop it from being sent."""
+        with suppress(OSError):
+            self.news.save(self.root)
 
     async def update(self) -> None:
         before = git.head(self.root)
@@ -247,21 +267,20 @@ class Night:
         agent = self.project.scrub(agents.describe(self.project))
         self.log.step_said("run", f"asking {agent} {count(len(selection.cases), 'case')}")
         with db.connect(self.project, create=True) as history:
-            outcome = await select.new(self.project, history, selection, options)
-            self.run_id = outcome.row.run_id
-            self.record(outcome)
+            self.last_run = await select.new(self.project, history, selection, options)
+            self.record(self.last_run)
 
     async def report_removed(self, cases: list[Case]) -> None:
         """Raise an alert for the last night's cases that are gone. A renamed case is still there."""
-        before = self.cases_of_last_run() if self.state.cases is None else self.state.cases
+        before = self.cases_of_last_run() if self.news.cases is None else self.news.cases
         now = {case.id: case.hash for case in cases}
         added = {case_hash for name, case_hash in now.items() if name not in before}
         removed = [name for name, case_hash in before.items() if name not in now and case_hash not in added]
-        self.state.cases = now
+        self.news.cases = now
         if removed:
-            detail = f"No longer in the set ({len(before):,} before, {len(now):,} now): {notify.list_ids(removed)}"
+            detail = f"No longer in the set ({len(before):,} before, {len(now):,} now): {list_ids(removed)}"
             self.alert(f"{count(len(removed), 'case')} removed", detail)
-        self.state.save(self.root)
+        self.news.save(self.root)
 
     def cases_of_last_run(self) -> dict[str, str]:
         """Each case's hash by id, from the newest run of the whole set."""
@@ -294,7 +313,7 @@ class Night:
         self.log.step_said(f"strict comparison of run {due}", report.summary)
         if report.status != "pass":
             headline = "the strict judge disagrees" if report.status == "fail" else "the strict comparison had errors"
-            ids = notify.list_ids({verdict.case_id for verdict in report.disagreements})
+            ids = list_ids({verdict.case_id for verdict in report.disagreements})
             self.alert(headline, f"Strict comparison, {report.summary}: {ids}. See: tracegold grade {due} --strict")
 
     async def write_report(self) -> None:
@@ -311,17 +330,17 @@ class Night:
             self.log.step_said("review", overdue)
 
     async def post_news(self) -> None:
-        problems = [*self.cut_short, *self.problems]
-        text, delivered = notify.compose(self.root.name, self.state, self.tallies, problems)
-        if text:
-            try:
-                await notify.post(self.project, text)
-            except Exception:
-                self.state.unsent_failures |= notify.failures(self.tallies)
-                self.state.save(self.root)
-                raise
-        self.log.step_said("webhook", "posted" if text else "nothing new to tell")
-        delivered.save(self.root)
+        """Send the news, oldest first. What cannot be delivered waits for the next night."""
+        self.news.add_problems(self.problems, self.last_run)
+        self.keep_news()
+        has_news = bool(self.news.unsent_alerts)
+        while self.news.unsent_alerts:
+            text, pieces = self.news.next_message(self.root.name)
+            await notify.post(self.project, text)
+            del self.news.unsent_alerts[:pieces]
+            self.keep_news()
+        self.log.step_said("webhook", "posted" if has_news else "nothing new to tell")
+        self.news.save(self.root)
 
     async def ping(self) -> None:
         await notify.ping(self.project)

@@ -1,6 +1,7 @@
 """What a run would cost, and what it did."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from tracegold.cases.model import Case
@@ -8,9 +9,8 @@ from tracegold.cases.question import questions
 from tracegold.config import ModelSettings
 from tracegold.grading import prompt
 from tracegold.grading.judges import thinks
-from tracegold.history import agent_bills, judge_calls
+from tracegold.history import agent_bills, db, judge_calls
 from tracegold.history.agent_bills import AgentBill
-from tracegold.history.db import transaction
 from tracegold.history.runs import Options, Run
 from tracegold.llm import prices
 from tracegold.project import Project
@@ -28,6 +28,8 @@ class Estimate(NamedTuple):
     judge_calls: int  # To the first rung; as many again at most to the second.
     least: float | None  # If the first rung settles everything.
     most: float | None  # If everything escalates.
+    further_tries: float | None  # As many as recent runs took. None if they do not show it.
+    agent_cost: float | None  # With those tries. None if recent runs show no cost.
 
 
 def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estimate:
@@ -50,7 +52,27 @@ def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estim
     turns = len(cases)
     if project.settings.agent.turns == "each":
         turns += sum(turn.role == "user" for case in cases for turn in case.history)
-    return Estimate(turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs))
+    further_tries, agent_cost = _from_history(project, cases, options)
+    return Estimate(
+        turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs), further_tries, agent_cost
+    )
+
+
+def _from_history(project: Project, cases: Sequence[Case], options: Options) -> tuple[float | None, float | None]:
+    """The further tries and the agent's cost to expect. A case with no known cost counts as the others' mean."""
+    if not project.db_path.exists():
+        return None, None
+    with db.connect(project) as history:
+        usual = [agent_bills.usual_attempts(history, case.id) for case in cases]
+    tries_again = options.confirm and options.grade
+    tries = [(each.further_tries or 0) if tries_again else 0 for each in usual]
+    further_tries = round(sum(tries), 1) if any(each.further_tries is not None for each in usual) else None
+    known = [each.cost for each in usual if each.cost is not None]
+    if not known:
+        return further_tries, None
+    mean = fmean(known)
+    costs = [mean if each.cost is None else each.cost for each in usual]
+    return further_tries, _rounded(sum(cost * (options.repeat + more) for cost, more in zip(costs, tries, strict=True)))
 
 
 def price_answers(project: Project, run: Run) -> None:
@@ -65,7 +87,7 @@ def price_answers(project: Project, run: Run) -> None:
                 call.cost = prices.agent_cost(agent, call.model or answer.model or run.row.agent_model, call)
         priced.append((answer, [call.model_dump() for call in calls]))
     if priced:
-        with transaction(run.db):
+        with db.transaction(run.db):
             for answer, usage in priced:
                 agent_bills.save(run.db, run.id, answer, usage)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
 from tracegold.history import baseline_file, compare, judge_calls, known_failing, results, rot, stats, timeline
+from tracegold.history.agent_bills import AgentBill
 from tracegold.history.results import Result
 from tracegold.history.rows import RunRow, Scope
 from tracegold.history.runs import Options, Run
@@ -58,6 +59,7 @@ class RunSummary:
     diff: compare.Diff | None
     rot: list[rot.Flag]
     bill: cost.Bill
+    agent_bill: AgentBill
     judge_remarks: list[str]  # Reasons to doubt the judge.
 
     @property
@@ -119,6 +121,7 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
         diff=diff,
         rot=flags,
         bill=cost.bill(run),
+        agent_bill=cost.agent_bill(run),
         judge_remarks=status.remarks(run.db, run.id),
     )
 

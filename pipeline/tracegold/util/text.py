@@ -22,3 +22,18 @@ def some(names: Sequence[str], most: int) -> str:
 
 def tool_call(name: str, args: Any) -> str:
     return f"{name}({'' if args in ({}, None) else json.dumps(args, ensure_ascii=False)})"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if amount < 0:
+        return "-" + dollars(-amount)
+    if amount >= 1 or not amount:
+        return f"${abs(amount):.2f}"
+    return f"${amount:.4f}" if amount >= 0.001 else f"${amount:.6f}"
+
+
+def at_least(amount: float | None, is_partial: bool) -> str:
+    """Dollars, said to be a lower bound if part of the sum is unknown."""
+    return f"at least {dollars(amount)}" if is_partial else dollars(amount)

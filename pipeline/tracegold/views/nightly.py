@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from tracegold.ops.news import Alert
 from tracegold.ops.nightly import NightSummary
-from tracegold.ops.notify import Alert
 from tracegold.run.summary import RunSummary
 from tracegold.views import run as run_view
 from tracegold.views.terminal import note, say

@@ -6,11 +6,10 @@ from typing import Any
 from tracegold import gate
 from tracegold.history.evidence import Attempt
 from tracegold.history.results import Result
-from tracegold.llm.prices import dollars
 from tracegold.run import cost
 from tracegold.run.conclusion import conclusion
 from tracegold.run.summary import RunSummary
-from tracegold.util.text import count, one_line, some
+from tracegold.util.text import at_least, count, dollars, one_line, some
 from tracegold.views import answer, trend, words
 from tracegold.views import diff as diffs
 from tracegold.views.terminal import COLOURS, note, say, warn
@@ -50,6 +49,11 @@ def last_line(summary: RunSummary) -> str:
     """Whether the agent is worse, and what it took to find out."""
     bill = summary.bill
     spent = [count(summary.attempts, "stored attempt" if summary.row.regrade_of else "attempt")]
+    agent = summary.agent_bill
+    if agent.cost is not None:
+        spent.append(f"agent {at_least(agent.cost, agent.cost_is_partial)}")
+    elif agent.input_tokens is not None:
+        spent.append(f"agent {count(agent.input_tokens + (agent.output_tokens or 0), 'token')} of unknown price")
     if bill.calls or bill.cached:
         spent.append("judges' cost unknown" if bill.paid is None else f"judges {dollars(bill.paid)}")
     return f"{conclusion(summary)}. {', '.join(spent)}"
@@ -210,6 +214,7 @@ def as_json(summary: RunSummary) -> dict[str, Any]:
         "diff": diff and {"since": diff.before.run_id} | diffs.summary(diff),
         "rot": [flag._asdict() for flag in summary.rot],
         "remarks": summary.judge_remarks,
+        "agent": summary.agent_bill._asdict(),
         "judge": summary.bill._asdict(),
         "results": [result.columns for result in results],
         "unjudged": [result.columns for result in summary.unjudged],
@@ -218,6 +223,12 @@ def as_json(summary: RunSummary) -> dict[str, Any]:
 
 def show_estimate(estimate: cost.Estimate, cases: int, rungs: list[str]) -> None:
     say(f"dry run: {count(cases, 'case')}, {count(estimate.agent_calls, 'agent call')}")
+    tries = round(estimate.further_tries or 0)
+    with_tries = f", with about {count(tries, 'further try', 'further tries')}" if tries else ""
+    if estimate.agent_cost is None:
+        say(f"agent: cost unknown, since no recent run shows it{with_tries}")
+    else:
+        say(f"agent: estimated cost {dollars(estimate.agent_cost)}{with_tries}, going by recent runs")
     if not (estimate.judge_calls and rungs):
         say("judge: no calls")
         return
