@@ -59,6 +59,12 @@ def test_inspect_accepts_any_of_its_targets(project):
     assert cases(project)[0]["rubric"] == 'The answer agrees with at least one of these: ["tea", "milk"]'
 
 
+def test_a_question_about_an_image_is_not_imported_without_it(project):
+    parts = [{"type": "text", "text": "How many?"}, {"type": "image", "image": "cups.png"}]
+    row = {"input": [{"role": "user", "content": parts}], "target": "3"}
+    assert "holds an image" in imported(project, "a.jsonl", row, code=2).stderr
+
+
 def turn(asked, answered, *tools):
     return {
         "userContent": {"parts": [{"text": asked}]},

@@ -65,6 +65,18 @@ def test_unicode_is_never_read_as_a_code_page(tmp_path_factory, text, encoding):
     assert spreadsheet.csv_text(path) == f"input,expected\n{text}"
 
 
+def test_a_space_may_follow_a_closing_quote(project):
+    imported(project, "a.csv", 'input,expected\n"Say ""a"" ,""b"" " ,"Yes" \n')
+    assert cases(project, "id") == [{"input": 'Say "a" ,"b"', "expected": "Yes"}]
+
+
+def test_a_bar_between_keywords_is_not_taken_for_and(project):
+    sheet = "input,keywords\nHi,cannot|can't\n"
+    assert "may mean 'or'" in imported(project, "a.csv", sheet, "--map", "keywords=must_include", code=2).stderr
+    imported(project, "a.csv", sheet, "--map", "keywords=must_include_any")
+    assert cases(project)[0]["must_include_any"] == ["cannot", "can't"]
+
+
 def test_only_keywords_are_split_at_marks(project):
     sheet = 'input,keywords,must_not_contain\nHi,"tea; 1,540, milk",{}\n'
     flags = ["--map", "keywords=must_include"]

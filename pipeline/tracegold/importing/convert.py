@@ -108,7 +108,7 @@ def _read(entry: RowValue, name: str) -> Fields:
         if not value:
             return {}
         if name in values.PHRASES and key not in (name, "expected_substring", "expected_substrings"):
-            value = values.phrases_on_lines(entry.path, value)
+            value = values.phrases_on_lines(entry.path, name, value)
         is_list = key == "ground_truths" and value.startswith("[")
         value = values.structured(value) if is_list else values.from_cell(name, str(value))
     if value is None and key == "expected_tool":

@@ -21,8 +21,9 @@ SYNONYMS = {
     "standard_answer true_answer target_answer answer target outputs output_answer output_output outputs_answer "
     "outputs_output",
     "must_include": "expected_substring expected_substrings expected_snippet expected_contains must_contain "
-    "should_contain",
-    "must_not_include": "must_not_contain should_not_contain",
+    "should_contain expected_fragments expected_phrases required_phrases required_keywords",
+    "must_not_include": "must_not_contain should_not_contain forbidden_fragments forbidden_phrases forbidden_keywords "
+    "forbidden_substrings",
     "must_not_call": "forbidden_tools",
     "expected_tool": "expected_tools expected_tool_calls",
     "trajectory": "expected_tool_use reference_tool_calls",

@@ -22,6 +22,8 @@ from tracegold.redact.scan import PROVENANCE
 from tracegold.util import events, jsontext
 from tracegold.util.text import some
 
+NO_CHECK = "has nothing to check. Fill in what is expected, or give such rows one --rubric."
+
 
 class ImportOptions(NamedTuple):
     tags: tuple[str, ...] = ()
@@ -101,7 +103,7 @@ def _read_rows(project: Project, source: str, options: ImportOptions, plan: Impo
             try:
                 fields, unknown = convert(entry, plan.columns)
                 plan.unknown_keys.update(unknown)
-                _require_check(fields, unknown, options)
+                _require_check(fields, options)
                 rows.append(_redact_row(project, fields, place, name, options))
             except Problem as error:
                 faults.setdefault(str(error).removeprefix(f"{place}: "), []).append(place)
@@ -109,18 +111,18 @@ def _read_rows(project: Project, source: str, options: ImportOptions, plan: Impo
     for fault, (first, *more) in faults.items():
         rest = some([place.rpartition(": ")[2] for place in more], 5)
         plan.errors.append(f"{first}: {fault}" + (f"\n  The same for {rest}" if more else ""))
+    if NO_CHECK in faults and plan.unknown_keys:
+        advice = suggest_map(sorted(plan.unknown_keys), "FIELD")
+        plan.errors.append(f"To read a column as expected, must_include or another field, use {advice}")
     return rows
 
 
-def _require_check(fields: dict[str, Any], unknown: list[str], options: ImportOptions) -> None:
+def _require_check(fields: dict[str, Any], options: ImportOptions) -> None:
     """Give `--rubric` to a row that has no check, or else refuse the row."""
     if admit.checks_in(fields):
         return
     if not options.rubric:
-        advice = (
-            f" To read a column as expected or must_include, use {suggest_map(unknown, 'FIELD')}" if unknown else ""
-        )
-        raise Problem(f"has nothing to check. Fill in what is expected, or give such rows one --rubric.{advice}")
+        raise Problem(NO_CHECK)
     fields["rubric"] = options.rubric
 
 

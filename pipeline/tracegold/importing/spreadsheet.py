@@ -44,15 +44,17 @@ def rows(text: str, name: str, columns: ColumnMap, *, any_header: bool = False) 
     """
     csv.field_size_limit(files.MAX_FILE_BYTES)
 
-    def read(delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    def read(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-    tops = {delimiter: list(islice(read(delimiter), HEADER_WITHIN)) for delimiter in DELIMITERS}
+    tops = {delimiter: list(islice(read(text, delimiter), HEADER_WITHIN)) for delimiter in DELIMITERS}
     delimiter = max(tops, key=lambda delimiter: _header(tops[delimiter], columns)[0])
     known, first = _header(tops[delimiter], columns)
     if not (known or any_header):
         raise _no_header(name, [cells for top in tops.values() for cells in top[:3]])
-    yield from _under_header(read(delimiter, strict=True), first, name)
+    # A strict reader refuses the space that people type after a closing quote.
+    trimmed = re.sub(rf'(?<![^{delimiter}\r\n])( *+"(?:[^"]++|"")*+") *', r"\1", text)
+    yield from _under_header(read(trimmed, delimiter, strict=True), first, name)
 
 
 def workbook_rows(path: Path, name: str, columns: ColumnMap) -> Rows:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegold.config import listed
 from tracegold.errors import Problem
-from tracegold.importing.names import field_of, plain
+from tracegold.importing.names import field_of, option, plain
 from tracegold.llm.messages.shapes import read_chat
 from tracegold.llm.messages.values import revived
 from tracegold.traces.reader.fields import QUESTION, by_name, text_fields
@@ -23,6 +23,7 @@ CALL_KEYS = {"toolname": "name", "tool": "name"} | dict.fromkeys(("inputparamete
 # What deepeval and ADK record about a call, and do not compare.
 CALL_NOTES = ("id", "type", "description", "reasoning", "output", "turn", "mocktooloutput")
 PRINTED_LIST = re.compile(r"""\[\s*(?:['"{]|[A-Z]\w+\()|\{\s*['"]""")
+MEDIA = re.compile(r"(?:input_)?(?:image|audio|video|file|document)|inline_?[dD]ata")
 # What goes to a model beside the conversation, and is the agent's own to send.
 MODEL_SETTINGS = {"system", "instructions", "tools", "tool_choice", "toolChoice", "functions", "model", "temperature"}
 
@@ -76,13 +77,17 @@ def _list_cell(name: str, text: str) -> Any:
     return text
 
 
-def phrases_on_lines(heading: str, text: str) -> str:
+def phrases_on_lines(heading: str, name: str, text: str) -> str:
     """A column of someone else's may separate its phrases by marks. Only a column of keywords is sure to."""
     marks = r"[;|]|,(?!\d)|(?<!\d),"
     if text.startswith("[") or "\n" in text or not re.search(marks, text):
         return text
     if not re.search(r"word|terms", plain(heading)):
         raise Problem(f'{heading}: could be one phrase or several. Write it as a list, like ["a", "b"].')
+    if name == "must_include" and "|" in text:
+        raise Problem(
+            f"{heading}: a bar may mean 'or'. If so, add {option(heading, 'must_include_any')}; if not, use ;"
+        )
     return re.sub(marks, "\n", text)
 
 
@@ -110,10 +115,21 @@ def conversation(value: Any) -> Fields:
     chat = read_chat(value).messages if isinstance(value, list) else []
     if not chat:
         return {}
+    if any(MEDIA.match(str(kind)) for message in value for kind in _part_kinds(message)):
+        raise Problem(
+            "input: holds an image, a sound or a file, which a case's messages cannot. Remove it, or the row."
+        )
     if not (chat[-1].asks and chat[-1].text):
         raise Problem("input: the messages do not end with the user's. Move the last answer to the expected output.")
     turns = [turn for turn in chat[:-1] if turn.text and (turn.asks or turn.role == "assistant")]
     return {"input": chat[-1].text, "history": [{"role": turn.role, "content": turn.text} for turn in turns]}
+
+
+def _part_kinds(message: Any) -> list[Any]:
+    """The type of each part of a message or, where parts have none, the keys that are filled."""
+    parts = (message.get("content") or message.get("parts")) if isinstance(message, dict) else None
+    objects = [part for part in listed(parts) if isinstance(part, dict)]
+    return [kind for part in objects for kind in [part.get("type"), *filter(part.get, part)]]
 
 
 def _argument(call: Fields) -> Fields:
