@@ -36,7 +36,7 @@ CREATE TABLE IF NOT EXISTS results (
 CREATE INDEX IF NOT EXISTS results_by_case ON results (case_id, ordinal);
 CREATE INDEX IF NOT EXISTS results_by_outcome ON results (case_id, outcome, ordinal);
 CREATE INDEX IF NOT EXISTS results_by_record ON results (case_id, record_id, ordinal, outcome, recovered);
-CREATE INDEX IF NOT EXISTS results_tally ON results (run_id, status);
+CREATE INDEX IF NOT EXISTS results_tally ON results (run_id, status, outcome);
 
 CREATE TABLE IF NOT EXISTS runs (
     run_id TEXT PRIMARY KEY,
@@ -257,32 +257,39 @@ FROM runs JOIN results USING (run_id) LEFT JOIN bills USING (run_id)
 WHERE superseded_by IS NULL
 GROUP BY runs.run_id;
 
--- The passes and fails of the cases that are still in the set, each case's newest first (`age` 1).
--- Errors are left out, since they say nothing about the answer, and so are runs that a regrade has replaced.
-CREATE VIEW IF NOT EXISTS case_history AS
+-- The main line's results for the cases that are still in the set, each case's newest first (`age` 1). Those that are
+-- ERROR are left out, since they say nothing about the answer, and so are runs that a regrade has replaced.
+CREATE VIEW IF NOT EXISTS main_line_results AS
 WITH since_last_full_run AS (
     SELECT run_id FROM runs
-    WHERE superseded_by IS NULL AND ran_at >= (
-        SELECT coalesce(max(ran_at), '') FROM runs
-        WHERE (scope = 'all' OR scope LIKE 'all,%') AND closed_at IS NOT NULL AND superseded_by IS NULL
+    WHERE line = 'main' AND superseded_by IS NULL AND ordinal >= (
+        SELECT coalesce(max(ordinal), 0) FROM runs
+        WHERE scope IN ('all', 'all, no judge') AND closed_at IS NOT NULL AND superseded_by IS NULL
     )
 )
-SELECT results.*, runs.versions, runs.judge_hash, runs.dirty AND runs.sha_source = 'head' AS uncommitted,
-       row_number() OVER (PARTITION BY case_id ORDER BY results.ran_at DESC, results.rowid DESC) AS age
+SELECT results.*, runs.versions, runs.judge_hash, runs.uncommitted AND runs.sha_source = 'head' AS uncommitted,
+       row_number() OVER (PARTITION BY case_id ORDER BY results.ordinal DESC, results.rowid DESC) AS age
 FROM results JOIN runs USING (run_id)
-WHERE superseded_by IS NULL AND status != 'error' AND case_id IN (
+WHERE line = 'main' AND superseded_by IS NULL AND outcome != 'error' AND case_id IN (
     SELECT case_id FROM results WHERE run_id IN since_last_full_run
     UNION SELECT case_id FROM run_cases WHERE run_id IN since_last_full_run
 );
 
--- Cases that once passed and fail now, with the run and commit where each broke. It stays here until it passes.
--- A case that began to fail when it was itself edited is not a regression.
+-- The same rows, without the gate's columns.
+CREATE VIEW IF NOT EXISTS case_history AS
+SELECT run_id, ran_at, git_sha, agent_model, case_id, passed, graded_by, reason, status, attempts, passes, errors,
+       extra_attempts, extra_passes, score, score_sd, seconds, case_hash, known_failing, versions, judge_hash,
+       uncommitted, age
+FROM main_line_results;
+
+-- Cases that once passed and are FAIL now, with the run and commit where the main line first saw it. Where the two
+-- commits are one, the cause is not a commit. A case that began to fail when it was itself edited is not a regression.
 CREATE VIEW IF NOT EXISTS regressions AS
 WITH recent AS MATERIALIZED (
-    SELECT case_id, age, run_id, ran_at, git_sha, agent_model, status, case_hash, known_failing, reason
-    FROM case_history
+    SELECT case_id, age, run_id, ran_at, git_sha, agent_model, outcome, case_hash, known_failing, reason
+    FROM main_line_results
 ), good AS (
-    SELECT case_id, min(age) AS age, run_id, git_sha, case_hash FROM recent WHERE status = 'pass' GROUP BY case_id
+    SELECT case_id, min(age) AS age, run_id, git_sha, case_hash FROM recent WHERE outcome != 'fail' GROUP BY case_id
 )
 SELECT good.case_id, bad.run_id, bad.ran_at, bad.git_sha, bad.agent_model,
        good.run_id AS last_good_run, good.git_sha AS last_good_sha, bad.age AS failing_runs,
@@ -292,24 +299,26 @@ JOIN recent AS bad ON bad.case_id = good.case_id AND bad.age = good.age - 1
 JOIN recent AS now ON now.case_id = good.case_id AND now.age = 1
 WHERE coalesce(bad.case_hash = good.case_hash, 1);
 
--- Cases whose present form, in their last 20 results, had attempts of one run disagree, or flipped twice
--- with nothing changed that we record. `passes` and `attempts` leave out the tries that --confirm added.
+-- Cases that were FLAKY in their present form in their last 20 results (`mixed_runs` times), and are not FAIL now.
+-- The counts leave out further tries, and runs in which the case was FAIL. `flips` are changes of status between two
+-- runs with nothing changed that we record.
 CREATE VIEW IF NOT EXISTS flaky_cases AS
 WITH recent AS (
-    SELECT *, first_value(case_hash) OVER (PARTITION BY case_id ORDER BY age) AS present_hash,
+    SELECT *, first_value(case_hash) OVER back AS present_hash, first_value(outcome) OVER back AS present_outcome,
            iif(git_sha != 'unknown' AND NOT uncommitted,
                json_array(git_sha, agent_model, versions, judge_hash), NULL) AS conditions
-    FROM case_history WHERE age <= 20
+    FROM main_line_results WHERE age <= 20
+    WINDOW back AS (PARTITION BY case_id ORDER BY age)
 ), steps AS (
     SELECT *, status != lag(status) OVER back AND conditions = lag(conditions) OVER back AS flipped
-    FROM recent WHERE case_hash IS present_hash
+    FROM recent WHERE case_hash IS present_hash AND 'fail' NOT IN (outcome, present_outcome)
     WINDOW back AS (PARTITION BY case_id ORDER BY age)
 )
 SELECT case_id, count(*) AS runs, sum(passes - extra_passes) AS passes, sum(attempts - extra_attempts) AS attempts,
-       sum(status = 'fail' AND passes > 0) AS mixed_runs, sum(flipped IS 1) AS flips, max(ran_at) AS last_ran_at
+       sum(outcome = 'flaky') AS mixed_runs, sum(flipped IS 1) AS flips, max(ran_at) AS last_ran_at
 FROM steps
 GROUP BY case_id
-HAVING mixed_runs > 0 OR flips >= 2;
+HAVING mixed_runs > 0;
 
 -- Each judge against the people who reviewed the same answers. A judge's error is not an agreement.
 CREATE VIEW IF NOT EXISTS judge_agreement AS

@@ -1,19 +1,21 @@
-"""One case over time: whether it is flaky, and where it broke. The views in schema.sql say the same in SQL."""
+"""One case over time: how steady it is, and where it broke. The views in schema.sql say the same in SQL.
+
+Outcomes are the gate's, as it stored them. Nothing here works one out again.
+"""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from tracegold.history import timeline
 from tracegold.history.db import Database
-from tracegold.history.rows import R, ResultRow, select
+from tracegold.history.rows import ResultRow, RunRow, select
+from tracegold.util import git
 
-FLAKY_WINDOW = 20  # How many of a case's results its flakiness is remembered for.
-FLAKY_FLIPS = 2  # One flip with nothing changed may be a real break outside the repository. Two are noise.
-RESULTS = """SELECT results.*, versions, judge_hash, dirty AND sha_source = 'head' AS uncommitted,
-        status = 'fail' AND passes AS is_mixed
-    FROM results JOIN runs USING (run_id) WHERE case_id = ? AND closed_at IS NOT NULL AND superseded_by IS NULL"""
-BEFORE_RUN = "(runs.ordinal, runs.rowid) < (SELECT ordinal, rowid FROM runs WHERE run_id = ?)"
+FLAKY_WINDOW = 20  # How many of a case's results a slip is remembered for.
+RESULTS = f"SELECT results.* FROM results CROSS JOIN runs USING (run_id) WHERE case_id = ? AND {timeline.STANDING}"
 NEWEST_FIRST = "ORDER BY results.ordinal DESC, results.rowid DESC"
+BEFORE_RUN = f"results.ordinal <= (SELECT ordinal FROM runs WHERE run_id = ?2) AND {timeline.EARLIER.replace('?', '?2')}"
 
 
 class Break(NamedTuple):
@@ -24,36 +26,41 @@ class Break(NamedTuple):
     def edited(self) -> bool:
         return is_edited(self.last_pass, self.first_fail)
 
-
-class _Observation(NamedTuple):
-    """A result, and the conditions under which it came."""
-
-    status: str
-    is_mixed: int
-    case_hash: str | None
-    git_sha: str | None
-    uncommitted: int
-    agent_model: str | None
-    versions: str
-    judge_hash: str | None
-
     @property
-    def conditions(self) -> tuple[str | None, ...] | None:
-        """None if the agent's code is not known."""
-        if self.git_sha in (None, "unknown") or self.uncommitted:
-            return None
-        return self.git_sha, self.agent_model, self.versions, self.judge_hash
+    def has_no_new_commit(self) -> bool:
+        """Whether the case both passed and broke at one known commit, which is then not the cause."""
+        good = self.last_pass.git_sha or "unknown"
+        return good != "unknown" and same_commit(good, self.first_fail.git_sha or "unknown")
 
 
-def _newest_first(db: Database, kind: type[R], case_id: str, before_run: str | None) -> Iterator[R]:
-    if before_run:
-        return select(db, kind, f"{RESULTS} AND {BEFORE_RUN} {NEWEST_FIRST}", case_id, before_run)
-    return select(db, kind, f"{RESULTS} {NEWEST_FIRST}", case_id)
+class Steadiness(NamedTuple):
+    """A case's first attempts in its last results, as in the view `flaky_cases`."""
+
+    case_id: str
+    passes: int
+    attempts: int
 
 
-def results(db: Database, case_id: str, before_run: str | None = None) -> Iterator[ResultRow]:
-    """A case's results, newest first, without those that a regrade has replaced."""
-    return _newest_first(db, ResultRow, case_id, before_run)
+def same_commit(one: str, other: str) -> bool:
+    """Whether two hashes name one commit. An agent may report a short hash."""
+    short, long = sorted((one, other), key=len)
+    return short == long or (len(short) >= 7 and long.startswith(short))
+
+
+def results(db: Database, case_id: str) -> Iterator[ResultRow]:
+    """A case's results on every branch, newest first, without trials and those that a regrade has replaced."""
+    return select(db, ResultRow, f"{RESULTS} AND line != 'trial' {NEWEST_FIRST}", case_id)
+
+
+def on_main_line(db: Database, case_id: str) -> Iterator[ResultRow]:
+    """A case's results on the main line, newest first."""
+    return select(db, ResultRow, f"{RESULTS} AND line = 'main' {NEWEST_FIRST}", case_id)
+
+
+def leading_to(db: Database, case_id: str, run: RunRow, outcomes: str = "'pass', 'flaky', 'fail'") -> ResultRow | None:
+    """The case's last result with one of these outcomes before a run, on the main line or on that run's branch."""
+    sql = f"{RESULTS} AND {BEFORE_RUN} AND {timeline.SEEN_FROM} AND outcome IN ({outcomes}) {NEWEST_FIRST}"
+    return next(select(db, ResultRow, sql, case_id, run.run_id, *timeline.seen_from(run)), None)
 
 
 def last_status(db: Database, case_id: str) -> str | None:
@@ -63,19 +70,35 @@ def last_status(db: Database, case_id: str) -> str | None:
 
 
 def decided(history: Iterable[ResultRow]) -> Iterator[ResultRow]:
-    """The passes and the fails. An error says nothing about the agent's answer."""
-    return (row for row in history if row.status != "error")
+    """The results that are not ERROR, which says nothing about the agent's answer."""
+    return (row for row in history if row.outcome != "error")
 
 
-def is_flaky(db: Database, case_id: str, case_hash: str | None, before_run: str | None = None) -> bool:
-    """Whether this version of the case has lately both passed and failed with nothing changed."""
-    graded = (row for row in _newest_first(db, _Observation, case_id, before_run) if row.status != "error")
-    recent = [row for row in islice(graded, FLAKY_WINDOW) if row.case_hash == case_hash]
-    flips = sum(
-        new.status != old.status and new.conditions is not None and new.conditions == old.conditions
-        for new, old in pairwise(recent)
-    )
-    return flips >= FLAKY_FLIPS or any(row.is_mixed for row in recent)
+def has_slipped(db: Database, case_id: str) -> bool:
+    """Whether the case is in the view `flaky_cases`: lately FLAKY in its present form, and not now FAIL."""
+    return bool(_steadiness(db, case_id))
+
+
+def least_steady(db: Database, run: RunRow) -> list[Steadiness]:
+    """The run's cases that were lately FLAKY, those with the lowest share of passes first."""
+    sql = """SELECT case_id FROM results AS now WHERE run_id = ? AND EXISTS (
+        SELECT 1 FROM results WHERE case_id = now.case_id AND outcome = 'flaky')"""
+    found = filter(None, (_steadiness(db, case_id) for (case_id,) in db.execute(sql, [run.run_id])))
+    missed = [case for case in found if case.passes < case.attempts]
+    return sorted(missed, key=lambda case: (case.passes / case.attempts, case.case_id))
+
+
+def _steadiness(db: Database, case_id: str) -> Steadiness | None:
+    sql = f"""SELECT outcome, case_hash, passes - extra_passes, attempts - extra_attempts
+        FROM results INDEXED BY results_by_case CROSS JOIN runs USING (run_id)
+        WHERE case_id = ? AND {timeline.STANDING} AND line = 'main' AND outcome != 'error' {NEWEST_FIRST}"""
+    rows = list(islice(db.execute(sql, [case_id]), FLAKY_WINDOW))
+    if not rows or rows[0][0] == "fail":
+        return None
+    counted = [row for row in rows if row[1] == rows[0][1] and row[0] != "fail"]
+    if all(row[0] == "pass" for row in counted):
+        return None
+    return Steadiness(case_id, sum(row[2] for row in counted), sum(row[3] for row in counted))
 
 
 def is_edited(before: ResultRow, after: ResultRow) -> bool:
@@ -83,18 +106,41 @@ def is_edited(before: ResultRow, after: ResultRow) -> bool:
     return None not in (before.case_hash, after.case_hash) and before.case_hash != after.case_hash
 
 
-def breaks(history: Iterable[ResultRow]) -> Iterator[Break]:
-    """Each turn from pass to fail, newest first."""
-    return (Break(old, new) for new, old in pairwise(decided(history)) if old.passed == 1 and new.passed != 1)
+def breaks(db: Database, history: Iterable[ResultRow]) -> list[Break]:
+    """Each turn to FAIL in a history, both newest first. A slip is no break."""
+    turns = [Break(old, new) for new, old in pairwise(decided(history)) if new.outcome == "fail" != old.outcome]
+    # Runs that visit commits out of order, as `git bisect` does, can meet one break several times.
+    return list(dict.fromkeys(_narrowed(db, turn) for turn in turns))
 
 
 def standing_break(db: Database, failing: ResultRow) -> Break | None:
     """Where the failing streak began that this result belongs to. None if the case never passed."""
-    # Two seeks in an index, however long the streak.
-    sql = f"{RESULTS} AND status = 'pass' AND {BEFORE_RUN} {NEWEST_FIRST}"
-    good = next(select(db, ResultRow, sql, failing.case_id, failing.run_id), None)
+    run = timeline.by_id(db, failing.run_id)
+    good = leading_to(db, failing.case_id, run, "'pass', 'flaky'")
     if not good:
         return None
-    since = "results.ran_at >= ?" if good.ran_at is not None else "? IS NULL"
-    sql = f"{RESULTS} AND status = 'fail' AND {since} AND NOT {BEFORE_RUN} ORDER BY results.ran_at, results.rowid"
-    return Break(good, next(select(db, ResultRow, sql, good.case_id, good.ran_at, good.run_id), failing))
+    sql = f"""{RESULTS} AND results.ordinal >= (SELECT ordinal FROM runs WHERE run_id = ?2)
+        AND NOT {timeline.EARLIER.replace("?", "?2")} AND {timeline.SEEN_FROM} AND outcome = 'fail'
+        ORDER BY results.ordinal, results.rowid"""
+    bad = next(select(db, ResultRow, sql, good.case_id, good.run_id, *timeline.seen_from(run)), failing)
+    return _narrowed(db, Break(good, bad))
+
+
+def _narrowed(db: Database, broke: Break) -> Break:
+    """Move a break to the first failing commit in git's ancestry, where commits between its two were run too."""
+    good, bad = broke
+    if broke.edited or broke.has_no_new_commit:
+        return broke
+    between = git.ancestry(db.project.root, good.git_sha, bad.git_sha)[1:]
+    if not between:
+        return broke
+    sql = f"{RESULTS} AND case_hash IS ? AND NOT uncommitted AND line != 'trial' AND outcome != 'error' {NEWEST_FIRST}"
+    newest: dict[str, ResultRow] = {}
+    for row in select(db, ResultRow, sql, bad.case_id, bad.case_hash):
+        newest.setdefault(f"{row.git_sha}"[:7], row)
+    for row in (newest[sha[:7]] for sha in between if sha[:7] in newest):
+        if row.outcome == "fail":
+            bad = row
+        elif git.ancestry(db.project.root, row.git_sha, bad.git_sha):  # Else it is on the other side of a merge.
+            return Break(row, bad)
+    return Break(good, bad)

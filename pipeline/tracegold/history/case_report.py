@@ -14,9 +14,10 @@ from tracegold.project import Project
 
 class CaseReport(NamedTuple):
     case_id: str
-    history: list[ResultRow]  # Oldest first, as are the breaks.
+    history: list[ResultRow]  # The main line's, or every branch's if it has none. Oldest first, as are the breaks.
     breaks: list[case_history.Break]
     flaky: bool
+    aside: ResultRow | None  # The newest result, if that is off the main line and so not in the history.
     source: ResultRow | RunRow  # Where the evidence is from. An open run has answers, but no results yet.
     case: dict[str, Any]  # As that run asked it.
     attempts: list[evidence.Attempt]
@@ -27,17 +28,22 @@ class CaseReport(NamedTuple):
         return self.history[-1].status if self.history else "open"
 
     @property
+    def outcome(self) -> str:
+        return self.history[-1].outcome if self.history else "open"
+
+    @property
     def failing(self) -> bool:
-        """Whether the newest result that is not an error is a fail."""
+        """Whether the newest result that is not ERROR is FAIL."""
         last = next(case_history.decided(reversed(self.history)), None)
-        return last is not None and last.status == "fail"
+        return last is not None and last.outcome == "fail"
 
 
 def gather(db: Database, case_id: str, reference: str | None = None) -> CaseReport:
     """The evidence is from the run or commit named, else from the case's latest run."""
-    history = list(case_history.results(db, case_id))
+    newest = next(case_history.results(db, case_id), None)
+    history = list(case_history.on_main_line(db, case_id)) or list(case_history.results(db, case_id))
     run_id = timeline.find_run(db, reference).run_id if reference else None
-    source = history[0] if history and not run_id else _find_source(db, case_id, run_id)
+    source = newest if newest and not run_id else _find_source(db, case_id, run_id)
     if not source:
         if history:
             raise Problem(f"run {run_id} did not ask {case_id}. Leave out --run to see the runs that did.")
@@ -45,8 +51,9 @@ def gather(db: Database, case_id: str, reference: str | None = None) -> CaseRepo
     return CaseReport(
         case_id,
         history=history[::-1],
-        breaks=list(case_history.breaks(history))[::-1],
-        flaky=bool(history) and case_history.is_flaky(db, case_id, history[0].case_hash),
+        breaks=case_history.breaks(db, history)[::-1],
+        flaky=case_history.has_slipped(db, case_id),
+        aside=newest if history and newest != history[0] else None,
         source=source,
         case=evidence.case(db, source.run_id, case_id),
         attempts=evidence.attempts(db, source.run_id, case_id),
@@ -68,7 +75,7 @@ def _find_source(db: Database, case_id: str, run_id: str | None) -> ResultRow | 
     """The case's result in a run. Failing that, the run if it has answers, or with none named the newest that has."""
     results = select(db, ResultRow, "SELECT * FROM results WHERE case_id = ? AND run_id = ?", case_id, run_id)
     sql = """SELECT runs.* FROM runs CROSS JOIN answers USING (run_id)
-        WHERE case_id = ? AND run_id = coalesce(?, run_id) ORDER BY runs.ran_at DESC, runs.rowid DESC"""
+        WHERE case_id = ? AND run_id = coalesce(?, run_id) ORDER BY runs.ordinal DESC, runs.rowid DESC"""
     return next(results, None) or next(select(db, RunRow, sql, case_id, run_id), None)
 
 

@@ -1,7 +1,6 @@
 """Two runs, case by case: what broke, and what moved between them that could explain it."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class Diff(NamedTuple):
     def turned_green(self) -> list[ResultPair]:
         """The edited cases that failed and now pass."""
         edited = [ResultPair(was, now) for _, was, now in self.groups["edited"] if was and now]
-        return [pair for pair in edited if pair.before.status == "fail" and pair.after.status == "pass"]
+        return [pair for pair in edited if pair.before.outcome == "fail" and pair.after.status == "pass"]
 
     @property
     def case_changes(self) -> dict[str, int]:
@@ -87,11 +86,11 @@ def compare(db: Database, before: RunRow, after: RunRow) -> Diff:
     for case_id in new | old:
         was = old.get(case_id)
         now = new.get(case_id)
-        if was and was.status == "error" and not (now and now.status == "error"):
+        if was and was.outcome == "error" and not (now and now.outcome == "error"):
             # A bad night must not hide a break, nor pass for one.
-            was = next(case_history.decided(case_history.results(db, case_id, before.run_id)), was)
+            was = case_history.leading_to(db, case_id, before) or was
         if was and now:
-            group = _group(db, was, now)
+            group = _group(was, now)
             if "error" not in (was.status, now.status) and group != "edited":
                 pairs.append((case_id, Tries.planned(was), Tries.planned(now)))
         elif now and _would_have_asked(db, before, after, case_id):
@@ -110,24 +109,24 @@ def compare(db: Database, before: RunRow, after: RunRow) -> Diff:
     return Diff(before, after, groups, moves, Paired.of(pairs), left_out)
 
 
-def _group(db: Database, was: ResultRow, now: ResultRow) -> str | None:
+def _group(was: ResultRow, now: ResultRow) -> str | None:
+    """A case's group, from what the gate called it in each run."""
     if case_history.is_edited(was, now):
         return "edited"
-    if now.status == "error":
+    if now.outcome == "error":
         return "errored"
-    if "fail" not in (was.status, now.status):
-        return None
-    if was.is_mixed or now.is_mixed or case_history.is_flaky(db, now.case_id, now.case_hash, now.run_id):
+    if now.outcome == "flaky":
         return "flaky"
-    if now.status == "pass":
-        return "fixed"
-    return "broken" if was.status == "pass" else "still_failing"
+    if now.outcome == "pass":
+        return "fixed" if was.outcome == "fail" else None
+    newly_unexcused = was.known_failing and not now.known_failing
+    return "still_failing" if was.outcome == "fail" and not newly_unexcused else "broken"
 
 
 def _would_have_asked(db: Database, run: RunRow, other: RunRow, case_id: str) -> bool:
     """Whether a case's absence from `run` means that the set lacked it, and not just the selection."""
     scope = Scope.parse(run.scope)
-    alike = run.scope == other.scope and scope.is_repeatable
+    alike = scope.on_main_line == Scope.parse(other.scope).on_main_line and scope.is_repeatable
     if not (alike or scope.is_whole):
         return False
     # Under --no-judge a rubric case is asked, yet gets no row.
@@ -137,7 +136,7 @@ def _would_have_asked(db: Database, run: RunRow, other: RunRow, case_id: str) ->
 def _moves(db: Database, before: RunRow, after: RunRow) -> Iterator[tuple[str, Move]]:
     runs = before, after
     shas = [run.git_sha or "unknown" for run in runs]
-    if not same_commit(*shas):
+    if not case_history.same_commit(*shas):
         yield "commit", Move(*shas)
     # An agent that never answered reported nothing, which is not a change.
     sql = "SELECT 1 FROM answers WHERE run_id = ? AND error IS NULL"
@@ -153,12 +152,6 @@ def _moves(db: Database, before: RunRow, after: RunRow) -> Iterator[tuple[str, M
             yield label, Move(old.get(name), new.get(name))
     if judges := judge_move(before, after):
         yield "judge", judges
-
-
-def same_commit(one: str, other: str) -> bool:
-    """Whether two hashes name one commit. An agent may report a short hash."""
-    short, long = sorted((one, other), key=len)
-    return short == long or (len(short) >= 7 and long.startswith(short))
 
 
 def judge_move(before: RunRow, after: RunRow) -> Move | None:
@@ -179,7 +172,7 @@ def judge_models(run: RunRow) -> list[str]:
 def commits(root: Path, diff: Diff) -> list[str]:
     """The commits between the runs, newest first, if this repository has them."""
     shas = [sha or "" for sha in diff.moves.get("commit", ("", ""))]
-    if not all(re.fullmatch(r"[0-9a-f]{7,64}", sha) for sha in shas):
+    if not all(map(git.is_hash, shas)):
         return []
     log = git.git(root, "log", "--no-show-signature", "--format=%h %s", "..".join(shas), "--")
     return log.split("\n") if log else []

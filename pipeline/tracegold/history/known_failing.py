@@ -1,7 +1,7 @@
 """Decide whether a case's `known_failing` mark excuses its failure in a run.
 
 A mark covers the checks in `known_failing_checks`, or else those of the failure that it was given for. It expires once
-the case has passed two runs in a row. Editing the case, or rewording the reason, makes a new mark.
+the case has passed two runs in a row, on the main line or on the branch at hand. Editing the case, or rewording the reason, makes a new mark.
 """
 
 from collections.abc import Collection
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tracegold.cases.model import Case
 from tracegold.history import evidence, timeline
 from tracegold.history.db import Database
-from tracegold.history.rows import select
+from tracegold.history.rows import RunRow, select
 from tracegold.history.runs import Run
 
 RUBRIC = "rubric"
@@ -39,7 +39,7 @@ def rule_on(run: Run, case: Case) -> Ruling:
     db = run.db
     now = _MarkedResult(run.id, "fail", case.known_failing, judged=True)
     attempts = evidence.attempts(db, run.id, case.id)
-    before, marked = _earlier_results(db, run.id, case)
+    before, marked = _earlier_results(db, run.row, case)
     covered = case.known_failing_checks or _first_failure(db, case.id, [*before, *marked, now])
     return Ruling(
         uncovered=sorted(name for name in _failed(attempts) if not _covers(covered, name)),
@@ -62,16 +62,16 @@ def _has_error(attempt: evidence.Attempt, criteria: list[str]) -> bool:
     return bool(attempt.answer.error or unjudged) or any(check.status == "error" for check in attempt.failures)
 
 
-def _earlier_results(db: Database, run_id: str, case: Case) -> tuple[list[_MarkedResult], list[_MarkedResult]]:
+def _earlier_results(db: Database, run: RunRow, case: Case) -> tuple[list[_MarkedResult], list[_MarkedResult]]:
     """The failure that came just before this mark, if any; and the passes and fails under the mark, oldest first."""
     sql = f"""SELECT run_id, case_id, status, json_extract(about, '$.known_failing') AS mark,
             EXISTS (SELECT 1 FROM verdicts WHERE verdicts.run_id = results.run_id
                 AND verdicts.case_id = results.case_id AND decides AND verdict != 'error') AS judged
         FROM results JOIN runs USING (run_id) JOIN run_cases USING (run_id, case_id)
         WHERE case_id = ? AND results.case_hash = ? AND status != 'error'
-            AND {timeline.STANDING} AND {timeline.EARLIER} {timeline.NEWEST_FIRST}"""
+            AND {timeline.STANDING} AND {timeline.EARLIER} AND {timeline.SEEN_FROM} {timeline.NEWEST_FIRST}"""
     before, marked = [], []
-    for result in select(db, _MarkedResult, sql, case.id, case.hash, run_id):
+    for result in select(db, _MarkedResult, sql, case.id, case.hash, run.run_id, *timeline.seen_from(run)):
         if result.mark != case.known_failing:
             before = [result] if result.status == "fail" else []
             break

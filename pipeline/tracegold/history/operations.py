@@ -37,7 +37,7 @@ def count_runs(db: Database) -> RunCounts:
 
 def newest_closed_run_id(db: Database) -> str | None:
     """The newest closed run that no regrade has replaced."""
-    sql = "SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL ORDER BY ran_at DESC"
+    sql = "SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL ORDER BY ordinal DESC"
     run_id: str | None = value(db, sql)
     return run_id
 

@@ -33,7 +33,7 @@ def flags(db: Database, run: RunRow, diff: "Diff | None") -> list[Flag]:
     """Find the signs of rot in a run by itself, and in its diff with the run before it."""
     found = [*_green_by_edit(db, diff), *_gone(db, diff)] if diff else []
     if Scope.parse(run.scope).is_whole:
-        if _saturated(db, run):
+        if run.line == "main" and _saturated(db, run):
             message = f"the suite has been at 100% for {SATURATED_DAYS} days or more. Promote some recent failures"
             found.append(Flag("saturated", None, message))
         planned = value(db, "SELECT count(*) FROM run_cases WHERE run_id = ?", run.run_id)
@@ -67,7 +67,7 @@ def _gone(db: Database, diff: "Diff") -> Iterator[Flag]:
         if was.case_hash in by_hash:
             new_id = by_hash[was.case_hash]
             yield Flag("renamed", case_id, "was renamed, which cuts it off from its history. It is now", new_id)
-        elif was.status == "fail":
+        elif was.outcome == "fail":
             fate = "deleted" if Scope.parse(diff.after.scope).is_whole else "deleted or taken out of this selection"
             yield Flag("deleted_failing", case_id, f"was failing, and has been {fate}")
         elif question and question in by_question:

@@ -98,11 +98,6 @@ class ResultRow(NamedTuple):
     record_passes: int | None
     record_attempts: int | None
 
-    @property
-    def is_mixed(self) -> bool:
-        """Whether one attempt passed and another failed."""
-        return self.status == "fail" and bool(self.passes)
-
 
 class StoredCall(NamedTuple):
     """An entry of `answers.tool_calls`."""

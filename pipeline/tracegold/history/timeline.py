@@ -14,6 +14,7 @@ STANDING = "closed_at IS NOT NULL AND superseded_by IS NULL"
 NEWEST_FIRST = "ORDER BY runs.ordinal DESC, runs.rowid DESC"
 EARLIER = "(runs.ordinal, runs.rowid) < (SELECT ordinal, rowid FROM runs WHERE run_id = ?)"
 HAS_RESULTS = "EXISTS (SELECT 1 FROM results WHERE results.run_id = runs.run_id)"
+SEEN_FROM = "(line = 'main' OR (line = ? AND branch IS ?))"  # With `seen_from(run)` as its parameters.
 LOOK_BACK = 50
 
 
@@ -50,6 +51,12 @@ class RunProgress(NamedTuple):
 class ListedRun(NamedTuple):
     tally: Tally
     progress: RunProgress | None  # None once the run has closed.
+    outcomes: dict[str, int]  # How many cases the gate called `fail`, `flaky` and `error`, leaving out the zeros.
+
+
+def seen_from(run: RunRow) -> tuple[str, str | None]:
+    """Which runs are in a run's past besides the main line's: those off it on the same branch, if it is off it too."""
+    return "branch" if run.line == "branch" else "main", run.branch
 
 
 def _standing(db: Database, condition: str = "1", *params: object) -> Iterator[RunRow]:
@@ -58,13 +65,18 @@ def _standing(db: Database, condition: str = "1", *params: object) -> Iterator[R
 
 
 def standing(db: Database) -> Iterator[RunRow]:
-    """The closed runs that have results and that no regrade has replaced, newest first."""
-    return _standing(db)
+    """The closed runs that have results and that no regrade has replaced, newest first, without trials."""
+    return _standing(db, "line != 'trial'")
+
+
+def main_line(db: Database) -> Iterator[RunRow]:
+    """The standing runs on the main line, newest first."""
+    return _standing(db, "line = 'main'")
 
 
 def since(db: Database, run: RunRow) -> Iterator[RunRow]:
-    """The standing runs from this one on, newest first."""
-    return _standing(db, f"NOT {EARLIER}", run.run_id)
+    """The standing runs from this one on, on the main line or on its branch, newest first."""
+    return _standing(db, f"NOT {EARLIER} AND {SEEN_FROM}", run.run_id, *seen_from(run))
 
 
 def earlier_alike(db: Database, run: RunRow) -> Iterator[RunRow]:
@@ -84,9 +96,9 @@ def latest(db: Database) -> RunRow:
 
 
 def main_scope(db: Database) -> str | None:
-    """The scope that a trend follows: the whole set if it was ever run, else whatever ran last."""
+    """The scope that a trend follows: the whole set on the main line, else the last run there, else the last run."""
     whole = _standing(db, "scope IN (?, ?)", str(Scope()), str(Scope(judged=False)))
-    run = next(whole, None) or next(standing(db), None)
+    run = next(whole, None) or next(main_line(db), None) or next(standing(db), None)
     return run.scope if run else None
 
 
@@ -119,17 +131,24 @@ def _case_ids(db: Database, run: RunRow) -> set[str]:
 
 
 def find_run(db: Database, reference: str, scope: str = "all") -> RunRow:
-    """The run that an id or its start means; or a commit's newest, of this scope if it has one."""
+    """The run that an id or its start means; or a commit's newest, preferring one of the commit alone and of this scope."""
     if value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference):
         return by_id(db, reference)
     if found := _at_commit(db, reference):
-        return min(found, key=lambda run: (run.scope != scope, not Scope.parse(run.scope).is_whole))
+        return min(found, key=lambda run: _distance(run, Scope.parse(scope)))
     found = list(select(db, RunRow, f"SELECT * FROM runs WHERE instr(run_id, ?) = 1 {NEWEST_FIRST} LIMIT 2", reference))
     if not found:
         raise Problem(f"no run or commit {reference} in the history. `tracegold history` lists them.")
     if len(found) > 1:
         raise Problem(f"{reference} starts several run ids, such as {found[0].run_id}. Give more of it.")
     return found[0]
+
+
+def _distance(run: RunRow, wanted: Scope) -> tuple[bool, ...]:
+    """Sort key for the run that stands for a commit. One with uncommitted changes is of other code."""
+    scope = Scope.parse(run.scope)
+    other_cases = scope.on_main_line != wanted.on_main_line
+    return run.line == "trial", bool(run.uncommitted), other_cases, not scope.is_whole, run.line != "main"
 
 
 def _closed(db: Database, reference: str, scope: str = "all") -> RunRow:
@@ -166,16 +185,22 @@ def _with_hash(db: Database, sha: str) -> list[RunRow]:
 
 
 def baseline(db: Database, run: RunRow) -> RunRow | None:
-    """The run before this one over the same cases. Failing that, a regrade's parent, or a run that shares cases."""
+    """The run before this one over the same cases. Failing that, a regrade's parent, or a run that shares cases.
+
+    A run off the main line is held to the main line, so that what a branch broke is never "still failing" there.
+    """
     own = _case_ids(db, run)
-    if Scope.parse(run.scope).is_repeatable:
-        alike = earlier_alike(db, run)
+    scope = Scope.parse(run.scope)
+    for like in (scope.on_main_line, scope) if scope.is_repeatable else ():
+        alike = earlier_alike(db, run._replace(scope=str(like)))
         if previous := next(alike, None):
             return _past_unmarked_selections(db, own, previous, alike)
     if run.regrade_of:
         return by_id(db, run.regrade_of)
     sharing = None
-    for earlier in islice(_standing(db, EARLIER, run.run_id), LOOK_BACK):
+    # Its own branch counts even for a main-line run: the changes that were tried there have now been committed.
+    past = _standing(db, f"{EARLIER} AND {SEEN_FROM}", run.run_id, "branch", run.branch)
+    for earlier in islice(past, LOOK_BACK):
         ids = _case_ids(db, earlier)
         if own <= ids:
             return earlier
@@ -209,7 +234,8 @@ def pair(db: Database, first: str | None = None, second: str | None = None) -> t
     after = latest(db)
     if first:
         before = _closed(db, first)
-        alike = next(_standing(db, "scope = ?", before.scope), after)
+        cases = Scope.parse(before.scope).on_main_line
+        alike = next((run for run in standing(db) if Scope.parse(run.scope).on_main_line == cases), after)
         for later in (alike, after):
             if later.run_id != before.run_id:
                 return before, later
@@ -230,7 +256,13 @@ def listing(db: Database, limit: int | None) -> list[ListedRun]:
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
         OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
         ORDER BY ordinal, rowid"""
-    return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
+    runs = select(db, RunRow, sql, limit or -1)
+    return [ListedRun(tally(db, run), _progress(db, run), _outcomes(db, run)) for run in runs]
+
+
+def _outcomes(db: Database, run: RunRow) -> dict[str, int]:
+    sql = "SELECT outcome, count(*) FROM results WHERE run_id = ? AND outcome != 'pass' GROUP BY outcome"
+    return dict(db.execute(sql, [run.run_id]).fetchall())
 
 
 def _progress(db: Database, run: RunRow) -> RunProgress | None:

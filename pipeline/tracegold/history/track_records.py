@@ -4,13 +4,15 @@ import secrets
 from collections.abc import Iterable
 from functools import reduce
 from math import inf
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracegold.gate import RECENT_RUNS, Fraction, PastRun, TrackRecord
 from tracegold.history import baseline_file
 from tracegold.history.baseline_file import Entry
 from tracegold.history.db import Database, insert, value
-from tracegold.util import clock
+from tracegold.util import clock, events, files, git
+from tracegold.util.text import count, some
 
 if TYPE_CHECKING:
     from tracegold.cases.model import Case
@@ -63,6 +65,20 @@ def in_history(db: Database, case_id: str, entry: Entry, before: float = inf) ->
         ends = [Fraction(*db.execute(OLDER.format(way), [*key, rows[-1][-1]]).fetchone()) for way in ("DESC", "ASC")]
         older = older.plus(max(ends, key=lambda end: end.passes / max(end.attempts, 1)))
     return TrackRecord(older, recent)
+
+
+def check_baseline(root: Path, cases: Iterable["Case"]) -> None:
+    """Warn if the baseline file has gone, or is out of date for these cases. Raises Problem if it cannot be read."""
+    path = root / files.BASELINE
+    if not path.exists() and git.git(root, "ls-tree", "HEAD", "--", files.BASELINE):
+        events.warn(f"{files.shown(path)} is missing, so only this history gives records. Restore it from git.")
+    entries = baseline_file.read(root)
+    stale = [case.id for case in cases if case.id in entries and entries[case.id].case_hash != case.hash]
+    if stale:
+        events.warn(
+            f"{files.shown(path)} is stale for {count(len(stale), 'edited case')} ({some(stale, 5)}), "
+            "and gives no record there. Update it with `tracegold baseline`."
+        )
 
 
 def add_proof(db: Database, case: "Case", passes: int, attempts: int) -> None:

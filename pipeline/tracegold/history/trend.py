@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tracegold.history import rot, timeline
+from tracegold.history import case_history, rot, timeline
 from tracegold.history.db import Database
 
 MOST_RUNS = 60
@@ -11,6 +11,7 @@ MOST_RUNS = 60
 class Trend(NamedTuple):
     scope: str
     rates: list[float]  # Oldest first.
+    unsteady: list[case_history.Steadiness]  # The least steady first.
     rot: list[rot.Flag]  # Of the newest run.
 
 
@@ -20,4 +21,5 @@ def gather(db: Database) -> Trend | None:
     if not scope:
         return None
     runs = timeline.trend(db, scope, MOST_RUNS)
-    return Trend(scope, [timeline.tally(db, run).pass_rate for run in runs], rot.flags(db, runs[-1], None))
+    rates = [timeline.tally(db, run).pass_rate for run in runs]
+    return Trend(scope, rates, case_history.least_steady(db, runs[-1]), rot.flags(db, runs[-1], None))

@@ -96,7 +96,7 @@ def _body(db: Database, scope: str) -> ReportBody:
     for later in timeline.since(db, runs[-1]):
         results = timeline.results(db, later.run_id) | results
     width = max(5, min(GRID_RUNS, GRID_CELLS // len(results)))
-    columns = list(islice(timeline.standing(db), width))[::-1]
+    columns = list(islice(timeline.main_line(db), width))[::-1] or runs[-width:]
     grid = [timeline.results(db, run.run_id) for run in columns]
     cases = sorted((_grid_row(db, result, grid) for result in results.values()), key=_urgency)
     return ReportBody([_charted(db, run) for run in runs], changes, list(dict.fromkeys(flags)), columns, cases)
@@ -115,8 +115,8 @@ def _grid_row(db: Database, result: ResultRow, grid: list[dict[str, ResultRow]])
         result,
         case=evidence.case(db, result.run_id, result.case_id),
         attempts=sorted(attempts, key=lambda attempt: not attempt.went_wrong),
-        flaky=case_history.is_flaky(db, result.case_id, result.case_hash),
-        broke=case_history.standing_break(db, result) if result.status == "fail" else None,
+        flaky=case_history.has_slipped(db, result.case_id),
+        broke=case_history.standing_break(db, result) if result.outcome == "fail" else None,
         cells=[column.get(result.case_id) for column in grid],
     )
 

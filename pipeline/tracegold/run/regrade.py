@@ -31,6 +31,9 @@ def start(
         sha_source=parent.row.sha_source,
         agent_model=parent.row.agent_model,
         dirty=parent.row.dirty,
+        line=parent.row.line,
+        branch=parent.row.branch,
+        uncommitted=parent.row.uncommitted,
     )
 
 

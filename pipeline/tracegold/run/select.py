@@ -9,7 +9,7 @@ from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
-from tracegold.history import case_history, runs
+from tracegold.history import case_history, main_line, runs, track_records
 from tracegold.history.db import Database
 from tracegold.history.rows import Scope
 from tracegold.history.runs import Options, Run
@@ -82,14 +82,21 @@ def _kind(scope: str) -> str:
     return "full" if scope == "all" else "selection"
 
 
-async def new(project: Project, db: Database, selection: Selection, options: Options) -> RunSummary:
-    """Start a run. Call `require_ready` first."""
-    scope = _scope(selection.scope, selection.cases, options)
+async def new(project: Project, db: Database, selection: Selection, options: Options, trial: str = "") -> RunSummary:
+    """Start a run. Call `require_ready` first. A `trial`, named after its command, is in no record and no trend."""
+    place = main_line.locate(project, nightly=options.nightly, trial=trial)
+    if not trial:
+        track_records.check_baseline(project.root, selection.cases)
+    scope = _scope(str(Scope(selection.scope, place=place.label)), selection.cases, options)
     head = git.head(project.root)
     columns: dict[str, Any] = {
         "kind": _kind(scope),
         "scope": scope,
         "agent_model": project.settings.agent.model or "unknown",
+        "agent_hash": main_line.agent_hash(project),
+        "line": place.line,
+        "branch": place.branch,
+        "uncommitted": place.uncommitted,
     }
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
     with runs.start(db, selection.cases, options, dirty=git.is_dirty(project.root), **columns) as run:
@@ -116,18 +123,25 @@ async def resume(project: Project, db: Database, reference: str | None, changes:
 
 
 def _may_ask(project: Project, run: Run) -> bool:
-    """Whether a resumed run calls the agent. Raises Problem if that would mix answers from two commits.
+    """Whether a resumed run calls the agent. Raises Problem if that would mix answers from two agents.
 
     An agent that reports its own commit is checked answer by answer.
     """
     row = run.row
     same_commit = row.sha_source == "agent" or git.head(project.root) == row.cases_sha
-    if row.regrade_of or not (run.unasked() or (run.options.confirm and same_commit)):
+    is_deployed = row.sha_source == "agent" and not (project.settings.agent.start or project.settings.agent.python)
+    same_agent = is_deployed or row.agent_hash in (None, main_line.agent_hash(project))
+    if row.regrade_of or not (run.unasked() or (run.options.confirm and same_commit and same_agent)):
         return False
     if not same_commit:
         raise Problem(
             f"run {run.id} is of commit {row.git_sha:.7}, and the checkout has moved on. Check that commit out "
             f"to resume, or close the run with `tracegold grade {run.id} --give-up`."
+        )
+    if not same_agent:
+        raise Problem(
+            f"the agent's files, model or prompt have changed since run {run.id} began, and a run never mixes two "
+            f"agents. Undo the change to resume, or close the run with `tracegold grade {run.id} --give-up`."
         )
     agents.require(project)
     return True

@@ -1,6 +1,7 @@
 """What we ask of git. Without git, or outside a repository, every answer is None."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -25,6 +26,34 @@ def head(folder: Path) -> str | None:
 def is_dirty(folder: Path) -> bool:
     """Whether the checkout differs from HEAD, counting files that git neither tracks nor ignores."""
     return bool(git(folder, "status", "--porcelain"))
+
+
+def branch(folder: Path) -> str | None:
+    """The branch that is checked out. None on a detached HEAD."""
+    return git(folder, "branch", "--show-current") or None
+
+
+def edits(folder: Path, *left_out: str) -> str | None:
+    """The uncommitted changes to the repository's tracked files, as a patch."""
+    paths = [":/", *(f":(exclude){path}" for path in left_out)]
+    return git(folder, "diff", "--no-ext-diff", "--no-textconv", "--ignore-submodules=untracked", "HEAD", "--", *paths)
+
+
+def refs(folder: Path, pattern: str, field: str) -> list[str]:
+    """One field, such as `%(objectname)`, of each ref that matches."""
+    return (git(folder, "for-each-ref", f"--format={field}", pattern) or "").split()
+
+
+def is_hash(text: str | None) -> bool:
+    """Whether a text is safe to give git as a commit. An agent may report anything as its own."""
+    return bool(re.fullmatch(r"[0-9a-f]{7,64}", text or ""))
+
+
+def ancestry(folder: Path, old: str | None, new: str | None) -> list[str]:
+    """The commits that lead from `old` to `new`, newest first and without `old`. Empty unless it is an ancestor."""
+    if not (is_hash(old) and is_hash(new)):
+        return []
+    return (git(folder, "rev-list", "--topo-order", "--ancestry-path", f"{old}..{new}", "--") or "").split()
 
 
 def ignore(path: Path, *suffixes: str) -> None:

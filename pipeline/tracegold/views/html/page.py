@@ -85,7 +85,7 @@ def _clip(item: Any, limit: int) -> str:
 
 def _marks(cells: list[ResultRow | None]) -> str:
     """A letter for each cell of the grid: n for none, m for mixed, else the status's first."""
-    return "".join("n" if not cell else "m" if cell.is_mixed else cell.status[0] for cell in cells)
+    return "".join("n" if not cell else "m" if cell.outcome == "flaky" else cell.outcome[0] for cell in cells)
 
 
 def _sides(changed: ChangedCase) -> list[tuple[AnswerRow, list[tuple[bool, str]]]]:
