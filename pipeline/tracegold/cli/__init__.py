@@ -21,7 +21,7 @@ from tracegold.views.terminal import TerminalListener, note
 STAGES = {
     "Set up": ["demo", "init", "doctor", "install"],
     "Collect": ["export", "traces", "redact", "promote", "import", "lint"],
-    "Measure": ["run", "grade", "nightly", "hook"],
+    "Measure": ["run", "grade", "baseline", "nightly", "hook"],
     "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
 }
 

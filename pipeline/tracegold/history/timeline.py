@@ -1,5 +1,6 @@
 """Reads runs in order: which one a reference means, which earlier one is like it, and how each came out."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Tally(NamedTuple):
     passed: int
     failed: int
     errors: int
+    outcomes: dict[str, int]  # How many cases the gate called `fail`, `flaky` and `error`.
 
     @property
     def cases(self) -> int:
@@ -51,7 +53,6 @@ class RunProgress(NamedTuple):
 class ListedRun(NamedTuple):
     tally: Tally
     progress: RunProgress | None  # None once the run has closed.
-    outcomes: dict[str, int]  # How many cases the gate called `fail`, `flaky` and `error`, leaving out the zeros.
 
 
 def seen_from(run: RunRow) -> tuple[str, str | None]:
@@ -246,9 +247,14 @@ def pair(db: Database, first: str | None = None, second: str | None = None) -> t
 
 
 def tally(db: Database, run: RunRow) -> Tally:
-    sql = "SELECT status, count(*) FROM results WHERE run_id = ? GROUP BY status"
-    counts = dict(db.execute(sql, [run.run_id]).fetchall())
-    return Tally(run, counts.get("pass", 0), counts.get("fail", 0), counts.get("error", 0))
+    statuses = Counter[str]()
+    outcomes = Counter[str]()
+    sql = "SELECT status, outcome, count(*) FROM results WHERE run_id = ? GROUP BY status, outcome"
+    for status, outcome, number in db.execute(sql, [run.run_id]):
+        statuses[status] += number
+        outcomes[outcome] += number
+    unpassed = {name: outcomes[name] for name in ("fail", "flaky", "error")}
+    return Tally(run, statuses["pass"], statuses["fail"], statuses["error"], unpassed)
 
 
 def listing(db: Database, limit: int | None) -> list[ListedRun]:
@@ -256,13 +262,7 @@ def listing(db: Database, limit: int | None) -> list[ListedRun]:
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
         OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
         ORDER BY ordinal, rowid"""
-    runs = select(db, RunRow, sql, limit or -1)
-    return [ListedRun(tally(db, run), _progress(db, run), _outcomes(db, run)) for run in runs]
-
-
-def _outcomes(db: Database, run: RunRow) -> dict[str, int]:
-    sql = "SELECT outcome, count(*) FROM results WHERE run_id = ? AND outcome != 'pass' GROUP BY outcome"
-    return dict(db.execute(sql, [run.run_id]).fetchall())
+    return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
 
 
 def _progress(db: Database, run: RunRow) -> RunProgress | None:

@@ -13,11 +13,12 @@ from tracegold.util.text import count, one_line
 from tracegold.views import answer, words
 from tracegold.views.terminal import COLOURS, block, say, table
 
-MARKS = {"pass": ".", "fail": "F", "error": "E"}
+MARKS = {"pass": ".", "flaky": "~", "fail": "F", "error": "E"}
 STRIP_RUNS = 60
 LISTED_RUNS = 10
 RUN_KEYS = ("run_id", "ran_at", "git_sha", "agent_model")
 RESULT_KEYS = ("passed", "graded_by", "reason", "status", "passes", "attempts", "score", "known_failing", "case_hash")
+GATE_KEYS = ("outcome", "unconfirmed", "record_passes", "record_attempts")
 VERDICT_KEYS = ("attempt", "criterion", "rung", "model", "verdict", "confidence", "reason", "decides")
 
 
@@ -33,9 +34,12 @@ def source_trace_id(case: dict[str, Any]) -> str | None:
 
 def show(report: CaseReport) -> None:
     say(one_line(report.case_id), bold=True, end="  ")
-    say(report.status.upper() + (", flaky" if report.flaky else ""), COLOURS.get(report.status), bold=True)
+    lately = ", lately flaky" if report.flaky and report.outcome != "flaky" else ""
+    say(report.outcome.upper() + lately, COLOURS.get(report.outcome), bold=True)
     for line in _breaks(report):
         say(line)
+    if aside := report.aside:
+        say(f"That is the main line. Off it, the case was last {aside.outcome.upper()}, in run {one_line(aside.run_id)}.")
     if report.history:
         _show_history(report.history)
     if report.case:
@@ -43,7 +47,7 @@ def show(report: CaseReport) -> None:
     source = report.source
     say(f"\nevidence from run {one_line(source.run_id)}  sha {words.sha(source.git_sha)}", bold=True)
     if isinstance(source, ResultRow):
-        block(source.status.upper(), words.explain(source), COLOURS[source.status])
+        block(source.outcome.upper(), words.explain(source), COLOURS[source.outcome])
     for attempt in report.attempts:
         if len(report.attempts) > 1:
             say(f"\nattempt {attempt.answer.attempt}", bold=True)
@@ -53,29 +57,36 @@ def show(report: CaseReport) -> None:
 
 
 def _breaks(report: CaseReport) -> list[str]:
-    def place(broke: Break) -> str:
-        edit = ", when the case itself was edited" if broke.edited else ""
-        return f"commit {words.sha(broke.first_fail.git_sha)} (run {one_line(broke.first_fail.run_id)}){edit}"
-
     breaks = report.breaks
     if not breaks:
         return ["It has never passed."] if report.failing else []
-    lines = [f"First broke at {place(breaks[0])}. It had passed at {words.sha(breaks[0].last_pass.git_sha)}."]
+    passed = "" if breaks[0].has_no_new_commit else f" It had passed at {words.sha(breaks[0].last_pass.git_sha)}."
+    lines = [f"First broke {_place(breaks[0])}.{passed}"]
     if len(breaks) > 1:
-        lines.append(f"It has broken {len(breaks):,} times, the last at {place(breaks[-1])}.")
+        lines.append(f"It has broken {len(breaks):,} times, the last {_place(breaks[-1])}.")
     return [*lines, "It has been failing since." if report.failing else "It has recovered since."]
 
 
+def _place(broke: Break) -> str:
+    sha = words.sha(broke.first_fail.git_sha)
+    run_id = one_line(broke.first_fail.run_id)
+    if broke.edited:
+        return f"at commit {sha} (run {run_id}), when the case itself was edited"
+    if broke.has_no_new_commit:
+        return f"in run {run_id}, with no new commit: it had passed at {sha} too"
+    return f"at commit {sha} (run {run_id})"
+
+
 def _show_history(history: list[ResultRow]) -> None:
-    passes = sum(row.status == "pass" for row in history)
-    marks = "".join("~" if row.is_mixed else MARKS[row.status] for row in history[-STRIP_RUNS:])
+    passes = sum(row.outcome == "pass" for row in history)
+    marks = "".join(MARKS[row.outcome] for row in history[-STRIP_RUNS:])
     say(f"\nhistory  {marks}  passed in {passes:,} of {count(len(history), 'run')}", bold=True)
     table([["run", "commit", "model", "status", "why"], *map(_cells, history[-LISTED_RUNS:])])
 
 
 def _cells(row: ResultRow) -> list[str]:
-    status = row.status + (f" {row.passes}/{row.attempts}" if row.attempts > 1 else "")
-    why = "" if row.status == "pass" else one_line(row.reason or "", 60)
+    status = row.outcome + (f" {row.passes}/{row.attempts}" if row.attempts > 1 else "")
+    why = "" if row.outcome == "pass" else one_line(row.reason or "", 60)
     return [row.run_id, words.sha(row.git_sha), row.agent_model or "unknown", status, why]
 
 
@@ -123,6 +134,7 @@ def as_json(report: CaseReport) -> dict[str, Any]:
     return {
         "case_id": report.case_id,
         "status": report.status,
+        "outcome": report.outcome,
         "failing": report.failing,
         "flaky": report.flaky,
         "first_broke": breaks[0] if breaks else None,
@@ -140,7 +152,8 @@ def _pick(row: object, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _result_as_json(case_id: str, row: ResultRow | RunRow) -> dict[str, Any]:
-    own = _pick(row, RESULT_KEYS) if isinstance(row, ResultRow) else dict.fromkeys(RESULT_KEYS)
+    keys = RESULT_KEYS + GATE_KEYS
+    own = _pick(row, keys) if isinstance(row, ResultRow) else dict.fromkeys(keys)
     return _pick(row, RUN_KEYS) | {"case_id": case_id} | own
 
 
@@ -149,6 +162,7 @@ def _break_as_json(broke: Break) -> dict[str, Any]:
         "last_good_run": broke.last_pass.run_id,
         "last_good_sha": broke.last_pass.git_sha,
         "edited": broke.edited,
+        "no_new_commit": broke.has_no_new_commit,
     }
 
 

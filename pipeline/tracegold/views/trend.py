@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from tracegold.history.case_history import FLAKY_WINDOW, Steadiness
 from tracegold.history.rot import Flag
 from tracegold.history.timeline import ListedRun, Tally
 from tracegold.history.trend import Trend
@@ -11,6 +12,7 @@ from tracegold.views import words
 from tracegold.views.terminal import say, table
 
 BARS = "▁▂▃▄▅▆▇█"
+MOST_UNSTEADY = 5
 LEAST_SPAN = 0.1  # So that one case in a hundred does not draw a cliff.
 
 
@@ -32,7 +34,17 @@ def show(runs: Sequence[ListedRun], trend: Trend | None) -> None:
         rates = trend.rates
         span = f"low {min(rates):.1%}, high {max(rates):.1%}, now {rates[-1]:.1%}"
         say(f"\ntrend  {sparkline(rates)}  {count(len(rates), 'run')} of {one_line(trend.scope)} cases: {span}")
+        _show_unsteady(trend.unsteady)
         show_rot(trend.rot)
+
+
+def _show_unsteady(cases: Sequence[Steadiness]) -> None:
+    if cases:
+        say(f"least steady, by first attempts in their last {FLAKY_WINDOW} runs:")
+    for case in cases[:MOST_UNSTEADY]:
+        say(f"  {one_line(case.case_id)}  {case.passes:,} of {case.attempts:,}", "magenta")
+    if rest := cases[MOST_UNSTEADY:]:
+        say(f"  and {len(rest):,} more, in the view `flaky_cases`")
 
 
 def show_rot(flags: Sequence[Flag]) -> None:
@@ -48,8 +60,11 @@ def _cells(listed: ListedRun) -> list[str]:
     if tally.cases:
         figures = [f"{tally.passed}/{tally.cases}", f"{tally.pass_rate:.1%}", words.interval(tally.interval)]
     notes = []
-    if tally.errors:
-        notes.append(count(tally.errors, "error"))
+    outcomes = [f"{number:,} {name.upper()}" for name, number in tally.outcomes.items() if number]
+    if outcomes:
+        notes.append(", ".join(outcomes))
+    if run.set_worse:
+        notes.append("the set is worse")
     if run.regrade_of:
         notes.append(f"regrade of {run.regrade_of}")
     if progress:
@@ -62,9 +77,11 @@ def _cells(listed: ListedRun) -> list[str]:
 
 
 def tally_as_json(tally: Tally) -> dict[str, Any]:
-    columns = ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "regrade_of")
+    columns = ("run_id", "ran_at", "git_sha", "agent_model", "kind", "scope", "regrade_of", "line", "branch")
     return {name: getattr(tally.run, name) for name in columns} | {
         "dirty": bool(tally.run.dirty),
+        "set_worse": bool(tally.run.set_worse),
+        "outcomes": tally.outcomes,
         "cases": tally.cases,
         "passed": tally.passed,
         "failed": tally.failed,

@@ -36,12 +36,18 @@ class Chart(NamedTuple):
         return [f"{self.x(n)},{self.y(getattr(point, field))}" for n, point in enumerate(self.points)]
 
 
+def _conditions(tally: Tally) -> tuple[object, ...]:
+    """What the runs of one point share. A drop with no new commit starts a new point."""
+    run = tally.run
+    return run.git_sha, run.agent_model, run.judge_hash, run.set_worse, tally.outcomes["fail"]
+
+
 def pass_rate(tallies: Sequence[Tally]) -> Chart:
-    """A point for each stretch of runs with one commit, model and judge."""
+    """A point for each stretch of runs with one commit, model and judge, and one result at the gate."""
     points: list[Point] = []
     model = None  # The last that was known,
     judged = None  # and the last run that had a judge.
-    for _, group in groupby(tallies, lambda tally: (tally.run.git_sha, tally.run.agent_model, tally.run.judge_hash)):
+    for _, group in groupby(tallies, _conditions):
         alike = list(group)
         first = alike[0].run
         markers: list[tuple[str, str]] = []
