@@ -171,6 +171,9 @@ class RunSettings(Authored):
     """Defaults for `run`."""
 
     confirm: bool = Field(True, description="Try a case again after a miss, and hold it to its record.")
+    branch: str | None = Field(
+        None, description="The main line. Default: the remote's default branch, else `main` or `master`."
+    )
 
 
 class LangfuseSettings(Authored):

@@ -8,7 +8,9 @@ from tracegold.views.terminal import say_json
 
 @click.command("baseline")
 @click.option("--case", "ids", multiple=True, metavar="ID", help="Measure this case anew, and accept a lower record.")
-@click.option("--repeat", type=click.IntRange(1, 1000), default=10, metavar="N", help="Attempts a record.  [default: 10]")
+@click.option(
+    "--repeat", type=click.IntRange(1, 1000), default=10, metavar="N", help="Attempts a record.  [default: 10]"
+)
 @options.max_cost
 @options.as_json
 @options.db

@@ -15,7 +15,9 @@ from tracegold.util import git
 FLAKY_WINDOW = 20  # How many of a case's results a slip is remembered for.
 RESULTS = f"SELECT results.* FROM results CROSS JOIN runs USING (run_id) WHERE case_id = ? AND {timeline.STANDING}"
 NEWEST_FIRST = "ORDER BY results.ordinal DESC, results.rowid DESC"
-BEFORE_RUN = f"results.ordinal <= (SELECT ordinal FROM runs WHERE run_id = ?2) AND {timeline.EARLIER.replace('?', '?2')}"
+BEFORE_RUN = (
+    f"results.ordinal <= (SELECT ordinal FROM runs WHERE run_id = ?2) AND {timeline.EARLIER.replace('?', '?2')}"
+)
 
 
 class Break(NamedTuple):

@@ -143,6 +143,14 @@ class Run:
         row |= {"subject": question.subject, "given_at": clock.stamp(), "decides": final}
         insert(self.db, "verdicts", row, on_conflict="REPLACE")
 
+    def reported(self) -> dict[str, str]:
+        """The model and the versions on which all the stored answers agree."""
+        sql = """SELECT name, min(said) FROM (
+            SELECT 'model' AS name, model AS said FROM answers WHERE run_id = ?1
+            UNION ALL SELECT 'versions.' || key, value FROM answers, json_each(versions) WHERE run_id = ?1
+        ) GROUP BY name HAVING count(DISTINCT said) = 1"""
+        return dict(self.db.execute(sql, [self.id]).fetchall())
+
     def save_model_and_versions(self) -> None:
         """Record the model and versions that most answers reported."""
         rows = self.db.execute("SELECT model, versions FROM answers WHERE run_id = ? ORDER BY case_id", [self.id])

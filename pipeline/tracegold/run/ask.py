@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from tracegold import agents
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
-from tracegold.errors import Unavailable
+from tracegold.errors import Problem, Unavailable
 from tracegold.history.runs import Run
 from tracegold.project import Project
 from tracegold.records import Answer, Check
@@ -29,6 +29,7 @@ class Asker:
         self._stack = stack
         self._custom = custom
         self._agent: agents.Agent | None = None
+        self._resumed_from = run.reported()
         self._has_answered = False
         self._first_errors: list[str] = []
         self._loading_prices: asyncio.Task[None] | None = None
@@ -44,6 +45,7 @@ class Asker:
         assert self._agent
         answer = await self._agent.ask(case)
         self._record_commit(answer)
+        self._require_same_agent(answer)
         # The user's checks may read the backend, so they run now, before the next `reset`.
         own_checks = await self._custom.run(case, answer) if self._custom and not answer.error else []
         self._save(case, attempt, answer, own_checks)
@@ -69,6 +71,17 @@ class Asker:
                 f"the agent's commit changed from {self.run.row.git_sha:.7} to {sha:.7}, and a run never mixes two. "
                 "Run again once the deployment has settled."
             )
+
+    def _require_same_agent(self, answer: Answer) -> None:
+        """Raise Problem if a resumed run's agent reports another model or version than it did before."""
+        now = {"model": answer.model} | {f"versions.{name}": said for name, said in answer.versions.items()}
+        for name, before in self._resumed_from.items():
+            said = self.project.scrub(now.get(name))
+            if said and said != before:
+                raise Problem(
+                    f"the agent's {name} changed from {before!r} to {said!r}, and a run never mixes two agents. "
+                    f"Undo that to resume, or close the run with `tracegold grade {self.run.id} --give-up`."
+                )
 
     def _save(self, case: Case, attempt: int, answer: Answer, own_checks: list[Check]) -> None:
         """Run the built-in checks on the answer as it came, and store it with our keys scrubbed."""

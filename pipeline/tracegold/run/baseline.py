@@ -46,7 +46,9 @@ class Baseline(NamedTuple):
         return INCOMPLETE if self.stop or "error" in statuses else OK
 
 
-async def update(project: Project, db: Database, cases: Sequence[Case], options: Options, *, is_named: bool) -> Baseline:
+async def update(
+    project: Project, db: Database, cases: Sequence[Case], options: Options, *, is_named: bool
+) -> Baseline:
     """Bring each record up to `options.repeat` attempts. Cases that the user named are measured anew, and accepted."""
     writer = _Writer(project, db, cases, is_named=is_named)
     by_missing = defaultdict(list)

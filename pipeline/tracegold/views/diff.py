@@ -54,7 +54,7 @@ def show(report: DiffReport) -> None:
         if cause.is_commit:
             for commit in _first(report.commits, MOST_COMMITS, "commit"):
                 say(f"    {one_line(commit, 110)}")
-    say(f"\n{words.noise(diff.test)}")
+    say(f"\n{words.difference(diff)}")
     parent = diff.after.regrade_of
     if parent and parent != diff.before.run_id:
         say(f"The later run is a regrade. For its own effect: tracegold diff {parent} {diff.after.run_id}")
@@ -76,7 +76,7 @@ def _first(lines: list[str], most: int, noun: str) -> list[str]:
 def _show_case(case: ChangedCase) -> None:
     say(f"  {one_line(case.case_id)}", bold=True, end="  ")
     say(words.story(case))
-    if case.after and case.after.status != "pass":
+    if case.after and case.after.outcome != "pass":
         say(f"    {one_line(words.explain(case.after), 2400)}")
     if case.group == "edited":
         say(f"    {words.edit(case)}")
@@ -118,11 +118,12 @@ def summary(diff: Diff) -> dict[str, Any]:
     """The case ids in each group, and the causes. It quotes no answer."""
     return {
         **{group: diff.ids(group) for group in compare.GROUPS},
+        "set_worse": bool(diff.after.set_worse),
         "changed": diff.changed,
         "changes": {name: move._asdict() for name, move in diff.moves.items()},
         "significant": diff.test.significant,
         "p_value": diff.test.p_value,
-        "paired": diff.test._asdict() | {"in_words": words.noise(diff.test)},
+        "paired": diff.test._asdict() | {"in_words": words.difference(diff)},
     }
 
 
@@ -144,6 +145,6 @@ def as_json(report: DiffReport) -> dict[str, Any]:
 
 
 def _side(result: ResultRow, attempt: Attempt | None) -> dict[str, Any]:
-    own = {name: getattr(result, name) for name in ("run_id", "graded_by", "reason", "passes", "attempts")}
+    own = {name: getattr(result, name) for name in ("run_id", "graded_by", "reason", "outcome", "passes", "attempts")}
     stored = attempt.answer.as_json() if attempt else {}
     return own | {name: stored.get(name) for name in ("output", "tool_calls")}

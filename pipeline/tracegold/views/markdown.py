@@ -34,7 +34,7 @@ def lines(report: DiffReport) -> Iterator[str]:
         names = " | ".join(code(text).replace("|", r"\|") for text in (tally.run.run_id, words.sha(tally.run.git_sha)))
         rate = f"{tally.passed}/{tally.cases} ({tally.pass_rate:.1%})"
         yield f"| {side} | {names} | {rate} | {tally.errors} | {words.interval(tally.interval)} |"
-    yield f"\n{words.noise(diff.test)}"
+    yield f"\n{words.difference(diff)}"
     for group, cases in report.groups.items():
         yield f"\n#### {words.label(group).capitalize()} ({len(cases):,})\n"
         for case in cases[:MOST_LISTED]:

@@ -63,7 +63,8 @@ def fractions(result: "ResultRow | Result") -> str:
 
 def totals(diff: "Diff") -> str:
     """Such as `2 broken, 1 fixed`."""
-    return ", ".join(f"{len(changes):,} {label(name)}" for name, changes in diff.filled.items()) or "no case changed"
+    parts = [f"{len(changes):,} {label(name)}" for name, changes in diff.filled.items()]
+    return ", ".join(["the set is worse", *parts] if diff.after.set_worse else parts) or "no case changed"
 
 
 def causes(diff: "Diff", quote: Quote = one_line) -> list[Cause]:
@@ -78,13 +79,25 @@ def causes(diff: "Diff", quote: Quote = one_line) -> list[Cause]:
         edits = [f"{number:,} {name}" for name, number in diff.case_changes.items()]
         lines.append(Cause(f"cases: {', '.join(edits)}"))
     dirty = any(run.dirty and run.sha_source == "head" for run in (diff.before, diff.after))
-    if not diff.moves and (diff.groups["broken"] or diff.groups["fixed"]):
+    has_dropped = diff.groups["broken"] or diff.after.set_worse
+    if not diff.moves and (has_dropped or diff.groups["fixed"]):
         nothing = "nothing else" if lines else "nothing"
         first = "at the checkout's uncommitted changes, then " if dirty else ""
         outside = "outside the repository: the provider's model, a tool's backend, its data, or chance"
-        return [*lines, Cause(f"{nothing} that we record, so look {first}{outside}")]
+        commit = "no new commit, and " if has_dropped and diff.after.git_sha not in (None, "unknown") else ""
+        return [*lines, Cause(f"{commit}{nothing} that we record, so look {first}{outside}")]
     lines = lines or [Cause("nothing that we record")]
     return [*lines, Cause("the checkout held uncommitted changes")] if dirty else lines
+
+
+def difference(diff: "Diff") -> str:
+    """How far the rate moved. A test of the rate says nothing against a break that the gate has found."""
+    is_red = diff.groups["broken"] or diff.after.set_worse
+    return f"{_moved(diff.test)}." if is_red and not diff.test.significant else noise(diff.test)
+
+
+def _moved(test: Paired) -> str:
+    return f"Of {count(test.cases, 'comparable case')}, {test.worse:,} got worse and {test.better:,} got better"
 
 
 def noise(test: Paired) -> str:
@@ -93,7 +106,7 @@ def noise(test: Paired) -> str:
         return "No case can be compared between these runs."
     if not test.worse + test.better:
         return f"No difference in the {count(test.cases, 'comparable case')}."
-    moved = f"Of {count(test.cases, 'comparable case')}, {test.worse:,} got worse and {test.better:,} got better"
+    moved = _moved(test)
     p = "p < 0.001" if test.p_value < 0.001 else f"p = {test.p_value:.3f}"
     if test.significant:
         way = "drop" if test.worse > test.better else "gain"
@@ -106,16 +119,21 @@ def story(case: "ChangedCase", quote: Quote = one_line) -> str:
     if case.group == "still_failing":
         if not case.broke:
             return "has never passed"
+        if case.broke.has_no_new_commit and not case.broke.edited:
+            return f"failing since run {quote(case.broke.first_fail.run_id)}, with no new commit"
         cause = "its edit in" if case.broke.edited else "commit"
         return f"failing since {cause} {quote(sha(case.broke.first_fail.git_sha))}"
     if case.before and not case.after:
-        return f"was: {case.before.status}"
-    return " -> ".join(_status(result) for result in (case.before, case.after) if result)
+        return f"was: {case.before.outcome}"
+    change = " -> ".join(_outcome(result) for result in (case.before, case.after) if result)
+    if case.group == "broken" and case.before and case.before.outcome == "fail":
+        return f"{change}, which known_failing no longer excuses"
+    return change
 
 
-def _status(result: ResultRow) -> str:
-    """A result's status. A person's verdict is named, since it holds for one run and may be the whole difference."""
-    text: str = result.status
+def _outcome(result: ResultRow) -> str:
+    """What the gate called a result. A person's verdict is named, since it holds for one run and may be the whole difference."""
+    text: str = result.outcome
     if result.graded_by == "human":
         text += " by a human verdict"
     if result.attempts > 1:
