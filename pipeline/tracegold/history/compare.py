@@ -119,8 +119,8 @@ def _group(was: ResultRow, now: ResultRow) -> str | None:
         return "flaky"
     if now.outcome == "pass":
         return "fixed" if was.outcome == "fail" else None
-    newly_unexcused = was.known_failing and not now.known_failing
-    return "still_failing" if was.outcome == "fail" and not newly_unexcused else "broken"
+    newly_unexcused = was.outcome == "fail" and was.known_failing and not now.known_failing
+    return "still_failing" if was.outcome in ("fail", "error") and not newly_unexcused else "broken"
 
 
 def _would_have_asked(db: Database, run: RunRow, other: RunRow, case_id: str) -> bool:

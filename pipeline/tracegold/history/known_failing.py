@@ -1,7 +1,8 @@
 """Decide whether a case's `known_failing` mark excuses its failure in a run.
 
 A mark covers the checks in `known_failing_checks`, or else those of the failure that it was given for. It expires once
-the case has passed two runs in a row, on the main line or on the branch at hand. Editing the case, or rewording the reason, makes a new mark.
+the case has passed two runs in a row, on the main line or on the branch at hand. Editing the case, or rewording the
+reason, makes a new mark.
 """
 
 from collections.abc import Collection

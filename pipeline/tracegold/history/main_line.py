@@ -10,7 +10,7 @@ USUAL_NAMES = ("main", "master")
 OUR_OUTPUT = (files.BASELINE, files.RESULTS)  # A change to these is no change to the agent or to the cases.
 
 
-class Place(NamedTuple):
+class RunPlace(NamedTuple):
     """Where a run is made. All but `label` are columns of `runs`."""
 
     line: Literal["main", "branch", "trial"]
@@ -19,17 +19,17 @@ class Place(NamedTuple):
     label: str = ""  # Ends the scope of a run off the main line.
 
 
-def locate(project: Project, *, nightly: bool = False, trial: str = "") -> Place:
+def locate(project: Project, *, nightly: bool = False, trial: str = "") -> RunPlace:
     """The place of a run that starts now. `trial` names a command whose runs are its own business."""
     root = project.root
     branch = git.branch(root)
     uncommitted = bool(git.edits(root, *OUR_OUTPUT))
     if trial:
-        return Place("trial", branch, uncommitted, trial)
+        return RunPlace("trial", branch, uncommitted, trial)
     if nightly or (not uncommitted and _is_on_main_branch(project, branch)):
-        return Place("main", branch, uncommitted)
+        return RunPlace("main", branch, uncommitted)
     name = branch or "detached HEAD"
-    return Place("branch", branch, uncommitted, f"{name}, uncommitted" if uncommitted else name)
+    return RunPlace("branch", branch, uncommitted, f"{name}, uncommitted" if uncommitted else name)
 
 
 def _is_on_main_branch(project: Project, branch: str | None) -> bool:

@@ -132,7 +132,7 @@ def _case_ids(db: Database, run: RunRow) -> set[str]:
 
 
 def find_run(db: Database, reference: str, scope: str = "all") -> RunRow:
-    """The run that an id or its start means; or a commit's newest, preferring one of the commit alone and of this scope."""
+    """The run that an id or its start means; or a commit's newest, preferring a clean one of this scope."""
     if value(db, "SELECT 1 FROM runs WHERE run_id = ?", reference):
         return by_id(db, reference)
     if found := _at_commit(db, reference):

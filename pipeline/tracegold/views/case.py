@@ -39,9 +39,7 @@ def show(report: CaseReport) -> None:
     for line in _breaks(report):
         say(line)
     if aside := report.aside:
-        say(
-            f"That is the main line. Off it, the case was last {aside.outcome.upper()}, in run {one_line(aside.run_id)}."
-        )
+        say(f"Off the main line it was last {aside.outcome.upper()}, in run {one_line(aside.run_id)}.")
     if report.history:
         _show_history(report.history)
     if report.case:

@@ -132,7 +132,7 @@ def story(case: "ChangedCase", quote: Quote = one_line) -> str:
 
 
 def _outcome(result: ResultRow) -> str:
-    """What the gate called a result. A person's verdict is named, since it holds for one run and may be the whole difference."""
+    """What the gate called a result. A person's verdict is named, since it may be the whole difference."""
     text: str = result.outcome
     if result.graded_by == "human":
         text += " by a human verdict"
