@@ -102,20 +102,13 @@ def test_an_agent_that_was_down_did_not_change_its_model(project, agent):
         ("EF", "still_failing"),
         ("FE", "errored"),
         ("PFP", "fixed"),
-        ("PFPF", "flaky"),
+        ("PFPF", "broken"),
         ("PFPP", None),
-        ("PFP" + "P" * 19 + "F", "broken"),
     ],
 )
 def test_histories_at_one_commit(project, marks, group):
     write(project, commits=[sha(1)] * len(marks), a=marks)
     assert groups(project) == ({group: ["a"]} if group else {})
-
-
-@pytest.mark.parametrize("commits", [[sha(n) for n in range(4)], ["unknown"] * 4])
-def test_flips_that_a_commit_could_explain_are_not_flakiness(project, commits):
-    write(project, commits=commits, a="PFPF")
-    assert groups(project) == {"broken": ["a"]}
 
 
 def test_the_cause_of_a_break_behind_an_error_is_still_named(project):

@@ -13,7 +13,7 @@ from tracegold.views.trend import sparkline
 def test_it_lists_runs_with_intervals_and_a_trend(project):
     write(project, a="PPP", b="PFE", c="PFP")
     lines = project("history", code=0).stdout.splitlines()
-    assert lines[3].split() == ["r2", "0202020", "model-1", "all", "2/3", "66.7%", "20.8–93.9%", "1", "error"]
+    assert lines[3].split() == ["r2", "0202020", "model-1", "all", "2/3", "66.7%", "20.8–93.9%", "1", "ERROR"]
     assert lines[5].startswith("trend  █▁▄  3 runs")
     assert [(run["run_id"], run["passed"], run["errors"]) for run in read(project, "history", "-n", 2)] == [
         ("r1", 1, 0),

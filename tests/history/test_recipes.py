@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from fakes.claude import CHEAP
 from histories import case, says, write
-from tracegold.history import case_history, db
+from tracegold.history import case_history, db, timeline
+from tracegold.project import Project
 from tracegold.util import files
 
 PAGE = (Path(__file__).parents[2] / "docs/database.md").read_text()
@@ -25,7 +26,7 @@ def test_every_recipe_gives_the_right_rows(project, agent, claude):
     says(agent, stuck="no")
     project("run", code=1)
     bad = project.commit()[:7]
-    says(agent, breaks="no way", wobbles=["no", "yes", "yes"], stuck={"output": None}, extra={"model": "m2"})
+    says(agent, breaks="no way", wobbles=["no"] + ["yes"] * 9, stuck={"output": None}, extra={"model": "m2"})
     project("run", "--confirm", code=1)
     project.sql(
         """INSERT INTO verdicts (run_id, case_id, attempt, criterion, rung, model, verdict, subject, given_at)
@@ -42,7 +43,7 @@ def test_every_recipe_gives_the_right_rows(project, agent, claude):
         "Cases that have never passed": [("stuck", 1)],
         "The commonest errors": [(ANY, 1)],
         "The latest run by tag": [("smoke", 1, 2)],
-        "What the broken cases answered when they broke": [("breaks", "no way"), ("wobbles", "no")],
+        "What the broken cases answered when they broke": [("breaks", "no way")],
         "The slowest cases of the last week": [(ANY, ANY)] * 3,
         "Spend by month": [(ANY, CHEAP, 1, ANY)],
         "The judges against your reviews": [("cheap", CHEAP, 1, 1, 100.0)],
@@ -70,27 +71,30 @@ def test_regressions_holds_a_case_until_it_is_fixed_or_gone(project):
 
 
 RESULT = st.tuples(
-    st.sampled_from([("pass", 3), ("pass", 3), ("fail", 0), ("fail", 0), ("error", 0)] * 4 + [("fail", 1)]),
+    st.sampled_from([("pass", 3), ("pass", 3), ("fail", 0), ("fail", 1), ("error", 0)] * 4 + [("flaky", 2)]),
     st.sampled_from(["one"] * 4 + ["two", "unknown", None]),
     st.sampled_from(["form"] * 6 + ["edited", None]),
-    st.sampled_from([False] * 6 + [True]),
+    st.sampled_from(["main"] * 6 + ["branch", "trial"]),
 )
 
 
 @given(st.lists(RESULT, min_size=3, max_size=30))
 def test_the_views_agree_with_the_commands(results):
-    history = sqlite3.connect(":memory:")
+    history = sqlite3.connect(":memory:", factory=db.Database)
+    history.project = Project(Path())
     history.row_factory = sqlite3.Row
     history.executescript(SCHEMA)
-    for n, ((status, passes), sha, form, dirty) in enumerate(results):
+    for n, ((outcome, passes), sha, form, line) in enumerate(results):
         run = {"run_id": f"r{n}", "ran_at": f"{n:03}", "git_sha": sha}
-        db.insert(history, "runs", run | {"closed_at": "", "dirty": dirty, "sha_source": "head"})
-        own = {"status": status, "passed": status == "pass", "passes": passes, "attempts": 3, "case_hash": form}
+        db.insert(history, "runs", run | {"closed_at": "", "line": line, "scope": "all" if line == "main" else line})
+        own = {"outcome": outcome, "passed": outcome == "pass", "passes": passes, "attempts": 3, "case_hash": form}
         db.insert(history, "results", run | own | {"case_id": "a"})
-    last = next(case_history.decided(case_history.results(history, "a")), None)
-    flaky = bool(last) and case_history.is_flaky(history, "a", last.case_hash)
-    broke = case_history.standing_break(history, last) if last and last.status == "fail" else None
-    assert bool(db.value(history, "SELECT 1 FROM flaky_cases")) == flaky
+    last = next(case_history.decided(case_history.on_main_line(history, "a")), None)
+    broke = case_history.standing_break(history, last) if last and last.outcome == "fail" else None
+    flaky = [tuple(row) for row in history.execute("SELECT case_id, passes, attempts FROM flaky_cases")]
+    assert bool(flaky) == case_history.has_slipped(history, "a")
+    assert not (flaky and last.outcome == "fail")
+    assert flaky == case_history.least_steady(history, timeline.by_id(history, "r0"))
     assert db.value(history, "SELECT run_id FROM regressions") == (
         broke.first_fail.run_id if broke and not case_history.is_edited(*broke) else None
     )

@@ -50,12 +50,15 @@ def test_spread_equals_the_deviation_of_all_the_values(groups):
     assert spread([(fmean(group), stdev(group)) for group in groups], 3) == pytest.approx(whole, abs=1e-7)
 
 
-@pytest.mark.parametrize(("broken", "fixed", "significant"), [(8, 0, True), (5, 0, False), (8, 5, False)])
+@pytest.mark.parametrize(("broken", "fixed", "significant"), [(8, 0, True), (5, 0, False), (8, 5, False), (0, 2, False)])
 def test_a_diff_says_in_words_whether_it_could_be_chance(project, broken, fixed, significant):
     marks = ["PF"] * broken + ["FP"] * fixed + ["PP"] * (60 - broken - fixed)
     write(project, **{f"c{n}": mark for n, mark in enumerate(marks)})
     assert read(project, "diff")["significant"] is significant
-    assert ("a significant drop" if significant else "not significant") in project("diff").stdout
+    printed = project("diff").stdout
+    assert f"{broken} got worse and {fixed} got better" in printed
+    assert ("a significant drop" in printed) == significant
+    assert ("not significant" in printed) == (not broken)
 
 
 def test_an_outage_is_not_a_significant_drop(project):
