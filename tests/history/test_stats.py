@@ -50,7 +50,9 @@ def test_spread_equals_the_deviation_of_all_the_values(groups):
     assert spread([(fmean(group), stdev(group)) for group in groups], 3) == pytest.approx(whole, abs=1e-7)
 
 
-@pytest.mark.parametrize(("broken", "fixed", "significant"), [(8, 0, True), (5, 0, False), (8, 5, False), (0, 2, False)])
+@pytest.mark.parametrize(
+    ("broken", "fixed", "significant"), [(8, 0, True), (5, 0, False), (8, 5, False), (0, 2, False)]
+)
 def test_a_diff_says_in_words_whether_it_could_be_chance(project, broken, fixed, significant):
     marks = ["PF"] * broken + ["FP"] * fixed + ["PP"] * (60 - broken - fixed)
     write(project, **{f"c{n}": mark for n, mark in enumerate(marks)})
@@ -75,7 +77,7 @@ def test_a_repeated_run_gives_the_score_and_pass_k(project, agent):
         "mean score 0.875, standard deviation 0.354; pass^1 0.875, pass^2 0.750, pass^3 0.625, pass^4 0.500" in printed
     )
     found = read(project, "run", "--repeat", 4)
-    assert (found["mean_score"], found["pass_k"]["2"], found["diff"]["flaky"]) == (0.875, 0.75, ["shaky"])
+    assert (found["mean_score"], found["pass_k"]["2"], found["diff"]["still_failing"]) == (0.875, 0.75, ["shaky"])
     assert found["score_sd"] == pytest.approx(0.125**0.5)
 
 
