@@ -51,9 +51,9 @@ def test_it_replaces_no_tracked_file_and_nothing_but_a_file(project):
 
 
 def test_the_trend_is_by_commit_and_marks_a_new_model(project):
-    write(project, commits=[sha(1), sha(1), sha(2)], models=["old", "old", "new"], a="PPF", b="PFP")
+    write(project, commits=[sha(1), sha(1), sha(2)], models=["old", "old", "new"], a="PPF", b="FFP")
     text = words_of(project)
-    assert "75.0% (19.8–97.3%), 3 of 4 in 2 runs" in text
+    assert "50.0% (9.5–90.5%), 2 of 4 in 2 runs" in text
     assert "model changed at 0202020: old → new" in text
     assert "Latest diff: 1 broken, 1 fixed" in text
 
