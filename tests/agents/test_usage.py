@@ -364,3 +364,15 @@ def test_further_tries_are_on_the_bill_and_in_the_estimate(project, serve):
     estimate = json.loads(project("run", "--dry-run", "--json", code=0).stdout)
     assert (estimate["further_tries"], estimate["agent_cost"]) == (tries, 2 + tries)
     assert "agent: estimated cost $6.00, going" in project("run", "--dry-run", "--no-confirm", "--repeat", 3).stdout
+
+
+def test_history_and_diff_show_each_runs_bill(project, agent):
+    project.cases(FREE)
+    project.commit()
+    for cost in (None, 1.5, 2.25):
+        agent.reply = lambda body, cost=cost: {"output": "Hi", "cost": cost}
+        project("run", code=0)
+    heading, *rows = project("history", code=0).stdout.splitlines()[:4]
+    assert [row[heading.index("agent's cost") :] for row in rows] == ["unknown", "$1.50", "$2.25"]
+    diff = json.loads(project("diff", "--json").stdout)
+    assert [diff[side]["agent"]["cost"] for side in ("before", "after")] == [1.5, 2.25]

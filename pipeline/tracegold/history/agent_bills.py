@@ -74,7 +74,7 @@ def usual_attempts(db: Database, case_id: str) -> UsualAttempts:
     """What the case took in its last few runs."""
     sql = """WITH recent AS (
             SELECT run_id, extra_attempts, options FROM results JOIN runs USING (run_id)
-            WHERE case_id = ?1 AND regrade_of IS NULL ORDER BY results.ran_at DESC LIMIT ?2
+            WHERE case_id = ?1 AND regrade_of IS NULL ORDER BY results.ordinal DESC LIMIT ?2
         )
         SELECT (SELECT avg(extra_attempts) FROM recent WHERE json_extract(options, '$.confirm')) AS further_tries,
             (SELECT avg(cost) FROM answers

@@ -6,6 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from tracegold.errors import Problem
+from tracegold.history import agent_bills
+from tracegold.history.agent_bills import AgentBill
 from tracegold.history.db import Database, value
 from tracegold.history.rows import ResultRow, RunRow, Scope, select
 from tracegold.history.stats import wilson
@@ -27,6 +29,7 @@ class Tally(NamedTuple):
     failed: int
     errors: int
     outcomes: dict[str, int]  # How many cases the gate called `fail`, `flaky` and `error`.
+    agent_bill: AgentBill
 
     @property
     def cases(self) -> int:
@@ -254,7 +257,9 @@ def tally(db: Database, run: RunRow) -> Tally:
         statuses[status] += number
         outcomes[outcome] += number
     unpassed = {name: outcomes[name] for name in ("fail", "flaky", "error")}
-    return Tally(run, statuses["pass"], statuses["fail"], statuses["error"], unpassed)
+    return Tally(
+        run, statuses["pass"], statuses["fail"], statuses["error"], unpassed, agent_bills.of_run(db, run.run_id)
+    )
 
 
 def listing(db: Database, limit: int | None) -> list[ListedRun]:

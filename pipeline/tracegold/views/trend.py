@@ -7,7 +7,7 @@ from tracegold.history.case_history import FLAKY_WINDOW, Steadiness
 from tracegold.history.rot import Flag
 from tracegold.history.timeline import ListedRun, Tally
 from tracegold.history.trend import Trend
-from tracegold.util.text import count, one_line
+from tracegold.util.text import at_least, count, one_line
 from tracegold.views import words
 from tracegold.views.terminal import say, table
 
@@ -27,7 +27,13 @@ def show(runs: Sequence[ListedRun], trend: Trend | None) -> None:
         say("No runs yet. Make one with `tracegold run`.")
         return
     heading = ["run", "commit", "model", "cases", "pass", "rate", "95% interval", ""]
-    table([heading, *map(_cells, runs)])
+    rows = [heading, *map(_cells, runs)]
+    bills = [listed.tally.agent_bill for listed in runs]
+    if any(bill.cost is not None for bill in bills):
+        costs = ["agent's cost", *(at_least(bill.cost, bill.cost_is_partial) for bill in bills)]
+        for row, cost in zip(rows, costs, strict=True):
+            row.insert(-1, cost)
+    table(rows)
     if any(listed.tally.run.dirty for listed in runs):
         say("* with uncommitted changes")
     if trend:
@@ -82,6 +88,7 @@ def tally_as_json(tally: Tally) -> dict[str, Any]:
         "dirty": bool(tally.run.dirty),
         "set_worse": bool(tally.run.set_worse),
         "outcomes": tally.outcomes,
+        "agent": tally.agent_bill._asdict(),
         "cases": tally.cases,
         "passed": tally.passed,
         "failed": tally.failed,

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from tracegold.gate import Fraction, against_record
 from tracegold.history.rows import ResultRow
 from tracegold.history.stats import Paired
-from tracegold.util.text import count, one_line
+from tracegold.util.text import at_least, count, one_line
 
 if TYPE_CHECKING:
+    from tracegold.history.agent_bills import AgentBill
     from tracegold.history.compare import Diff
     from tracegold.history.diff_report import ChangedCase
     from tracegold.history.results import Result
@@ -59,6 +60,11 @@ def fractions(result: "ResultRow | Result") -> str:
         return ""
     text = f"  [{against_record(Fraction(result.passes, result.attempts), shown)}]"
     return f"{text}  [unconfirmed]" if result.unconfirmed else text
+
+
+def agent_cost(bill: "AgentBill") -> str:
+    """Such as `$7.80 for 65 attempts`."""
+    return f"{at_least(bill.cost, bill.cost_is_partial)} for {count(bill.attempts, 'attempt')}"
 
 
 def totals(diff: "Diff") -> str:
