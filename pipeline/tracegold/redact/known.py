@@ -149,7 +149,8 @@ def _spells(text: str, tokens: list[re.Match[str]], value: KnownValue) -> bool:
             return False
         regrouped = [len(token[0]) for token in tokens] != list(map(len, TOKEN.findall(value.text)))
         joined = spelt.isalnum() and value.kind != "birth_date"
-        if regrouped and not joined and (size < 8 or value.kind == "name"):
+        one_by_one = size == len(tokens) > 3 and spelt[0].isdecimal() and "." not in spelt
+        if regrouped and not joined and not one_by_one and (size < 8 or value.kind == "name"):
             return False
     short_number = spelt[0].isdecimal() and (size < 8 or re.fullmatch(r"\d+\.\d\d?", spelt))
     return value.stays or not short_number or _stands_alone(text, start, end, value)

@@ -1,27 +1,30 @@
 """Learn the personal values of one case, then replace each of them wherever and however it is written."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from tracegold.project import Project
-from tracegold.redact import fixtures
-from tracegold.redact.detect.finder import Finder, named_like_a_person
+from tracegold.redact import fixtures, overlaps
+from tracegold.redact.conversation import Utterance, utterances
+from tracegold.redact.detect.finder import Finder, in_context, named_like_a_person
 from tracegold.redact.detect.lexicon import word_class
+from tracegold.redact.detect.numbers import LEFTOVER, YEAR
 from tracegold.redact.known import Hit, KnownValue, KnownValues, certain
-from tracegold.redact.spelling import TOKEN, TextSpan, flat, unescaped
+from tracegold.redact.spelling import MASK, TOKEN, TextSpan, flat, unescaped
 from tracegold.redact.stand_ins import StandInGenerator, load_key
-from tracegold.redact.substitutes import MASK, Substitutes, other_forms
+from tracegold.redact.substitutes import Substitutes, other_forms
 from tracegold.redact.walk import Place, walk
 from tracegold.util import jsontext
 
 BACKEND_KINDS = ("id", "username")
+SEARCHES = ("query", "q", "question", "search")  # A name in such an argument may be what is asked about.
 ROUNDS = 4  # Of replacing and reading again, at most.
-NUMBER = re.compile(r"\d+")
 JSON_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+WHOLE_NUMBER = re.compile(r"(\d{3,20})(?:\.0{1,2})?")
 AMOUNT = re.compile(r"[\d.,-]{1,12}")
 NAME_IN_HANDLE = re.compile("G|[Gg][GgFfU]|[mU][GF]|[Ff]G")  # Over the classes of its words: see detect/names.py.
-SpanOrHit = TypeVar("SpanOrHit", TextSpan, Hit)
 
 
 class _Reading(NamedTuple):
@@ -45,6 +48,7 @@ class Replacement(NamedTuple):
     original: str
     stand_in: str
     is_id: bool  # A backend would have to know it. False once it is mapped to a fixture.
+    may_be_subject: bool = False  # A name that nothing shows to be the customer's, so the question may be about it.
 
 
 class Redactor:
@@ -70,6 +74,10 @@ class Redactor:
         self._known = KnownValues()
         self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(project.root)))
         self._found: dict[_Reading, list[Hit]] = {}  # Each text is read once.
+        self._in_context: dict[str, list[Hit]] = defaultdict(list)  # By text: what only the conversation gives away.
+        self._read: set[Utterance] = set()
+        self._goods: set[str] = set()  # The numbers that a field calls an amount or a product.
+        self._goods_said: list[str] = []  # Those of them that a rule took for personal.
         self._hit_count = 0
         self._used: dict[int, KnownValue] = {}  # The values that were replaced, by identity.
         self._fixtures = {fixture.value for fixture in fixtures.configured(project)}
@@ -90,11 +98,13 @@ class Redactor:
     def apply(self, value: Any) -> Any:
         """A redacted copy of any JSON value. Stand-ins in it stay as they are."""
         self.learn(value)
+        self._read_conversation(value)
         for _ in range(ROUNDS):
             value = walk(value, self._replace)
             # A stand-in can make a name of the word beside it, so read the result as the check will.
             before = self._hit_count
             walk(value, self._learn)
+            self._read_conversation(value)
             if self._hit_count == before:
                 break
         return value
@@ -103,7 +113,14 @@ class Redactor:
     def replacements(self) -> list[Replacement]:
         """What `apply` has replaced so far, in the order of first use."""
         return [
-            Replacement(value.kind, value.field, value.text, self._substitutes.of(value), self._is_id(value))
+            Replacement(
+                value.kind,
+                value.field,
+                value.text,
+                self._substitutes.of(value),
+                is_id=self._is_id(value),
+                may_be_subject=value.kind == "name" and not value.field and value.stand_in not in self._fixtures,
+            )
             for value in self._used.values()
         ]
 
@@ -132,6 +149,7 @@ class Redactor:
             return item
 
         self.learn(value)
+        self._read_conversation(value)
         walk(value, note)
         return places
 
@@ -162,7 +180,9 @@ class Redactor:
         return known
 
     def _note_context(self, item: Any, place: Place) -> Any:
-        """Note the topics and product names in one text, which decide how other texts are read."""
+        """Note the topics, products and amounts in one text, which decide how other texts are read."""
+        if (number := WHOLE_NUMBER.fullmatch(str(item))) and place.holds_goods:
+            self._goods.add(number[1])
         if isinstance(item, str) and " " in item:
             self._finder.note_topics(item)
             if place.kind == "product" and named_like_a_person(item):
@@ -177,8 +197,11 @@ class Redactor:
             return item
         hits = []
         for span in self._new_spans(item, text, place):
-            start, end = _trimmed(text, span)
+            start, end = overlaps.trimmed(text, span)
             spelt = text[start:end]
+            if spelt in self._goods and len(spelt) > 5 and span.kind in ("id", "phone") and not span.field:
+                self._goods_said.append(spelt)
+                continue
             value = self._add(KnownValue(span.kind, spelt, span.field))
             hits.append(Hit(start, end, value))
             if span.kind in ("email", "username", "id"):
@@ -186,6 +209,33 @@ class Redactor:
         self._found[key] = hits
         self._hit_count += len(hits)
         return item
+
+    def _read_conversation(self, value: Any) -> None:
+        """Find the answers to the agent's questions, and leftover numbers.
+
+        This comes after all other rules, so a value that they find keeps its kind, and with that its stand-in.
+        """
+        unread = {said: in_context(said) for said in utterances(value) if said not in self._read}
+        self._read.update(unread)
+        for said, spans in unread.items():
+            self._goods.update(said.text[span.start : span.end] for span in spans if span.kind == "product")
+        for said, spans in unread.items():
+            if personal := [span for span in spans if span.kind != "product"]:
+                for span in overlaps.unclaimed(said.text, personal, self._known.hits(said.text)):
+                    self._learn_in_context(said.text, span)
+        while self._goods_said:  # Listed as kept, they pass the check of a case that lacks the tool's result.
+            self._known.add(KnownValue("product", self._goods_said.pop()))
+
+    def _learn_in_context(self, text: str, span: TextSpan) -> None:
+        spelt = text[span.start : span.end]
+        if span.kind == "id" and span.field in (LEFTOVER, "record_id") and spelt in self._goods:
+            self._goods_said.append(spelt)
+            return
+        value = self._add(KnownValue(span.kind, spelt, span.field))
+        self._in_context[text].append(Hit(span.start, span.end, value))
+        # Even an ordinary word is this value where a tool's argument holds nothing else.
+        self._in_context[spelt] = [Hit(0, len(spelt), value)]
+        self._hit_count += 1
 
     def _new_spans(self, item: Any, text: str, place: Place) -> Iterable[TextSpan]:
         """What the detectors find in a text, without overlaps, stand-ins or kept values."""
@@ -197,9 +247,9 @@ class Redactor:
                 spans = [span for span in spans if span.kind in {"card", *self._own_kinds}]
         if not spans:
             return []
-        spared = _spared(text, self._known.hits(text))
-        exposed = [part for span in spans for part in _exposed(text, span, spared)]
-        return _disjoint(exposed, len(text))
+        spared = overlaps.spared_in(text, self._known.hits(text))
+        exposed = [part for span in spans for part in overlaps.exposed(text, span, spared)]
+        return overlaps.disjoint(exposed, len(text))
 
     def _learn_names_in(self, handle: str) -> None:
         """Remember the names in a handle such as mia_li_3668, since they may also stand alone."""
@@ -208,7 +258,7 @@ class Redactor:
         if NAME_IN_HANDLE.fullmatch(kinds) and len(words[0]) > 2:
             for word in words:
                 if len(word) > 1:
-                    self._add(KnownValue("name", word.title()))
+                    self._add(KnownValue("name", word.title(), "name"))
 
     def _hits(self, item: Any, text: str, place: Place) -> list[Hit]:
         """List what to replace in a text, from left to right: known values, and what was detected in this text."""
@@ -222,15 +272,18 @@ class Redactor:
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
             hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]
         if isinstance(item, int | float):  # A known value counts only as the whole number.
-            shortest = 3 if place.kind else 5
+            shortest = 3 if place.kind else 4 if place.in_call and not YEAR.fullmatch(text) else 5
             hits = [hit for hit in hits if hit.end - hit.start == len(text) and len(text) >= shortest]
-        detected = self._found.get(_Reading.of(item, text, place), ())
+        detected = self._found.get(_Reading.of(item, text, place), [])
+        if text in self._in_context and isinstance(item, str) and place.kind != "structure" and not place.holds_goods:
+            detected = detected + self._in_context[text]
         hits += [hit for hit in detected if not hit.value.stays]
         if not hits:
             return []
-        spared = _spared(text, (hit for hit in known if hit.value.kind != "product"))  # A known name goes anyway.
-        hits = [hit for hit in hits if _uncovered(text, hit, spared)]
-        return sorted(_disjoint(hits, len(text)), key=lambda hit: hit.start)
+        # A known name goes even from a product's.
+        spared = overlaps.spared_in(text, (hit for hit in known if hit.value.kind != "product"))
+        hits = [hit for hit in hits if overlaps.uncovered(text, hit, spared)]
+        return sorted(overlaps.disjoint(hits, len(text)), key=lambda hit: hit.start)
 
     def _replace(self, item: Any, place: Place) -> Any:
         """Write the stand-ins into one text or number."""
@@ -240,6 +293,8 @@ class Redactor:
         done = 0
         for start, end, value in self._hits(item, view.text, place):
             whole = value.whole or value
+            if whole.kind == "name" and place.in_call and place.field not in SEARCHES:
+                whole.field = whole.field or "name"
             self._used.setdefault(id(whole), whole)
             text = write(value, view.text[start:end])
             if not MASK.fullmatch(text):
@@ -292,50 +347,3 @@ def _is_spelling_of(typed: str, value: KnownValue) -> bool:
     """Whether the user typed this value, or a full name of which it is one word."""
     spellings = [typed, *typed.split()] if value.kind == "name" else [typed]
     return flat(value.text) in map(flat, spellings)
-
-
-def _trimmed(text: str, span: TextSpan) -> tuple[int, int]:
-    """A span's start and end, without the white space around it."""
-    spelt = text[span.start : span.end]
-    leading = len(spelt) - len(spelt.lstrip())
-    trailing = len(spelt) - len(spelt.rstrip())
-    return span.start + leading, span.end - trailing
-
-
-def _spared(text: str, known: Iterable[Hit]) -> bytearray:
-    """One byte for each character of a text: 1 within a stand-in, a mask or a kept value, and 0 elsewhere."""
-    spared = bytearray(len(text))
-    staying = [(hit.start, hit.end) for hit in known if hit.value.stays]
-    masks = [found.span() for found in MASK.finditer(text)]
-    for start, end in staying + masks:
-        spared[start:end] = b"\1" * (end - start)
-    return spared
-
-
-def _uncovered(text: str, stretch: TextSpan | Hit, spared: bytearray) -> bool:
-    """Whether a part of the text holds anything besides stand-ins and kept values."""
-    start, end = stretch[:2]
-    first = spared.find(0, start, end)
-    if first < 0:
-        return False
-    if text[first].isalpha():
-        return True
-    return any(0 in spared[token.start() : token.end()] for token in TOKEN.finditer(text, start, end))
-
-
-def _exposed(text: str, span: TextSpan, spared: bytearray) -> list[TextSpan]:
-    """What is left to replace of a span. An address has no sharp edges, so around a stand-in that is its numbers."""
-    if span.kind == "address" and 1 in spared[span.start : span.end]:
-        numbers = (TextSpan(*found.span(), span.kind) for found in NUMBER.finditer(text, span.start, span.end))
-        return [number for number in numbers if not spared[number.start]]
-    return [span] if _uncovered(text, span, spared) else []
-
-
-def _disjoint(spans: Iterable[SpanOrHit], size: int) -> Iterator[SpanOrHit]:
-    """Drop the spans that overlap a longer one, or an earlier one of the same length."""
-    taken = bytearray(size)
-    longest_first = sorted(spans, key=lambda span: span.end - span.start, reverse=True)
-    for span in longest_first:
-        if 1 not in taken[span.start : span.end]:
-            taken[span.start : span.end] = b"\1" * (span.end - span.start)
-            yield span

@@ -17,6 +17,7 @@ LETTERS = (
     rf"|(?={LETTER})[A-Z]*+(?>(?:[a-z]++|(?![A-Z]){LETTER}|(?<![a-z])[A-Z])*))"
 )
 TOKEN = re.compile(rf"(?![\x00-/:-@])(?:\d++|{LETTERS}|[{UNSPACED}])")
+MASK = re.compile(r"<[A-Z][A-Z_]{0,40}_\d{1,9}>")
 ODD = r"\xa0\xad\u2000-\u2012\u202f\u2060\u3000\ufeff\uff01-\uff5e"  # Odd spaces and dashes, and wide letters.
 FOOTNOTE = r"¹²³¼½¾\u2070\u2074-\u2079"  # To a regex these are letters, which would hide the word before them.
 ESCAPE = re.compile(

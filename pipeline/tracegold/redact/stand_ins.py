@@ -36,6 +36,8 @@ STREET_WORDS = re.compile(
     r"(?i)street|avenue|ave|road|drive|lane|boulevard|blvd|way|court|place|terrace|gardens|close|loop|apt|apartment"
     r"|suite|ste|unit|flat|floor|box|rue|calle|via|rua|avenida|de[sl]|plot|sector|block|[a-zºª]{1,2}"
 )
+UNSPACED_STREET_NAME = r"[^\W\d路街道巷弄段号號楼樓栋棟幢座单元层室丁目番地階]"
+UNSPACED_NAMES = "青松竹梅泉石林山川光明春秋星月花"  # Written alike in Chinese and Japanese.
 
 
 def load_key(root: Path) -> bytes:
@@ -159,6 +161,12 @@ class StandInGenerator:
             return recase(self.name(fold(token[0]) + "street", attempt), token[0])
 
         return TOKEN.sub(other, text)
+
+    def unspaced_address(self, text: str, attempt: int) -> str:
+        """A Chinese or Japanese address with other names and numbers. Characters such as 路 and 丁目 stay."""
+        random = self._random(text, attempt)
+        named = re.sub(UNSPACED_STREET_NAME, lambda _: random.choice(UNSPACED_NAMES), text)
+        return re.sub(r"\d+", lambda found: self.scramble(found[0] + flat(text), attempt)[: len(found[0])], named)
 
 
 def _in_use(country: str, number: str) -> bool:

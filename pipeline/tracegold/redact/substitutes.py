@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from datetime import date
 
-from tracegold.redact.detect import dates
+from tracegold.redact.detect import dates, spelt_digits, unspaced
 from tracegold.redact.detect.lexicon import word_class
+from tracegold.redact.detect.numbers import ONE_BY_ONE
 from tracegold.redact.detect.rules import digits
 from tracegold.redact.known import LONGEST, KnownValue, KnownValues
-from tracegold.redact.spelling import TOKEN, fill_shape, flat, fold, recase
+from tracegold.redact.spelling import MASK, TOKEN, fill_shape, flat, fold, recase
 from tracegold.redact.stand_ins import StandInGenerator
 
 ATTEMPTS = 60
-MASK = re.compile(r"<[A-Z][A-Z_]{0,40}_\d{1,9}>")
 
 
 def other_forms(value: KnownValue, text: str) -> list[str]:
@@ -115,6 +115,8 @@ class Substitutes:
         """Make up a value of the same kind and shape."""
         text = value.text
         match value.kind:
+            case "address" if not value.field and unspaced.SCRIPT.match(text):
+                return generator.unspaced_address(text, attempt)
             case "name" | "phone" | "iban" | "ip" | "national_id" | "secret" | "address":
                 made: str = getattr(generator, value.kind)(text, attempt)
                 return made
@@ -128,11 +130,15 @@ class Substitutes:
             case "email":
                 local = re.split(r"@| ?[\[(]at[\])]| at ", text)[0].replace(" dot ", ".")
                 return self._handle(local, generator, attempt, words=False) + "@example.com"
+            case "spelt_number":
+                return spelt_digits.respelt(text, lambda number: generator.scramble(number, attempt))
             case "location":
                 return re.sub(r"(?<=\.)\d+", lambda found: generator.scramble(found[0], attempt)[:-1] + "1", text)
             case "birth_date":  # A year alone, or with a month that we cannot read.
                 earlier = 1 + attempt + int(generator.scramble(text + "0")[-1]) // 2
                 return re.sub(r"\d+", lambda found: str(int(found[0]) - earlier if len(found[0]) == 4 else 15), text)
+        if ONE_BY_ONE.fullmatch(text):
+            return generator.scramble(text, attempt)
         # Letters and digits in turn are a random code, in which no part means anything.
         if re.search(r"\d[\W_]*+[^\W\d]", text) or re.fullmatch(r"[A-Z]{2,}\d{0,2}", text):
             start = re.match(r"[a-z]{2,8}_|[A-Z]{1,5}-|1Z", text)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.redact.detect.credentials import PREFIX
-from tracegold.redact.detect.field_names import field_kinds, snake
+from tracegold.redact.detect.field_names import field_kinds, is_product_id, snake
 from tracegold.util import jsontext
 
 # Where these hold one identifier, it belongs to the program and not to a customer.
@@ -38,6 +38,16 @@ class Place(NamedTuple):
         name = "_".join(singular) if names[-1] == "id" else singular[-1]
         return name if re.search("(?:id|number|num|no|ref|reference|code|imei)$", name) else f"{name}_id"
 
+    @property
+    def holds_goods(self) -> bool:
+        """Whether a number here is an amount or a product's id."""
+        return self.kind in ("amount", "product") or (not self.kind and is_product_id(self.path[-2:]))
+
+    @property
+    def in_call(self) -> bool:
+        """Whether this is part of a tool's call or of its result."""
+        return not (CALL_LISTS.isdisjoint(self.path) and CALL_KEYS.isdisjoint(self.path))
+
 
 class JsonPairs(list[tuple[str, Any]]):
     """An object of embedded JSON, with any repeated keys."""
@@ -61,7 +71,7 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
         return copy
     if isinstance(value, list | tuple):
         return [walk(item, visit, place, depth + 1) for item in value]
-    if isinstance(value, str) and (inner := _embedded(value)) is not None:
+    if isinstance(value, str) and (inner := embedded(value)) is not None:
         return _rewritten(value, inner, walk(inner, visit, place, depth + 1))
     if place.kind == "structure" and not (isinstance(value, str) and IDENTIFIER.fullmatch(value)):
         place = Place(place.path)
@@ -99,7 +109,7 @@ def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int
     return done
 
 
-def _embedded(text: str) -> Any:
+def embedded(text: str) -> Any:
     """The JSON value that a string holds, or None."""
     if not re.match(r'\s*+[\[{"]', text):
         return None

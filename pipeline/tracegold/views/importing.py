@@ -6,7 +6,7 @@ from tracegold.cases import admit
 from tracegold.importing.plan import ImportPlan
 from tracegold.redact import Replacement
 from tracegold.util import files, jsontext
-from tracegold.util.text import count, one_line
+from tracegold.util.text import count, one_line, some
 from tracegold.views import approvals, terminal
 
 
@@ -16,6 +16,9 @@ def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
         table = [(name, admit.label(found), _original(found), found.stand_in) for name, found in replaced]
         terminal.table([("case", "replaced", "was", "now"), *table])
         terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
+    if subjects := list(dict.fromkeys(name for name, found in replaced if found.may_be_subject)):
+        why = "a replaced name is in no identity field and no tool call, so it may be the subject of the question"
+        terminal.note(f"{some(subjects, 5)}: {why}. If it is, spare it with --keep.", "yellow")
     if plan.unknown_keys and plan.new:
         keys = one_line(", ".join(sorted(plan.unknown_keys)))
         terminal.note(f"Not checked, but kept under meta: {keys}. To check one, use --map COLUMN=FIELD.", "yellow")

@@ -149,7 +149,7 @@ LOGIN_PAIR = Rule(
 # Any long random string. The end of a host's name is no part of it, and a payment's id is no secret.
 RANDOM_STRING = Rule(
     "secret",
-    r"(?<![\w+/-])(?!(?:pi|pm|ch|sub|txn)_\d[A-Za-z\d]{4,39}+\b(?!-))(?:(?<=\.)(?:[a-z]{2,20}+/){1,3})?"
+    r"(?a)(?<![\w+/-])(?!(?:pi|pm|ch|sub|txn)_\d[A-Za-z\d]{4,39}+\b(?!-))(?:(?<=\.)(?:[a-z]{2,20}+/){1,3})?"
     r"(?P<v>[\w+/-]{24,}+={0,2})",
     needs="0",
     accept=_is_random,

@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from tracegold.redact.detect import languages
 from tracegold.redact.spelling import fold
 
 PEOPLE = (
@@ -22,28 +23,26 @@ NUMBER = "(?:id|ids|identifier|uuid|number|numbers|num|nr|no|ref|reference|code|
 LABELS = {
     "secret": r"pass(?:word|wd|code|phrase|wort)?(?:_hash)?|pwd?|(?:pin|puk)(?:_code|_number)?|cv[vc]2?|otp"
     r"|(?:api|access|secret|private|auth|account|license|signing|encryption|subscription|master|app)_?key(?:_id)?"
-    r"|(?:access|auth|refresh|api)?token|jwt|authorization|cookies?|credentials?|sig|sessionid|mot_de_passe|contrasena"
-    r"|(?:security|verification|auth|recovery|access|2fa|mfa|otp|time)_(?:code|answer)|(?:client)?secret|secret_key_base|senha",
+    r"|(?:access|auth|refresh|api)?token|jwt|authorization|cookies?|credentials?|sig|sessionid"
+    r"|(?:security|verification|auth|recovery|access|2fa|mfa|otp|time)_(?:code|answer)|(?:client)?secret|secret_key_base",
     "email": r"e_?mail(?:_address(?:es)?|s)?",
     "ip": r"ip(?:_?addr(?:ess)?)?|mac_address",
-    "phone": r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|telefono?|telefone|handy)"
+    "phone": r"(?:(?:tele|cell)?phone|mobile|cell|tel|fax|whatsapp|telefono?|telefone)"
     r"(?:s|_?(?:number|no|nummer)s?)?|msisdn|(?:contact|callback)_number|caller_id",
-    "birth_date": r"dob|d_o_b|birth_?(?:date|day)|date_of_birth|born(?:_on)?|birth_year|year_of_birth"
-    r"|geburtsdatum|nacimiento|naissance",
+    "birth_date": r"dob|d_o_b|birth_?(?:date|day)|date_of_birth|born(?:_on)?|birth_year|year_of_birth",
     "last_four": r"last_?(?:4|four)(?:_digits)?",
     "card": r"(?:credit_|debit_)card|(?:card|cc)_?(?:number|num|no)|pan",
     "iban": r"iban",
     "national_id": rf"(?:ssn|sin|nino|dni|nie|cpf|bsn|pesel|aadhaar|tin|passport|licen[sc]e_plate|social_security)"
     rf"(?:_{NUMBER})?|(?:national|tax|licen[sc]e|nhs|national_insurance)_{NUMBER}|drivers?_(?:s_)?licen[sc]e",
-    "postcode": r"zip(?:_?code)?|post(?:al)?_?code|plz|cep|codigo_postal",
-    "address": r"(?:address|addr)(?:es|_?(?:line)?_?[12])?|street(?:_?(?:name|[12]))?|line_?[12]|strasse|adresse"
-    r"|direccion|endereco|indirizzo|apartment",
+    "postcode": r"zip(?:_?code)?|post(?:al)?_?code",
+    "address": r"(?:address|addr)(?:es|_?(?:line)?_?[12])?|street(?:_?(?:name|[12]))?|line_?[12]|apartment",
     "location": r"lat|latitude|lng|lon|longitude|coordinates",
     "username": r"user_?name|login|screen_name|handle|nick_?name",
     "name": rf"(?:first|last|given|family|middle|full|sur|fore|maiden|legal|preferred|f|l|my|your|{PEOPLE})"
-    r"(?:_s)?_?names?|name_on_(?:card|account)|(?:vor|nach)name|apellidos?|prenom|cognome|sobrenome",
+    r"(?:_s)?_?names?|name_on_(?:card|account)",
     "person": rf"(?:{PEOPLE})s?|display_name|attn|signature|(?:signed|created|updated|approved|prepared|reviewed)_by"
-    r"|assigned_to|nombre|nom|nome|naam",
+    r"|assigned_to",
     "id": rf"(?:{RECORDS})_?{NUMBER}|imei|imsi|iccid|mrn|pnr|vin|uid|sort_code"
     r"|(?:order|reservation|booking|account|invoice|ticket|payment_method)s?|bills",
     "product": r"(?:product|item|plan|brand|model|sku|tool|function|company|city|country|state|hotel|airline)"
@@ -57,6 +56,11 @@ NOT_PERSONAL = re.compile(
 )
 OWNER = re.compile(rf"(?:^|_)(?:{PEOPLE}|people|children|name)s?(?:_(?:info|details|data))?$")
 RECORD = re.compile(rf"(?:^|_)(?:{RECORDS})s?(?:_(?:info|details|data))?$")
+# The keys under `label` in a language's file that are no kind of value themselves.
+KIND_OF_LABEL = {"pin": "secret", "account": "id", "answer": None, "other": None}
+PRODUCT_ID = re.compile(
+    r"(?:^|_)(?:item|product|variant|sku|article|part|model|plan|flight|isbn|ean|upc)s?(?:_(?:id|number|no|code)s?)?$"
+)
 SIGNS_OF_A_PERSON = {"email", "phone", "birth_date", "address", "national_id", "username", "name", "postcode"}
 
 
@@ -67,11 +71,27 @@ def snake(label: str) -> str:
 
 
 @lru_cache(maxsize=4096)
+def english_kind(label: str) -> str | None:
+    """The kind of the first English pattern that matches a label."""
+    words = snake(label.replace("#", " number "))
+    return next((kind for kind, pattern in LABEL if pattern.search(words)), None)
+
+
+@lru_cache(maxsize=4096)
 def label_kind(label: str) -> str | None:
     """The kind of value that a label announces, if any."""
     words = snake(label.replace("#", " number "))
-    kind = next((kind for kind, pattern in LABEL if pattern.search(words)), None)
+    kind = english_kind(label)
+    if not kind:
+        foreign = languages.labels(english=False).ending(languages.words(words if label.isascii() else label[-60:]))
+        kind = KIND_OF_LABEL.get(foreign or "", foreign)
     return None if kind != "birth_date" and NOT_PERSONAL.search(words) else kind
+
+
+@lru_cache(maxsize=4096)
+def is_product_id(keys: tuple[str, ...]) -> bool:
+    """Whether the last keys of a path name a product's id, as `item_ids` and `product.id` do."""
+    return bool(PRODUCT_ID.search("_".join(map(snake, keys))))
 
 
 def field_kinds(keys: list[str], parent: str) -> dict[str, str | None]:

@@ -7,8 +7,10 @@ from functools import lru_cache
 import regex
 
 from tracegold.errors import Problem
+from tracegold.redact.conversation import Utterance
 from tracegold.redact.detect import (
     addresses,
+    answers,
     bare_answers,
     contacts,
     credentials,
@@ -16,6 +18,8 @@ from tracegold.redact.detect import (
     identifiers,
     labelled,
     names,
+    numbers,
+    unspaced,
 )
 from tracegold.redact.detect.lexicon import everyday
 from tracegold.redact.detect.rules import outline
@@ -78,21 +82,37 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
     if kind == "product":
         shaped = [span for span in shaped if span.kind != "id" or span.field]
-    spans = [*labelled.whole(text, kind, field), *labelled.find(text), *secrets, *shaped]
+    sure, less_sure = labelled.find(text)
+    spans = [*labelled.whole(text, kind, field), *sure, *secrets, *shaped]
     spans += _listed_ids(text, spans)
-    spans += addresses.find(text)
-    if kind != "tag" and (kind != "product" or DEDICATION.search(text)):
+    spans += [*addresses.find(text), *unspaced.addresses(text)]
+    is_thing = kind == "product" and not DEDICATION.search(text)
+    if is_thing and field == "name" and names.is_only_a_name(text):  # A passenger has a name and a price too.
+        spans += names.whole(text, field, sure=True)
+    elif kind != "tag" and not is_thing:
         spans += names.find(text)
     if field in SAID:
-        answers = [rule for rule in bare_answers.RULES if rule.kind in topics]
+        asked = [rule for rule in bare_answers.RULES if rule.kind in topics]
         phones = [] if contacts.GOODS.search(outlined) else [contacts.BARE_PHONE]
-        spans += [span for rule in [*phones, *answers] for span in rule.find(text, outlined)]
-    return spans
+        spans += [span for rule in [*phones, *asked] for span in rule.find(text, outlined)]
+    return spans + less_sure
+
+
+@lru_cache(maxsize=256)
+def in_context(said: Utterance) -> list[TextSpan]:
+    """Find what is personal only because of who said it, and after which question. The most trusted come first."""
+    spans = [*answers.find(said.text[said.start : said.end], said.asked), *numbers.find(said)]
+    return [span.moved(said.start) for span in spans]
 
 
 def named_like_a_person(product: str) -> bool:
     """Whether prose about a product, such as a Herman Miller Chair, would be taken to name somebody."""
-    if len(product) > 100 or DEDICATION.search(product) or re.search(r"@|\d{5}", product):
+    if (
+        len(product) > 100
+        or DEDICATION.search(product)
+        or re.search(r"@|\d{5}", product)
+        or names.is_only_a_name(product)
+    ):
         return False
     return any(map(everyday, product.split())) and any(names.find(product))
 

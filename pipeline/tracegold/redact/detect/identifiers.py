@@ -113,7 +113,7 @@ VIN = Rule("id", r"\b(?=\d{0,16}[A-Z])[A-HJ-NPR-Z\d]{12}\d{5}\b", needs="00000",
 # my username is jsmith
 USERNAME_AFTER_CUE = Rule(
     "username",
-    rf"(?i)\b(?:user ?(?:name|id)|(?:login|handle) is|logged in as|for user){LINK}{HANDLE}",
+    rf"(?i)\b(?:user ?(?:name|id)|(?:login|handle) is|logged in as|for user)(?!_){LINK}{HANDLE}",
     needs="user|log|handle",
     accept=lambda value: unusual(value) and word_class(value) != "P" and "_id" not in value,
 )

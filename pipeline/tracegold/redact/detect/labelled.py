@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tracegold.redact.detect import addresses, credentials, names
 from tracegold.redact.detect.contacts import PHONE, POSTCODE
 from tracegold.redact.detect.dates import DATE
-from tracegold.redact.detect.field_names import label_kind, snake
+from tracegold.redact.detect.field_names import english_kind, label_kind, snake
 from tracegold.redact.detect.identifiers import CODE, HANDLE, NUMBERED, is_id
 from tracegold.redact.detect.rules import END, Rule, digits, unusual
 from tracegold.redact.spelling import TextSpan
@@ -97,8 +97,8 @@ def _label_before(text: str, end: int) -> str | None:
     return found["label"][::-1].strip()
 
 
-def _pairs(text: str) -> Iterator[TextSpan]:
-    """Find the value of each `label: value` in a text."""
+def _pairs(text: str) -> Iterator[tuple[TextSpan, bool]]:
+    """Find the value of each `label: value` in a text, with whether its label is surer than its shape."""
     done = 0
     for separator in SEPARATOR.finditer(text):
         if separator.start() < done:
@@ -112,7 +112,7 @@ def _pairs(text: str) -> Iterator[TextSpan]:
         field = "_".join(snake(label).split("_")[-2:])  # Only the label's last words are its own.
         for span in _value_at(text, separator.end(), kind, field):
             done = span.end
-            yield span
+            yield span, kind not in ("id", "national_id") or bool(english_kind(label))
 
 
 def _header(line: str) -> tuple[str, list[TableColumn]]:
@@ -145,8 +145,8 @@ def _tables(text: str) -> Iterator[TextSpan]:
                 yield span.moved(start)
 
 
-def find(text: str) -> Iterator[TextSpan]:
-    """Find the values in a text that follow a label or stand under a heading."""
-    yield from _pairs(text)
-    if "\n" in text:
-        yield from _tables(text)
+def find(text: str) -> tuple[list[TextSpan], list[TextSpan]]:
+    """Find the values that follow a label or stand under a heading: those that outrank a shape, and the others."""
+    pairs = list(_pairs(text))
+    in_tables = list(_tables(text)) if "\n" in text else []
+    return [span for span, sure in pairs if sure] + in_tables, [span for span, sure in pairs if not sure]

@@ -4,6 +4,8 @@ import re
 
 import regex
 
+from tracegold.redact.detect.languages import pattern
+
 
 def _ending(pattern: str) -> regex.Pattern[str]:
     """Compile a pattern that matches at the end of a text. Going backwards is several times quicker than a search."""
@@ -17,11 +19,13 @@ RELATIVES = (
 EMOTING = "(?:shout|yell|scream|smil|laugh|whisper|wav|argu|apologi[sz])(?:ed|ing)"
 # After these, any word is a name unless it is plainly an ordinary one.
 SURE_CUE = _ending(
-    r"\b(?:(?:my|his|her|their|first|last|full|family|maiden|whose|\w+['’]s) name(?: is|['’]s| was)|surname is"
-    r"|name['’]s|(?:mr|mrs|(?<!\d )ms|mx|dr|prof|herr|frau|mme|mlle|monsieur|madame|sra?|srta|señora?)\.?"
-    r"|me llamo|mi nombre es|je m['’]appelle|mon nom est|ich hei(?:ß|ss)e|mein name ist|mi chiamo|meu nome é|me chamo"
-    r"|mijn naam is|ik heet|jag heter|jeg hedder|nazywam się|mam na imię|меня зовут|benim adım|tên tôi là|nama saya"
-    r"|اسمي|שמי|मेरा नाम|ονομάζομαι)[ :*\"']{1,4}"
+    r"\b(?:(?:my|his|her|their|pets?|first|last|full|family|maiden|whose|\w+['’]s) name(?: is|['’]s| was)"
+    rf"|name['’]s|(?:{pattern('titles')}|(?<!\d )ms)\.?|{pattern('introductions')})[ :*\"']{{1,4}}"
+)
+# After these, a name is the speaker's own, or that of the one who is spoken to.
+OWN_NAME = _ending(
+    rf"\b(?:{pattern('introductions', 'greetings')}|i['’]?m|i am|this is|name(?: is)?"
+    r"|hi|hello|dear|thanks|regards)[\s,:*]{1,4}"
 )
 # After these, a word with a capital is one.
 CUE = _ending(
@@ -31,7 +35,7 @@ CUE = _ending(
     rf"|(?:sp(?:eak|oke|oken|eaking)|talk(?:ed|ing)?|met|meeting) (?:to|with)|{RELATIVES}|patient|passenger|customer"
     rf"|call|contact|email|meet|invite|notify|remind|thank|phone|text|cc|(?:{EMOTING}|mad|angry|rude) (?:at|to|with)"
     r"|manager|landlord|tenant|teacher|student|lawyer|assistant|courier|technician|employee|owner|author|recipient"
-    r"|client|guest|doctor|nurse|agent|driver|hola|hallo|bonjour|ciao|soy|ich bin|je suis)(?: is)?[ ,:*]{1,4}"
+    rf"|client|guest|doctor|nurse|agent|driver|{pattern('greetings')})(?: is)?[ ,:*]{{1,4}}"
     r"|\b(?:regards|sincerely|cheers|best|thanks|yours|truly|love),?\s{1,4}|[.!?] [-—–] ?)"
 )
 WEAK_CUE = _ending(r"\b(?:by|to|is|it['’]s|call|contact|email|phone|text|meet) ")  # Call Mum, Contact Sales.
@@ -58,6 +62,7 @@ SPOKEN_TO = _ending(r"\b(?:you|your|sorry|thanks|course|sure|problem|welcome|und
 SPEECH = re.compile(r": [^\n]{0,80}\b(?:I|you|[Mm]y|me|[Hh]i|[Hh]ello)\b")
 # Words that mark a thing or a place, however much it sounds like a person.
 THING_BEFORE = _ending(r"\b(?:the|an?|my|your|our|this|that|new|in|at|near|\d+x?) ")
+TERM_BEFORE = re.compile(r"\b(?:[Tt]he|[Aa]n?|this|each|your) [A-Z][a-z]+ $")  # The Agent Card is no agent's name.
 PLACE_STARTS = {"san", "santa", "santo", "sao", "são", "los", "las", "fort", "lake", "port", "saint", "st", "mount"}
 INSTITUTION = re.compile(
     r" (?:International|Airport|University|College|Hospital|Memorial|County|School|Museum|Cathedral|Chapel|Palace)\b"

@@ -16,9 +16,8 @@ from functools import lru_cache
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-import regex
-
 from tracegold.redact.detect import name_cues as cues
+from tracegold.redact.detect import public_names, unspaced
 from tracegold.redact.detect.lexicon import common_given_name, in_a_place_name, word_class
 from tracegold.redact.detect.rules import stretches
 from tracegold.redact.spelling import LETTERS, UNSPACED, TextSpan
@@ -39,13 +38,6 @@ SHORT_SURNAME = re.compile("An|Do|He|So|To|No|Oh|My")  # In a field for a name, 
 ENDS_IN_ABBREVIATION = re.compile("[a-z] [A-Z]{2,3}$")  # Mi DNI
 FIELD_WORD = re.compile(rf"{WORD.pattern}|[{UNSPACED}]++")
 NOT_IN_A_NAME = re.compile(r"[\d@<{]")
-# A Chinese, Japanese or Korean name after "my name is", or before an honorific.
-UNSPACED_NAME = regex.compile(
-    r"(?:我叫|我的名字是|姓名[:：是] ?|名前は|氏名[:：] ?|이름은 )"
-    r"\K(?:\p{Han}{2,4}|\p{Katakana}{2,10}|\p{Hangul}{2,3})"
-    r"|(?<![\p{Han}お])(?!皆|客)\p{Han}{1,5}(?=さん|様|と申します)|\p{Han}{1,3}(?=先生|女士|小姐)"
-    r"|(?<!\p{Hangul})(?!고객)\p{Hangul}{3}(?= ?[님씨]|입니다)"
-)
 
 # Patterns over the classes of a run.
 FULL_NAME = re.compile(
@@ -56,6 +48,7 @@ FULL_NAME = re.compile(
 FULL_NAME_IN_CHAT = re.compile(
     r"G[Ip]{0,2}[GgFfU]{1,3}|[gU][Ip]{0,2}[GF]{1,2}|[gFU]I[GFfU]|mF|gf|F[GF]|G[Ip]?n(?![wmn])"
 )
+PLAIN_FULL_NAME = re.compile("[Gg][GIp]{0,2}F{1,2}|G[GI]?[Gf]|[mU]F")
 AFTER_CUE = re.compile(r"(?:[Ip]{0,3}[GgFfUmnP]){1,4}")
 AFTER_CHAT_CUE = re.compile("[GgF](?:[mU](?=[GF]))?[GgFf]?")
 CUE_THEN_NAME = re.compile("[wnm][GgFU]")  # Tell Olumide, my son mateo.
@@ -159,7 +152,7 @@ def _introduced(text: str, run: list[Word], kinds: str) -> int:
         return 2
     if first.kind == "P" or kinds[1:2] == "w" or cues.THING_AFTER.match(text, run[length - 1].end):
         return 0
-    if first.kind not in "GFU" and cues.WEAK_CUE.match(before):
+    if first.kind not in "GFU" and (cues.WEAK_CUE.match(before) or cues.TERM_BEFORE.search(before)):
         return 0
     return length if cues.CUE.match(before) else 0
 
@@ -259,13 +252,23 @@ def _lists(text: str) -> Iterator[list[list[Word]]]:
     yield runs
 
 
-def _names_in_list(text: str, runs: list[list[Word]]) -> Iterator[Word]:
+def _private_name_indexes(text: str, run: list[Word]) -> set[int]:
+    """The same as `_name_indexes`, unless the name is that of a place, a thing or a public figure."""
+    indexes = _name_indexes(text, run)
+    if indexes and public_names.is_public(text, run[min(indexes)].start, run[max(indexes)].end):
+        return set()
+    return indexes
+
+
+def _names_in_list(text: str, runs: list[list[Word]]) -> Iterator[TextSpan]:
     """Yield the words of a list that are names, leaving out initials and particles."""
-    named = [_name_indexes(text, run) for run in runs]
+    named = [_private_name_indexes(text, run) for run in runs]
     if len(runs) > 1:
         _spread_to_neighbours(text, runs, named)
     for run, indexes in zip(runs, named, strict=True):
-        yield from (run[index] for index in sorted(indexes) if run[index].kind not in "Ip")
+        words = [run[index] for index in sorted(indexes) if run[index].kind not in "Ip"]
+        field = "name" if words and cues.OWN_NAME.match(_before(text, words[0], 32)) else None
+        yield from (TextSpan(word.start, word.end, "name", field) for word in words)
 
 
 def _spread_to_neighbours(text: str, runs: list[list[Word]], named: list[set[int]]) -> None:
@@ -288,12 +291,18 @@ def find(text: str) -> Iterator[TextSpan]:
     """Find each word of a person's name in prose."""
     for runs in _lists(text):
         for word in _names_in_list(text, runs):
-            yield TextSpan(word.start, word.end, "name")
+            yield word
             rest = HYPHENATED.match(text, word.end)
             if rest and word_class(rest[1]) in NAME_LIKE:
-                yield TextSpan(*rest.span(1), "name")
-    if not text.isascii():
-        yield from (TextSpan(*found.span(), "name") for found in UNSPACED_NAME.finditer(text))
+                yield TextSpan(*rest.span(1), "name", word.field)
+    yield from unspaced.names(text)
+
+
+def is_only_a_name(text: str) -> bool:
+    """Whether a text is plainly a person's full name and nothing else."""
+    words = text.split()[:5]
+    kinds = "".join(_kind(word.rstrip(".")) for word in words)
+    return bool(PLAIN_FULL_NAME.fullmatch(kinds) or (kinds == "Gn" and COMMON_SURNAME.search(text)))
 
 
 def value_at(text: str, start: int, field: str, *, sure: bool) -> Iterator[TextSpan]:
