@@ -140,6 +140,6 @@ def test_notices_go_out_only_when_asked(project, doctor, claude, serve):
 
 
 def test_a_check_that_crashes_does_not_stop_the_rest(doctor, claude, monkeypatch):
-    monkeypatch.setattr("tracegold.cases.leaks.leaks", lambda record, config: 1 / 0)
+    monkeypatch.setattr("tracegold.cases.leaks.leaks", lambda *_: 1 / 0)
     found = doctor(code=3)
     assert "unexpected ZeroDivisionError" in found["leaks"] and found["agent"].startswith("ok")

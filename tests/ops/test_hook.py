@@ -116,7 +116,7 @@ def test_a_kept_value_passes_and_an_uncommitted_leak_is_not_pushed(repo):
     repo.config(f'{NO_SMOKE}[redact]\nkeep = ["{EMAIL}"]')
     repo.commit()
     repo.cases(CLEAN, LEAKY | {"input": "tom.baker@gmail.com"})
-    assert "no leaks; cases or labels change in 1 of 2" in check(repo, code=0)
+    assert "nothing found in cases or labels; they change in 1 of 2" in check(repo, code=0)
 
 
 def test_a_commit_that_cannot_be_read_blocks(repo):

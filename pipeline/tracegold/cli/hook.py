@@ -36,6 +36,9 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
         root = (push.top / project if project else find_root(Path.cwd())).resolve()
         if not root.is_relative_to(push.top):
             raise Problem(f"the project {root} is outside this repository. Pass --project.")
+        variables = check.users_variables(os.environ)
+        os.environ.clear()
+        os.environ.update(variables)
         for name in check.git_variables(push.top):
             os.environ.pop(name, None)
         if push.refs:

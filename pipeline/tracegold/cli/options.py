@@ -27,8 +27,11 @@ def given(**options: object) -> dict[str, object]:
 def find_project(db_path: Path | None = None, root: Path | None = None) -> "Project":
     """The project that the working directory is in. Its settings are read only if they are used."""
     from tracegold.project import Project, find_root
+    from tracegold.views import reasons
 
-    return Project(root or find_root(Path.cwd()), db_path=db_path)
+    project = Project(root or find_root(Path.cwd()), db_path=db_path)
+    reasons.project.set(project)
+    return project
 
 
 def load_project(db_path: Path | None = None, root: Path | None = None) -> "Project":

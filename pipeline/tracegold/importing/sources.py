@@ -58,6 +58,14 @@ def read(project: Project, source: str, columns: ColumnMap) -> Rows:
                 yield f"{place}, turn {number}" if len(turns) > 1 else place, adk.configured(turn, path)
 
 
+def own_rows(path: Path) -> list[tuple[str, Any]]:
+    """The rows of one file, whatever its columns are called, without those of the files that it refers to."""
+    try:
+        return list(_unwrapped(_entries(path, ColumnMap()), ColumnMap()))
+    except Problem:
+        return list(_entries(path, ColumnMap(), any_header=True))
+
+
 def _entries(path: Path, columns: ColumnMap, *, any_header: bool = False) -> Rows:
     name = str(path)
     suffix = path.suffix.lower()

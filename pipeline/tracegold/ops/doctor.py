@@ -113,7 +113,10 @@ class Doctor:
                 f"personal data or secrets in {count(len(places), 'record')}, first at {places[0]}. "
                 "`tracegold redact --check` lists them."
             )
-        return "ok", f"none in {count(result.records, 'record')}"
+        if result.unapproved:
+            where = f"{count(len(result.unapproved), 'record')}, first at {result.unapproved[0].place}"
+            return "warn", f"health or finances with no yes in {where}. Decide with `tracegold redact --approve`."
+        return "ok", f"none found in {count(result.records, 'record')}"
 
     async def custom_checks(self) -> StatusAndDetail:
         from tracegold.cases.custom import open_checks
@@ -138,7 +141,7 @@ class Doctor:
                 )
                 return "warn", f"another user owns the repository, {unknown}. {remedy}"
             return "warn", f"no {'commit' if top else 'repository'} here, {unknown}. Make one with git."
-        if tracked := git.git(root, "ls-files", "--", ".env", ".tracegold", f"{files.RESULTS}*", files.REPORT):
+        if tracked := git.git(root, "ls-files", "--", ".env", *files.PRIVATE):
             name = tracked.split("\n")[0]
             raise Refused(f"git tracks {name}, which holds keys or customers' text. Run: git rm --cached {name}")
         if git.is_dirty(root):

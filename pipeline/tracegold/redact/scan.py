@@ -1,6 +1,8 @@
 """Find what the redactor would replace in a case or a label. This needs no key."""
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from tracegold.config import listed
@@ -9,7 +11,9 @@ from tracegold.redact.detect.finder import Finder
 from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.known import KnownValue
 from tracegold.redact.redactor import Redactor
+from tracegold.redact.spelling import flat
 from tracegold.redact.walk import Place
+from tracegold.util import jsontext
 
 PROVENANCE = ("stand_ins", "kept")
 # What promote, import and the export of labels put in `source`.
@@ -53,19 +57,32 @@ def _backend_id(value: KnownValue, project: Project) -> bool:
     )
 
 
-def leaks(record: Any, project: Project) -> list[Leak]:
+def leaks(record: Any, project: Project, keep: Iterable[str] = ()) -> list[Leak]:
     """The personal values and secrets in one record, other than those that its `source` or the config vouches for."""
-    vouched = []
+    vouched: dict[str, list[str]] = {}
     by_hand = True
     source = record.get("source") if isinstance(record, dict) else None
     if isinstance(source, dict):
-        vouched = [str(text) for name in PROVENANCE for text in listed(source.get(name, []))]
+        vouched = {name: list(map(str, listed(source.get(name, [])))) for name in PROVENANCE}
         by_hand = REDACTED.isdisjoint(source)
         record = record | {"source": {key: item for key, item in source.items() if key not in PROVENANCE}}
-    redactor = Redactor(project, keep=vouched, mask=True)
+    redactor = Redactor(project, keep=chain(keep, *vouched.values()), mask=True)
     # Whoever writes a case by hand takes its order ids from the test backend.
     found = [(place, value) for place, value in redactor.found(record) if not (by_hand and _backend_id(value, project))]
     # A key can be personal too, so the path is masked.
     paths = {path: ".".join(redactor.apply(list(path))) for path in dict.fromkeys(place.path for place, _ in found)}
     leaked = [Leak(value.kind, paths[place.path], _hint(value.text, value.kind)) for place, value in found]
+    if any(vouched.values()):
+        present = flat(jsontext.dumps([record, redactor.provenance(record)]))
+        for name, texts in vouched.items():
+            leaked += _left_behind(project, name, [text for text in texts if flat(text) not in present])
     return list(dict.fromkeys(leaked))
+
+
+def _left_behind(project: Project, name: str, texts: list[str]) -> Iterator[Leak]:
+    """The personal values that one of `source`'s lists still has, after they were edited out of the record."""
+    for _, value in Redactor(project, mask=True).found(texts) if texts else ():
+        # Without the key, only an email address shows that it is no stand-in.
+        is_real_email = value.kind == "email" and not value.text.lower().endswith("@example.com")
+        if is_real_email or (name == "kept" and not _backend_id(value, project)):
+            yield Leak(value.kind, f"source.{name}", _hint(value.text, value.kind))

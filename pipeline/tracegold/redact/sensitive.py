@@ -64,6 +64,7 @@ def _cue(name: str, ending: str = "") -> re.Pattern[str]:
     for cues in _languages().values():
         for cue in filter(None, re.split(r", |\n", cues.get(name, ""))):
             pattern = re.sub(r"(?<!\\[wdS])\*", f"[{LETTER}]{{0,20}}", cue)
+            pattern = pattern.replace("+", "{1,30}").replace("*", "{0,30}")  # An endless run would take quadratic time.
             (unspaced if re.search("[\u3040-\u9fff]", cue) else spaced).append(pattern)
     words = rf"(?<![{LETTER}\d])(?:{'|'.join(spaced)})(?:(?<![{LETTER}])|(?![{LETTER}]))"
     return re.compile(rf"(?:{words}|(?=[\d\u3040-\u9fff])(?:{'|'.join(unspaced)})){ending}")
@@ -103,6 +104,8 @@ def _announced(record: dict[Any, Any], path: tuple[str, ...]) -> str | None:
     if key == "value":  # {"name": "credit_score", "value": 640}
         key = str(record.get("key", record.get("name", "")))
     cue = _key_cue(key[-60:])
+    if cue == "vague" and len(path) == 1:  # A case's own note.
+        return None
     if cue == "balance":
         around = [*path, *record, *(item for item in record.values() if isinstance(item, str))]
         return None if _cue("shop").search(_plain(" ".join(map(str, around)))) else cue
@@ -196,9 +199,10 @@ def _amount_end(plain: str, start: int) -> int | None:
 
 def _labelled(plain: str) -> Iterator[tuple[Kind, int, int]]:
     """Such as "Credit score: 640"."""
+    in_a_shop = bool(_cue("shop").search(plain))
     for colon in LABEL.finditer(plain):
         cue = _key_cue(re.split(r"[,;:|，；：]", _before(plain, colon.start()))[-1])
-        if cue not in KINDS or (cue == "balance" and _cue("shop").search(plain)):
+        if cue not in KINDS or (cue == "balance" and in_a_shop):
             continue
         rest = plain[colon.end() : colon.end() + NEAR]
         start = colon.end() + len(rest) - len(rest.lstrip())

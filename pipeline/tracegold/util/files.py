@@ -21,6 +21,7 @@ LABELS = "evals/labels.jsonl"
 APPROVED = "evals/approved.txt"
 RESULTS = "evals/results.db"
 REPORT = "evals/report.html"
+PRIVATE = (".tracegold/**", f"{RESULTS}*", REPORT)  # Globs of what holds raw text or keys, and must stay out of git.
 MAX_FILE_BYTES = 256 * 2**20
 
 

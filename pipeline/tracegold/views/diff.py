@@ -13,7 +13,7 @@ from tracegold.history.evidence import Attempt
 from tracegold.history.rows import AnswerRow, ResultRow
 from tracegold.history.timeline import Tally
 from tracegold.util.text import count, one_line, some
-from tracegold.views import answer, words
+from tracegold.views import answer, reasons, words
 from tracegold.views.terminal import say
 from tracegold.views.trend import show_rot, tally_as_json
 
@@ -77,7 +77,7 @@ def _show_case(case: ChangedCase) -> None:
     say(f"  {one_line(case.case_id)}", bold=True, end="  ")
     say(words.story(case))
     if case.after and case.after.outcome != "pass":
-        say(f"    {one_line(words.explain(case.after), 2400)}")
+        say(f"    {one_line(words.explain(reasons.printable(case.after, case.after.run_id)), 2400)}")
     if case.group == "edited":
         say(f"    {words.edit(case)}")
     if case.attempt_before and case.attempt_after:

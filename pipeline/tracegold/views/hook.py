@@ -11,7 +11,8 @@ def show(result: LeakCheck | SmokeRun | None) -> None:
     match result:
         case LeakCheck():
             commits = count(result.commits, "outgoing commit")
-            say(f"redact --check: no leaks; cases or labels change in {result.changing_cases:,} of {commits}")
+            changing = f"they change in {result.changing_cases:,} of {commits}"
+            say(f"redact --check: nothing found in cases or labels; {changing}. Other text is not read.")
         case SmokeRun():
             _show_smoke_run(result)
         case None:

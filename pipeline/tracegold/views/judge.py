@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from tracegold.llm.prices import dollars
 from tracegold.util.text import count, one_line, some
+from tracegold.views import reasons
 from tracegold.views.terminal import note, say, table, warn
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def calibration(report: "Calibration") -> None:
     for row in report.disagreements:
         verdicts = ", ".join(f"{name} {verdict}" for name, verdict in row.verdicts.items())
         say(f"{row.label}: human {row.human}; {verdicts}", None if row.ladder_agrees else "red")
-        say(f"  rubric: {one_line(row.criterion)}\n  judge:  {one_line(row.reason)}")
+        say(f"  rubric: {one_line(row.criterion)}\n  judge:  {one_line(reasons.shown(row.reason))}")
     if report.disagreements:
         say()
     labels = report.labels
@@ -57,7 +58,7 @@ def audit(report: "Audit") -> None:
         say(f"{probe.status:12}", COLOURS.get(probe.status, "yellow"), end="")
         say(probe.summary)
         for hit in probe.hits:
-            say(f"  {hit.case_id}: {one_line(hit.reason)}")
+            say(f"  {hit.case_id}: {one_line(reasons.shown(hit.reason))}")
     if report.rewrite:
         say("\nRubrics to rewrite:", bold=True)
     for row in report.rewrite:
@@ -72,7 +73,14 @@ def strict(report: "StrictComparison") -> None:
     say(f"run {report.run_id} against {report.model} alone; results are unchanged", bold=True)
     if report.disagreements:
         cells = [
-            [row.case_id, row.attempt, row.ladder, row.strict, one_line(row.criterion, 50), row.reason]
+            [
+                row.case_id,
+                row.attempt,
+                row.ladder,
+                row.strict,
+                one_line(row.criterion, 50),
+                reasons.shown(row.reason, report.run_id, row.case_id),
+            ]
             for row in report.disagreements
         ]
         table([["case", "attempt", "ladder", "strict", "criterion", "the strict judge's reason"], *cells])

@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegold.grading.run_preference import Choices
 from tracegold.util.text import count, one_line
-from tracegold.views import markdown, words
+from tracegold.views import markdown, reasons, words
 from tracegold.views.terminal import say
 
 SIDES = {"a": "before", "b": "after", "tie": "tie", "error": "error"}
@@ -28,7 +28,7 @@ def show(choices: Choices) -> None:
     say(f"\npairwise: {_summary(choices)}", bold=True)
     for case_id, choice in choices.by_case.items():
         say(f"  {SIDES[choice.winner]:<6}  {one_line(case_id)}", COLOURS.get(choice.winner), end="  ")
-        say(f"judge({one_line(choice.model)}): {one_line(choice.reason, 600)}")
+        say(f"judge({one_line(choice.model)}): {one_line(reasons.shown(choice.reason), 600)}")
     if choices.test.cases:
         say(words.noise(choices.test))
 

@@ -10,7 +10,7 @@ from tracegold.run import cost
 from tracegold.run.conclusion import conclusion
 from tracegold.run.summary import RunSummary
 from tracegold.util.text import at_least, count, dollars, one_line, some
-from tracegold.views import answer, trend, words
+from tracegold.views import answer, reasons, trend, words
 from tracegold.views import diff as diffs
 from tracegold.views.terminal import COLOURS, note, say, warn
 
@@ -76,7 +76,10 @@ def _show_results(summary: RunSummary, answers: Mapping[str, list[Attempt]] | No
         if verbose:
             say()
         say(head.ljust(width), COLOURS[result.outcome], end="  ")
-        say(words.explain(result) + ("  [critical]" if result.critical and result.trips_gate else ""))
+        say(
+            words.explain(reasons.printable(result, summary.row.run_id))
+            + ("  [critical]" if result.critical and result.trips_gate else "")
+        )
         if answers:
             _show_answers(result, answers[result.case_id])
     if gaps and summary.closed and not list_gaps:

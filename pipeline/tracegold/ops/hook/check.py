@@ -2,17 +2,21 @@
 
 import glob
 import os
+import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tracegold.cases import approvals
+from tracegold.cases.leaks import LeakScan, golden_records, scan
 from tracegold.cases.store import case_files, entries
 from tracegold.config import Settings
 from tracegold.environment import Environment
 from tracegold.errors import Problem, Refused
 from tracegold.history import db
+from tracegold.ops.hook import raw_files
 from tracegold.ops.hook.outgoing import Push, Version
 from tracegold.project import Project
 from tracegold.run import select
@@ -22,6 +26,12 @@ from tracegold.util.git import git
 from tracegold.util.text import count, one_line
 
 SHORTEST_SHA = 4
+MOST_LISTED = 10
+VOUCH = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
+UNTRACK = (
+    "Take each file out with `git rm --cached`. If an outgoing commit added it, rewrite that commit with "
+    "`git commit --amend` or `git rebase -i`."
+)
 REWRITE = (
     "Every commit is pushed, so a later one cannot mend it: rewrite it with `git commit --amend` or `git rebase -i`."
 )
@@ -63,8 +73,8 @@ def _configs(push: Push, root: Path, commits: list[str]) -> Iterator[Settings]:
             yield Settings.read(tomllib.loads(text), str(path))
 
 
-def _outgoing_cases(push: Push, project: Project) -> tuple[list[Version], Project]:
-    """The outgoing versions of cases and labels, and the config to check them by.
+def _case_paths(push: Push, project: Project) -> tuple[list[str], Project]:
+    """The pathspecs of cases and labels, and the config to check them by.
 
     A pushed branch may name other case files than the checkout does, or vouch for other values.
     """
@@ -78,18 +88,19 @@ def _outgoing_cases(push: Push, project: Project) -> tuple[list[Version], Projec
     rules = project.settings.redact.model_copy()
     for tip in tips:
         rules.keep = [*rules.keep, *tip.redact.keep]
+        if tip.redact.sensitive == "keep":
+            rules.sensitive = "keep"
         rules.patterns = tip.redact.patterns | rules.patterns
         for kind, fixtures in tip.redact.fixtures.items():
             rules.fixtures = rules.fixtures | {kind: fixtures | rules.fixtures.get(kind, {})}
     pathspecs = push.pathspecs(root, sorted({*patterns, *linked, files.LABELS}))
-    return push.versions(pathspecs), project.with_settings(project.settings.model_copy(update={"redact": rules}))
+    return pathspecs, project.with_settings(project.settings.model_copy(update={"redact": rules}))
 
 
 def _records(push: Push, version: Version) -> Iterator[tuple[str, object]]:
-    name = f"{version.commit:.7} {jsontext.encodable(version.path)}"
+    name = str(version)
     try:
-        if push.size(version.blob) > files.MAX_FILE_BYTES:
-            raise Problem(f"{name}: larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Split the file.")
+        push.require_small(version)
         yield from entries(files.decode(push.read(version.blob), name), name)
     except Problem as problem:
         raise Problem(f"cannot check commit {problem}\n{REWRITE}") from None
@@ -106,18 +117,60 @@ def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str
                 yield place, record
 
 
-def check_commits(push: Push, project: Project) -> LeakCheck:
-    """Run `redact --check` on the cases and labels of each outgoing commit. Raises Refused on a leak."""
-    versions, project = _outgoing_cases(push, project)
-    if not versions:
-        return LeakCheck(len(push.commits), 0)
-    from tracegold.cases.leaks import scan
+def _approved(push: Push, project: Project, case_paths: list[str]) -> set[str]:
+    """The hashes of the fields that need no yes: those approved on a pushed branch, and those on the remote already."""
+    hashes: set[str] = set()
+    for ref in push.refs:
+        for version in push.files_at(ref.commit, push.pathspecs(project.root, [files.APPROVED])):
+            hashes |= approvals.hashes_in(push.read(version.blob).decode(errors="replace"))
+    published = {version.blob: version for base in push.bases for version in push.files_at(base, case_paths)}
+    for version in published.values():
+        with suppress(Problem):
+            for _, record in _records(push, version):
+                hashes |= approvals.field_hashes(record)
+    return hashes
 
-    found = scan(_distinct_records(push, versions), project).lines
-    if found:
-        vouch = f"If a value is nobody's data, list it under [redact] keep in {files.CONFIG}."
-        head = f"the push is blocked: redact --check found {count(len(found), 'leak')} in the outgoing commits."
-        raise Refused("\n".join([head, *found, REWRITE, vouch]))
+
+def _refuse_private_files(push: Push, project: Project) -> None:
+    if found := raw_files.private_files(push, project):
+        head = "the push is blocked: it holds files with customers' raw text or the redaction key."
+        raise Refused("\n".join([head, *map(str, found), UNTRACK]))
+
+
+def _refuse_leaks(found: LeakScan) -> None:
+    if found.found:
+        head = f"the push is blocked: redact --check found {count(len(found.found), 'leak')} in the outgoing commits."
+        raise Refused("\n".join([head, *found.lines, REWRITE, VOUCH]))
+    if found.unapproved:
+        head = "the push is blocked: the outgoing commits hold sensitive facts that nobody has approved."
+        remedy = f"To let them in, run `tracegold redact --approve` and commit {files.APPROVED}. {approvals.OR_KEEP}"
+        raise Refused("\n".join([head, *found.lines, remedy, f"To take them out: {REWRITE}"]))
+
+
+def _refuse_imported_file(version: Version, found: LeakScan) -> None:
+    if found.lines:
+        head = f"the push is blocked: cases were imported from {version.path}, and it holds personal data."
+        more = [f"and {len(found.lines) - MOST_LISTED:,} more"] if len(found.lines) > MOST_LISTED else []
+        raise Refused("\n".join([head, *found.lines[:MOST_LISTED], *more, UNTRACK, VOUCH]))
+
+
+def check_commits(push: Push, project: Project) -> LeakCheck:
+    """Check the private files, the cases and labels, and the imported files of a push. Raises Refused on a leak."""
+    _refuse_private_files(push, project)
+    case_paths, project = _case_paths(push, project)
+    versions = push.versions(case_paths)
+    records = list(_distinct_records(push, versions))
+    approved = _approved(push, project, case_paths)
+    _refuse_leaks(scan(records, project, approved))
+
+    for ref in push.refs:
+        with suppress(Problem):  # A file that does not parse is on the remote already.
+            records += _distinct_records(push, push.files_at(ref.commit, case_paths))
+    with suppress(Problem):  # The cases may not be committed yet, and their source may be.
+        records += golden_records(project)
+    cases = (record for _, record in records)
+    for version, found in raw_files.imported_files(push, project, cases, case_paths, approved):
+        _refuse_imported_file(version, found)
     return LeakCheck(len(push.commits), len({version.commit for version in versions}))
 
 
@@ -132,6 +185,20 @@ def git_variables(top: Path) -> list[str]:
     """The variables that git gives a hook. They would mislead the agent's git, and ours in a subfolder."""
     names = (git(top, "rev-parse", "--local-env-vars") or "").split()
     return [name for name in names if not name.startswith("GIT_CONFIG")]
+
+
+def users_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """The variables without pre-commit's own environment, in which the user's commands would lack their packages."""
+    own = Path(sys.prefix)
+    if not (variables.get("PRE_COMMIT") and own.name.startswith("py_env-")):  # As pre-commit names those that it makes.
+        return dict(variables)
+    path = [
+        folder
+        for folder in variables.get("PATH", "").split(os.pathsep)
+        if Path(folder).resolve() != (own / "bin").resolve()
+    ]
+    theirs = {name: value for name, value in variables.items() if name != "VIRTUAL_ENV"}
+    return theirs | {"PATH": os.pathsep.join(path)}
 
 
 async def _run_smoke_set(project: Project, history: db.Database, *, judge: bool) -> RunSummary:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tracegold.errors import Problem
-from tracegold.util import files
+from tracegold.util import files, jsontext
 from tracegold.util.git import git
 from tracegold.util.text import one_line
 
@@ -27,6 +27,9 @@ class Version(NamedTuple):
     commit: str
     path: str
     blob: str
+
+    def __str__(self) -> str:
+        return f"{self.commit:.7} {jsontext.encodable(self.path)}"
 
 
 class Push:
@@ -67,8 +70,17 @@ class Push:
     @cached_property
     def commits(self) -> list[str]:
         """The commits that the remote is not known to have, oldest first."""
+        return [commit for commit in self._listed if not commit.startswith("-")]
+
+    @property
+    def bases(self) -> list[str]:
+        """The remote's commits that the outgoing ones build on."""
+        return [commit[1:] for commit in self._listed if commit.startswith("-")]
+
+    @cached_property
+    def _listed(self) -> list[str]:
         tips = [*(ref.commit for ref in self.refs), *self._replaced]
-        options = ["--topo-order", "--reverse", "--stdin", "--not", *self._remote_refs]
+        options = ["--topo-order", "--reverse", "--boundary", "--stdin", "--not", *self._remote_refs]
         listed = self._git("rev-list", *options, lines=tips)
         return listed.decode().split()
 
@@ -95,14 +107,26 @@ class Push:
                 first.setdefault((version.path, version.blob), version)
         return list(first.values())
 
+    def files_at(self, commit: str, pathspecs: list[str]) -> list[Version]:
+        """Those of these files that a commit holds."""
+        nothing = self._git("hash-object", "-t", "tree", "--stdin").decode().strip()
+        listing = self._git("diff-tree", "-r", "--raw", "--no-abbrev", "-z", nothing, commit, "--", *pathspecs)
+        fields = listing.split(b"\0")
+        return [
+            Version(commit, os.fsdecode(path), blob=change.split()[3].decode())
+            for change, path in zip(fields[::2], fields[1::2], strict=False)
+            if change.split()[1].startswith(REGULAR_FILE)
+        ]
+
     def touches(self, pathspecs: list[str]) -> bool:
         """Whether the push changes any of these files."""
         # A forced push, or one of commits that another branch has, changes files with no outgoing commit.
         moves = [f"{ref.commit} {ref.replaces}" for ref in self.refs if ref.replaces]
         return any(self._changes([*self.commits, *moves], pathspecs))
 
-    def size(self, blob: str) -> int:
-        return int(self._git("cat-file", "-s", blob))
+    def require_small(self, version: Version) -> None:
+        if int(self._git("cat-file", "-s", version.blob)) > files.MAX_FILE_BYTES:
+            raise Problem(f"{version}: larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Split the file.")
 
     def read(self, blob: str) -> bytes:
         return self._git("cat-file", "blob", blob)
