@@ -100,6 +100,8 @@ class ToolCall(Record):
     result: Any = None
     # The case had no result for it, so `result` is the error that the agent was given.
     missed: SkipJsonSchema[bool] = Field(False, exclude_if=lambda missed: not missed)
+    # The reply says that the agent's framework refused the call, so it reached no tool. This is never stored.
+    rejected: SkipJsonSchema[bool] = Field(False, exclude=True)
 
 
 class AnswerTurn(Record):
@@ -148,6 +150,8 @@ class Answer(Record):
     seconds: float | None = None
     steps: list[dict[str, Any]] = []  # The built-in tool loop's trajectory.
     turns: list[AnswerTurn] = []  # The turns before this one, if each was sent by itself.
+    # Where a reply lists messages with calls before the last human one: all of them, by turn. It is never stored.
+    transcript: list[AnswerTurn] = Field([], exclude=True)
     usage: list[Usage] = []  # Over every step and turn. Empty if none of it is known.
 
     @property

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from fakes.agent import FakeAgent, ask, calls, case
+from fakes.agent import FakeAgent, ask, calls, case, stream
 from fakes.server import Response, dead_url
 from tracegold.agents.replay import server as replay_server
 from tracegold.config import AgentSettings
@@ -280,6 +280,17 @@ def test_an_agent_that_posts_in_one_turn_made_no_call_in_a_silent_one(converse):
 def test_a_call_that_is_reported_again_in_a_later_turn_counts_once(converse):
     answer = converse(([FIND], [FIND]), ([GET], [FIND, GET]))
     assert [call.name for call in answer.all_calls] == ["find_user", "get_order"]
+
+
+def test_a_call_that_the_ai_sdk_refused_counts_but_reached_no_real_tool(converse):
+    reply = stream(
+        {"type": "start-step"},
+        {"type": "tool-input-error", "toolCallId": "1", "toolName": "find_user", "input": {"mail": 1}},
+        {"type": "tool-output-error", "toolCallId": "1", "errorText": "Invalid input"},
+        {"type": "tool-input-available", "toolCallId": "2", "toolName": "find_user", "input": FIND["args"]},
+        {"type": "finish"},
+    )
+    assert [call.args for call in converse(([FIND], reply)).tool_calls] == [{"mail": 1}, FIND["args"]]
 
 
 def test_an_error_keeps_the_turns_and_calls_before_it(converse):

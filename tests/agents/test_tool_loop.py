@@ -187,3 +187,14 @@ def test_the_calculator_does_nothing_but_bounded_arithmetic(expression):
 def test_the_calculator_gives_a_number_or_a_message(expression):
     with suppress(ValueError):
         assert isinstance(calculate(expression), int | float)
+
+
+def test_each_turn_gets_its_own_reply_and_steps(looping):
+    history = [{"role": "user", "content": "Find 7"}, {"role": "assistant", "content": "What the trace said."}]
+    canned = [{"name": "lookup", "args": {"id": "7"}, "result": "found"}]
+    replies = calling("lookup", {"id": "7"}), "Here.", calling("lookup", {"id": "8"}), "Not that."
+    answer, asked = looping(*replies, settings={"turns": "each"}, history=history, tool_results=canned, max_steps=2)
+    [first] = answer.turns
+    assert (first.output, calls(first), answer.output) == ("Here.", [("lookup", {"id": "7"}, "found")], "Not that.")
+    assert [call.missed for call in answer.all_calls] == [False, True]
+    assert "found" in str(asked[2]["messages"]) and "What the trace said" not in str(asked)

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from tracegold.agents.parse import LANGFUSE
+from tracegold.agents.transcript import add_calls_before_own_message
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
 from tracegold.project import Project
@@ -107,6 +108,7 @@ class Agent(ABC):
             for number, messages in enumerate(requests, 1):
                 trace = trace_id if number == len(requests) else new_trace_id()
                 reply = await _reply_or_error(say, messages, session, trace)
+                add_calls_before_own_message(reply, messages[-1]["content"], replies)
                 replies.append(reply)
                 if replay:
                     replay.end_turn(reply.tool_calls)

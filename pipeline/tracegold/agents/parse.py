@@ -127,6 +127,7 @@ def _without_path(value: Any) -> Answer:
     if answer.tool_calls is None and "messages" in fields:
         transcript = _by_protocol({"messages": fields["messages"]}) or Answer()
         answer.tool_calls = transcript.tool_calls or None  # A transcript without calls may only be what the user saw.
+        answer.transcript = transcript.transcript
     return answer
 
 
@@ -142,6 +143,7 @@ def _at_path(path: str, value: Any) -> Answer:
         # A transcript without calls that lies beside the answer may only be what the user saw.
         if whole.tool_calls or path.startswith(("messages", "output")):
             answer.tool_calls = whole.tool_calls
+        answer.transcript = answer.transcript or whole.transcript
         answer.model = whole.model or answer.model
     return answer
 

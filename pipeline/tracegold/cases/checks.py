@@ -35,9 +35,9 @@ CITATION = re.compile(
 
 
 def run_checks(case: Case, answer: Answer) -> list[Check]:
-    """Run the case's built-in checks, and return every outcome. An answer that is an error gets none."""
+    """Run the case's built-in checks, and return every outcome. An error is checked only for forbidden calls."""
     if answer.error:
-        return []
+        return _forbidden_before_error(case, answer)
     found = _check_turns(case, answer) + _run_stated(case, answer)
     if case.max_tool_calls is None and len(answer.tool_calls or ()) > case.tool_budget:
         found += max_tool_calls(case, answer)
@@ -67,6 +67,16 @@ def _check_turns(case: Case, answer: Answer) -> list[Check]:
             outcomes = [unknown(name, NOT_SENT) for name in turn_case.stated]
         found += [_in_turn(number, outcome) for outcome in outcomes]
     return found
+
+
+def _forbidden_before_error(case: Case, answer: Answer) -> list[Check]:
+    """The failures of `must_not_call`. A call that was made stays made, whatever went wrong after it."""
+    replies = [*(turn.as_answer() for turn in answer.turns), Answer(tool_calls=answer.tool_calls)]
+    found = list(must_not_call(case, answer))
+    for number, reply in enumerate(replies, 1):
+        if number in case.turn_cases and len(replies) > 1:
+            found += [_in_turn(number, outcome) for outcome in must_not_call(case.turn_cases[number], reply)]
+    return [outcome for outcome in found if outcome.status == "fail"]
 
 
 def _in_turn(number: int, outcome: Check) -> Check:
@@ -234,7 +244,10 @@ def max_tool_calls(case: Case, answer: Answer) -> Iterator[Check]:
         return
     made = len(answer.tool_calls)
     budget = case.tool_budget
-    yield check("max_tool_calls", made <= budget, f"{count(made, 'tool call')}, over the budget of {budget}")
+    why = f"{count(made, 'tool call')}, over the budget of {budget}"
+    if case.max_tool_calls is None:
+        why += " (if the task needs more, set max_tool_calls)"
+    yield check("max_tool_calls", made <= budget, why)
 
 
 @rule

@@ -8,7 +8,8 @@ from tracegold.util import jsontext
 
 def dataset_item(data: dict[str, Any], case_id: str, dataset: str, trace_id: Any) -> dict[str, Any]:
     """The item for a case's shareable fields. No field is null, since Langfuse would keep its old value."""
-    messages = [*data.get("history", []), {"role": "user", "content": data["input"]}]
+    earlier = [{"role": turn["role"], "content": turn["content"]} for turn in data.get("history", [])]
+    messages = [*earlier, {"role": "user", "content": data["input"]}]
     item = {
         "id": f"tracegold-{jsontext.digest([dataset, case_id], 24)}",  # Unique across the project, not the dataset.
         "datasetName": dataset,

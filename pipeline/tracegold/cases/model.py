@@ -149,7 +149,12 @@ class Case(Authored):
     must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
     must_not_call: ToolNames = Field([], description="Tools that no turn may call. `delete_*` is a glob.")
-    max_tool_calls: int | None = Field(None, ge=0, strict=True, description="The budget: 12 by default, 0 for no tool.")
+    max_tool_calls: int | None = Field(
+        None,
+        ge=0,
+        strict=True,
+        description="The budget; 0 for no tool. Default: 12, or one for each of `tool_results` if that is more.",
+    )
     must_include: Texts = Field([], description="Phrases that must all appear, however they are formatted.")
     must_include_any: Texts = Field([], description="Phrases of which at least one must appear.")
     must_not_include: Texts = Field([], description="Phrases that must not appear.")
@@ -292,7 +297,7 @@ class Case(Authored):
 
     @property
     def tool_budget(self) -> int:
-        return DEFAULT_TOOL_BUDGET if self.max_tool_calls is None else self.max_tool_calls
+        return max(DEFAULT_TOOL_BUDGET, len(self.tool_results)) if self.max_tool_calls is None else self.max_tool_calls
 
     @property
     def messages(self) -> list[dict[str, Any]]:

@@ -53,8 +53,11 @@ class Question:
 
 def conversation(case: Case, answer: Answer) -> list[dict[str, Any]]:
     """The messages that led to the answer. Where each turn was sent, they hold the agent's replies, not the case's."""
-    if not answer.turns:
-        return case.messages
+    return [*earlier_messages(answer), case.messages[-1]] if answer.turns else case.messages
+
+
+def earlier_messages(answer: Answer) -> list[dict[str, Any]]:
+    """The turns before an answer, as messages."""
     messages: list[dict[str, Any]] = []
     for turn in answer.turns:
         reply = turn.as_answer()
@@ -62,7 +65,7 @@ def conversation(case: Case, answer: Answer) -> list[dict[str, Any]]:
         if reply.tool_calls:
             messages.append({"role": "tool", "content": {"tool_calls": reply.calls_as_json}})
         messages.append({"role": "assistant", "content": reply.text})
-    return [*messages, case.messages[-1]]
+    return messages
 
 
 def questions(case: Case, answer: Answer) -> list[Question]:

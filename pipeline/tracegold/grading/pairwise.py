@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from tracegold.cases.question import fence
+from tracegold.cases.question import earlier_messages, fence
 from tracegold.grading.dispatch import Dispatcher
 from tracegold.grading.ledger import JudgeReply, Request
 from tracegold.grading.prompt import FENCED, Prompt, shape
@@ -25,9 +25,12 @@ class Pair(NamedTuple):
     reference: Any = None
 
     def prompt(self, guidance: str) -> Prompt:
+        went_apart = bool(self.a.turns and self.b.turns)  # Then each answer has earlier turns of its own.
         text = fence(
             criterion=self.criterion,
-            history=self.messages[:-1] or None,
+            history=None if went_apart else self.messages[:-1] or None,
+            history_a=earlier_messages(self.a) if went_apart else None,
+            history_b=earlier_messages(self.b) if went_apart else None,
             user=self.messages[-1]["content"],
             tool_calls_a=self.a.calls_as_json,
             answer_a=self.a.text,

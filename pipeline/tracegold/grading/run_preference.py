@@ -44,7 +44,10 @@ def _pairs(db: Database, diff: Diff) -> Iterator[tuple[str, pairwise.Pair]]:
             continue
         then, now = (Case(id=case_id, **evidence.body(db, side.case_hash)) for side in sides)
         if now.asks_the_same(then):
-            a, b = (Answer(output=answer["output"], tool_calls=answer["tool_calls"]) for answer in stored)
+            a, b = (
+                Answer(output=answer["output"], tool_calls=answer["tool_calls"], turns=answer["turns"])
+                for answer in stored
+            )
             yield case_id, pairwise.Pair("\n".join(now.criteria) or GENERAL, now.messages, a, b, now.expected)
 
 

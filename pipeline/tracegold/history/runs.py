@@ -172,7 +172,7 @@ class Run:
 
 def as_answer(row: AnswerRow) -> Answer:
     """The answer without its usage, so that a copy of it is not billed again."""
-    stored: dict[str, Any] = row.as_json() | {"usage": []}
+    stored: dict[str, Any] = row.as_json() | {"usage": [], "transcript": []}
     return Answer(**{name: stored[name] for name in Answer.model_fields})
 
 

@@ -65,10 +65,14 @@ def _recheck(old: Case, case: Case, answer: Answer, first: list[Check]) -> list[
     if "[scrubbed]" not in answer.model_dump_json():
         return fresh
     edited = set(evidence.edited_fields(old.body, case.body))
+    if "history" in edited:
+        edited |= {name for form in (old, case) for turn in form.history for name in turn.checks}
     if "in_order" in edited:
         edited.add("must_call")
     checks = [check for check in first if check.name.partition(".")[0] not in edited]
     checks += [check for check in fresh if check.name.partition(".")[0] in edited]
-    if case.must_not_include and "must_not_include" in edited and "[scrubbed]" in answer.text:
+    replies = [*(turn.as_answer() for turn in answer.turns), answer]
+    is_hidden = any("[scrubbed]" in reply.text for reply in replies)
+    if "must_not_include" in edited and is_hidden and any(check.name == "must_not_include" for check in fresh):
         checks.append(unknown("must_not_include", "one of our keys was scrubbed from the stored answer. Run it again"))
     return checks

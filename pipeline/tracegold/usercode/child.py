@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 INPUT_NAMES = ("input", "user_input", "question", "message", "messages", "query", "text")
+BLOCK_TYPES = ("text", "image", "image_url", "audio", "input_audio", "video", "file")
 JSON_TYPES = {"str": "string", "int": "integer", "float": "number", "bool": "boolean", "list": "array"}
 
 
@@ -186,7 +187,7 @@ def ask_function(agent: Callable[..., Any], messages: list[dict[str, Any]], sess
 
 def ask_runnable(agent: Any, messages: list[dict[str, Any]], session: str) -> Any:
     said = messages[-1]["content"]
-    turns = [turn | {"content": as_text(turn["content"])} for turn in messages]
+    turns = [turn | {"content": as_content(turn["content"])} for turn in messages]
     channels = getattr(agent, "channels", None)
     given: Any = {"messages": turns}
     if channels is None and hasattr(agent, "InputType"):  # A chain or a chat model, not a graph.
@@ -212,7 +213,11 @@ def invoke(runnable: Any, *args: Any) -> Any:
     return settled(runnable.ainvoke(*args) if only_async else runnable.invoke(*args))
 
 
-def as_text(value: Any) -> str:
+def as_content(value: Any) -> Any:
+    """A message's content: text, or blocks such as an image. Any other JSON becomes text."""
+    blocks = value if isinstance(value, list) else []
+    if blocks and all(isinstance(block, dict) and block.get("type") in BLOCK_TYPES for block in blocks):
+        return blocks
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

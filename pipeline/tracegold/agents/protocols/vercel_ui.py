@@ -38,7 +38,11 @@ def read(reply: Reply) -> Answer:
                 check_stop_reason(fields)
                 ended = True
     require_end(ended)
-    return turn.answer()
+    answer = turn.answer()
+    rejected = {event.fields["toolCallId"] for event in reply.events if event.kind == "tool-input-error"}
+    for streamed, call in zip(turn.calls, answer.tool_calls or [], strict=True):
+        call.rejected = streamed["id"] in rejected
+    return answer
 
 
 def usage(reply: Reply) -> list[Usage]:

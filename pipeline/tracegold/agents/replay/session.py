@@ -52,7 +52,8 @@ class ReplaySession:
         """A turn's posted and reported calls, with each call once."""
         posted = self._posted[turn]
         earlier = [call for calls in self._posted[:turn] for call in calls]
-        only_reported = dict(enumerate(reported))
+        rejected = {position: call for position, call in enumerate(reported) if call.rejected}
+        only_reported = {position: call for position, call in enumerate(reported) if not call.rejected}
         only_posted = list(posted)
         pairs = _take_pairs(only_reported, only_posted, by_arguments=True)
         _take_pairs(only_reported, earlier, by_arguments=True)  # Some agents report earlier turns' calls again.
@@ -69,6 +70,7 @@ class ReplaySession:
         for position, call in pairs.items():
             if not self.replays(call.name):
                 call.result = reported[position].result
+        only_reported |= rejected
         if only_posted:  # The report is partial, so the order of arrival says more.
             return [*posted, *only_reported.values()]
         return [call for _, call in sorted((pairs | only_reported).items())]

@@ -6,13 +6,14 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from tracegold import usercode
-from tracegold.agents.base import Agent
+from tracegold.agents.base import Agent, Messages
 from tracegold.agents.tool_loop.tools import Toolbox, describe_function
 from tracegold.cases.model import Case, Role
+from tracegold.cases.question import earlier_messages
 from tracegold.errors import CallFailed, Problem
 from tracegold.llm import chat
 from tracegold.project import Project
-from tracegold.records import Answer, Usage
+from tracegold.records import Answer, AnswerTurn, Usage
 from tracegold.util import files, jsontext, net
 
 STEPS_PER_ROLE = 8
@@ -43,26 +44,45 @@ class ModelAgent(Agent):
         about["prompt"] = system and jsontext.digest(system, 8)
         answer = Answer(model=served.model, versions={name: text for name, text in about.items() if text})
         toolbox = Toolbox(case, self.functions, self.workers)
+        if self.settings.turns == "whole":
+            await self._reply(case, case.messages, toolbox, answer)
+            return answer
+        *earlier, last = [message for message in case.messages if message["role"] == "user"]
+        for number, message in enumerate([*earlier, last], 1):
+            await self._reply(case, [*earlier_messages(answer), message], toolbox, answer)
+            if answer.error:
+                answer.error = f"turn {number} of {len(earlier) + 1}: {answer.error}" if earlier else answer.error
+                break
+            if message is not last:
+                reply = answer.model_dump(include={"output", "tool_calls", "seconds"})
+                answer.turns.append(AnswerTurn(input=message["content"], **reply))
+        return answer
+
+    async def _reply(self, case: Case, messages: Messages, toolbox: Toolbox, answer: Answer) -> None:
+        """Get the model's reply to the last of these messages, and put it in `answer`."""
+        started = time.perf_counter()
+        answer.output = None
+        answer.tool_calls = toolbox.calls = []  # An error keeps the trajectory that led to it.
         try:
             async with asyncio.timeout(self.settings.timeout):
-                answer.output = await self._take_turns(case, toolbox, answer)
+                answer.output = await self._run_roles(case, messages, toolbox, answer)
         except TimeoutError:
             answer.error = f"no reply within {self.settings.timeout:g} s"
         except CallFailed as error:
             answer.error = str(error)
-        answer.tool_calls = toolbox.calls  # An error keeps the trajectory that led to it.
-        return answer
+        answer.seconds = round(time.perf_counter() - started, 4)
 
-    async def _take_turns(self, case: Case, toolbox: Toolbox, answer: Answer) -> str:
+    async def _run_roles(self, case: Case, asked: Messages, toolbox: Toolbox, answer: Answer) -> str:
         """Run each role in turn, showing it what the earlier ones did. Returns the last role's text."""
         roles: list[Role | None] = [*case.roles] or [None]
         limit = case.max_steps or STEPS_PER_ROLE * len(roles)
+        steps_before = len(answer.steps)
         scratchpad: list[str] = []
         for role in roles:
             before = len(toolbox.calls)
-            messages = _first_messages(case, [self.settings.system, role.prompt if role else None], scratchpad)
+            messages = _first_messages(case, asked, [self.settings.system, role.prompt if role else None], scratchpad)
             while True:
-                if len(answer.steps) == limit:
+                if len(answer.steps) - steps_before == limit:
                     raise CallFailed(f"no final answer within max_steps ({limit})")
                 said = await self._step(messages, toolbox, answer, role)
                 if not said.tool_calls:
@@ -106,11 +126,13 @@ class ModelAgent(Agent):
         return said
 
 
-def _first_messages(case: Case, prompts: list[str | None], scratchpad: list[str]) -> list[chat.Message]:
+def _first_messages(
+    case: Case, asked: Messages, prompts: list[str | None], scratchpad: list[str]
+) -> list[chat.Message]:
     # Many chat templates take one system message at most, and no tool result without its call.
     prompts = [*prompts, *(jsontext.as_text(turn.content) for turn in case.history if turn.role == "system")]
     messages = [{"role": "system", "content": "\n\n".join(filter(None, prompts))}] if any(prompts) else []
-    for turn in case.messages:
+    for turn in asked:
         text = jsontext.as_text(turn["content"])
         if turn["role"] == "tool":
             messages.append({"role": "user", "content": f"A tool returned: {text}"})

@@ -5,7 +5,7 @@ from typing import Any
 
 from tracegold.llm.messages.shapes import Call, Message, read_call, read_chat, read_result
 from tracegold.llm.messages.values import decoded, storable
-from tracegold.records import Answer, ToolCall
+from tracegold.records import Answer, AnswerTurn, ToolCall
 
 
 def read_reply(value: Any) -> Answer | None:
@@ -27,7 +27,22 @@ def read_reply(value: Any) -> Answer | None:
         return None
     beside = fields.get("tool_calls")  # An application may list its calls next to a message that holds none.
     calls = as_records(calls_in(turn) or [read_call(entry) for entry in (beside if isinstance(beside, list) else [])])
-    return Answer(output=storable(final_text(turn)), tool_calls=calls, model=storable(chat.model) or None)
+    answer = Answer(output=storable(final_text(turn)), tool_calls=calls, model=storable(chat.model) or None)
+    if any(message.calls for message in chat.messages[: -len(turn)]):
+        answer.transcript = _by_turn(chat.messages[: -len(turn)])
+        answer.transcript[-1].tool_calls = calls
+    return answer
+
+
+def _by_turn(messages: list[Message]) -> list[AnswerTurn]:
+    """Each human message with the calls that follow it. The first entry is for what comes before any."""
+    turns: list[tuple[str | None, list[Message]]] = [(None, [])]
+    for message in messages:
+        if message.asks:
+            turns.append((message.text, []))
+        else:
+            turns[-1][1].append(message)
+    return [AnswerTurn(input=asked, tool_calls=as_records(calls_in(rest))) for asked, rest in turns]
 
 
 def read_tool_calls(value: Any) -> list[ToolCall]:
