@@ -94,6 +94,7 @@ def record(history, run, judge, number, failed, dice):
     result = {"passed": not failed, "graded_by": "deterministic" if failed else judge, "reason": reason}
     result |= {"attempts": tries, "extra_attempts": tries - 1, "passes": int(not failed or tries > 1)}
     result |= {"extra_passes": int(tries > 1), "seconds": seconds, "case_hash": case.hash, "status": status}
+    result["outcome"] = "flaky" if tries > 1 else status
     db.insert(history, "results", run | key | result)
 
 
