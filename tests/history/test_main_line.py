@@ -49,6 +49,7 @@ def test_only_changes_to_tracked_files_leave_the_main_line(project):
     project.commit()
     project("baseline", "--repeat", 2, code=0)
     assert scope(project) == "all"
+    assert not read(project, "history")[-1]["dirty"]
     project.write("prompt.txt", "two")
     assert scope(project) == "all @ main, uncommitted"
     assert read(project, "grade")["scope"] == "all @ main, uncommitted"
@@ -85,6 +86,14 @@ def test_a_main_line_that_cannot_be_found_is_said_to_be_missing(project):
     assert "no main line is known" in project("run").stderr
     project.config('[run]\nbranch = "trnuk"')
     assert "`[run] branch` is 'trnuk', which this checkout lacks" in project("run").stderr
+
+
+def test_a_shallow_clone_of_a_branch_is_off_it_without_a_warning(project, monkeypatch, tmp_path):
+    project.git("branch", "idea")
+    project.git("clone", "-q", "--depth", "1", "--branch", "idea", project.root.as_uri(), str(tmp_path / "ci"))
+    monkeypatch.chdir(tmp_path / "ci")
+    assert "main line" not in project("run", code=0).stderr
+    assert scope(project) == "all @ idea"
 
 
 def test_a_run_on_a_dirty_tree_does_not_stand_for_its_commit(project, agent):

@@ -66,9 +66,11 @@ def leading_to(db: Database, case_id: str, run: RunRow, outcomes: str = "'pass',
 
 
 def last_status(db: Database, case_id: str) -> str | None:
-    """The status of a case's newest result. None for a case that has never had one."""
+    """The status of a case's newest result, `fail` if further tries made it FAIL. None if it has never had one."""
     last = next(results(db, case_id), None)
-    return last.status if last else None
+    if not last:
+        return None
+    return "fail" if last.outcome == "fail" else last.status
 
 
 def decided(history: Iterable[ResultRow]) -> Iterator[ResultRow]:

@@ -37,14 +37,13 @@ def _is_on_main_branch(project: Project, branch: str | None) -> bool:
     if not head:
         return True  # Without a commit there is only one line.
     name = branch_name(project)
-    if not name:
-        events.warn("no main line is known, so this run adds to no record. Name its branch in `[run] branch`.")
-        return False
-    if branch == name:
+    if name and branch == name:
         return True
-    tips = _tips(project.root, name)
-    if not tips and project.settings.run.branch:
-        events.warn(f"`[run] branch` is {name!r}, which this checkout lacks, so this run adds to no record.")
+    tips = _tips(project.root, name) if name else []
+    # CI fetches only the commit under test, so there nothing is amiss.
+    if not tips and git.git(project.root, "rev-parse", "--is-shallow-repository") != "true":
+        why = f"`[run] branch` is {name!r}, which this checkout lacks" if name else "no main line is known"
+        events.warn(f"{why}, so this run adds to no record. Name the main line's branch in `[run] branch`.")
     return not branch and head in tips
 
 

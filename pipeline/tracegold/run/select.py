@@ -18,7 +18,7 @@ from tracegold.project import Project
 from tracegold.run import regrade
 from tracegold.run.execute import conclude, finish
 from tracegold.run.summary import RunSummary, summarize
-from tracegold.util import git
+from tracegold.util import files, git
 from tracegold.util.text import count
 
 CHANGEABLE = {"concurrency", "batch", "wait", "max_cost", "min_pass_rate"}  # They do not change what a run measures.
@@ -99,7 +99,7 @@ async def new(project: Project, db: Database, selection: Selection, options: Opt
         "uncommitted": place.uncommitted,
     }
     columns |= {"git_sha": head or "unknown", "sha_source": "head" if head else "unknown", "cases_sha": head}
-    with runs.start(db, selection.cases, options, dirty=git.is_dirty(project.root), **columns) as run:
+    with runs.start(db, selection.cases, options, dirty=git.is_dirty(project.root, files.BASELINE), **columns) as run:
         return await finish(project, run, ask=True)
 
 

@@ -23,9 +23,9 @@ def head(folder: Path) -> str | None:
     return git(folder, "rev-parse", "--verify", "HEAD")
 
 
-def is_dirty(folder: Path) -> bool:
+def is_dirty(folder: Path, *left_out: str) -> bool:
     """Whether the checkout differs from HEAD, counting files that git neither tracks nor ignores."""
-    return bool(git(folder, "status", "--porcelain"))
+    return bool(git(folder, "status", "--porcelain", "--", *_all_but(left_out)))
 
 
 def branch(folder: Path) -> str | None:
@@ -35,8 +35,12 @@ def branch(folder: Path) -> str | None:
 
 def edits(folder: Path, *left_out: str) -> str | None:
     """The uncommitted changes to the repository's tracked files, as a patch."""
-    paths = [":/", *(f":(exclude){path}" for path in left_out)]
+    paths = _all_but(left_out)
     return git(folder, "diff", "--no-ext-diff", "--no-textconv", "--ignore-submodules=untracked", "HEAD", "--", *paths)
+
+
+def _all_but(paths: tuple[str, ...]) -> list[str]:
+    return [":/", *(f":(exclude){path}" for path in paths)]
 
 
 def refs(folder: Path, pattern: str, field: str) -> list[str]:

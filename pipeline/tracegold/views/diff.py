@@ -65,7 +65,7 @@ def _show_run(side: str, tally: Tally) -> None:
     run = tally.run
     line = f"{side} {run.run_id}  sha {words.sha(run.git_sha)}  {tally.passed}/{tally.cases} pass"
     if tally.cases:
-        line += f" ({tally.pass_rate:.1%}, 95% interval {words.interval(tally.interval)})"
+        line += f" ({words.percent(tally.pass_rate)}, 95% interval {words.interval(tally.interval)})"
     say(line if run.scope == "all" else f"{line}  [{run.scope}]", bold=True)
 
 

@@ -32,7 +32,7 @@ def lines(report: DiffReport) -> Iterator[str]:
     yield "\n| | Run | Commit | Pass | Errors | 95% interval |\n|---|---|---|--:|--:|--:|"
     for side, tally in (("Before", report.before), ("After", report.after)):
         names = " | ".join(code(text).replace("|", r"\|") for text in (tally.run.run_id, words.sha(tally.run.git_sha)))
-        rate = f"{tally.passed}/{tally.cases} ({tally.pass_rate:.1%})"
+        rate = f"{tally.passed}/{tally.cases} ({words.percent(tally.pass_rate)})"
         yield f"| {side} | {names} | {rate} | {tally.errors} | {words.interval(tally.interval)} |"
     yield f"\n{words.difference(diff)}"
     for group, cases in report.groups.items():

@@ -38,7 +38,7 @@ def show(runs: Sequence[ListedRun], trend: Trend | None) -> None:
         say("* with uncommitted changes")
     if trend:
         rates = trend.rates
-        span = f"low {min(rates):.1%}, high {max(rates):.1%}, now {rates[-1]:.1%}"
+        span = f"low {words.percent(min(rates))}, high {words.percent(max(rates))}, now {words.percent(rates[-1])}"
         say(f"\ntrend  {sparkline(rates)}  {count(len(rates), 'run')} of {one_line(trend.scope)} cases: {span}")
         _show_unsteady(trend.unsteady)
         show_rot(trend.rot)
@@ -64,10 +64,10 @@ def _cells(listed: ListedRun) -> list[str]:
     start = [run.run_id, words.sha(run.git_sha) + ("*" if run.dirty else ""), run.agent_model or "unknown"]
     figures = ["open" if progress else "none", "", ""]
     if tally.cases:
-        figures = [f"{tally.passed}/{tally.cases}", f"{tally.pass_rate:.1%}", words.interval(tally.interval)]
+        figures = [f"{tally.passed}/{tally.cases}", words.percent(tally.pass_rate), words.interval(tally.interval)]
     notes = []
     outcomes = [f"{number:,} {name.upper()}" for name, number in tally.outcomes.items() if number]
-    if outcomes:
+    if outcomes and run.line != "trial":  # What a trial means is for its own command to say.
         notes.append(", ".join(outcomes))
     if run.set_worse:
         notes.append("the set is worse")

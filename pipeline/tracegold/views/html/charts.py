@@ -62,7 +62,8 @@ def pass_rate(tallies: Sequence[Tally]) -> Chart:
         cases = sum(tally.cases for tally in alike)
         # Asking the same cases again brings no new case, so the interval is that of one run.
         bounds = stats.wilson(passed / len(alike), cases / len(alike))
-        text = f"{passed / cases:.1%} ({words.interval(bounds)}), {passed:,} of {cases:,} in {count(len(alike), 'run')}"
+        text = f"{words.percent(passed / cases)} ({words.interval(bounds)})"
+        text += f", {passed:,} of {cases:,} in {count(len(alike), 'run')}"
         text += f" · {first.ran_at:.10} · {one_line(first.agent_model or 'unknown')}"
         points.append(Point(words.sha(first.git_sha), passed / cases, *bounds, text, tuple(markers)))
     lowest = min(point.low for point in points)

@@ -44,7 +44,7 @@ def _environment(langfuse_url: str | None) -> jinja2.Environment:
         loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"clip": _clip, "sha": words.sha, "label": words.label, "interval": words.interval}
-    environment.filters |= {"count": count, "percent": "{:.1%}".format, "marks": _marks}
+    environment.filters |= {"count": count, "percent": words.percent, "marks": _marks}
     environment.globals |= {
         "words": words,
         "answer_text": answer.text,
