@@ -63,7 +63,7 @@ def test_ranking_gives_reasons_and_folds_duplicates(project, traffic):
         "refund": "no case covers this",
         "policy": "no case covers this",
     }
-    assert [row["count"] for row in rows] == [1] * 7 + [9, 1, 1]
+    assert [row["count"] for row in rows] == [1] * 8 + [9, 1]  # The refund, which acts, comes before the look-ups.
     assert len(listed(project, "--all")) == 18
     assert "the best 2 rows" in project("traces", "--limit", 2, code=0).stderr
 

@@ -9,7 +9,8 @@ SCHEMA = """
 -- What triage needs of each trace. `reader` names the code and the settings that worked it out from `raw`.
 CREATE TABLE IF NOT EXISTS traces (
     trace_id TEXT PRIMARY KEY, exported_at TEXT, listed INTEGER, started_at TEXT, name TEXT, session_id TEXT,
-    question TEXT, wording TEXT, tools TEXT, signals TEXT, seconds REAL, cost REAL, readable INTEGER, reader TEXT);
+    question TEXT, wording TEXT, tools TEXT, signals TEXT, seconds REAL, cost REAL, readable INTEGER, reader TEXT,
+    user_id TEXT);
 CREATE INDEX IF NOT EXISTS traces_by_age ON traces (exported_at);
 CREATE INDEX IF NOT EXISTS traces_by_session ON traces (session_id, started_at) WHERE session_id IS NOT NULL;
 -- Langfuse's rows, as a JSON array.
@@ -37,6 +38,7 @@ class TraceRow(NamedTuple):
     started_at: str
     name: str | None
     session_id: str | None
+    user_id: str | None
     question: str  # The start of the user's message; empty if it could not be read.
     wording: str  # See `similarity.wording`.
     tools: str  # The names of the tools that were called, sorted, one a line.
@@ -81,6 +83,7 @@ def migrate(connection: sqlite3.Connection) -> None:
         db.execute("ALTER TABLE checkpoints RENAME COLUMN job TO key")
         db.execute("ALTER TABLE seen RENAME COLUMN job TO checkpoint")
         db.execute("ALTER TABLE traces RENAME COLUMN faults TO signals")
+        db.execute("ALTER TABLE traces ADD COLUMN user_id TEXT")
         db.execute("UPDATE traces SET signals = '{}', reader = ''")  # Triage works them out again from `raw`.
     db.executescript(SCHEMA)
     db.execute(f"PRAGMA user_version = {FORMAT}")

@@ -124,13 +124,27 @@ class TraceStore:
     def trace(self, trace_id: str) -> Trace:
         """A stored trace with its scores, and with the earlier turns of its session."""
         trace = self._read(trace_id)
-        trace = with_session(trace, map(self._read, self.earlier(trace)))
+        trace = with_session(trace, self.earlier_traces(trace))
         return trace.model_copy(update={"scores": self.scores(trace_id, trace.session_id)})
 
     def earlier(self, trace: Trace) -> list[str]:
         """The ids of the latest traces that came before this one in its session."""
         sql = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at < ? ORDER BY started_at DESC LIMIT ?"
         return self._column(sql, trace.session_id, trace.started_at, SESSION_TURNS)
+
+    def count_earlier(self, trace: Trace) -> int:
+        """How many stored traces came before this one in its session."""
+        sql = "SELECT count(*) FROM traces WHERE session_id = ? AND started_at < ?"
+        return int(self._column(sql, trace.session_id, trace.started_at)[0])
+
+    def following(self, trace: Trace) -> Trace | None:
+        """The next trace of this one's session, if it is stored."""
+        sql = "SELECT trace_id FROM traces WHERE session_id = ? AND started_at > ? ORDER BY started_at LIMIT 1"
+        return next(map(self._read, self._column(sql, trace.session_id, trace.started_at)), None)
+
+    def earlier_traces(self, trace: Trace) -> list[Trace]:
+        """The latest traces before this one in its session, oldest first, each without its session."""
+        return [self._read(trace_id) for trace_id in reversed(self.earlier(trace))]
 
     def session_start(self, session_id: str) -> str | None:
         """When the first stored trace of a session began."""

@@ -10,6 +10,7 @@ from tracegold.traces.schema import TraceRow
 from tracegold.traces.store import TraceStore
 from tracegold.traces.triage.similarity import MOST_COMPARED, SimilarityIndex, wording
 from tracegold.traces.triage.traffic import TrafficKind, classify, flag_feedback, flag_outliers
+from tracegold.util.tools import only_reads
 
 WEIGHTS = {
     "bad feedback": 40,
@@ -23,6 +24,7 @@ WEIGHTS = {
     "costly": 4,
 }
 SURE = 10  # A weight above this is a sure sign of failure.
+MOST_LEADS = 50  # Of a group's traces, that are looked through for one of another customer.
 
 # Traces with the same key are duplicates: their wording, then their tools and signals.
 GroupKey = tuple[str, tuple[str, ...]]
@@ -170,7 +172,7 @@ class Triage:
             row = groups[key][0]
             kind = self._kind_of[row.trace_id]
             weight: float = sum(map(WEIGHTS.__getitem__, row.signals))
-            weight += 0.4 if kind in self._cases_covering else 1
+            weight += (0.4 if kind in self._cases_covering else 1) * _activity(row)
             # A sure sign of failure stays above ordinary traffic. The twentieth refusal or slow reply does not.
             is_sure = weight > SURE
             like = tuple(row.signals) if row.signals and not is_sure else kind
@@ -179,7 +181,19 @@ class Triage:
             share_of_traffic = len(self._by_kind.get(kind, ())) / len(self.rows)
             weight += share_of_traffic / repeats[like] / 2
             worth[key] = weight if row.question else weight / 10  # Without its question, it cannot be promoted.
+        self._spread_over_customers(groups, worth)
         return sorted(worth, key=worth.__getitem__, reverse=True)
+
+    def _spread_over_customers(self, groups: dict[GroupKey, list[TraceRow]], worth: dict[GroupKey, float]) -> None:
+        """Lead each group with the customer who has come up least, and lower its worth if they have come up before."""
+        seen = Counter(_customer(self.rows[trace_id]) for trace_id in self._cases_from)
+        for key in sorted(worth, key=worth.__getitem__, reverse=True):
+            members = groups[key]
+            lead = min(members[:MOST_LEADS], key=lambda row: seen[_customer(row)])
+            members.insert(0, members.pop(members.index(lead)))
+            seen[_customer(lead)] += 1
+            if worth[key] < SURE:
+                worth[key] /= seen[_customer(lead)]
 
     def coverage(self) -> list[KindCoverage]:
         """Every kind of traffic with its cases: those that have none first, and the largest first."""
@@ -201,6 +215,18 @@ class Triage:
     def describe(self, trace: Trace) -> TriagedTrace:
         row = self.rows.get(trace.trace_id)
         return TriagedTrace(trace, self._reasons(row) if row else [], self._cases_from.get(trace.trace_id, []))
+
+
+def _activity(row: TraceRow) -> float:
+    """How much a turn did: most if it may have acted, and least if it only talked."""
+    tools = row.tools.splitlines()
+    if not tools:
+        return 1
+    return 2 if all(map(only_reads, tools)) else 3
+
+
+def _customer(row: TraceRow) -> str:
+    return row.user_id or row.session_id or row.trace_id
 
 
 def queue(store: TraceStore, cases: Sequence[CaseLike]) -> list[Candidate]:

@@ -79,6 +79,7 @@ def summarise(trace: Trace) -> TraceRow:
         started_at=trace.started_at,
         name=trace.name,
         session_id=trace.session_id,
+        user_id=trace.user_id,
         question=one_line(jsontext.as_text(trace.input)) if has_question else "",
         wording=wording(trace.input) if has_question else "",
         tools="\n".join(sorted({call.name for call in answer.tool_calls or []})),
