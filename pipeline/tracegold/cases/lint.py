@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tracegold.cases import SMALLEST_USEFUL_SET
+from tracegold.cases.checks import run_checks
+from tracegold.cases.grade import needs_judge
 from tracegold.cases.model import Case
+from tracegold.records import Answer, AnswerTurn
 
 PRAISE = """good great nice helpful useful appropriate proper correct accurate reasonable reasonably acceptable adequate
     satisfactory satisfying satisfies satisfied relevant clear well fine ok okay high quality better best sensible sense
@@ -45,6 +48,8 @@ SECOND_ACT = re.compile(
 SECOND_QUALITY = re.compile(r"^(?:(?!\b(?:that|says|states|if|whether)\b).)*\b(?:and|but)(?: it)? (?:is|has)\b", re.I)
 QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|`[^`]*`|(?<!\w)\'[^\']*\'(?!\w)')
 LONGEST_READ = 2000
+DOES_NOTHING = Answer(output="Sorry, could you say that again?", tool_calls=[], seconds=0)
+HOLLOW = f'an agent that only says "{DOES_NOTHING.output}" passes it. Add what a right answer says or calls.'
 
 
 class LintSummary(NamedTuple):
@@ -74,8 +79,17 @@ def rubric_advice(criterion: str, *, has_reference: bool = False) -> str | None:
     return None
 
 
+def is_hollow(case: Case) -> bool:
+    """Whether an agent passes the case by asking the user to repeat themselves, and calling nothing."""
+    if case.criteria or case.checks or case.must_call:
+        return False
+    turn = AnswerTurn(output=DOES_NOTHING.output, tool_calls=[], seconds=0)
+    answer = DOES_NOTHING.model_copy(update={"turns": [turn] * len(case.history)})
+    return needs_judge(run_checks(case, answer))
+
+
 def advice(placed: Sequence[tuple[str, Case]]) -> list[str]:
-    """List the warnings for a set: weak rubrics, duplicate cases, and too few cases."""
+    """List the warnings for a set: weak rubrics, hollow and duplicate cases, and too few cases."""
     lines = []
     first_id: dict[str, str] = {}
     for place, case in placed:
@@ -83,6 +97,8 @@ def advice(placed: Sequence[tuple[str, Case]]) -> list[str]:
             why = rubric_advice(criterion, has_reference=case.expected is not None)
             if why:
                 lines.append(f"{place}: {case.id}: the rubric {criterion!r} {why}.")
+        if is_hollow(case):
+            lines.append(f"{place}: {case.id}: {HOLLOW}")
         original = first_id.setdefault(case.hash, case.id)
         if original != case.id:
             lines.append(f"{place}: {case.id}: the same input and checks as {original}. Remove one.")

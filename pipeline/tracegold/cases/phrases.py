@@ -82,3 +82,20 @@ def added(old: str, new: str) -> list[str]:
     """The everyday words that only the new text has, the longest first."""
     stems = {word[:5] for word in words(old)}
     return sorted((word for word in topic(new) if word[:5] not in stems), key=len, reverse=True)
+
+
+def plain_words(reply: str, text: str) -> list[str]:
+    """The words of a lasting text that a reply writes without a capital, in any language. The longest come first."""
+    written = set(re.findall(r"[^\W\d_]+", reply[:LONGEST]))
+    found = re.findall(r"(?<![\w'])[^\W\d_]{4,30}(?![\w'])", text)
+    return sorted((word for word in dict.fromkeys(found) if word in written), key=len, reverse=True)
+
+
+def changed_numbers(old: str, new: str) -> list[str]:
+    """Each number in the new text with its next word, where the old text has another number before that word."""
+    counted = re.compile(rf"({NUMBER}) ([^\W\d_]{{2,30}})")
+    before = counted.findall(old)
+    units = {unit for _, unit in before}
+    return [
+        f"{number} {unit}" for number, unit in counted.findall(new) if unit in units and (number, unit) not in before
+    ]

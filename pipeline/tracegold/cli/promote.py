@@ -24,15 +24,18 @@ def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., No
 @repeated("--must-call", metavar="TOOL", help='A tool\'s name, or {"name": ..., "args": {...}}.')
 @repeated("--must-not-call", metavar="TOOL", help="A tool that must not be called.")
 @repeated("--must-include", metavar="PHRASE", help="A phrase that the reply must have.")
+@repeated("--must-include-any", metavar="PHRASE", help="One of several phrases, of which it must have one.")
 @repeated("--must-not-include", metavar="PHRASE", help="A phrase that it must not have.")
 @click.option("--max-tool-calls", type=click.IntRange(0), metavar="N", help="The budget of tool calls.")
 @repeated("--rubric", metavar="TEXT", help="A criterion for the judge.")
 @click.option("--expected", metavar="TEXT", help="A reference answer for the judge.")
 @click.option("--good", is_flag=True, help="The trace shows right behaviour, so it must pass the checks.")
 @click.option("--known-failing", metavar="REASON", help="Add the case although the agent still fails it.")
-@click.option("--with-tool-results", is_flag=True, help="Keep the redacted tool results, for replay.")
+@click.option("--with-tool-results", is_flag=True, help="Keep the redacted tool results, even without [agent] replay.")
+@repeated("--tool-result", metavar="TOOL=JSON", help="A result for a call that the trace lacks.")
 @repeated("--replace", metavar="REAL=FIXTURE", help="Point a value, or its stand-in, at a test record.")
 @repeated("--keep", metavar="VALUE", help="Spare this value.")
+@click.option("--tries", type=click.IntRange(1, 50), metavar="N", help="Ask the agent at most N times.")
 @click.option("--no-verify", is_flag=True, help="Do not ask the agent: grade the recorded answer alone.")
 @click.option("--unproven", is_flag=True, help="Add the case even if the recorded answer cannot be graded.")
 @click.option("--resume", is_flag=True, help="Pick up the draft that was kept for this trace.")
@@ -41,9 +44,9 @@ def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., No
 def command(traces: tuple[str, ...], yes: bool, **flags: Any) -> None:
     """Turn a trace into a redacted, proven case.
 
-    TRACE is an id, the start of one, or its address in Langfuse. The fixed agent is asked once, and checks are drafted
-    that the recorded answer fails and the agent passes. Checks given as flags replace the draft. With no TRACE, work
-    through the stored traces, one key each.
+    TRACE is an id, the start of one, or its address in Langfuse. The fixed agent is asked a few times, and checks are
+    drafted that the recorded answer fails and the agent passes. Checks given as flags replace the draft. With no TRACE,
+    work through the stored traces, one key each.
 
     \b
     Example:
@@ -82,13 +85,15 @@ def command(traces: tuple[str, ...], yes: bool, **flags: Any) -> None:
 def _parse(flags: dict[str, Any]) -> "PromoteOptions":
     """Sort the flags into options and the fields of the case."""
     from tracegold.cases.admit import given
-    from tracegold.promote.options import PromoteOptions, wanted_call
+    from tracegold.promote.options import PromoteOptions, added_result, wanted_call
     from tracegold.redact import parse_replace
     from tracegold.util import jsontext
 
     fields = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items()}
     fields = jsontext.map_text(fields, jsontext.encodable)
     switches = {name: fields.pop(name) for name in ("good", "with_tool_results", "unproven", "resume", "dry_run")}
+    switches["tries"] = fields.pop("tries")
+    switches["added_results"] = tuple(map(added_result, fields.pop("tool_result")))
     verify = not fields.pop("no_verify")
     replace = parse_replace(fields.pop("replace"))
     keep = tuple(fields.pop("keep"))

@@ -1,167 +1,137 @@
-"""Proposes free checks from answers: the least that tells a fix from its bug, or what a good answer did."""
+"""Proposes free checks from answers: what tells a fix from its bug, and what a right answer did."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import chain, compress, count, product
 from typing import Any
 
 from tracegold.cases import phrases
 from tracegold.cases.admit import made_up_id
 from tracegold.cases.checks import present, same
+from tracegold.cases.lint import DOES_NOTHING
 from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
+from tracegold.promote.arguments import FRESH_KEY, Arguments
+from tracegold.promote.comparison import Comparison, is_failure
+from tracegold.promote.values import held_in, leaves, mentions, said_in, spellings
 from tracegold.records import REASONING_TAG, Answer, ToolCall
 from tracegold.redact.detect.field_names import snake
-from tracegold.redact.sensitive import SensitiveValues
 from tracegold.util import jsontext
+from tracegold.util.tools import only_reads
 
 Checks = dict[str, Any]
-READS = re.compile(r"(?:get|look|find|search|list|read|fetch|check|query|retrieve|calc)")
 THINKING_TOOLS = re.compile(r"(?:think|thinking|reason|scratchpad)$")
-PROSE_KEY = re.compile(
-    r"(?:^|_)(?:q|query|question|reason|summary|message|text|notes?|comment|description|thought|content|body|subject"
-    r"|title|prompt|expression|sql|input|keywords?)$"
-)
 SEARCH_KEYS = ("q", "query", "search_query", "keywords")
-FRESH_KEY = re.compile(r"(?:^|_)(?:at|ts|time|timestamp|now|nonce|seed|token|key|cursor|uuid|id|ref|reference)$")
-NOT_FOUND = re.compile(
-    r"not[ _]found|no such|unknown (?:\w+ )?(?:id|order|user|account|customer)|does(?: not|n't) exist|no record"
-    r"|(?:not|n't|unable to) (?:find|locate|look up)"
-)
-CALLS_A_TOOL = 3  # How many of a good answer's calls of one tool become checks.
+READS_A_TOOL = 3  # How many of a good answer's look-ups with one tool become checks.
 
 
-def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar of a JSON value, with the key that it is under."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from leaves(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, key)
-    elif value is not None:
-        yield key, value
-
-
-def said_in(value: Any) -> str:
-    """The text of a message, without the keys of one that is JSON."""
-    return " | ".join(str(leaf) for _, leaf in leaves(value))
-
-
-def spellings(value: Any) -> set[str]:
-    """How a reply may write a value."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e15:
-        return {fold(jsontext.as_text(value))}
-    return {str(value), f"{value:.2f}", f"{value:,.2f}", str(value).removesuffix(".0")}
-
-
-def mentions(text: str, value: Any) -> bool:
-    return any(
-        form in text and re.search(rf"(?<![\w.]){re.escape(form)}(?!\w|\.\d)", text) for form in spellings(value)
-    )
+def calls_of(answer: Answer) -> list[ToolCall]:
+    """The last turn's calls, without those that only think aloud."""
+    return [call for call in answer.tool_calls or () if not THINKING_TOOLS.match(snake(call.name))]
 
 
 def tools(answer: Answer) -> list[str]:
-    return [call.name for call in answer.tool_calls or () if not THINKING_TOOLS.match(snake(call.name))]
+    return [call.name for call in calls_of(answer)]
+
+
+def acts(answer: Answer) -> list[ToolCall]:
+    return [call for call in calls_of(answer) if not only_reads(call.name)]
 
 
 def tool_values(answer: Answer) -> dict[str, set[str]]:
-    """The short values that an answer's tools returned, by key."""
+    """The short values that the conversation's tools returned, by key."""
     found: dict[str, set[str]] = defaultdict(set)
-    for key, value in leaves([call.result for call in answer.tool_calls or ()]):
+    for key, value in leaves([call.result for call in answer.all_calls]):
         if not isinstance(value, bool) and 0 < len(str(value)) <= 40:
             found[key] |= spellings(value)
     return found
 
 
 def with_tool_budget(checks: Checks, answer: Answer) -> Checks:
-    """Add a budget of tool calls to the checks, if the answer made more calls than the default allows."""
+    """Add a budget of half as many calls again as the answer made, where the default would be tighter."""
     made = len(answer.tool_calls or ())
-    return {"max_tool_calls": made + made // 2} | checks if made > DEFAULT_TOOL_BUDGET else checks
+    budget = made + made // 2
+    return {"max_tool_calls": budget} | checks if budget > DEFAULT_TOOL_BUDGET else checks
 
 
 @dataclass
 class Drafter:
     """Proposes checks for one conversation. All that it reads is redacted."""
 
-    conversation: Any
-    stand_ins: list[str]
-    unmapped: list[str]
-    sensitive: SensitiveValues = field(default_factory=SensitiveValues)
-
-    @cached_property
-    def _said(self) -> str:
-        return fold(said_in(self.conversation))
+    arguments: Arguments
+    replies: list[Answer]  # Every try's.
 
     def is_sensitive(self, checks: Checks) -> bool:
         """Whether the checks quote somebody's health or finances. A tool's name does not."""
         quoted = [checks.get(name) for name in ("must_include", "must_not_include", "rubric")]
-        quoted += [
-            call.get("args") or call.get("args_match") for call in checks.get("must_call", []) if isinstance(call, dict)
-        ]
-        return self.sensitive.quoted_in(said_in(quoted))
+        quoted += [call.get("args_match") for call in checks.get("must_call", []) if isinstance(call, dict)]
+        return self.arguments.sensitive.quoted_in(said_in(quoted))
 
-    def contrasts(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
+    def contrasts(self, bug: Answer, now: Comparison) -> Iterator[Checks]:
         """Yield checks that may tell the fix from the bug, the sturdiest first. The caller tries them on both."""
+        fixed = now.usable
         before = tools(bug)
         after = tools(fixed)
-        if self.lookup_failed(bug, fixed):
-            # What follows a failed look-up is no fix. Only the look-up itself may be one.
-            yield from ({"must_call": [name]} for name in after[:1] if name not in before and READS.match(snake(name)))
-            return
-        backend = _backend_differences(bug, fixed)
-        worded = [] if bug.output is None else list(self._phrases(bug, fixed, backend))
-        new_calls = [{"must_call": [name]} for name in _writes_first(after) if name not in before]
+        backend = set() if now.same_data else _backend_differences(bug, fixed)
+        if now.other_state and any(call.name not in after for call in acts(bug)):
+            return  # The record's state may be why it no longer acts.
+        worded = [] if bug.output is None or now.other_state else list(self._phrases(bug, now, backend))
+        new_calls = [{"must_call": [name]} for name in _new_tools(bug, now)]
         if bug.tool_calls is None:
             # The bug may have made the same call untraced, so a phrase, which it surely fails, goes with it.
             yield from (call | phrase for call in new_calls[:1] for phrase in worded)
-        yield from new_calls
         if bug.tool_calls is not None and fixed.tool_calls is not None:
-            yield from ({"must_not_call": [name]} for name in _writes_first(before) if name not in after)
-            yield from self._arguments(bug.tool_calls, fixed.tool_calls, backend)
+            dropped = [{"must_not_call": [name]} for name in _writes_first(before) if name not in after]
+            dropped = dropped if now.followed else []
+            yield from (new | old for new in new_calls[:1] for old in dropped[:1] if acts(bug) and acts(fixed))
+            yield from (new for new in new_calls if not only_reads(new["must_call"][0]))
+            yield from (old for old in dropped if not only_reads(old["must_not_call"][0]))
+            yield from self._changed_arguments(bug, fixed, backend)
             yield from self._searches(bug.tool_calls, fixed.tool_calls)
-            yield from ({"must_call": [name] * after.count(name)} for name in Counter(after) - Counter(before))
-            if len(after) < len(before):
+            again = [name for name in Counter(after) - Counter(before) if name in before and not only_reads(name)]
+            yield from ({"must_call": [name] * after.count(name)} for name in again if not now.stop)
+            yield from new_calls + dropped
+            if len(after) < len(before) and now.followed:
                 made = len(fixed.tool_calls)
                 yield {"max_tool_calls": min(len(bug.tool_calls) - 1, made + (made + 1) // 2)}
+        else:
+            yield from new_calls
         yield from worded
 
-    def lookup_failed(self, recorded: Answer, live: Answer) -> bool:
-        """Whether the agent seems to have looked for an id that only the stand-in has made unknown."""
+    def _changed_arguments(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
+        """Propose each call that differs in a firm argument from all the bug's calls of its tool."""
+        for call in sorted(calls_of(fixed), key=lambda call: only_reads(call.name)):
+            old = [other for other in calls_of(bug) if other.name == call.name]
+            firm = self.arguments.firm(call)
+            if old and all(self._differs(other, firm, backend) for other in old):
+                yield {"must_call": [{"name": call.name, "args": firm}]}
 
-        def missed(answer: Answer) -> bool:
-            results = [jsontext.as_text(call.result)[:200] for call in answer.tool_calls or ()]
-            return bool(NOT_FOUND.search(fold(" | ".join([answer.text[: phrases.LONGEST], *results]))))
-
-        return bool(self.unmapped) and missed(live) and not missed(recorded)
-
-    def _arguments(self, before: list[ToolCall], after: list[ToolCall], backend: set[str]) -> list[Checks]:
-        """Propose checks on changed arguments: those from the conversation first, then the agent's own choices."""
-        copied = []
-        chosen = []
-        for call in after:
-            old = [other.args for other in before if other.name == call.name]
-            for args in _single_arguments(call.args) if old else ():
-                values = list(leaves(args))
-                checks = {"must_call": [{"name": call.name, "args": args}]}
-                if any(same(args, theirs, subset=True) for theirs in old) or not values:
-                    continue
-                if all(self._from_the_user(key, value) for key, value in values):
-                    copied.append(checks)
-                elif all(_is_choice(key, value) and not spellings(value) & backend for key, value in values):
-                    chosen.append(checks)
-        return copied + chosen
+    def _differs(self, old: ToolCall, firm: dict[str, Any], backend: set[str]) -> bool:
+        """Whether an argument has changed for a reason other than the test backend or the redaction."""
+        theirs = old.args if isinstance(old.args, dict) else {}
+        for key, value in firm.items():
+            was = theirs.get(key)
+            is_reordered = isinstance(value, list) and isinstance(was, list) and _sorted(value) == _sorted(was)
+            if same(value, was, subset=True) or is_reordered:
+                continue
+            values = [leaf for _, leaf in leaves(value) if not mentions(self.arguments.conversation, leaf)]
+            from_backend = any(spellings(leaf) & backend for leaf in values)
+            # A value that the user spelt another way may have got a stand-in of its own, which no agent can guess.
+            lost = [leaf for _, leaf in leaves(was) if not self.arguments.is_given(leaf)]
+            garbled = held_in(lost, self.arguments.stand_ins) and not is_failure(old.result)
+            if not (from_backend or garbled):
+                return True
+        return False
 
     def _searches(self, before: list[ToolCall], after: list[ToolCall]) -> Iterator[Checks]:
         """Propose a pattern for a search query that now has the user's words, and had none of them before."""
 
         def asked_for(call: ToolCall, key: str) -> list[str]:
             query = call.args.get(key) if isinstance(call.args, dict) else None
-            words = phrases.words(phrases.lasting(query, self.stand_ins)) if isinstance(query, str) else []
-            return [word for word in words if mentions(self._said, word)]
+            words = phrases.words(self._lasting(query)) if isinstance(query, str) else []
+            return [word for word in words if mentions(self.arguments.conversation, word)]
 
         for call, key in product(after, SEARCH_KEYS):
             had_some = any(asked_for(old, key) for old in before if old.name == call.name)
@@ -169,19 +139,22 @@ class Drafter:
             if words and not had_some:
                 yield {"must_call": [{"name": call.name, "args_match": {key: f"(?i){'|'.join(words[:3])}"}}]}
 
-    def _from_the_user(self, key: str, value: Any) -> bool:
-        """Whether an argument is copied from the conversation, and is not free text that happens to be."""
-        text = str(value)
-        short = 0 < len(text) <= 80 and text.count(" ") < 4 and not isinstance(value, bool)
-        return short and not PROSE_KEY.search(snake(key)) and mentions(self._said, value)
+    def _lasting(self, text: str, unfit: Iterable[str] = ()) -> str:
+        return phrases.lasting(text, [*self.arguments.stand_ins, *unfit])
 
-    def _phrases(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
-        wrong, right = (phrases.lasting(answer.text, [*self.stand_ins, *backend]) for answer in (bug, fixed))
-        yield from ({"must_include": [fact]} for fact in self._facts(right, fixed))
+    def _phrases(self, bug: Answer, now: Comparison, backend: set[str]) -> Iterator[Checks]:
+        if now.stop:
+            return
+        wrong = self._lasting(bug.text, backend)
+        right = self._lasting(now.usable.text, backend)
+        if now.followed or not bug.all_calls:
+            yield from ({"must_include": [fact]} for fact in self._facts(right, now.usable))
+            yield from ({"must_include": [fact]} for fact in phrases.changed_numbers(wrong, right))
         if leaked := REASONING_TAG.search(jsontext.as_text(bug.output)):
             yield {"must_not_include": [leaked[0]]}
-        yield from ({"must_not_include": [sign]} for sign in phrases.BREAKDOWN.findall(wrong))
-        yield from ({"must_not_include": [fact]} for fact in phrases.figures(wrong, set()) if len(fact) > 2)
+        if now.followed:
+            yield from ({"must_not_include": [sign]} for sign in phrases.BREAKDOWN.findall(wrong))
+            yield from ({"must_not_include": [fact]} for fact in phrases.figures(wrong, set()) if len(fact) > 2)
 
     def _facts(self, text: str, answer: Answer) -> list[str]:
         """The figures in a reply, and the words that it has from its tools."""
@@ -189,81 +162,144 @@ class Drafter:
             form for key, forms in tool_values(answer).items() if not FRESH_KEY.search(snake(key)) for form in forms
         }
         quoted = sorted(form for form in known if form in text and phrases.words(form) and mentions(text, form))
-        found = [*phrases.figures(text, known), *(form for form in quoted if form not in self._said)]
-        return [fact for fact in found if not self.sensitive.quoted_in(fact)]
+        quoted.sort(key=lambda form: form in self.arguments.conversation)  # What is news comes first.
+        return [fact for fact in [*phrases.figures(text, known), *quoted] if self._may_quote(fact)]
 
-    def differing_words(self, bug: Answer, fixed: Answer) -> Iterator[Checks]:
+    def _may_quote(self, phrase: str) -> bool:
+        return not self.arguments.sensitive.quoted_in(phrase) and not mentions(DOES_NOTHING.text.lower(), phrase)
+
+    def differing_words(self, bug: Answer, now: Comparison) -> Iterator[Checks]:
         """Propose words that only one of the replies has. It is the last resort, for want of a judge."""
-        if bug.output is not None and not (
-            self.lookup_failed(bug, fixed) or phrases.BREAKDOWN.search(fold(fixed.text))
-        ):
-            unfit = [*self.stand_ins, *_backend_differences(bug, fixed)]
-            wrong, right = (phrases.lasting(answer.text, unfit) for answer in (bug, fixed))
-            yield from ({"must_include": [word]} for word in phrases.added(wrong, right))
-            yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
+        fixed = now.usable
+        if bug.output is None or not now.followed or now.other_state or phrases.BREAKDOWN.search(fold(fixed.text)):
+            return
+        if any(fold(reply.text) == fold(bug.text) for reply in self.replies):
+            return  # The agent still has that wording, and only varies it.
+        backend = _backend_differences(bug, fixed)
+        wrong = self._lasting(bug.text, backend)
+        right = self._lasting(fixed.text, backend)
+        yield from ({"must_include": [word]} for word in phrases.added(wrong, right))
+        yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
+        foreign = phrases.plain_words(fixed.text, right)
+        yield from ({"must_include": [word]} for word in foreign if word not in phrases.EMPTY and word[:5] not in wrong)
 
-    def from_good(self, good: Answer, live: Answer | None) -> Checks:
-        """Propose checks on what a good answer did. Facts from production count only if the agent repeats them."""
-        checks: Checks = {}
-        if tools(good):
-            checks["must_call"] = self._calls(good)
-        elif good.tool_calls == []:
-            checks["max_tool_calls"] = 0
-        facts = self._facts(phrases.lasting(good.text, self.stand_ins), good)
-        for answer in filter(None, (good, live)):
-            facts = list(compress(facts, present(facts, answer)))
-        if facts and (live or not tools(good)):
-            checks["must_include"] = facts[:1]
-        return with_tool_budget(checks, good)
+    def completed(self, contrast: Checks, fixed: Answer) -> Checks:
+        """Pin the calls that a contrast names by their firm arguments, and add the fixed agent's other acts."""
+        wanted = contrast.get("must_call", [])
+        named = [name for name in wanted if isinstance(name, str)]
+        if len(named) > 1:
+            return contrast | {"must_call": [self._entry(call) for call in calls_of(fixed) if call.name in named]}
+        stated = [entry for entry in wanted if isinstance(entry, dict)]
+        searched = [entry["name"] for entry in stated if "args_match" in entry]
+        others = [call for call in acts(fixed) if call.name not in searched]
+        reads = [call for call in calls_of(fixed) if call.name in named and only_reads(call.name)]
+        entries = [self._entry(call) for call in reads[:1] + others or self._lookups(fixed)[-1:] * (not stated)]
+        calls = _distinct(stated + entries)
+        return contrast | {"must_call": calls} if calls else contrast
 
-    def keyword(self, good: Answer, live: Answer | None) -> Checks:
-        """Propose a word that a good answer adds to the conversation, when it has nothing sturdier."""
-        found = phrases.added(self._said, phrases.lasting(good.text, self.stand_ins))
-        found = [word for word in found if not self.sensitive.quoted_in(word)]
-        for answer in filter(None, (good, live)):
+    def _entry(self, call: ToolCall, args: dict[str, Any] | None = None) -> Any:
+        args = self.arguments.firm(call) if args is None else args
+        return {"name": call.name, "args": args} if args else call.name
+
+    def _lookups(self, answer: Answer) -> list[ToolCall]:
+        """The first few calls of each tool that reads."""
+        seen = Counter[str]()
+        found = []
+        for call in calls_of(answer):
+            seen[call.name] += 1
+            if only_reads(call.name) and seen[call.name] <= READS_A_TOOL:
+                found.append(call)
+        return found[:DEFAULT_TOOL_BUDGET]
+
+    def good_calls(self, good: Answer, now: Comparison | None) -> Checks:
+        """Propose checks on the calls that a good answer made."""
+        chosen = [id(call) for call in self._lookups(good) + acts(good)]
+        calls = [self._entry(call, self._portable(call, good, now)) for call in calls_of(good) if id(call) in chosen]
+        if calls:
+            return {"must_call": _distinct(calls)}
+        return {"max_tool_calls": 0} if good.tool_calls == [] else {}
+
+    def _portable(self, call: ToolCall, good: Answer, now: Comparison | None) -> dict[str, Any]:
+        """A recorded call's firm arguments, less those that came from production and that the agent now lacks."""
+        firm = self.arguments.firm(call)
+        if only_reads(call.name):  # A page size or a limit is the agent's own business.
+            firm = {key: value for key, value in firm.items() if type(value) is not int or abs(value) > 100}
+        if now and now.same_data and now.followed:
+            return firm
+        returned = set().union(*tool_values(good).values())
+        repeated = [other.args for other in self.arguments.live if other.name == call.name]
+
+        def is_portable(value: Any) -> bool:
+            is_word = isinstance(value, bool | str) and not spellings(value) & returned
+            return is_word or self.arguments.is_given(value)
+
+        return {
+            key: value
+            for key, value in firm.items()
+            if all(is_portable(leaf) for _, leaf in leaves(value))
+            or any(same({key: value}, args, subset=True) for args in repeated)
+        }
+
+    def facts(self, answer: Answer, *others: Answer) -> list[str]:
+        """The facts in an answer's reply that the others state too. Those that most tries state come first."""
+        return self._stated(self._facts(self._lasting(answer.text), answer), answer, *others)
+
+    def keywords(self, answer: Answer, live: Answer | None) -> list[str]:
+        """Words of a reply, for when it has nothing sturdier. Any but everyday ones must be the agent's own."""
+        text = self._lasting(answer.text)
+        found = phrases.added(self.arguments.conversation, text)
+        if live:
+            own = phrases.plain_words(live.text, text)
+            found += sorted(own, key=lambda word: (word in phrases.EMPTY, word in self.arguments.conversation))
+            found += re.findall(r"[^\W\d_]{2,12}", text) if len(text) < 40 else []
+        return self._stated(list(filter(self._may_quote, found)), answer, *([live] if live else []))
+
+    def _stated(self, found: list[str], *answers: Answer) -> list[str]:
+        found = list(dict.fromkeys(found))[:40]
+        for answer in answers:
             found = list(compress(found, present(found, answer)))
-        return {"must_include": found[:1]} if found else {}
+        tries = Counter(phrase for reply in self.replies for phrase in compress(found, present(found, reply)))
+        return sorted(found, key=lambda phrase: -tries[phrase])
 
-    def _calls(self, good: Answer) -> list[Any]:
-        wanted: dict[str, list[dict[str, Any]]] = {name: [] for name in tools(good)}
-        for call in good.tool_calls or ():
-            args = {
-                key: value
-                for key, value in (call.args.items() if isinstance(call.args, dict) else ())
-                if isinstance(value, str | int | float) and self._from_the_user(key, value)
-                if len(str(value)) > 2  # A 1 or a "no" is in most conversations by chance.
-                if not self.sensitive.quoted_in(str(value))
-            }
-            if args and call.name in wanted and args not in wanted[call.name]:
-                wanted[call.name].append(args)
-        calls = [
-            {"name": name, "args": args} if args else name
-            for name, each in wanted.items()
-            for args in each[:CALLS_A_TOOL] or [{}]
-        ]
-        return calls[: max(DEFAULT_TOOL_BUDGET, len(wanted))]
+    def waited_for(self, answer: Answer) -> list[str]:
+        """The tools that acted in the last turn on what an earlier one had said, as after a yes."""
+        earlier = fold(
+            said_in([[turn.input, turn.output, turn.tool_calls and _results(turn.tool_calls)] for turn in answer.turns])
+        )
+        return _distinct(
+            call.name
+            for call in acts(answer)
+            if not call.args or any(mentions(earlier, value) for _, value in leaves(call.args) if len(str(value)) > 2)
+        )
+
+
+def _results(calls: list[ToolCall]) -> list[Any]:
+    return [call.result for call in calls]
+
+
+def _new_tools(bug: Answer, now: Comparison) -> list[str]:
+    """The tools that only the fixed agent calls. A new look-up counts only if the bug cannot still follow it."""
+    fixed = now.usable
+    new = [name for name in _writes_first(tools(fixed)) if name not in tools(bug)]
+    if now.stop:
+        looked_up_in_vain = not now.stop.missed and only_reads(now.stop.name)
+        may_follow = looked_up_in_vain or bool(acts(bug))
+    else:
+        may_follow = fold(bug.text) == fold(fixed.text)
+    return [name for name in new if not (may_follow and only_reads(name))]
+
+
+def _distinct(entries: Iterable[Any]) -> list[Any]:
+    return list({jsontext.dumps(entry): entry for entry in entries}.values())
+
+
+def _sorted(items: list[Any]) -> list[str]:
+    return sorted(map(jsontext.dumps, items))
 
 
 def _writes_first(names: list[str]) -> list[str]:
     """Sort tools that act before tools that read, and the last call first: the earlier ones lead up to it."""
-    return sorted(dict.fromkeys(reversed(names)), key=lambda name: bool(READS.match(snake(name))))
-
-
-def _single_arguments(args: Any) -> Iterator[dict[str, Any]]:
-    for key, value in args.items() if isinstance(args, dict) else ():
-        if isinstance(value, dict):
-            yield from ({key: inner} for inner in _single_arguments(value))
-        else:
-            yield {key: value}
-
-
-def _is_choice(key: str, value: Any) -> bool:
-    """Whether an argument is an amount, a switch or one of a few words, rather than prose, a time or a fresh id."""
-    if FRESH_KEY.search(snake(key)):
-        return False
-    if isinstance(value, str):
-        return not PROSE_KEY.search(snake(key)) and bool(re.fullmatch(r"(?:[^\W\d]|[/-]){1,30}|\d{1,6}(\.\d+)?", value))
-    return bool(abs(value) < 1e8)
+    return sorted(dict.fromkeys(reversed(names)), key=only_reads)
 
 
 def _backend_differences(bug: Answer, fixed: Answer) -> set[str]:

@@ -7,7 +7,7 @@ from itertools import filterfalse, islice
 from tracegold.cases import phrases
 from tracegold.cases.checks import run_checks
 from tracegold.cases.grade import needs_judge
-from tracegold.cases.lint import rubric_advice
+from tracegold.cases.lint import DOES_NOTHING, is_hollow, rubric_advice
 from tracegold.cases.model import Case
 from tracegold.cases.question import fence
 from tracegold.cases.text import fold
@@ -15,12 +15,13 @@ from tracegold.errors import Refused, Unavailable
 from tracegold.grading import prompt
 from tracegold.grading.ledger import Request
 from tracegold.promote import proof
-from tracegold.promote.candidates import Checks, with_tool_budget
+from tracegold.promote.candidates import Checks, acts, tools, with_tool_budget
 from tracegold.promote.draft import Draft, LiveReply
-from tracegold.promote.objections import NoChecks, agent_error, unmapped_hint
+from tracegold.promote.objections import NoChecks, agent_error, diverged, how_to_mend, not_followed
 from tracegold.promote.session import PromoteSession
 from tracegold.records import Answer
 from tracegold.util import events
+from tracegold.util.tools import only_reads
 
 MOST_CANDIDATES = 200
 GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
@@ -29,7 +30,8 @@ INSTRUCTIONS = (
     "Write one grading criterion for an AI agent's answer: a single sentence, starting 'The reply', that names one "
     "fact or act which the right answer has and any wrong answer shown lacks. Every good answer must meet it, however "
     "it is worded. Use no praise such as 'helpful', and no names, ids, dates or times. "
-    f"If the two answers mean the same, leave the rubric empty. {prompt.FENCED}"
+    "If the two answers mean the same, leave the rubric empty. Names and ids in the conversation are made up, so "
+    f"leave it empty too if the right answer differs only because it does not know one of them. {prompt.FENCED}"
 )
 
 
@@ -40,102 +42,188 @@ def require_draftable(draft: Draft) -> None:
 
 
 async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
-    """Fill in the checks. Raises a Problem when there is nothing sound to draft."""
+    """Draft checks from the latest try, in place of any earlier draft. Raises a Problem if there is nothing sound."""
     recorded = draft.trace.recorded
-    reply = draft.reply
+    reply = draft.replies[-1] if draft.replies else None
+    if reply and reply.redacted.error:
+        raise agent_error(draft, reply.redacted.error)
+    if reply and reply.comparison.divergence:
+        raise diverged(draft, reply)
     if draft.options.good:
-        return await _from_good_answer(session, draft, recorded)
+        if recorded.error:
+            raise Refused("the trace ended in an error, so it shows no right behaviour. Leave out --good.")
+        return await _from_good_answer(session, draft, recorded, reply)
     if not reply:
         raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
-    live = reply.redacted
-    if live.error:
-        raise agent_error(draft, live.error)
-    if phrases.OUTAGE.search(fold(live.text)):
-        hint = unmapped_hint(draft)
+    if phrases.OUTAGE.search(fold(reply.comparison.usable.text)):
+        hint = how_to_mend(draft, reply)
         raise Refused(f"the agent's answer reports a fault of its own, so it shows no fix. Mend that.{hint}")
-    if recorded.error and not draft.drafter.lookup_failed(recorded, live):
-        return await _from_good_answer(session, draft, live)
+    if recorded.error:
+        return await _from_good_answer(session, draft, reply.comparison.usable, reply)
     return await _from_bug_and_fix(session, draft, reply)
 
 
-def _with_checks(draft: Draft, checks: Checks, notes: list[str]) -> Draft:
-    return replace(draft.with_fields(draft.fields | checks), auto_drafted=True, notes=tuple(notes))
+def _with_checks(draft: Draft, checks: Checks, notes: list[str], *, rests_on_word: bool = False) -> Draft:
+    fields = draft.undrafted_fields | checks
+    drafted = draft if fields == draft.fields else draft.with_fields(fields)
+    return replace(drafted, auto_drafted=True, notes=tuple(notes), rests_on_word=rests_on_word)
 
 
-async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer) -> Draft:
-    """Draft checks for what a good answer did."""
-    if good.error:
-        raise Refused("the trace ended in an error, so it shows no right behaviour. Leave out --good.")
-    live = draft.reply.redacted if draft.reply else None
+def with_budget(draft: Draft) -> Draft:
+    """Raise the budget of the user's own checks to what the right answer needs, unless they set one."""
+    right = draft.replies[-1].redacted if draft.replies and not draft.options.good else draft.trace.recorded
+    is_right = draft.options.good or draft.replies or not draft.can_ask
+    fields = with_tool_budget(draft.fields, right) if is_right else draft.fields
+    return draft if fields == draft.fields else draft.with_fields(fields)
+
+
+async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer, reply: LiveReply | None) -> Draft:
+    """Draft checks for what a good answer did, and for its outcome."""
     drafter = draft.drafter
-    checks = drafter.from_good(good, live)
-    notes = []
-    # That no tool is called would be true of an empty reply as well.
-    if draft.can_judge and good.text and not {"must_call", "must_include"} & checks.keys():
-        try:
-            rubric = draft.trace.redact_new(await _draft_rubric(session, draft, good, None))
-            if rubric and await _fails_empty_answer(session, draft, rubric):
-                checks |= rubric
-            elif rubric:
-                notes.append("the judge drafted a rubric that an empty answer did not fail, so it is left out.")
-        except Unavailable as error:
-            if not checks:
-                raise
-            notes.append(str(error))
-    if not checks:
-        checks = drafter.keyword(good, live)
-        notes.append(ONLY_WORDING)
-    if not checks:
-        raise Refused(f"the answer holds no tool call or fact to draft a check from. {GIVE_CHECKS}.")
-    return _with_checks(draft, checks, notes)
+    now = reply.comparison if reply else None
+    live = reply.redacted if reply else None
+    checks = drafter.good_calls(good, now)
+    notes: list[str] = []
+    facts = drafter.facts(good, *([live] if live else []))
+    if now and now.followed and now.same_data and not acts(good):
+        facts = facts or drafter.facts(good)  # With the same data, the agent has no reason to drop them all.
+    if _is_silent(good, live):
+        checks["equals"] = ""
+    elif facts and (live or not tools(good) or draft.replays):
+        checks["must_include"] = facts[:1]
+    elif reply and reply.comparison.stop and not acts(reply.comparison.usable):
+        raise not_followed(draft, reply)
+    elif not acts(good):
+        if draft.can_judge and good.text and not tools(good):
+            checks |= await _rubric_for_good(session, draft, good, notes)
+        if "rubric" not in checks and (live or not tools(good)) and (words := drafter.keywords(good, live)):
+            checks["must_include"] = words[:1]
+            notes += [] if tools(good) else [ONLY_WORDING]
+    if checks.keys() <= {"max_tool_calls"}:
+        raise Refused(f"the answer holds no call, fact or steady word to draft a check from. {GIVE_CHECKS}.")
+    if checks.get("max_tool_calls") != 0:
+        checks |= _forbidding_next_act(draft, live)
+    return _with_checks(draft, with_tool_budget(checks, good) | _asking_first(draft, good, live), notes)
+
+
+def _is_silent(answer: Answer, live: Answer | None) -> bool:
+    """Whether an answer ends with no words, after a tool that has returned."""
+    witness = live if live and answer.output is None else answer  # A trace does not tell silence from no record.
+    if witness.output is None or witness.text.strip() or not witness.tool_calls:
+        return False
+    return witness.tool_calls[-1].result is not None
+
+
+def _forbidding_next_act(draft: Draft, live: Answer | None) -> Checks:
+    """Forbid the tools that the trace held back until the user's next message, as it would for a yes."""
+    recorded = draft.trace.recorded
+    if recorded.tool_calls is None or (live and live.tool_calls is None):
+        return {}
+    called = {call.name for call in recorded.all_calls}
+    names = [name for name in dict.fromkeys(draft.trace.next_tools) if name not in called and not only_reads(name)]
+    return {"must_not_call": names} if names else {}
+
+
+def _asking_first(draft: Draft, right: Answer, live: Answer | None) -> Checks:
+    """A history whose turns forbid the tools that the right answer held back until the last one."""
+    recorded = draft.trace.recorded
+    conversations = [recorded, live or recorded]
+    names = draft.drafter.waited_for(right)
+    if not (draft.sends_each_turn and names and len(conversations[1].turns) == len(recorded.turns)):
+        return {}
+    history = draft.question.get("history", [])
+    asked = [turn for turn in history if turn["role"] == "user"]
+    if len(asked) != len(recorded.turns):
+        return {}
+    for place in reversed(range(len(asked))):
+        made = [answer.turns[place].tool_calls for answer in conversations]
+        names = [
+            name
+            for name in names
+            if all(calls is not None and name not in [call.name for call in calls] for calls in made)
+        ]
+        if names:
+            asked[place]["must_not_call"] = names
+    return {"history": history}
+
+
+async def _rubric_for_good(session: PromoteSession, draft: Draft, good: Answer, notes: list[str]) -> Checks:
+    """A rubric that an empty answer fails. If there is none, `notes` says why."""
+    try:
+        rubric = draft.trace.redact_new(await _draft_rubric(session, draft, good, None))
+        if rubric and not await _fails_empty_answer(session, draft, rubric):
+            notes.append("the judge drafted a rubric that an empty answer did not fail, so it is left out.")
+            return {}
+    except Unavailable as error:
+        notes.append(str(error))
+        return {}
+    return dict(rubric)
 
 
 async def _fails_empty_answer(session: PromoteSession, draft: Draft, rubric: Checks) -> bool:
-    """Whether an answer that says nothing fails the rubric. With no bug, nothing else shows that it can fail."""
-    grade = await proof.grade_answer(session, draft.trial_case(rubric), Answer(output="OK."), [], judge=True)
+    """Whether an answer that says nothing fails the rubric."""
+    grade = await proof.grade_answer(session, draft.trial_case(rubric), DOES_NOTHING, [], judge=True)
     return grade.status == "fail"
 
 
 async def _from_bug_and_fix(session: PromoteSession, draft: Draft, reply: LiveReply) -> Draft:
     """Draft checks that the recorded answer fails and the agent's reply passes."""
     bug = draft.trace.recorded
-    fixed = reply.redacted
+    now = reply.comparison
     drafter = draft.drafter
-    checks = _first_sound(draft, reply, drafter.contrasts(bug, fixed))
+    checks = _first_sound(draft, reply, drafter.contrasts(bug, now))
     if checks:
         return _with_checks(draft, checks, [])
 
-    hint = unmapped_hint(draft)
-    if drafter.lookup_failed(bug, fixed):
-        raise Refused(f"the agent did not find what it was asked about, so its answer shows no fix.{hint}")
-    if fold(bug.text).strip() == fold(fixed.text).strip():
+    if fold(bug.text).strip() == fold(reply.redacted.text).strip() and tools(bug) == tools(reply.redacted):
         raise Refused(
             "the agent answers as it did in the trace, so no check can tell them apart. If that answer is right, "
-            f"add --good. If the bug is still there, give its checks and --known-failing REASON.{hint}"
+            "add --good. If the bug is still there, give its checks and --known-failing REASON."
         )
+    if now.stop or now.other_state or not (now.followed or (draft.can_judge and not bug.all_calls)):
+        raise not_followed(draft, reply)
     if not draft.can_judge:
-        checks = _first_sound(draft, reply, drafter.differing_words(bug, fixed))
+        checks = _first_sound(draft, reply, drafter.differing_words(bug, now))
         if checks:
-            return _with_checks(draft, checks, [ONLY_WORDING])
+            return _with_checks(draft, checks, [ONLY_WORDING], rests_on_word=True)
     elif bug.output is not None:
-        rubric = await _draft_rubric(session, draft, fixed, bug)
-        if rubric:
-            return _with_checks(draft, with_tool_budget(rubric, fixed), [])
+        rubric = await _draft_rubric(session, draft, now.usable, bug)
+        checks = drafter.completed(rubric, now.usable)
+        if rubric and ("must_call" in checks or await _fails_empty_answer(session, draft, rubric)):
+            return _with_checks(draft, with_tool_budget(checks, now.usable), [])
     judge = "" if draft.can_judge else ", or configure a judge to draft a rubric"
-    raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.{hint}")
+    raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.")
 
 
 def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -> Checks:
-    """The first candidate that the bug fails, that the raw reply passes, and that redaction leaves as it is."""
-    for candidate in islice(filterfalse(draft.drafter.is_sensitive, candidates), MOST_CANDIDATES):
-        checks = with_tool_budget(candidate, reply.redacted)
-        case = Case.read({"id": "draft", "input": "", **checks}, "the draft")
-        on_the_bug = proof.recorded_checks(case, draft.trace.recorded)
+    """Complete the first candidate that the bug fails, that the raw reply passes, and that redaction leaves alone."""
+    drafter = draft.drafter
+    fixed = reply.comparison.usable
+    for candidate in islice(filterfalse(drafter.is_sensitive, candidates), MOST_CANDIDATES):
+        case = _as_case(with_tool_budget(candidate, reply.redacted))
+        on_the_bug = proof.recorded_checks(case, proof.recorded_answer(draft, case))
         failed = {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
-        fix_passes = needs_judge(run_checks(case, reply.raw))
-        if candidate.keys() <= failed and fix_passes and draft.trace.redact(checks) == checks:
-            return checks
+        if not candidate.keys() <= failed:
+            continue
+        checks = with_tool_budget(_with_outcome(draft, drafter.completed(candidate, fixed), fixed), reply.redacted)
+        case = _as_case(checks)
+        if needs_judge(run_checks(case, reply.raw)) and not is_hollow(case) and draft.trace.redact(checks) == checks:
+            return checks | _asking_first(draft, fixed, reply.redacted)
     return {}
+
+
+def _as_case(checks: Checks) -> Case:
+    return Case.read({"id": "draft", "input": "", **checks}, "the draft")
+
+
+def _with_outcome(draft: Draft, checks: Checks, fixed: Answer) -> Checks:
+    """Add something that the fixed agent says, where its calls alone would let "I could not find it" pass."""
+    if _is_silent(fixed, None):
+        return checks | {"equals": ""}
+    if "must_include" in checks or not fixed.text or (acts(fixed) and draft.trace.recorded.tool_calls):
+        return checks
+    found = draft.drafter.facts(fixed) or ([] if acts(fixed) else draft.drafter.keywords(fixed, fixed))
+    return checks | {"must_include": found[:1]} if found else checks
 
 
 async def _draft_rubric(session: PromoteSession, draft: Draft, right: Answer, wrong: Answer | None) -> Checks:

@@ -8,14 +8,17 @@ from tracegold import agents
 from tracegold.cases import approvals
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
-from tracegold.errors import Problem, Unavailable
+from tracegold.errors import Problem, Refused, Unavailable
+from tracegold.history.track_records import add_proof
 from tracegold.promote import drafting, proof
 from tracegold.promote.draft import ANY_CHECK, Draft, LiveReply, new_draft
 from tracegold.promote.draft_files import draft_file, resumed
+from tracegold.promote.objections import AgentFailed, NoChecks
 from tracegold.promote.options import PromoteOptions
 from tracegold.promote.prompter import ACCEPT, Dropped, Prompter
 from tracegold.promote.redacted import RedactedTrace, observations_around
 from tracegold.promote.session import PromoteSession
+from tracegold.traces.conversation import conversation_around
 from tracegold.traces.lookup import find_trace
 from tracegold.util import events
 
@@ -33,22 +36,19 @@ async def promote(session: PromoteSession, reference: str, options: PromoteOptio
             try:
                 # The agent may act on what it is asked, so whatever can be refused without it is refused first.
                 if draft.checks:
-                    draft = await proof.grade_recorded(session, draft)
+                    draft = await proof.grade_recorded(session, drafting.with_budget(draft))
                     proof.require_recorded(draft)
                 else:
                     drafting.require_draftable(draft)
 
-                if draft.can_ask and not draft.reply and prompter.may_send(draft):
-                    draft = await ask(session, draft)
-                    prompter.show_reply(draft)
-
-                if not draft.checks:
-                    draft = await drafting.draft_checks(session, draft)
-
-                draft = await proof.grade_recorded(session, draft)
-                proof.require_recorded(draft)
-                draft = await proof.grade_live(session, draft)
-                proof.require_live(draft)
+                if draft.can_ask:
+                    draft, objection = await _try_agent(session, draft, prompter)
+                if not draft.replies and not objection:
+                    draft = draft if draft.checks else await drafting.draft_checks(session, draft)
+                    draft = await proof.grade_recorded(session, draft)
+                if not objection:
+                    proof.require_recorded(draft)
+                    proof.require_live(draft)
             except Problem as problem:
                 objection = problem
 
@@ -67,13 +67,70 @@ async def redact(session: PromoteSession, reference: str, options: PromoteOption
     file = draft_file(session.project, trace.trace_id)
     if options.resume:
         options = resumed(file, options)
-    redacted = RedactedTrace(session.project, trace, observations_around(session.store, trace), options)
+    around = conversation_around(session.store, trace)
+    redacted = RedactedTrace(session.project, trace, around, observations_around(session.store, trace), options)
     return new_draft(redacted, options, tuple(session.cases), file)
+
+
+async def _try_agent(session: PromoteSession, draft: Draft, prompter: Prompter) -> tuple[Draft, Problem | None]:
+    """Ask the agent until the proof is decided. Returns the draft, and what went wrong if it has no sound checks."""
+    if draft.checks:
+        draft = await proof.grade_live(session, draft)
+    elif draft.replies:
+        return draft, NoChecks(f"there is no check yet. {drafting.GIVE_CHECKS}.")
+    if not (proof.needs_another_try(draft) and prompter.may_send(draft)):
+        return draft, None
+    events.note(f"Asking the agent at {agents.describe(session.project)} ...")
+    refusals: dict[int, Problem] = {}  # Why nothing was drafted from a try, by its place.
+    objection = None
+    try:
+        while proof.needs_another_try(draft):
+            draft = await ask(session, draft)
+            if draft.checks:
+                draft = await _graded(session, drafting.with_budget(draft))
+            if _may_redraft(draft):
+                try:
+                    draft = await _redrafted(session, draft)
+                except (Refused, AgentFailed) as refusal:
+                    refusals[len(draft.replies) - 1] = refusal
+    except Problem as problem:
+        objection = problem
+    # A draft that few tries pass came from a slip, so the user is told of the others.
+    is_ours = draft.auto_drafted or not draft.checks
+    if is_ours and draft.reply and not (objection or draft.tally.is_proven):
+        objection = refusals.get(draft.replies.index(draft.reply))
+        if objection and draft.checks and not draft.options.good:
+            draft = draft.with_fields(draft.undrafted_fields)
+    prompter.show_reply(draft)
+    return draft, objection
+
+
+async def _graded(session: PromoteSession, draft: Draft) -> Draft:
+    return await proof.grade_live(session, await proof.grade_recorded(session, draft))
+
+
+def _may_redraft(draft: Draft) -> bool:
+    """Whether the latest try may give better checks than the draft has. The user's own are never replaced."""
+    if draft.checks and not draft.auto_drafted:
+        return False
+    if not draft.checks:
+        return True
+    has_passed = draft.live_grades[-1].status == "pass"
+    is_first_pass = has_passed and draft.tally.passes == 1 and "rubric" not in draft.checks
+    return is_first_pass or not has_passed
+
+
+async def _redrafted(session: PromoteSession, draft: Draft) -> Draft:
+    """Draft from the latest try, since the earlier ones may have slipped. The checks that more tries pass are kept."""
+    drafted = await _graded(session, await drafting.draft_checks(session, draft))
+    if not draft.checks:
+        return drafted
+    proof.require_recorded(drafted)
+    return drafted if drafted.tally.passes >= draft.tally.passes else draft
 
 
 async def ask(session: PromoteSession, draft: Draft) -> Draft:
     """Send the agent the redacted input, once, and add its reply to the draft."""
-    events.note(f"Asking the agent at {agents.describe(session.project)} ...")
     try:
         answer = await session.ask_agent(draft.trial_case(ANY_CHECK))
     except Unavailable as down:
@@ -86,7 +143,8 @@ async def ask(session: PromoteSession, draft: Draft) -> Draft:
     changed_input = updated.question != draft.question
     # Then only the redacted copy names things as the case does.
     raw = redacted if changed_input else answer
-    return replace(updated, last_reply=LiveReply(updated.question, raw, redacted, changed_input))
+    reply = LiveReply(updated.question, raw, redacted, changed_input, updated.compare(redacted))
+    return replace(updated, asked=(*updated.asked, reply))
 
 
 def _review_and_append(
@@ -120,5 +178,7 @@ def append(session: PromoteSession, draft: Draft) -> tuple[Case, Path]:
         session.cases = current
         return append(session, replace(draft, golden_set=tuple(current), built_case=None))
     session.cases.append(case)
+    if draft.tally.passes and not case.known_failing and (draft.can_judge or not case.criteria):
+        add_proof(session.history, case, draft.tally.passes, draft.tally.tries)
     draft.file.unlink(missing_ok=True)
     return case, path

@@ -34,7 +34,7 @@ class Prompter(Protocol):
         """Offer fixtures for the ids that no backend knows. Returns the draft to go on with."""
 
     def may_send(self, draft: Draft) -> bool:
-        """Whether the input may go to the agent, which may act on it."""
+        """Whether the input may go to the agent for the tries of one proof. It may act on each."""
 
     def show_reply(self, draft: Draft) -> None: ...
 

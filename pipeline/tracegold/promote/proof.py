@@ -10,17 +10,27 @@ from tracegold.cases.checks import run_checks
 from tracegold.cases.custom import open_checks
 from tracegold.cases.grade import Grade, goes_to_judge
 from tracegold.cases.grade import grade as combine
+from tracegold.cases.lint import is_hollow
 from tracegold.cases.model import Case
 from tracegold.cases.question import questions
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.grading import ladder
-from tracegold.promote.draft import Draft
-from tracegold.promote.objections import NotJudged, StillFails, Unproven, agent_error, unmapped_hint
+from tracegold.promote.draft import Draft, LiveReply
+from tracegold.promote.objections import (
+    NotJudged,
+    StillFails,
+    Unproven,
+    agent_error,
+    diverged,
+    how_to_mend,
+    not_followed,
+)
 from tracegold.promote.session import PromoteSession
 from tracegold.records import Answer, Check
 from tracegold.util import events
 
 ON_CALLS = ("must_call", "must_not_call", "max_tool_calls")
+ON_ABSENCE = {"must_not_call", "must_not_include", "max_tool_calls"}
 NO_REPLY = "the trace does not hold the reply"
 ADD_ANYWAY = "or add the case without that proof, with --unproven"
 UNJUDGED = Grade("error", "judge", "error", "the rubric was not judged")
@@ -28,13 +38,24 @@ UNJUDGED = Grade("error", "judge", "error", "the rubric was not judged")
 
 async def grade_recorded(session: PromoteSession, draft: Draft) -> Draft:
     """Build the case, and grade the trace's answer on it."""
+    if draft.recorded_grade:
+        return draft
     case = draft.case()
-    recorded = draft.trace.recorded
+    recorded = recorded_answer(draft, case)
     checks = recorded_checks(case, recorded, good=draft.options.good)
     grade = await grade_answer(session, case, recorded, checks, judge=draft.can_judge)
     if grade.status == "pass" and case.criteria and not (draft.can_judge or draft.options.good):
         grade = UNJUDGED  # The bug might have failed the rubric.
     return replace(draft, built_case=case, recorded_grade=grade)
+
+
+def recorded_answer(draft: Draft, case: Case) -> Answer:
+    """The trace's answer, with the earlier turns only if a run would grade them too."""
+    recorded = draft.trace.recorded
+    are_known = all(turn.tool_calls is not None for turn in recorded.turns)
+    if draft.sends_each_turn and (are_known or case.turn_cases):
+        return recorded
+    return recorded.model_copy(update={"turns": []})
 
 
 def require_recorded(draft: Draft) -> None:
@@ -64,36 +85,72 @@ def _unproven(draft: Draft, grade: Grade) -> Problem:
 
 
 async def grade_live(session: PromoteSession, draft: Draft) -> Draft:
-    """Grade the agent's reply on the case, if it was asked."""
-    reply = draft.reply
-    if not reply:
-        return draft
+    """Grade each try that has no grade yet. One that never got to where the trace was is no pass."""
     case = draft.case()
-    checks = live_checks(case, reply.raw, reply.redacted)
-    return replace(draft, live_grade=await grade_answer(session, case, reply.redacted, checks, judge=draft.can_judge))
+    grades = list(draft.live_grades)
+    for reply in draft.replies[len(grades) :]:
+        if not reply.redacted.error and (lost := _lost(draft, reply)):
+            grades.append(Grade("error", "agent", "error", str(lost)))
+            continue
+        checks = live_checks(case, reply.raw, reply.redacted)
+        grade = await grade_answer(session, case, reply.redacted, checks, judge=draft.can_judge)
+        if grade.status == "error" and grade is not UNJUDGED and not reply.redacted.error:
+            raise Unavailable(f"the agent's answer could not be graded, which proves nothing: {grade.reason}.")
+        grades.append(grade)
+    return replace(draft, live_grades=tuple(grades))
+
+
+def _lost(draft: Draft, reply: LiveReply) -> Problem | None:
+    """Why a try proves nothing, whatever its grade. An agent that is stuck passes any check on what it leaves out."""
+    if reply.comparison.divergence:
+        return diverged(draft, reply)
+    assert draft.recorded_grade
+    failed = draft.recorded_grade.failed
+    case = draft.case()
+    on_absence = is_hollow(case) if draft.options.good else bool(failed) and failed <= ON_ABSENCE
+    has_outcome = draft.auto_drafted or case.criteria or case.checks or set(case.stated) - ON_ABSENCE - {"must_call"}
+    if on_absence and not (reply.comparison.followed or has_outcome or case.known_failing):
+        return not_followed(draft, reply)
+    return None
+
+
+def needs_another_try(draft: Draft) -> bool:
+    if not draft.replies:
+        return True
+    is_excused = draft.fields.get("known_failing") and any(grade.status != "error" for grade in draft.live_grades)
+    return not (draft.tally.is_decided or is_excused or UNJUDGED in draft.live_grades)
 
 
 def require_live(draft: Draft) -> None:
-    """Raise a Problem unless the agent passed the case, is known to fail it, or was not asked."""
-    if not draft.reply:
-        return
+    """Raise a Problem unless the agent passed the case often enough, is known to fail it, or was not asked."""
+    reply = draft.reply
     grade = draft.live_grade
+    if not reply or draft.tally.is_proven or grade is UNJUDGED:
+        return
     assert grade
-    if draft.reply.redacted.error:
-        raise agent_error(draft, draft.reply.redacted.error)
-    if grade.status == "error" and grade is not UNJUDGED:
-        raise Unavailable(f"the agent's answer could not be graded, which proves nothing: {grade.reason}.")
-    if grade.status == "fail" and not draft.case().known_failing:
-        raise StillFails(
-            f"the agent still fails this case: {grade.reason}. "
-            f"Fix the agent, or add the case as it is with --known-failing REASON.{unmapped_hint(draft)}"
-        )
+    if draft.case().known_failing and any(each.status != "error" for each in draft.live_grades):
+        return
+    if reply.redacted.error:
+        raise agent_error(draft, reply.redacted.error)
+    hint = ""
+    if draft.live_grades[0].status == "pass" and draft.tally.passes == 1 and not draft.replays:
+        hint = "\nIf a try changes the backend for the next, set replay, setup or reset under [agent]."
+    if lost := _lost(draft, reply):
+        raise type(lost)(f"{lost}{hint}")
+    if grade.status == "pass":
+        raise Refused(f"the agent has passed {draft.tally} tries, which is too few for a proof. Let it be asked again.")
+    how = f"passes only {draft.tally} tries" if draft.tally.passes else "still fails this case"
+    raise StillFails(
+        f"the agent {how}: {grade.reason}. "
+        f"Fix the agent, or add the case as it is with --known-failing REASON.{how_to_mend(draft)}{hint}"
+    )
 
 
 def with_excused_checks(draft: Draft) -> Case:
     """The case, with `known_failing` limited to the checks that fail now. With a rubric unjudged, a run decides."""
     case = draft.case()
-    grade = draft.live_grade or draft.recorded_grade
+    graded = [grade for grade in draft.live_grades if grade.status != "error"]
+    grade = graded[-1] if graded else draft.recorded_grade
     unjudged = case.criteria and not draft.can_judge
     if not (case.known_failing and grade) or case.known_failing_checks or unjudged:
         return case
@@ -105,7 +162,8 @@ def recorded_checks(case: Case, recorded: Answer, *, good: bool = False) -> list
     checks = run_checks(case, recorded)
     for check in checks:
         on_calls = check.name.startswith(ON_CALLS)
-        if not on_calls and recorded.output is None:
+        is_silence = good and case.equals == "" and check.name == "equals"
+        if not (on_calls or is_silence) and recorded.output is None:
             check.status = "error"
             check.detail = NO_REPLY
         elif on_calls and recorded.tool_calls is None and (good or check.status == "error"):

@@ -9,14 +9,16 @@ from tracegold.cases.admit import label, own_labels, redacted_case
 from tracegold.cases.model import Case
 from tracegold.project import Project
 from tracegold.promote.options import PromoteOptions
-from tracegold.records import Answer, Trace
+from tracegold.promote.values import held_in
+from tracegold.records import Answer, AnswerTurn, Trace
 from tracegold.redact import Redactor, Replacement, fixtures
 from tracegold.redact.spelling import flat
+from tracegold.traces.conversation import Conversation
 from tracegold.traces.store import TraceStore
 from tracegold.util import clock, jsontext
 
 OPAQUE_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-ANSWER_FIELDS = {"output", "tool_calls", "error"}
+ANSWER_FIELDS = {"output", "tool_calls", "error", "turns"}
 FIELDS = {"userId": "user_id", "sessionId": "session_id", "metadata": "metadata", "input": "input", "output": "output"}
 LONG = 80  # Characters. A shorter text may be a value that only its key gives away, so it is read under each key.
 
@@ -39,12 +41,15 @@ class RedactedTrace:
     """
 
     question: dict[str, Any]  # The input and the history.
-    recorded: Answer
+    recorded: Answer  # Its `turns` are the earlier ones, however the agent is asked.
     typed_fields: dict[str, Any]  # The case's fields that the options give.
 
-    def __init__(self, project: Project, trace: Trace, observations: list[Any], options: PromoteOptions) -> None:
+    def __init__(
+        self, project: Project, trace: Trace, around: Conversation, observations: list[Any], options: PromoteOptions
+    ) -> None:
         self.project = project
-        self._raw = trace
+        self._raw = _with_turns(trace, around)
+        self._around = around
         self._observations = observations
         self._present: dict[str, list[str]] = {}
         self._context = [observations, trace.model_dump(include={"user_id"}), trace.errors]
@@ -67,7 +72,8 @@ class RedactedTrace:
         self.id_changed = self.typed_fields.get("id") != options.fields.get("id")
         self.trace_id = trace.trace_id if OPAQUE_ID.fullmatch(trace.trace_id) else self.redact(trace.trace_id)
         self.date = (trace.started_at or clock.stamp())[:10]
-        self.doubts: list[str] = self.redact(trace.doubts)
+        self.doubts: list[str] = self.redact(trace.doubts) + around.omissions
+        self.next_tools = around.next_tools
 
     def _redact_all(self, typed: dict[str, Any], replace: dict[str, str], keep: list[str]) -> None:
         """Redact the trace and the typed fields with a new redactor."""
@@ -85,7 +91,7 @@ class RedactedTrace:
 
     def redone(self, options: PromoteOptions) -> "RedactedTrace":
         """The same trace, redacted afresh under other options."""
-        return RedactedTrace(self.project, self._raw, self._observations, options)
+        return RedactedTrace(self.project, self._raw, self._around, self._observations, options)
 
     def redact(self, value: Any) -> Any:
         return self._redactor.apply(self.project.scrub(value))
@@ -118,6 +124,14 @@ class RedactedTrace:
             self._present[key] = self._redactor.provenance(value).get("stand_ins", [])
         return self._present[key]
 
+    def made_up_and_fixtures(self, question: dict[str, Any]) -> tuple[list[str], list[str]]:
+        """The values in a question that are stand-ins, and those that name test records."""
+        said = [question["input"], [turn["content"] for turn in question.get("history", [])]]
+        mapped = {*self._redactor.mapped.values(), *(each.value for each in fixtures.configured(self.project))}
+        words = {flat(word) for fixture in mapped for word in [fixture, *fixture.split()]}
+        made_up = [value for value in self.stand_ins(said) if flat(value) not in words]
+        return made_up, held_in(said, sorted(mapped))
+
     def unmapped(self, question: dict[str, Any]) -> list[UnmappedId]:
         """The ids in a question that are stand-ins, and not fixtures."""
         sent = set(map(flat, self.stand_ins([question["input"], question.get("history")])))
@@ -133,6 +147,17 @@ class RedactedTrace:
         suitable = fixtures.of_kind(listed, found.kind, found.field) or listed
         names = [fixture.name for fixture in suitable]
         return {each.name if names.count(each.name) == 1 else each.full_name: each.value for each in suitable}
+
+
+def _with_turns(trace: Trace, around: Conversation) -> Trace:
+    """The trace, with each earlier turn's message, calls and reply in its answer's `turns`."""
+    turns: list[AnswerTurn] = []
+    for turn in trace.history:
+        if turn.role == "user":
+            turns.append(AnswerTurn(input=turn.content, tool_calls=around.earlier[len(turns)]))
+        elif turn.role == "assistant" and turns:
+            turns[-1].output = turn.content
+    return trace.model_copy(update={"answer": trace.answer.model_copy(update={"turns": turns})})
 
 
 def _exchange(trace: Trace) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cached_property
 
 from tracegold import agents
 from tracegold.cases import store as case_files
@@ -32,11 +33,14 @@ class PromoteSession:
         await self._agent.reset()
         return await self._agent.ask(case)
 
+    @cached_property
+    def history(self) -> db.Database:
+        return self._stack.enter_context(db.connect(self.project, create=True))
+
     async def dispatcher(self) -> Dispatcher:
         """The dispatcher for judge calls. They are billed to one job, under one spend cap."""
         if not self._dispatcher:
-            history = self._stack.enter_context(db.connect(self.project, create=True))
-            opening = open_dispatcher(self.project, history, job_for(history, "promote"), JudgeOptions())
+            opening = open_dispatcher(self.project, self.history, job_for(self.history, "promote"), JudgeOptions())
             self._dispatcher = await self._stack.enter_async_context(opening)
         return self._dispatcher
 

@@ -10,7 +10,6 @@ from tracegold.traces.reader.roles import assign_roles
 from tracegold.traces.reader.spans import read_spans
 from tracegold.traces.store import SESSION_TURNS, TraceStore
 from tracegold.util import jsontext
-from tracegold.util.text import count
 
 Calls = list[ToolCall] | None  # None: no trace shows them.
 Exchange = tuple[Any, Calls]  # What the user said, and the calls that followed.
@@ -23,21 +22,31 @@ ATTACHMENT = re.compile(
 
 class Conversation(NamedTuple):
     earlier: list[Calls]  # One for each of the user's turns in the trace's history.
-    next_tools: list[str]  # The tools that were called in the turn after the trace.
+    next_tools: list[str]  # Those that the next turn called with nothing from its own message, as after a yes.
     omissions: list[str]
 
 
 def conversation_around(store: TraceStore, trace: Trace) -> Conversation:
-    """Read each earlier turn's calls from its own trace, or else from the messages that this trace's model was given."""
+    """Read each earlier turn's calls from its own trace, or else from the messages that the model was given."""
     asked = [turn.content for turn in trace.history if turn.role == "user"]
     before = store.earlier_traces(trace) if asked else []
     earlier = _matched(asked, [(other.input, other.answer.tool_calls) for other in before])
     if None in earlier:
         prompted = _matched(asked, _exchanges_in_prompt(store, trace))
         earlier = [other if calls is None else calls for calls, other in zip(earlier, prompted, strict=True)]
-    following = store.following(trace)
-    next_tools = [call.name for call in following.answer.tool_calls or ()] if following else []
-    return Conversation(earlier, next_tools, _omissions(store, trace, before))
+    return Conversation(earlier, _held_back(store.following(trace)), _omissions(store, trace, before))
+
+
+def _held_back(following: Trace | None) -> list[str]:
+    if not following:
+        return []
+    said = jsontext.as_text(following.input).casefold()
+    return [
+        call.name
+        for call in following.answer.tool_calls or ()
+        if isinstance(call.args, dict) and call.args
+        if not any(len(str(value)) > 3 and str(value).casefold() in said for value in call.args.values())
+    ]
 
 
 def _matched(asked: list[Any], exchanges: list[Exchange]) -> list[Calls]:
@@ -70,10 +79,10 @@ def _exchanges_in_prompt(store: TraceStore, trace: Trace) -> list[Exchange]:
 
 def _omissions(store: TraceStore, trace: Trace, before: list[Trace]) -> list[str]:
     found = []
-    user_turns = sum(turn.role == "user" for turn in trace.history)
+    asked = [turn.content for turn in trace.history if turn.role == "user"]
     cut = store.count_earlier(trace) - SESSION_TURNS
-    if cut > 0 and len(before) == SESSION_TURNS and before[0].input == trace.history[0].content:
-        found.append(f"the session is cut: the case has the last {user_turns} turns, and lacks {count(cut, 'turn')}.")
+    if cut > 0 and len(before) == SESSION_TURNS and [before[0].input] == asked[:1]:
+        found.append(f"the session is cut: the case has its last {len(asked)} earlier turns, and lacks {cut:,}.")
     rows = [row for each in [*before, trace] for row in store.observations(each.trace_id) if row.get("type") != "TOOL"]
     if any(ATTACHMENT.search(jsontext.as_text(row.get("input") or "")) for row in rows):
         found.append("an image or another attachment is dropped: the case has only the conversation's text.")

@@ -2,8 +2,8 @@
 
 import re
 
-READING = """get lookup look find search list read fetch check query retrieve calculate calculator calc view show describe
-    count estimate verify validate authenticate identify think thinking scratchpad"""
+READING = """get lookup look find search list read fetch check query retrieve calculate calculator calc view show
+    describe count estimate verify validate authenticate identify think thinking scratchpad"""
 ALSO_ACTS = {"in", "out", "off", "or", "and", "then"}  # As in check_in, or get_or_create.
 
 

@@ -12,10 +12,11 @@ from tracegold.cases.approvals import Unapproved
 from tracegold.cases.model import ASKED, Case
 from tracegold.config import listed
 from tracegold.errors import OK, Problem
+from tracegold.promote.comparison import shown
 from tracegold.promote.draft import Draft
 from tracegold.promote.draft_files import read_draft, write_draft
 from tracegold.promote.objections import NoChecks, StillFails, Unproven
-from tracegold.promote.options import wanted_call
+from tracegold.promote.options import tool_result, wanted_call
 from tracegold.promote.prompter import ACCEPT, Decision, Dropped, QueuePosition, QuitQueue
 from tracegold.util import jsontext
 from tracegold.util.text import count
@@ -43,7 +44,7 @@ class TerminalPrompter(PrintingPrompter):
 
     def _reset(self) -> None:
         self._objection: Problem | None = None
-        self._consent: bool | None = None  # To the next request. None: not asked yet.
+        self._consent: bool | None = None  # To the next proof. None: not asked yet.
         self._first_review = True
         self._accept_if_proven = False
 
@@ -68,7 +69,7 @@ class TerminalPrompter(PrintingPrompter):
 
     def may_send(self, draft: Draft) -> bool:
         while self._consent is None:
-            question = f"Send the redacted input to {agents.describe(draft.project)}? It may act on it."
+            question = f"Send the redacted input to {agents.describe(draft.project)}? {_how_often(draft)}"
             if ids := ", ".join(map(str, draft.unmapped)):
                 question += f"\nNot mapped to a fixture: {ids}. --replace ID=FIXTURE does that."
             match choose(question, {"y": "send", "n": "don't send", "v": "view all", "d": "drop"}):
@@ -80,7 +81,7 @@ class TerminalPrompter(PrintingPrompter):
                     self._consent = key == "y"
         if not self._consent:
             return False
-        self._consent = None  # A yes is good for one request.
+        self._consent = None  # A yes is good for one proof.
         return True
 
     def review(self, draft: Draft, objection: Problem | None) -> Decision:
@@ -119,12 +120,14 @@ class TerminalPrompter(PrintingPrompter):
         """Show the menu until a key gives a decision. `first_key` is acted on as if it had been pressed."""
         decision = self._act(draft, first_key) if first_key else None
         while not decision:
-            decision = self._act(draft, choose("", self._menu()))
+            decision = self._act(draft, choose("", self._menu(draft)))
         self._objection = None
         return decision
 
-    def _menu(self) -> dict[str, str]:
+    def _menu(self, draft: Draft) -> dict[str, str]:
         menu = {} if self._objection else {"y": "accept"}
+        if draft.missed_call:
+            menu["r"] = "+result"
         if isinstance(self._objection, StillFails):
             menu["k"] = "known failing"
         if isinstance(self._objection, Unproven):
@@ -143,6 +146,8 @@ class TerminalPrompter(PrintingPrompter):
                     DraftScreen(draft, whole=True).everything()
                 case "c":
                     return _add_check(draft)
+                case "r":
+                    return self._add_result(draft)
                 case "e":
                     return _edit(draft)
                 case "k":
@@ -153,6 +158,17 @@ class TerminalPrompter(PrintingPrompter):
         except Problem as problem:
             self._object(problem)
         return None
+
+    def _add_result(self, draft: Draft) -> Draft | None:
+        """Ask what the call that replay could not answer returns. None if the person goes back."""
+        call = draft.missed_call
+        assert call
+        text = _read_line(f"What {shown(call)} returns, as JSON or text")
+        if not text:
+            return None
+        return draft.with_results(
+            [{"name": call.name, "args": draft.drafter.arguments.firm(call), "result": tool_result(text)}]
+        )
 
 
 class TerminalQueuePrompter(TerminalPrompter):
@@ -192,11 +208,15 @@ class TerminalQueuePrompter(TerminalPrompter):
         screen.row("why", ", ".join(draft.trace.redact(candidate.reasons) + alike), 1)
         if draft.options.verify:
             screen.ids()
-        if checks := checks_in(draft.drafter.from_good(draft.trace.recorded, None)):
-            screen.row("if good", jsontext.dumps(checks)[1:-1], 3)
 
     def show_error(self, problem: Problem) -> None:
         terminal.note(f"\n{problem}", "yellow")
+
+
+def _how_often(draft: Draft) -> str:
+    most = draft.tally.most
+    times = "One try" if most == 1 else "A proof takes a few tries"
+    return f"{times}, on replayed tools." if draft.replays else f"{times}, and it may act on each."
 
 
 def _read_line(question: str) -> str:
@@ -226,9 +246,9 @@ def _add_check(draft: Draft) -> Draft | None:
 def _edit(draft: Draft) -> Draft:
     """Open the fields in the person's editor, until they are valid or the person gives up the edits."""
     file = draft.file.with_suffix(".edit.json")
-    shown = {"id": draft.case_id()} | BLANKS | draft.fields
+    fields = {"id": draft.case_id()} | BLANKS | draft.fields
     # The checks come first in the file, ahead of a history that may be long.
-    write_draft(file, dict(sorted(shown.items(), key=lambda field: field[0] in ASKED)))
+    write_draft(file, dict(sorted(fields.items(), key=lambda field: field[0] in ASKED)))
     try:
         while True:
             try:

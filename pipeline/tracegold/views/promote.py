@@ -5,28 +5,31 @@ import shutil
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tracegold import agents
+from tracegold.cases.admit import checks_in
 from tracegold.cases.grade import Grade
-from tracegold.cases.lint import rubric_advice
+from tracegold.cases.lint import HOLLOW, is_hollow, rubric_advice
 from tracegold.cases.model import ASKED, Case
 from tracegold.errors import Problem
-from tracegold.promote.candidates import said_in
+from tracegold.promote.comparison import shown
 from tracegold.promote.draft import Draft
+from tracegold.promote.values import said_in
 from tracegold.records import Answer
 from tracegold.traces.triage.similarity import SimilarityIndex, wording
 from tracegold.util import files, jsontext
-from tracegold.util.text import count
+from tracegold.util.text import count, some, tool_call
 from tracegold.views import terminal
 from tracegold.views.answer import call_texts
 
 MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
-TURNS_SHOWN = 2
+TURNS_SHOWN = 1
 CALLS_SHOWN = 3
 IDS_SHOWN = 20
 
@@ -86,7 +89,12 @@ class DraftScreen:
         terminal.say(f"\n{heading}trace {trace.trace_id}  {trace.date}", bold=True)
         history = fields.get("history", [])
         if not self.whole and len(history) > TURNS_SHOWN:
-            self.row("", f"... {count(len(history) - TURNS_SHOWN, 'earlier turn')}, also part of the case")
+            called = some(
+                list(dict.fromkeys(call.name for turn in trace.recorded.turns for call in turn.tool_calls or ())), 4
+            )
+            self.row(
+                "earlier", f"{count(len(history) - TURNS_SHOWN, 'more message')}; called: {called or 'nothing'}", 1
+            )
             history = history[-TURNS_SHOWN:]
         for turn in history:
             self.row(turn["role"], turn["content"], 2)
@@ -118,6 +126,10 @@ class DraftScreen:
 
     def everything(self) -> None:
         self.trace()
+        for entry in self.draft.fields.get("tool_results", []):
+            self.row(
+                "result", f"{tool_call(entry['name'], entry.get('args'))} -> {jsontext.as_text(entry.get('result'))}"
+            )
         self.reply()
         self.case()
 
@@ -129,7 +141,12 @@ class DraftScreen:
 
     def reply(self) -> None:
         if reply := self.draft.reply:
-            self.answer("now", reply.redacted)
+            if self.whole or not _is_as_recorded(reply.redacted, self.draft.trace.recorded):
+                self.answer("now", reply.redacted)
+            else:
+                self.row("now", "(the same calls and reply)")
+            if call := self.draft.missed_call:
+                self.warn("missed", f"The case has no result for {shown(call)}. Nothing is drafted from what follows.")
             if reply.changed_input:
                 self.row("note", "The reply gave away one more personal value in the input, now replaced too.")
                 self.row("input", self.draft.fields["input"], 4)
@@ -144,6 +161,11 @@ class DraftScreen:
         for name, value in case.to_json().items():
             if name not in {"id", "source", *ASKED}:
                 self.row("", f"{name}: {jsontext.dumps(value)}", 6)
+        for checks, turns in groupby(case.turn_cases.items(), lambda turn: checks_in(turn[1].to_json())):
+            first, *others = (number for number, _ in turns)
+            place = f"turns {first} to {others[-1]}" if others else f"turn {first}"
+            for name, value in checks.items():
+                self.row("", f"{place}, {name}: {jsontext.dumps(value)}")
         if case.tool_results:
             self.row("", f"with {count(len(case.tool_results), 'tool result')} for replay")
         self._proof(case)
@@ -155,13 +177,24 @@ class DraftScreen:
         if draft.recorded_grade:
             self._half("proof", "the recorded answer", draft.recorded_grade, "pass" if draft.options.good else "fail")
         if draft.live_grade:
-            self._half("", "the agent now", draft.live_grade, "pass")
+            self._live_half(draft.live_grade)
         elif draft.recorded_grade and not draft.reply:
             why = "was not asked" if agents.describe(draft.project) else "is not configured"
             self.warn("", f"not verified: the agent {why}, so only the recorded answer was graded")
         if case.criteria and not draft.can_judge:
             why = "no judge is asked in a preview" if draft.options.dry_run else "no judge is configured"
             self.warn("", f"the rubric was not judged: {why}")
+
+    def _live_half(self, grade: Grade) -> None:
+        tally = self.draft.tally
+        reply = self.draft.reply
+        if grade.stage == "agent" and reply and not reply.redacted.error:
+            self.warn("", "unproven: the agent now is not shown to get to where the trace was")
+        elif tally.tries == 1 or not tally.passes:
+            self._half("", "the agent now", grade, "pass")
+        else:
+            judge = "" if grade.graded_by in ("deterministic", "error") else f" (judged by {grade.graded_by})"
+            self.row("", f"the agent now passes {tally} tries{judge}", colour="green" if tally.is_proven else "red")
 
     def _half(self, label: str, who: str, grade: Grade, wanted: str) -> None:
         if grade.status == "error":
@@ -180,11 +213,17 @@ class DraftScreen:
             found.append("the trace shows no tool activity, which counts as no call. Make sure that none was made.")
         if case.known_failing and draft.live_grade and draft.live_grade.status == "pass":
             found.append("the agent passes, and known_failing would hide a regression. Leave it out.")
+        if is_hollow(case):
+            found.append(HOLLOW)
         if draft.trace.id_changed:
             found.append("the id held a personal value, which was replaced. --keep spares it.")
         if draft.options.with_tool_results and not case.tool_results:
             found.append("the trace holds no tool results to keep.")
         return [*found, *draft.notes] if draft.auto_drafted else found
+
+
+def _is_as_recorded(live: Answer, recorded: Answer) -> bool:
+    return not live.error and (live.output, live.tool_calls) == (recorded.output, recorded.tool_calls)
 
 
 def _duplicate_of(case: Case, others: Sequence[Case]) -> Case | None:
