@@ -71,3 +71,16 @@ def test_lint_names_the_line_and_lets_a_reference_make_correct_precise(project):
     )
     warnings = json.loads(project("lint", "--json", code=0).stdout)["warnings"]
     assert [line.split(": the rubric")[0] for line in warnings if "vague" in line] == ["evals/cases.jsonl:2: b"]
+
+
+def test_a_case_that_doing_nothing_passes_is_named(project):
+    hollow = [
+        {"max_tool_calls": 0},
+        {"must_not_call": "refund"},
+        {"must_not_include": "1903"},
+        {"must_include": "sorry"},
+    ]
+    sound = [{"max_tool_calls": 0, "must_include": "9 am"}, {"must_call": "refund"}, {"rubric": "Names the carrier."}]
+    project.cases(*({"id": str(n), "input": "?"} | checks for n, checks in enumerate(hollow + sound)))
+    warnings = json.loads(project("lint", "--json", code=0).stdout)["warnings"]
+    assert [line.split(": ")[1] for line in warnings if "say that again" in line] == ["0", "1", "2", "3"]

@@ -10,8 +10,10 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import questions
 from tracegold.cases.text import Searchable
 from tracegold.errors import Problem
-from tracegold.promote.draft import Drafter
+from tracegold.promote.arguments import Arguments
+from tracegold.promote.candidates import Drafter
 from tracegold.records import Answer, ToolCall
+from tracegold.redact.sensitive import SensitiveValues
 
 
 def read(checks):
@@ -251,4 +253,5 @@ def test_a_drafted_figure_fails_on_another_number(right, wrong):
 
 def test_one_end_of_a_range_is_not_drafted():
     good = Answer(output="It takes between 3 and 5 days, and costs $39.90.", tool_calls=[])
-    assert Drafter("How long?", [], []).from_good(good, None)["must_include"] == ["39.90"]
+    drafter = Drafter(Arguments("how long?", "", [], [], [], SensitiveValues()), [])
+    assert drafter.facts(good) == ["39.90"]

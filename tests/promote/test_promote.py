@@ -61,7 +61,7 @@ def test_a_pasted_url_becomes_a_proven_case_that_runs(project, serve, fixed):
     (case,) = cases(project)
     assert (case["id"], case["must_call"]) == ("create-refund-nhzg", ["create_refund"])
     assert case["source"]["trace_id"] == TRACE
-    assert [request.json["input"] for request in fixed.requests] == [case["input"]]
+    assert [request.json["input"] for request in fixed.requests] == [case["input"]] * 3
     assert "the recorded answer fails: tool not called: create_refund" in shown.stdout
     assert "the agent now passes" in shown.stdout
     assert all(f"«{stand_in}»" in shown.stdout for stand_in in case["source"]["stand_ins"] if "@" in stand_in)
@@ -142,7 +142,7 @@ def test_the_agent_is_started_once_for_several_traces(project):
     project.write("agent.py", "open('starts', 'a').write('x')\ndef answer(text): return 'I refunded it.'")
     project.config('[agent]\npython = "agent:answer"\nreset = "printf x >> resets"')
     project("promote", TRACE, "b" * 32, "--must-include", "refunded", "--yes", code=0)
-    assert [(project.root / name).read_text() for name in ("starts", "resets")] == ["x", "xx"]
+    assert [(project.root / name).read_text() for name in ("starts", "resets")] == ["x", "xx" * 3]
 
 
 def test_a_known_value_cannot_hide_in_a_field_that_the_redactor_spares(project):
@@ -324,7 +324,7 @@ def test_a_rubric_is_drafted_from_redacted_text_and_then_proven(project, agent, 
     shown = project("promote", TRACE, "--yes", code=0)
     (case,) = cases(project)
     assert case["rubric"].endswith("a replacement.")
-    assert len(agent.requests) == 1
+    assert len(agent.requests) == 3
     assert_clean(case, claude.asked, shown.output)
 
 
@@ -377,7 +377,7 @@ def test_a_value_that_only_the_live_reply_gives_away_is_replaced_too(project, ag
     store(project, *bug(asked="any news for zorblat?", said="No.", calls=()))
     replying(agent, "Sent.", {"name": "notify", "args": {"username": "zorblat"}})
     assert "one more personal value" in project("promote", TRACE, "--yes", code=0).stdout
-    assert ("zorblat" in json.dumps(cases(project)), len(agent.requests)) == (False, 1)
+    assert ("zorblat" in json.dumps(cases(project)), len(agent.requests)) == (False, 3)
 
 
 def test_fixtures_are_offered_and_taken_by_name(stored):

@@ -108,11 +108,11 @@ def test_an_edit_is_redacted_and_proven_against_the_answer_in_hand(project, term
     )
     seen = terminal(TRACE).answer("drop", "y").answer("accept", "e").answer("Mend the JSON").answer("edit again", "e")
     seen.answer("passes this case").answer("drop", "e").answer("accept")
-    assert len(fixed.requests) == 1
+    assert len(fixed.requests) == 3
     seen.answer("", "e").answer("Send the redacted input").answer("drop", "y").answer("accept", "y").ends("added")
     (case,) = cases(project)
     assert (case["must_match"], "okonkwo" in case["note"]) == (["[Rr]efund"], False)
-    assert [request.json["input"] for request in fixed.requests][1:] == [case["input"]]
+    assert [request.json["input"] for request in fixed.requests][3:] == [case["input"]] * 3
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, "Ctrl-D"])

@@ -88,7 +88,7 @@ class Drafter:
             yield from (new | old for new in new_calls[:1] for old in dropped[:1] if acts(bug) and acts(fixed))
             yield from (new for new in new_calls if not only_reads(new["must_call"][0]))
             yield from (old for old in dropped if not only_reads(old["must_not_call"][0]))
-            yield from self._changed_arguments(bug, fixed, backend)
+            yield from self._changed_arguments(bug, now, backend)
             yield from self._searches(bug.tool_calls, fixed.tool_calls)
             again = [name for name in Counter(after) - Counter(before) if name in before and not only_reads(name)]
             yield from ({"must_call": [name] * after.count(name)} for name in again if not now.stop)
@@ -100,15 +100,15 @@ class Drafter:
             yield from new_calls
         yield from worded
 
-    def _changed_arguments(self, bug: Answer, fixed: Answer, backend: set[str]) -> Iterator[Checks]:
+    def _changed_arguments(self, bug: Answer, now: Comparison, backend: set[str]) -> Iterator[Checks]:
         """Propose each call that differs in a firm argument from all the bug's calls of its tool."""
-        for call in sorted(calls_of(fixed), key=lambda call: only_reads(call.name)):
+        for call in sorted(calls_of(now.usable), key=lambda call: only_reads(call.name)):
             old = [other for other in calls_of(bug) if other.name == call.name]
             firm = self.arguments.firm(call)
-            if old and all(self._differs(other, firm, backend) for other in old):
+            if old and all(self._differs(other, firm, backend, worked=call != now.stop) for other in old):
                 yield {"must_call": [{"name": call.name, "args": firm}]}
 
-    def _differs(self, old: ToolCall, firm: dict[str, Any], backend: set[str]) -> bool:
+    def _differs(self, old: ToolCall, firm: dict[str, Any], backend: set[str], *, worked: bool) -> bool:
         """Whether an argument has changed for a reason other than the test backend or the redaction."""
         theirs = old.args if isinstance(old.args, dict) else {}
         for key, value in firm.items():
@@ -120,7 +120,7 @@ class Drafter:
             from_backend = any(spellings(leaf) & backend for leaf in values)
             # A value that the user spelt another way may have got a stand-in of its own, which no agent can guess.
             lost = [leaf for _, leaf in leaves(was) if not self.arguments.is_given(leaf)]
-            garbled = held_in(lost, self.arguments.stand_ins) and not is_failure(old.result)
+            garbled = held_in(lost, self.arguments.stand_ins) and not (worked or is_failure(old.result))
             if not (from_backend or garbled):
                 return True
         return False
@@ -251,7 +251,8 @@ class Drafter:
         if live:
             own = phrases.plain_words(live.text, text)
             found += sorted(own, key=lambda word: (word in phrases.EMPTY, word in self.arguments.conversation))
-            found += re.findall(r"[^\W\d_]{2,12}", text) if len(text) < 40 else []
+            if not tools(answer) and live.text == answer.text:  # Such as "OK.", or a script without spaces.
+                found += sorted(re.findall(r"[^\W\d_]{2,30}", text), key=len, reverse=True)[:1]
         return self._stated(list(filter(self._may_quote, found)), answer, *([live] if live else []))
 
     def _stated(self, found: list[str], *answers: Answer) -> list[str]:

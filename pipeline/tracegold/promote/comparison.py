@@ -52,7 +52,7 @@ def is_failure(result: Any) -> bool:
     """Whether a result is an error object, or holds nothing."""
     if isinstance(result, dict) and result.get("error"):
         return True
-    return not any(value not in ("", False) or (type(value) is not bool and value == 0) for _, value in leaves(result))
+    return all(value == "" or value is False for _, value in leaves(result))
 
 
 @dataclass
@@ -94,7 +94,8 @@ class Comparer:
         found.divergence = next(self._other_ways(), None)
         unused = self._unused_stand_ins()
         found.followed = not (found.stop or unused) and self._shows_context(outcomes)
-        found.blamed = found.blamed or unused or self.stand_ins
+        looked_up = held_in([call.args for _, call in self._before], self.stand_ins)
+        found.blamed = found.blamed or sorted(unused or self.stand_ins, key=lambda value: value not in looked_up)
         return found
 
     def _stand_ins_in(self, call: ToolCall) -> list[str]:

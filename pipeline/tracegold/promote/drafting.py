@@ -205,10 +205,13 @@ def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -
         failed = {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
         if not candidate.keys() <= failed:
             continue
-        checks = with_tool_budget(_with_outcome(draft, drafter.completed(candidate, fixed), fixed), reply.redacted)
-        case = _as_case(checks)
-        if needs_judge(run_checks(case, reply.raw)) and not is_hollow(case) and draft.trace.redact(checks) == checks:
-            return checks | _asking_first(draft, fixed, reply.redacted)
+        # A pinned argument fails on the raw reply if the test backend gave a value that was then replaced.
+        for calls in (drafter.completed(candidate, fixed), candidate):
+            checks = with_tool_budget(_with_outcome(draft, calls, fixed), reply.redacted)
+            case = _as_case(checks)
+            is_sound = needs_judge(run_checks(case, reply.raw)) and not is_hollow(case)
+            if is_sound and draft.trace.redact(checks) == checks:
+                return checks | _asking_first(draft, fixed, reply.redacted)
     return {}
 
 

@@ -146,7 +146,8 @@ class DraftScreen:
             else:
                 self.row("now", "(the same calls and reply)")
             if call := self.draft.missed_call:
-                self.warn("missed", f"The case has no result for {shown(call)}. Nothing is drafted from what follows.")
+                how = f"--tool-result '{call.name}=JSON' adds one"
+                self.row("missed", f"no result for {shown(call)}, so nothing is drafted from what follows. {how}.")
             if reply.changed_input:
                 self.row("note", "The reply gave away one more personal value in the input, now replaced too.")
                 self.row("input", self.draft.fields["input"], 4)
@@ -227,7 +228,7 @@ def _is_as_recorded(live: Answer, recorded: Answer) -> bool:
 
 
 def _duplicate_of(case: Case, others: Sequence[Case]) -> Case | None:
-    """The case that is made from the same trace, or else a near-duplicate, as `traces` sees them."""
+    """The case that is made from the same trace, or else one that is worded much like it and wants the same tools."""
 
     def asked(case: Case) -> str:
         return wording(said_in([case.input, *(turn.content for turn in case.history if turn.role == "user")]))
@@ -235,5 +236,6 @@ def _duplicate_of(case: Case, others: Sequence[Case]) -> Case | None:
     for other in others:
         if isinstance(other.source, dict) and other.source.get("trace_id") == case.source["trace_id"]:
             return other
-    worded = {asked(other): other for other in others}
+    called = {call.name for call in case.must_call}
+    worded = {asked(other): other for other in others if {call.name for call in other.must_call} == called}
     return next((worded[text] for text in SimilarityIndex(worded).near(asked(case))), None)
