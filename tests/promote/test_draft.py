@@ -72,7 +72,11 @@ CONTRASTS = {
     ),
     "no list that is only reordered": (["Ok.", refund(items=["a", "b"])], ["Ok.", refund(items=["b", "a"])], None),
     "no new look-up that changes nothing": (["Ok.", refund()], ["Ok.", LOOKUP, refund()], None),
-    "a number in another language": (["Es sind 14 Tage."], ["Es sind 30 Tage."], {"must_include": ["30 tage"]}),
+    "a number in another language": (
+        ["Ware geht binnen 14 Tagen kostenlos zurück."],
+        ["Ware geht binnen 30 Tagen kostenlos zurück."],
+        {"must_include": ["30 tagen"]},
+    ),
     "silence after a tool": (["No."], ["", LOOKUP], LOOKED_UP | {"equals": ""}),
     "an amount": (["Ok.", refund(amount=399)], ["Ok.", refund(amount=39.9)], with_args(amount=39.9)),
     "every firm argument": (

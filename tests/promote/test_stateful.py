@@ -192,3 +192,25 @@ def test_the_queue_starts_with_acts_and_spreads_over_customers(project):
     customer_of = {row["traceId"]: row["userId"] for row in rows}
     assert len({customer_of[row["trace_id"]] for row in first}) >= 4
     assert {"cancel_hire", "extend_hire", "check_in_items"} <= {tool for row in first for tool in row["tools"]}
+
+
+def test_an_earlier_call_that_is_only_made_again_is_no_fix(project, agent):
+    signing_in = turn("b" * 32, "It's me.", "Hello.", calls=[("sign_in", {})], sessionId="s", at="2027-01-01T10:00:00Z")
+    store(project, signing_in + turn(TRACE, "Refund it.", "No.", sessionId="s", at="2027-01-01T10:01:00Z"))
+    agent.reply = lambda body: {"output": "No.", "tool_calls": [{"name": "sign_in"}]}
+    project("promote", TRACE, "--yes", code=1)
+
+
+def test_an_argument_made_afresh_does_not_stand_in_replays_way(project):
+    args = {"days": 3, "idempotency_key": "b7c1-9e04-aa", "letter": "Dear team, please see to this when you can."}
+    store(project, turn(TRACE, "Three more days.", "Done.", calls=[("extend", args)]))
+    project.config("[agent]\nreplay = true")
+    project("promote", TRACE, "--good", "--yes", code=0)
+    assert cases(project)[0]["tool_results"][0]["args"] == {"days": 3}
+
+
+def test_a_name_in_a_greeting_does_not_stand_in_a_proofs_way(project, agent):
+    calls = [("lookup", {"order_id": "88213"}), ("refund", {})]
+    store(project, turn(TRACE, "I'm Maria Okonkwo. Refund order 88213.", "Done.", calls=calls))
+    agent.reply = lambda body: {"output": "No.", "tool_calls": [{"name": "lookup", "args": {"order_id": "50317"}}]}
+    project("promote", TRACE, "--must-not-call", "refund", "--replace", "88213=50317", "--yes", code=0)

@@ -39,7 +39,8 @@ class Comparison:
     divergence: str | None = None  # How the agent failed to get there. Then there is no proof.
     blamed: list[str] = field(default_factory=list)  # The stand-ins that may be the cause.
     stop: ToolCall | None = None  # The call after which nothing is usable, as it was missed or is unsure.
-    followed: bool = False  # The agent is shown to know who and what the conversation is about.
+    has_context: bool = False  # Something shows that the agent knows who or what the conversation is about.
+    followed: bool = False  # It has that, and nothing in the last turn may have stopped it. What it left out counts.
     same_data: bool = False  # Its tools return what the trace's did.
     other_state: str | None = None  # How its record differs from the trace's, such as in its status.
 
@@ -92,14 +93,26 @@ class Comparer:
                 found.same_data = False
                 found.other_state = found.other_state or self._other_state(recorded.call, step.call)
         found.divergence = next(self._other_ways(), None)
-        unused = self._unused_stand_ins()
-        found.followed = not (found.stop or unused) and self._shows_context(outcomes)
+        if not self.live.turns and found.usable.tool_calls:
+            calls = [call for call in found.usable.tool_calls if not self._is_redone(call)]
+            found.usable = found.usable.model_copy(update={"tool_calls": calls})
+        reached = [step.turn for step, outcome in zip(self._now, outcomes, strict=False) if outcome is Outcome.FOUND]
+        unused = self._unused_stand_ins(is_under_way=0 in reached)
+        found.has_context = bool(reached) or self._shows_context()
+        found.followed = found.has_context and not (found.stop or unused)
         looked_up = held_in([call.args for _, call in self._before], self.stand_ins)
         found.blamed = found.blamed or sorted(unused or self.stand_ins, key=lambda value: value not in looked_up)
         return found
 
     def _stand_ins_in(self, call: ToolCall) -> list[str]:
         return [value for value in self._about[id(call)] if value in self.stand_ins]
+
+    def _is_redone(self, call: ToolCall) -> bool:
+        """Whether a call only repeats an earlier turn's, as an agent does that is given no earlier results."""
+        named = [step for step in self._before if step.call.name == call.name]
+        same = [step.turn for step in named if step.call.args == call.args]
+        turns = same or [step.turn for step in named if only_reads(call.name) and not self._is_replayed(call)]
+        return bool(turns) and 0 not in turns
 
     def _is_replayed(self, call: ToolCall) -> bool:
         return call.name in (self.replayed or ())
@@ -133,7 +146,7 @@ class Comparer:
             if has_stand_in or (isinstance(expected, dict | list) and isinstance(call.result, str)):
                 return Outcome.LOST
             if self._about[id(call)] and not self._goes_on(index, recorded):
-                return Outcome.LOST
+                return Outcome.UNSURE
         if not (has_stand_in or self._is_replayed(call)):
             return Outcome.FOUND if self._about[id(call)] or not self.stand_ins else Outcome.NOTHING
         if call.result is not None and is_failure(call.result):
@@ -193,11 +206,13 @@ class Comparer:
         later = {step.call.name for step in self._before[index:]}
         return only_reads(call.name) and any(step.call.name in later for step in self._now)
 
-    def _unused_stand_ins(self) -> list[str]:
+    def _unused_stand_ins(self, *, is_under_way: bool) -> list[str]:
         """The stand-ins in the last message that no live call took or gave. The agent may not know what they mean."""
         if self.replayed is not None and not any(step.turn for step in self._before):
             return []  # The case holds all that the agent could have looked up.
         asked = held_in(self.input, self.stand_ins)
+        if is_under_way or self._named_in_reply():  # Then a name in a greeting does not count.
+            asked = held_in([call.args for call in self.recorded.tool_calls or ()], asked)
         used = held_in([[call.args, call.result] for _, call in self._now], asked) + self._named_in_reply()
         return [value for value in asked if value not in used]
 
@@ -207,8 +222,8 @@ class Comparer:
         ids = [value for value in known if re.search(r"\d", value)]
         return held_in(self.live.output, held_in([call.args for call in self.recorded.tool_calls or ()], ids))
 
-    def _shows_context(self, outcomes: list[Outcome]) -> bool:
-        if Outcome.FOUND in outcomes or self._named_in_reply():
+    def _shows_context(self) -> bool:
+        if self._named_in_reply():
             return True
         has_earlier_calls = any(step.turn for step in self._before)
         return not has_earlier_calls and (self.replayed is not None or not self.stand_ins)

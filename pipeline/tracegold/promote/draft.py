@@ -13,7 +13,6 @@ from tracegold.cases.checks import is_named
 from tracegold.cases.grade import Grade
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
-from tracegold.config import AgentSettings
 from tracegold.errors import Problem, Refused
 from tracegold.grading import judges
 from tracegold.project import Project
@@ -24,6 +23,7 @@ from tracegold.promote.comparison import Comparer, Comparison
 from tracegold.promote.draft_files import save_draft
 from tracegold.promote.options import PromoteOptions
 from tracegold.promote.redacted import RedactedTrace, UnmappedId
+from tracegold.promote.tool_results import tool_results
 from tracegold.promote.values import said_in
 from tracegold.records import Answer, ToolCall
 from tracegold.redact.sensitive import SensitiveValues
@@ -112,11 +112,11 @@ class Draft:
 
     @property
     def tally(self) -> tries.Tally:
-        needed = tries.LEAD_FOR_WORD if self.auto_drafted and self.rests_on_word else tries.LEAD_FOR_FIX
+        needed = tries.LEAD_FOR_GOOD if self.options.good else tries.LEAD_FOR_FIX
+        if self.auto_drafted and self.rests_on_word:
+            needed += tries.MORE_FOR_WORD
         passes = sum(grade.status == "pass" for grade in self.live_grades)
-        return tries.Tally(
-            passes, len(self.replies), tries.LEAD_FOR_GOOD if self.options.good else needed, self.options.tries
-        )
+        return tries.Tally(passes, len(self.replies), needed, self.options.tries)
 
     @property
     def _typical(self) -> int:
@@ -176,13 +176,14 @@ class Draft:
         recorded = self.trace.recorded
         replies = [reply.redacted for reply in self.replies]
         answers = [answer.model_dump(include={"output", "tool_calls"}) for answer in [recorded, *replies[-1:]]]
+        is_kept = self.project.settings.redact.sensitive == "keep"
         arguments = Arguments(
             conversation=fold(said_in(conversation)),
             results=fold(said_in(results)),
             stand_ins=self.stand_ins,
             recorded=recorded.all_calls,
             live=[call for reply in replies for call in reply.all_calls],
-            sensitive=SensitiveValues(self.question, *answers),
+            sensitive=SensitiveValues(*([] if is_kept else [self.question, *answers])),
         )
         return Drafter(arguments, replies)
 
@@ -245,7 +246,7 @@ def new_draft(trace: RedactedTrace, options: PromoteOptions, golden_set: tuple[C
         raise Refused(f"trace {trace.trace_id} holds no input, so there is nothing to ask an agent: {why}")
     agent = trace.project.settings.agent
     if options.with_tool_results or agent.replay or agent.setup:
-        fields = given({"tool_results": _tool_results(trace.recorded, agent)}) | fields
+        fields = given({"tool_results": tool_results(trace.recorded, fields["input"], agent)}) | fields
     draft = Draft(trace, options, golden_set, file, fields)
     if options.added_results:
         if not (_can_replay(trace.project) or agent.setup):
@@ -260,14 +261,3 @@ def new_draft(trace: RedactedTrace, options: PromoteOptions, golden_set: tuple[C
 
 def _can_replay(project: Project) -> bool:
     return bool(project.settings.agent.replay or project.settings.agent.base_url)
-
-
-def _tool_results(recorded: Answer, agent: AgentSettings) -> list[dict[str, Any]]:
-    """The whole conversation's calls. An agent that gets it whole skips to the end, so there the latest result wins."""
-    turns = [*(turn.tool_calls or [] for turn in recorded.turns), recorded.tool_calls or []]
-    kept: list[ToolCall] = []
-    for calls in turns:
-        if agent.turns == "whole" or agent.base_url:
-            kept = [old for old in kept if not any((old.name, old.args) == (new.name, new.args) for new in calls)]
-        kept += [call for call in calls if not any(is_named(call.name, live) for live in agent.live_tools)]
-    return [call.model_dump() for call in kept]

@@ -84,6 +84,7 @@ async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer,
     live = reply.redacted if reply else None
     checks = drafter.good_calls(good, now)
     notes: list[str] = []
+    words: list[str] = []
     facts = drafter.facts(good, *([live] if live else []))
     if now and now.followed and now.same_data and not acts(good):
         facts = facts or drafter.facts(good)  # With the same data, the agent has no reason to drop them all.
@@ -103,7 +104,8 @@ async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer,
         raise Refused(f"the answer holds no call, fact or steady word to draft a check from. {GIVE_CHECKS}.")
     if checks.get("max_tool_calls") != 0:
         checks |= _forbidding_next_act(draft, live)
-    return _with_checks(draft, with_tool_budget(checks, good) | _asking_first(draft, good, live), notes)
+    checks = with_tool_budget(checks, good) | _asking_first(draft, good, live)
+    return _with_checks(draft, checks, notes, rests_on_word=bool(words))
 
 
 def _is_silent(answer: Answer, live: Answer | None) -> bool:

@@ -5,6 +5,7 @@ import shlex
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.promote.comparison import shown
 from tracegold.promote.draft import Draft, LiveReply
+from tracegold.promote.values import held_in
 from tracegold.util.text import some
 
 
@@ -65,6 +66,7 @@ def how_to_mend(draft: Draft, reply: LiveReply | None = None) -> str:
         return f"\nIf that call is right, give its result: --tool-result '{found.stop.name}={{...}}'."
     lines = []
     blamed = [] if (found.followed and not found.divergence) or draft.replays else found.blamed
+    blamed = [value for value in blamed if not held_in([other for other in blamed if other != value], [value])]
     if blamed:
         kinds = {stand_in: kind for kind, stand_in in draft.trace.replaced}
         named = some([f"{kinds.get(value, 'value')} {value}" for value in blamed], 4)

@@ -126,7 +126,9 @@ async def _redrafted(session: PromoteSession, draft: Draft) -> Draft:
     if not draft.checks:
         return drafted
     proof.require_recorded(drafted)
-    return drafted if drafted.tally.passes >= draft.tally.passes else draft
+    is_better = drafted.tally.passes > draft.tally.passes
+    is_as_good = drafted.tally.passes == draft.tally.passes and drafted.live_grades[-1].status == "pass"
+    return drafted if is_better or is_as_good else draft
 
 
 async def ask(session: PromoteSession, draft: Draft) -> Draft:

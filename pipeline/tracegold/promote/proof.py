@@ -139,10 +139,11 @@ def require_live(draft: Draft) -> None:
         raise type(lost)(f"{lost}{hint}")
     if grade.status == "pass":
         raise Refused(f"the agent has passed {draft.tally} tries, which is too few for a proof. Let it be asked again.")
+    if reply.comparison.stop or not reply.comparison.has_context:
+        hint = how_to_mend(draft) + hint
     how = f"passes only {draft.tally} tries" if draft.tally.passes else "still fails this case"
     raise StillFails(
-        f"the agent {how}: {grade.reason}. "
-        f"Fix the agent, or add the case as it is with --known-failing REASON.{how_to_mend(draft)}{hint}"
+        f"the agent {how}: {grade.reason}. Fix the agent, or add the case as it is with --known-failing REASON.{hint}"
     )
 
 

@@ -57,6 +57,7 @@ class RedactedTrace:
         labels = own_labels(project, options.fields, [self._context, _exchange(trace)])
         self._redact_all(options.fields, {}, labels)
         replace = dict(options.replace)
+        keep: list[str] = []
         if replace or options.keep:
             # Screens and messages name a value by its stand-in alone, so the flags take that in place of the real one.
             real = {found.stand_in: found.original for found in self._redactor.replacements}
@@ -68,6 +69,7 @@ class RedactedTrace:
 
         used = {stand_in.lstrip("#+") for _, stand_in in self.replaced}
         mapped = {self._redactor.mapped.get(real.lstrip("#"), fixture) for real, fixture in replace.items()}
+        self._fixtures = sorted({*mapped, *(each.value for each in fixtures.configured(project))} - set(keep))
         self.unused_fixtures = sorted(fixture for fixture in mapped if fixture.lstrip("#+") not in used)
         self.id_changed = self.typed_fields.get("id") != options.fields.get("id")
         self.trace_id = trace.trace_id if OPAQUE_ID.fullmatch(trace.trace_id) else self.redact(trace.trace_id)
@@ -127,10 +129,9 @@ class RedactedTrace:
     def made_up_and_fixtures(self, question: dict[str, Any]) -> tuple[list[str], list[str]]:
         """The values in a question that are stand-ins, and those that name test records."""
         said = [question["input"], [turn["content"] for turn in question.get("history", [])]]
-        mapped = {*self._redactor.mapped.values(), *(each.value for each in fixtures.configured(self.project))}
-        words = {flat(word) for fixture in mapped for word in [fixture, *fixture.split()]}
+        words = {flat(word) for fixture in self._fixtures for word in [fixture, *fixture.split()]}
         made_up = [value for value in self.stand_ins(said) if flat(value) not in words]
-        return made_up, held_in(said, sorted(mapped))
+        return made_up, held_in(said, self._fixtures)
 
     def unmapped(self, question: dict[str, Any]) -> list[UnmappedId]:
         """The ids in a question that are stand-ins, and not fixtures."""

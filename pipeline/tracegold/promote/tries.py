@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 LEAD_FOR_GOOD = 1  # The recorded answer has passed too.
 LEAD_FOR_FIX = 3
-LEAD_FOR_WORD = 5  # A check on one word is the easiest to pass by chance.
+MORE_FOR_WORD = 2  # A check on one word is the easiest to pass by chance.
 LEAD_TO_REFUSE = 3  # Of misses over passes.
 SLIPS = 3  # That a proof has room for.
 
