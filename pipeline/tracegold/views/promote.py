@@ -148,7 +148,7 @@ class DraftScreen:
             if call := self.draft.missed_call:
                 how = f"--tool-result '{call.name}=JSON' adds one"
                 self.row("missed", f"no result for {shown(call)}, so nothing is drafted from what follows. {how}.")
-            if reply.changed_input:
+            if any(each.changed_input for each in self.draft.replies):
                 self.row("note", "The reply gave away one more personal value in the input, now replaced too.")
                 self.row("input", self.draft.fields["input"], 4)
 
