@@ -111,12 +111,12 @@ class Draft:
         return [reply for reply in self.asked if reply.question == question]
 
     @property
-    def tally(self) -> tries.Tries:
+    def tally(self) -> tries.TryCount:
         needed = tries.LEAD_FOR_GOOD if self.options.good else tries.LEAD_FOR_FIX
         if self.auto_drafted and self.rests_on_word:
             needed += tries.MORE_FOR_WORD
         passes = sum(grade.status == "pass" for grade in self.live_grades)
-        return tries.Tries(passes, len(self.replies), needed, self.options.tries)
+        return tries.TryCount(passes, len(self.replies), needed, self.options.tries)
 
     @property
     def _typical(self) -> int:

@@ -152,14 +152,14 @@ def _asking_first(draft: Draft, right: Answer, live: Answer | None) -> Checks:
 async def _rubric_for_good(session: PromoteSession, draft: Draft, good: Answer, notes: list[str]) -> Checks:
     """A rubric that an empty answer fails. If there is none, `notes` says why."""
     try:
-        rubric = draft.trace.redact_new(await _draft_rubric(session, draft, good, None))
+        rubric = await _draft_rubric(session, draft, good, None)
         if rubric and not await _fails_empty_answer(session, draft, rubric):
             notes.append("the judge drafted a rubric that an empty answer did not fail, so it is left out.")
             return {}
     except Unavailable as error:
         notes.append(str(error))
         return {}
-    return dict(rubric)
+    return rubric
 
 
 async def _fails_empty_answer(session: PromoteSession, draft: Draft, rubric: Checks) -> bool:
@@ -255,6 +255,6 @@ async def _draft_rubric(session: PromoteSession, draft: Draft, right: Answer, wr
             if draft.drafter.is_sensitive({"rubric": rubric}):
                 advice = "quotes a fact about someone's health or finances"
             if not advice:
-                return {"rubric": rubric}
+                return {"rubric": draft.trace.redact_new(rubric)}
             instructions = f"{INSTRUCTIONS} Your last try {advice.partition('.')[0]}."
     return {}

@@ -12,7 +12,7 @@ LEAD_TO_REFUSE = 3  # Of misses over passes.
 SLIPS = 3  # That a proof has room for.
 
 
-class Tries(NamedTuple):
+class TryCount(NamedTuple):
     passes: int
     tries: int
     needed: int  # The lead of passes over misses that proves the case.
