@@ -13,10 +13,11 @@ from tracegold.cases.question import Question
 from tracegold.config import Settings
 from tracegold.grading.judges import HostedJudge, thinks
 from tracegold.grading.prompt import verdict_prompt
-from tracegold.llm.prices import Tokens, cost, dollars
+from tracegold.llm.prices import Tokens, cost
 from tracegold.project import Project
 from tracegold.records import Answer, ToolCall
 from tracegold.run.cost import THINKING_TOKENS, VERDICT_TOKENS
+from tracegold.util.text import dollars
 
 NIGHTS, PUSHES, CASES, SMOKE = 30, 160, 60, 10
 FAIL_A_FREE_CHECK = 0.10

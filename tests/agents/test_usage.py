@@ -374,5 +374,6 @@ def test_history_and_diff_show_each_runs_bill(project, agent):
         project("run", code=0)
     heading, *rows = project("history", code=0).stdout.splitlines()[:4]
     assert [row[heading.index("agent's cost") :] for row in rows] == ["unknown", "$1.50", "$2.25"]
+    assert "agent $2.25 for 1 attempt" in project("diff").stdout.splitlines()[1]
     diff = json.loads(project("diff", "--json").stdout)
     assert [diff[side]["agent"]["cost"] for side in ("before", "after")] == [1.5, 2.25]

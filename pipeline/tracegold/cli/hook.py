@@ -27,10 +27,12 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
     from tracegold.environment import Environment
     from tracegold.ops.hook import check
     from tracegold.project import find_root
+    from tracegold.run.conclusion import conclusion
     from tracegold.views import hook as view
 
     lines = [] if remote is None or sys.stdin.isatty() else os.fsdecode(sys.stdin.buffer.read()).split("\n")
     code = OK
+    why = ""
     try:
         push = check.read_push(Path.cwd(), Environment(os.environ), remote, lines)
         root = (push.top / project if project else find_root(Path.cwd())).resolve()
@@ -46,11 +48,12 @@ def command(remote: str | None, project: Path | None, judge: bool | None) -> Non
                 view.show(result)
                 if isinstance(result, check.SmokeRun):
                     code = result.outcome.code
+                    why = f" ({conclusion(result.outcome)})"
     except Refused:
         raise  # A leak, where the hint below would be bad advice.
     except Problem as problem:
         note(f"tracegold: {problem}", "red")
         code = problem.code
     if code:
-        note("The push is blocked. To push without these checks: git push --no-verify")
+        note(f"The push is blocked{why}. To push without these checks: git push --no-verify")
     raise click.exceptions.Exit(code)

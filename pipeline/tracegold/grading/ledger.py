@@ -16,7 +16,7 @@ from tracegold.llm import prices
 from tracegold.llm.transport import RawReply
 from tracegold.project import Project
 from tracegold.util import jsontext
-from tracegold.util.text import one_line
+from tracegold.util.text import dollars, one_line
 
 TRIES = 2  # A reply that is of no use is asked for once more.
 HIDDEN_TOKENS = 500  # Room for what the API adds to a prompt to enforce a schema.
@@ -88,7 +88,7 @@ class Ledger:
         if self.cap is not None:
             held = request.worst_cost(self.largest, batch=bool(batch_token))
             if held is None or self.spent + held > self.cap:
-                cap, spent, next_call = map(prices.dollars, (self.cap, self.spent, held))
+                cap, spent, next_call = map(dollars, (self.cap, self.spent, held))
                 raise OverBudget(
                     f"stopped at the spend cap of {cap}: {spent} is spent, and the next call could cost {next_call}. "
                     "Raise --max-cost."

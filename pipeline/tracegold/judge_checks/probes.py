@@ -15,9 +15,8 @@ from tracegold.grading.ladder import climb
 from tracegold.history.judge_calls import list_cost
 from tracegold.judge_checks.reports import BlindSpotResult, ProbeHit, ProbeResult, ProbeStatus
 from tracegold.judge_checks.stored import JudgedAnswer
-from tracegold.llm.prices import dollars
 from tracegold.records import Answer
-from tracegold.util.text import count, one_line
+from tracegold.util.text import count, dollars, one_line
 
 FEWEST = 10  # Trials without a finding, before a probe may say that it found none.
 # The most answers that the probes take.

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from tracegold.config import AgentSettings, ModelSettings
 from tracegold.errors import Problem
 from tracegold.records import Usage
-from tracegold.util.text import dollars as dollars
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
 MAKER_PREFIX = re.compile(r"^(?:[\w-]+/)+|^(?:anthropic|openai|google[\w-]*):")  # As routers and frameworks add.

@@ -66,6 +66,8 @@ def _show_run(side: str, tally: Tally) -> None:
     line = f"{side} {run.run_id}  sha {words.sha(run.git_sha)}  {tally.passed}/{tally.cases} pass"
     if tally.cases:
         line += f" ({words.percent(tally.pass_rate)}, 95% interval {words.interval(tally.interval)})"
+    if tally.agent_bill.cost is not None:
+        line += f"  agent {words.agent_cost(tally.agent_bill)}"
     say(line if run.scope == "all" else f"{line}  [{run.scope}]", bold=True)
 
 

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tracegold.llm.prices import dollars
-from tracegold.util.text import count, one_line, some
+from tracegold.util.text import count, dollars, one_line, some
 from tracegold.views import reasons
 from tracegold.views.terminal import note, say, table, warn
 

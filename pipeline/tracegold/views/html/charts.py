@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from tracegold.history import compare, stats
 from tracegold.history.timeline import Tally
-from tracegold.llm.prices import dollars
 from tracegold.ops.report import ChartedRun
-from tracegold.util.text import count, one_line
+from tracegold.util.text import count, dollars, one_line
 from tracegold.views import words
 
 
