@@ -68,7 +68,7 @@ def test_a_timeout_that_passes_next_time_is_flaky_and_one_that_never_does_is_an_
     said = project("run", code=0).stdout
     assert "FLAKY a  agent: " in said and "no worse: 1 case slipped, within its record" in said
     says(agent, a=[{"error": "busy"}, "no"])
-    assert 'on a further try: missing phrase: "yes"' in project("run", code=1).stdout
+    assert 'on another attempt: missing phrase: "yes"' in project("run", code=1).stdout
     says(agent, a={"error": "busy"})
     said = project("run", code=3).stdout
     assert "ERROR a" in said and "no decision: 1 case had errors" in said
@@ -108,6 +108,19 @@ def test_one_failure_is_enough_where_it_is_critical(project, agent, steady, fiel
     project("run", "--no-grade")
     assert ("[critical]" in project("grade", code=code).stdout) == bool(code)
     assert (len(agent.requests) == 1) == bool(code)
+
+
+def test_a_forbidden_call_on_a_further_try_is_named(project, agent, steady):
+    steady(case("a", must_not_call="refund"))
+    says(agent, a=["no", REFUNDS])
+    assert "on another attempt: forbidden tool called: refund  [0 of 2;" in project("run", code=1).stdout
+
+
+def test_a_further_try_for_the_set_that_misses_is_shown_and_enters_no_pass_rate(project, agent, steady):
+    steady(*map(case, "abcd"))
+    says(agent, a=["no", "yes"], b=["no", "yes"], c=["no", "yes"], d=["yes", "no", "yes"])
+    said = project("run").stdout
+    assert "1/4 pass" in said and "FLAKY d  deterministic: all checks passed; on another attempt: missing" in said
 
 
 def test_reset_runs_before_each_round(project, agent, steady):

@@ -174,17 +174,18 @@ def _evidence(attempts: _Attempts) -> gate.Evidence:
         errors=sum(grade.stage == "agent" for grade in errors),
         ungraded=sum(grade.stage != "agent" for grade in errors),
         missing=sum(grade.is_gap for grade in grades),
-        critical=_is_critical(attempts),
+        critical=bool(_critical_failure(attempts)),
         excused=bool(attempts.ruling and attempts.ruling.excused),
     )
 
 
-def _is_critical(attempts: _Attempts) -> bool:
-    """Whether an attempt failed a critical case, or made a forbidden call in a case that does not say otherwise."""
-    fails = [grade for grade in attempts.grades if grade.status == "fail"]
-    if attempts.case.critical is None:
-        return any("must_not_call" in grade.failed for grade in fails)
-    return attempts.case.critical and bool(fails)
+def _critical_failure(attempts: _Attempts) -> Grade | None:
+    """The first attempt that failed a critical case, or made a forbidden call in a case that does not say otherwise."""
+    critical = attempts.case.critical
+    for attempt in attempts.grades:
+        if attempt.status == "fail" and ("must_not_call" in attempt.failed if critical is None else critical):
+            return attempt
+    return None
 
 
 def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdict]) -> Grade:
@@ -207,10 +208,11 @@ def _result(run: Run, attempts: _Attempts, decision: gate.CaseDecision, record: 
     case, first, further, _, ruling = attempts
     rows = [row for row in attempts.rows if row.attempt <= len(first)]
     worst = _worst(first)
-    miss = _worst(attempts.grades)
+    critical = _critical_failure(attempts)
+    miss = critical or _worst(attempts.grades)
     reason = worst.reason
-    if miss.status != worst.status:
-        reason = f"{one_line(reason)}; on a further try: {miss.reason}"
+    if miss.status != worst.status or (critical and critical.reason != worst.reason):
+        reason = f"{one_line(reason)}; on another attempt: {miss.reason}"
     scores = [grade.score for grade in first]
     seconds = [row.seconds for row in rows if row.seconds is not None and not row.error]
     is_excused = bool(ruling and ruling.excused)
@@ -239,7 +241,7 @@ def _result(run: Run, attempts: _Attempts, decision: gate.CaseDecision, record: 
         stage=worst.stage,
         is_gap=worst.is_gap,
         miss=None if miss.status == "pass" else miss,
-        critical=_is_critical(attempts),
+        critical=bool(critical),
     )
 
 

@@ -27,7 +27,7 @@ def header(summary: RunSummary) -> str:
         done = sum(not result.is_gap for result in summary.results)
         graded = f"{done} graded" if summary.options.grade else "not graded"
         return f"{start}  open: {total - summary.unasked} of {total} answered, {graded}"
-    errors = sum(result.status == "error" for result in results)
+    errors = sum(result.outcome == "error" for result in results)
     rate = words.percent(summary.pass_rate) if results else "none recorded"
     tally = f"{sum(result.passed for result in results)}/{len(results)} pass ({rate})"
     return f"{start}  {tally}" + (f", {count(errors, 'error')}" if errors else "")
