@@ -146,9 +146,9 @@ def _weak_records(summary: RunSummary) -> Iterator[str]:
     new = [result.case_id for result in weak if result.record.attempts < gate.MOST_ATTEMPTS]
     unsteady = [result.case_id for result in weak if result.case_id not in new]
     if new:
-        yield f"too new for a drop to be seen: {some(new, MOST_NAMED)}. `tracegold baseline --repeat 10` would show one"
+        yield f"too new for a drop to be seen: {some(new, MOST_NAMED)}. `tracegold baseline` makes it ten attempts"
     if unsteady:
-        yield f"too unsteady for a drop to be seen: {some(unsteady, MOST_NAMED)}. It takes about 4 passes in 5"
+        yield f"too unsteady for a drop to be seen: {some(unsteady, MOST_NAMED)}. That takes about 4 passes in 5"
 
 
 def _unexcused(summary: RunSummary) -> Iterator[str]:
