@@ -9,6 +9,7 @@ from fakes.claude import verdict
 from histories import case, says
 from tracegold.grading import batch
 from tracegold.run import execute
+from tracegold.views import words
 
 LAST = """SELECT case_id, passed, outcome, unconfirmed, passes, attempts FROM results
     WHERE run_id = (SELECT run_id FROM runs ORDER BY rowid DESC LIMIT 1) ORDER BY rowid"""
@@ -258,3 +259,24 @@ def test_the_ladders_savings_are_only_under_verbose(project, agent, claude):
     says(agent)
     assert "saved" not in project("run", code=0).stdout
     assert "the ladder saved" in project("run", "-v", code=0).stdout
+
+
+def test_a_clone_with_only_a_baseline_tells_a_slip_from_a_break_and_sees_the_set_shrink(project, agent):
+    project.cases(*map(case, "abcdefg"))
+    project.commit()
+    says(agent)
+    project("baseline", code=0)
+    project.commit()
+    (project.root / "evals/results.db").unlink()
+    says(agent, a=["no", "yes"])
+    assert "FLAKY a" in project("run", code=0).stdout
+    project.cases(case("a"))
+    project.commit()
+    for _ in range(2):
+        assert "the set shrank from 7 cases to 1" in project("run", code=1).stdout
+    project("baseline", code=0)
+    project("run", code=0)
+
+
+def test_only_a_perfect_rate_reads_100_percent():
+    assert [words.percent(rate) for rate in (1, 1999 / 2000, 0.95)] == ["100.0%", "99.9%", "95.0%"]
