@@ -156,6 +156,17 @@ def test_a_comparison_shows_each_sides_own_turns():
     assert "What the trace said" not in text
 
 
+@pytest.mark.parametrize("forbids", [{"must_not_call": "refund"}, {"history": [HI | {"must_not_call": "refund"}]}])
+def test_a_forbidden_call_fails_the_case_though_a_later_turn_errs(project, agent, forbids):
+    project.config('[agent]\nturns = "each"')
+    project.cases({"id": "a", "history": [HI], "input": "Yes", "must_include": "Done"} | forbids)
+    first = {"output": "Done.", "tool_calls": [{"name": "refund"}]}
+    agent.reply = lambda body: first if body["input"] == "Hi" else {"error": "down"}
+    assert "FAIL a  deterministic: turn 1: forbidden tool called: refund" in project("run", code=1).stdout
+    first["tool_calls"] = []
+    assert "ERROR a  agent: turn 2 of 2" in project("run", code=3).stdout
+
+
 def test_the_default_budget_allows_the_calls_that_the_case_has_results_for():
     answer = Answer(output="order", tool_calls=[{"name": "look"}] * 40)
     assert problems(case(tool_results=[{"name": "look"}] * 40), answer) == []

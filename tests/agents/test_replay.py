@@ -117,7 +117,7 @@ def test_a_write_before_the_yes_fails_and_is_shown(shop, monkeypatch):
 
 def test_a_miss_is_stored_and_shown(shop):
     shop.cases(CANCEL | {"tool_results": RESULTS[1:]})
-    shop("run", code=1)
+    assert "replay had no result for: cancel (find_user)" in shop("run", code=1).stdout
     assert "missed  | not in the case's tool_results" in shop("show", "cancel").stdout
     assert shop.sql("SELECT json_extract(turns, '$[0].tool_calls[0].missed') FROM answers") == [(1,)]
     assert "cancel has no result for find_user" in shop("doctor", "--ask").stdout

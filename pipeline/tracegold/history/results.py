@@ -189,9 +189,11 @@ def _critical_failure(attempts: _Attempts) -> Grade | None:
 
 
 def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdict]) -> Grade:
+    checks = [Check(**check) for check in json.loads(row.checks)]
+    if row.error and any(check.status == "fail" for check in checks):  # It made a forbidden call before it went wrong.
+        return grade(case, checks, {})
     if row.error:
         return Grade("error", "agent", "error", f"agent: {row.error}")
-    checks = [Check(**check) for check in json.loads(row.checks)]
     done = {check.name for check in checks}
     missing = [f"checks.{name}" for name in case.checks if f"checks.{name}" not in done]
     for name in missing:

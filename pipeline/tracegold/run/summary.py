@@ -54,6 +54,7 @@ class RunSummary:
     has_pending_batch: bool
     unpassed_checks: dict[tuple[str, str], list[str]]  # Their names, by case and status.
     unexcused: dict[str, known_failing.Ruling]  # The failing cases whose known_failing does not excuse them.
+    replay_misses: dict[str, list[str]]  # For the cases that did not pass: the tools that they had no result for.
     overruled: Overruled | None
     statistics: RunStatistics
     diff: compare.Diff | None
@@ -116,6 +117,7 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
         has_pending_batch=judge_calls.has_pending_batch(run.db, run.job),
         unpassed_checks=results.unpassed_checks(run),
         unexcused=_unexcused(run, settled),
+        replay_misses=_replay_misses(run, settled),
         overruled=_overruled(run),
         statistics=_statistics(recorded, run.options.repeat),
         diff=diff,
@@ -141,6 +143,19 @@ def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
     last = size + len(diff.groups["removed"]) - len(diff.groups["new"]) if diff else 0
     before = max(last, len(baseline_file.read(run.db.project.root)))
     return before if before > 2 * size and before - size >= LEAST_LOST else None
+
+
+def _replay_misses(run: Run, settled: list[Result]) -> dict[str, list[str]]:
+    replayed = {case.id for case in run.cases if case.tool_results}
+    suspects = {result.case_id for result in settled if result.outcome != "pass"} & replayed
+    misses: dict[str, list[str]] = {}
+    for case_id, attempt in sorted(run.answered()):
+        if case_id in suspects:
+            answer, _ = run.answer(case_id, attempt)
+            for call in answer.all_calls:
+                if call.missed and call.name not in misses.setdefault(case_id, []):
+                    misses[case_id].append(call.name)
+    return misses
 
 
 def _unexcused(run: Run, settled: list[Result]) -> dict[str, known_failing.Ruling]:

@@ -116,6 +116,11 @@ def remarks(summary: RunSummary) -> list[str]:
         lines.append(f"now passing, so remove known_failing from: {', '.join(fixed)}")
     lines += _unexcused(summary)
     lines += _weak_records(summary)
+    if summary.replay_misses:
+        misses = [f"{case_id} ({one_line(', '.join(tools))})" for case_id, tools in summary.replay_misses.items()]
+        lines.append(
+            f"replay had no result for: {some(misses, MOST_NAMED)}. If a call was right, add it to tool_results"
+        )
     if summary.unjudged:
         left_out = count(len(summary.unjudged), "rubric case")
         lines.append(f"--no-judge: {left_out} had only free checks, and got no row in results")
