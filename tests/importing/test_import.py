@@ -166,7 +166,8 @@ def test_an_item_added_from_a_trace_loses_its_wrapper(project, serve, wrapped):
     reply = {"role": "assistant", "content": "Yes"}
     langfuse.upsert_item({"id": "one", "datasetName": "faq", "input": wrapped, "expectedOutput": reply})
     project("import", "langfuse:faq", code=0)
-    assert cases(project) == [{"id": "one", "input": "Is tea hot?", "expected": "Yes"}]
+    assert cases(project, "meta") == [{"id": "one", "input": "Is tea hot?", "expected": "Yes"}]
+    assert cases(project)[0].get("meta") == ({"input.kwargs.top_k": 3} if wrapped.get("kwargs") else None)
 
 
 def test_rows_are_redacted_and_what_was_replaced_is_shown(project):

@@ -65,6 +65,15 @@ def test_a_question_about_an_image_is_not_imported_without_it(project):
     assert "holds an image" in imported(project, "a.jsonl", row, code=2).stderr
 
 
+def test_a_file_of_your_own_is_not_taken_for_a_tools(project):
+    asked = {"prompt": "Tea?", "instructions": "Be brief."}
+    imported(project, "a.json", [{"input": asked, "expected": "Yes", "vars": {"size": "big"}}])
+    rows = [{"query": "Milk?", "reference": "No"}, {"query": "Juice?", "reference": "Yes"}]
+    imported(project, "b.json", {"name": "drinks", "data": rows})
+    first, _, last = cases(project, "id", "meta")
+    assert (first["input"], last) == (asked, {"input": "Juice?", "expected": "Yes"})
+
+
 def turn(asked, answered, *tools):
     return {
         "userContent": {"parts": [{"text": asked}]},

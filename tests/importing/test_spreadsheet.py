@@ -65,6 +65,10 @@ def test_unicode_is_never_read_as_a_code_page(tmp_path_factory, text, encoding):
     assert spreadsheet.csv_text(path) == f"input,expected\n{text}"
 
 
+def test_a_formulas_error_is_no_phrase(project):
+    assert "a formula's error" in imported(project, "a.csv", "input,must_not_include\nHi,#REF!\n", code=2).stderr
+
+
 def test_a_space_may_follow_a_closing_quote(project):
     imported(project, "a.csv", 'input,expected\n"Say ""a"" ,""b"" " ,"Yes" \n')
     assert cases(project, "id") == [{"input": 'Say "a" ,"b"', "expected": "Yes"}]

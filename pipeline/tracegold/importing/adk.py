@@ -16,7 +16,9 @@ RESPONSE = ("response_match_score", "final_response_match_v2")  # The judge comp
 
 def is_legacy_session(entry: dict[str, Any]) -> bool:
     turns = entry.get("data")
-    return "name" in entry and isinstance(turns, list) and all(map(_is_legacy_turn, turns))
+    if not ("name" in entry and isinstance(turns, list) and all(map(_is_legacy_turn, turns))):
+        return False
+    return any("expected_tool_use" in turn for turn in turns)
 
 
 def _is_legacy_turn(row: Any) -> bool:

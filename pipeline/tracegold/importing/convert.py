@@ -39,6 +39,7 @@ def convert(row: Any, columns: ColumnMap) -> tuple[Fields, list[str]]:
         raise Problem(f"has no input. Write what the user says, or {advice}.")
     if "history" not in fields:
         fields |= values.conversation(fields["input"])
+        others |= fields.pop("unsent", {})
     if "expected" in fields and "rubric" in fields and layouts.ADK.recognises(row):  # ADK checks both.
         fields["rubric"] = [*fields["rubric"], "The answer agrees with the reference."]
     if (name := fields.pop("name", None)) is not None:

@@ -14,6 +14,8 @@ from tracegold.llm.messages.shapes import read_chat
 REFUSE = "refuse"  # A check with no counterpart, unless it is switched off.
 KEEP = "keep"  # Under `meta`, with a warning.
 DROP = "drop"  # The other tool's bookkeeping.
+# What goes to a model beside the conversation, and is the agent's own to send.
+MODEL_SETTINGS = {"system", "instructions", "tools", "tool_choice", "toolChoice", "functions", "model", "temperature"}
 Target = str | Callable[[Any], Fields]
 
 
@@ -63,6 +65,13 @@ def _sequence(names: Any) -> Fields:
 
 def seconds(milliseconds: Any) -> Fields:
     return {"max_seconds": milliseconds / 1000 if isinstance(milliseconds, int | float) else milliseconds}
+
+
+def _request(value: Any) -> Fields:
+    """An input that was copied from a trace, without the settings if it was a request to a model."""
+    if isinstance(value, dict) and value.keys() - MODEL_SETTINGS in ({"messages"}, {"prompt"}):
+        return {"input": {key: item for key, item in value.items() if key not in MODEL_SETTINGS}}
+    return {"input": value}
 
 
 def _reply(value: Any) -> Fields:
@@ -141,7 +150,7 @@ EVALVIEW = Layout(
 LANGFUSE = Layout(
     lambda row: "expectedOutput" in row and "status" in row,
     {
-        "input": lambda value: {"input": _decoded(value)},
+        "input": lambda value: _request(_decoded(value)),
         "expectedOutput": lambda value: _reply(_decoded(value)),
         **dict.fromkeys(["status", "projectId", "datasetId", "datasetName", "createdAt", "updatedAt"], DROP),
         **dict.fromkeys(["sourceTraceId", "sourceObservationId", "htmlSourcePath"], DROP),

@@ -94,11 +94,14 @@ def is_config(entry: Any) -> bool:
         return False
     if entry.keys() & {"providers", "targets", "prompts", "defaultTest"} and entry.keys() & {"tests", "scenarios"}:
         return True
-    return "redteam" in entry or (isinstance(entry.get("tests"), str) and entry["tests"].startswith(FILE))
+    return isinstance(entry.get("redteam"), dict) or str(entry.get("tests")).startswith(FILE)
 
 
 def is_test(row: Any) -> bool:
-    return isinstance(row, dict) and any(key in ("vars", "assert") or str(key).startswith("__expected") for key in row)
+    keys = list(map(str, row)) if isinstance(row, dict) else []
+    if "vars" in keys or "assert" in keys:
+        return "input" not in map(field_of, keys)
+    return any(key.startswith("__expected") for key in keys)
 
 
 def tests_of(config: Fields, load: Load) -> Iterator[Any]:

@@ -24,8 +24,7 @@ CALL_KEYS = {"toolname": "name", "tool": "name"} | dict.fromkeys(("inputparamete
 CALL_NOTES = ("id", "type", "description", "reasoning", "output", "turn", "mocktooloutput")
 PRINTED_LIST = re.compile(r"""\[\s*(?:['"{]|[A-Z]\w+\()|\{\s*['"]""")
 MEDIA = re.compile(r"(?:input_)?(?:image|audio|video|file|document)|inline_?[dD]ata")
-# What goes to a model beside the conversation, and is the agent's own to send.
-MODEL_SETTINGS = {"system", "instructions", "tools", "tool_choice", "toolChoice", "functions", "model", "temperature"}
+FORMULA_ERROR = re.compile(r"#(?:REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
 
 
 class Cell(str):
@@ -48,6 +47,8 @@ def structured(text: str) -> Any:
 
 def from_cell(name: str, text: str) -> Any:
     """A cell may hold JSON for a field that is not text. Else names are split at commas, and phrases at lines."""
+    if FORMULA_ERROR.fullmatch(text):
+        raise Problem(f"{name}: the cell holds {text}, a formula's error. Mend the formula.")
     if name == "input":
         value = structured(text)
         return value if isinstance(value, dict | list) and conversation(value) else text
@@ -102,16 +103,15 @@ def _call(call: Fields) -> Fields:
 
 
 def conversation(value: Any) -> Fields:
-    """The input and history inside chat messages, a request or a function's arguments. Empty for any other value."""
+    """The input and history inside chat messages or a function's arguments. Empty for any other value."""
     if isinstance(value, dict):
         if value.keys() == {"args", "kwargs"}:
             return _argument(value)
-        said = {key: item for key, item in value.items() if key not in MODEL_SETTINGS}
-        if len(said) == 1:
-            ((key, item),) = said.items()
+        if len(value) == 1:
+            ((key, item),) = value.items()
             if field_of(key) == "input" or key in ("text", "message"):
                 return {"input": item} if isinstance(item, str) else conversation(item)
-        value = said.get("messages") if said.keys() <= {"messages", "input"} else None
+        value = value.get("messages") if value.keys() <= {"messages", "input"} else None
     chat = read_chat(value).messages if isinstance(value, list) else []
     if not chat:
         return {}
@@ -133,12 +133,16 @@ def _part_kinds(message: Any) -> list[Any]:
 
 
 def _argument(call: Fields) -> Fields:
-    """The message among the arguments of a traced function, which Langfuse records as `{args, kwargs}`."""
+    """The message among the arguments of a traced function, which Langfuse records as `{args, kwargs}`.
+
+    The other arguments come under `unsent`.
+    """
     named = call["kwargs"] if isinstance(call["kwargs"], dict) else {}
     given = [item for item in [*listed(call["args"]), *named.values()] if not is_blank(item)]
     if len(given) == 1:
         return conversation(given[0]) or {"input": given[0]}
     question = by_name(text_fields(named, "user"), QUESTION)
     if question and all(isinstance(item, str | int | float) for item in given):
-        return {"input": question.text}
+        unsent = {f"input.kwargs.{key}": item for key, item in named.items() if item != question.text}
+        return {"input": question.text, "unsent": unsent | ({"input.args": call["args"]} if call["args"] else {})}
     raise Problem("input: holds several arguments. Name the message, as in --map input.args.0=input.")
