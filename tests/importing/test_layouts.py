@@ -74,6 +74,12 @@ def test_a_file_of_your_own_is_not_taken_for_a_tools(project):
     assert (first["input"], last) == (asked, {"input": "Juice?", "expected": "Yes"})
 
 
+@pytest.mark.parametrize("question", ["", None])
+def test_a_blank_question_in_a_wrapper_is_no_input(project, question):
+    row = {"inputs": {"question": question}, "outputs": {"answer": "Yes"}}
+    assert "has no input" in imported(project, "a.jsonl", row, code=2).stderr
+
+
 def turn(asked, answered, *tools):
     return {
         "userContent": {"parts": [{"text": asked}]},

@@ -34,12 +34,12 @@ def convert(row: Any, columns: ColumnMap) -> tuple[Fields, list[str]]:
     if (given := fields.pop("scorer", None)) is not None:
         _merge(fields, scorer.checks_of(given, others))
     fields = {name: value for name, value in fields.items() if not is_blank(value)}
-    if "input" not in fields:
+    if "history" not in fields:
+        fields |= values.conversation(fields.get("input"))
+        others |= fields.pop("unsent", {})
+    if is_blank(fields.get("input")):
         advice = f"name its column with {suggest_map(others, 'input')}" if others else "remove a total or a remark"
         raise Problem(f"has no input. Write what the user says, or {advice}.")
-    if "history" not in fields:
-        fields |= values.conversation(fields["input"])
-        others |= fields.pop("unsent", {})
     if "expected" in fields and "rubric" in fields and layouts.ADK.recognises(row):  # ADK checks both.
         fields["rubric"] = [*fields["rubric"], "The answer agrees with the reference."]
     if (name := fields.pop("name", None)) is not None:

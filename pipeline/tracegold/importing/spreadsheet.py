@@ -53,7 +53,7 @@ def rows(text: str, name: str, columns: ColumnMap, *, any_header: bool = False) 
     if not (known or any_header):
         raise _no_header(name, [cells for top in tops.values() for cells in top[:3]])
     # A strict reader refuses the space that people type after a closing quote.
-    trimmed = re.sub(rf'(?<![^{delimiter}\r\n])( *+"(?:[^"]++|"")*+") *', r"\1", text)
+    trimmed = re.sub(rf'(?<![^{delimiter}\r\n])( *+"[^"]*+(?:""[^"]*+)*"(?!")) *', r"\1", text)
     yield from _under_header(read(trimmed, delimiter, strict=True), first, name)
 
 

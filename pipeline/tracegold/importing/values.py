@@ -110,7 +110,7 @@ def conversation(value: Any) -> Fields:
         if len(value) == 1:
             ((key, item),) = value.items()
             if field_of(key) == "input" or key in ("text", "message"):
-                return {"input": item} if isinstance(item, str) else conversation(item)
+                return {"input": item} if isinstance(item, str | None) else conversation(item)
         value = value.get("messages") if value.keys() <= {"messages", "input"} else None
     chat = read_chat(value).messages if isinstance(value, list) else []
     if not chat:
