@@ -55,11 +55,9 @@ class Scratch:
         return json.loads(lines)["passed"]
 
 
-def note(goal: str, hits: int, total: int, which: str = "") -> None:
+def note(goal: str, hits: int, total: int) -> None:
     HITS[goal] += hits
     TOTALS[goal] += total
-    if (which and hits not in (0, total)) or os.environ.get("VERBOSE"):
-        print(f"  {which}: {goal}: {hits} of {total}", flush=True)
 
 
 def check_cases(scratch: Scratch, cases: list[str], numbers: range) -> None:
@@ -82,11 +80,11 @@ def bug(folder: Path, name: str, numbers: range) -> None:
         ("without replay or results", CONFIG, "1"),
     ]:
         proven = scratch.promote(config, *ids, HIRE_BUGS=name, HIRE_HIDES_RESULTS=hides)
-        note(f"unfixed bugs proven, {goal}", len(proven), len(ids), name)
+        note(f"unfixed bugs proven, {goal}", len(proven), len(ids))
     cases = scratch.promote(REPLAY, *ids)
-    note("fixed bugs that became cases", len(cases), len(ids), name)
+    note("fixed bugs that became cases", len(cases), len(ids))
     if cases:
-        note("cases that pass with their bug back", scratch.passes(name), len(cases), name)
+        note("cases that pass with their bug back", scratch.passes(name), len(cases))
     check_cases(scratch, cases, numbers)
 
 

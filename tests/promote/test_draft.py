@@ -226,3 +226,7 @@ def test_a_test_record_in_another_state_shows_no_fix(drafted):
 def test_a_good_answer_over_the_default_budget_gets_its_own(drafted):
     answer = ["Ok.", *[refund()] * 14]
     assert drafted(answer, answer, "--good") == {"must_call": ["create_refund"], "max_tool_calls": 21}
+
+
+def test_a_good_look_up_is_held_to_its_outcome(drafted):
+    assert drafted(["It has shipped.", LOOKUP], ["I could not find it.", LOOKUP], "--good") is None

@@ -97,7 +97,10 @@ async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer,
     elif not acts(good):
         if draft.can_judge and good.text and not tools(good):
             checks |= await _rubric_for_good(session, draft, good, notes)
-        if "rubric" not in checks and (live or not tools(good)) and (words := drafter.keywords(good, live)):
+        if "rubric" not in checks and (live or not tools(good)):
+            # If the replies share no word, the agent fails on one of the trace's.
+            words = drafter.keywords(good, live) or drafter.keywords(good, None)
+        if words:
             checks["must_include"] = words[:1]
             notes += [] if tools(good) else [ONLY_WORDING]
     if checks.keys() <= {"max_tool_calls"}:

@@ -11,4 +11,6 @@ def only_reads(name: str) -> bool:
     """Whether a tool's name says that it changes nothing. Any other tool, as one in another language, may act."""
     own_name = re.split(r"__|[./:]", name)[-1]  # Without its server or module.
     first, *rest = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", own_name).lower()) or [""]
+    if {first, "".join([first, *rest[:1]])} & {"signin", "login"}:
+        return True
     return first in READING.split() and ALSO_ACTS.isdisjoint(rest)
