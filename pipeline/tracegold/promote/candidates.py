@@ -147,7 +147,9 @@ class Drafter:
             return
         wrong = self._lasting(bug.text, backend)
         right = self._lasting(now.usable.text, backend)
-        if now.followed or not bug.all_calls:
+        # With no call to go by, a figure counts if the replies are about the same thing, or the bug broke down.
+        is_related = not set(phrases.words(wrong)).isdisjoint(phrases.words(right)) or phrases.BREAKDOWN.search(wrong)
+        if now.followed or (is_related and not bug.all_calls):
             yield from ({"must_include": [fact]} for fact in self._facts(right, now.usable))
             yield from ({"must_include": [fact]} for fact in phrases.changed_numbers(wrong, right))
         if leaked := REASONING_TAG.search(jsontext.as_text(bug.output)):

@@ -145,7 +145,8 @@ class Comparer:
                 return Outcome.FOUND if self._about[id(call)] or not self.stand_ins else Outcome.NOTHING
             if has_stand_in or (isinstance(expected, dict | list) and isinstance(call.result, str)):
                 return Outcome.LOST
-            if self._about[id(call)] and not self._goes_on(index, recorded):
+            is_prose = isinstance(expected, str) and " " in expected  # A search may rightly find other text now.
+            if (self._about[id(call)] or not is_prose) and not self._goes_on(index, recorded):
                 return Outcome.UNSURE
         if not (has_stand_in or self._is_replayed(call)):
             return Outcome.FOUND if self._about[id(call)] or not self.stand_ins else Outcome.NOTHING
