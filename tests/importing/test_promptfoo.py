@@ -114,3 +114,8 @@ def test_a_name_in_a_case_sensitive_check_gets_the_same_stand_in(project):
 def test_a_reference_is_only_data_in_the_project(project, reference, why):
     project.write(reference, "text")
     assert why in imported(project, "a.yaml", {"tests": f"file://{reference}"}, code=2).stderr
+
+
+def test_an_assertion_under_another_heading_is_no_reference(project):
+    shown = imported(project, "a.csv", "question,__EXPECTED\nOpen?,not-contains:no\n", code=2)
+    assert "Name its column __expected" in shown.stderr

@@ -24,6 +24,7 @@ CALL_KEYS = {"toolname": "name", "tool": "name"} | dict.fromkeys(("inputparamete
 CALL_NOTES = ("id", "type", "description", "reasoning", "output", "turn", "mocktooloutput")
 PRINTED_LIST = re.compile(r"""\[\s*(?:['"{]|[A-Z]\w+\()|\{\s*['"]""")
 MEDIA = re.compile(r"(?:input_)?(?:image|audio|video|file|document)|inline_?[dD]ata")
+ASSERTION = re.compile(r"(?:not-)?(?:i?contains(?:-all|-any)?|equals|regex|starts-with|llm-rubric):")
 FORMULA_ERROR = re.compile(r"#(?:REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!)")
 
 
@@ -49,6 +50,8 @@ def from_cell(name: str, text: str) -> Any:
     """A cell may hold JSON for a field that is not text. Else names are split at commas, and phrases at lines."""
     if FORMULA_ERROR.fullmatch(text):
         raise Problem(f"{name}: the cell holds {text}, a formula's error. Mend the formula.")
+    if name == "expected" and ASSERTION.match(text):
+        raise Problem("expected: holds an assertion of promptfoo's, not an answer. Name its column __expected.")
     if name == "input":
         value = structured(text)
         return value if isinstance(value, dict | list) and conversation(value) else text
