@@ -143,11 +143,11 @@ def test_one_try_can_be_asked_for(project, agent):
 
 @pytest.mark.parametrize("flags", [(), ("--must-not-include", "1903")])
 def test_a_replaced_subject_proves_nothing(project, agent, flags):
-    store(project, turn(TRACE, "When did Marie Curie win the prize for chemistry?", "She won in 1903."))
+    store(project, turn(TRACE, "When did Helen Okonkwo win the prize for chemistry?", "She won in 1903."))
     agent.reply = lambda body: {"output": "I know no such laureate. Ask again in 5 minutes.", "tool_calls": []}
     assert "--keep" in project("promote", TRACE, *flags, "--yes", code=1).stderr
     agent.reply = lambda body: {"output": "She won in 1911.", "tool_calls": []}
-    project("promote", TRACE, *flags, "--keep", "Marie Curie", "--yes", code=0)
+    project("promote", TRACE, *flags, "--keep", "Helen Okonkwo", "--yes", code=0)
 
 
 def test_earlier_calls_are_read_from_the_models_messages(project):
