@@ -129,7 +129,7 @@ def test_evalview_keeps_its_order_its_regex_flags_and_its_units(project):
         "output": {"regex_patterns": ["x.y"]},
     }
     case = {"name": "t", "input": {"query": "Go"}, "expected": expected, "checks": {"safety": False}}
-    imported(project, "a.yaml", case | {"thresholds": {"min_score": 80, "max_latency": 1500}})
+    imported(project, "a.yaml", case | {"thresholds": {"min_score": 80, "max_latency": "1500"}})
     checks = {"must_call": ["a", "b"], "in_order": True, "must_not_call": ["c"], "must_match": ["(?is)x.y"]}
     assert cases(project) == [
         {"id": "t", "input": "Go", "max_seconds": 1.5, "meta": {"thresholds.min_score": 80}} | checks

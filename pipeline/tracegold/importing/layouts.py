@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from tracegold.config import listed
+from tracegold.errors import Problem
 from tracegold.importing.names import ColumnMap, Unmatched, field_of, plain
 from tracegold.importing.values import Cell, Fields, calls, is_blank, structured
 from tracegold.llm.messages.shapes import read_chat
@@ -64,7 +65,10 @@ def _sequence(names: Any) -> Fields:
 
 
 def seconds(milliseconds: Any) -> Fields:
-    return {"max_seconds": milliseconds / 1000 if isinstance(milliseconds, int | float) else milliseconds}
+    try:
+        return {} if is_blank(milliseconds) else {"max_seconds": float(milliseconds) / 1000}
+    except (TypeError, ValueError):
+        raise Problem("its latency is not a number of milliseconds. Write one like 5000.") from None
 
 
 def _request(value: Any) -> Fields:
