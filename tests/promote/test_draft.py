@@ -134,6 +134,7 @@ CONTRASTS = {
         ["That costs nothing."],
         {"must_not_include": ["25.00"], "must_include": ["nothing"]},
     ),
+    "no figure that is still said": (["The fee is $25.00."], ["The fee is $25.00."], None),
     "an addition": (["Refund sent."], ["Thanks! Refund sent, with a voucher."], {"must_include": ["voucher"]}),
     "no pleasantry": (["Refund sent."], ["Certainly! Refund sent. Anything else?"], None),
     "a new word": (["Please write to us."], ["A replacement is on its way."], {"must_include": ["replacement"]}),

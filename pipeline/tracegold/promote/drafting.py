@@ -208,7 +208,8 @@ def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -
         case = _as_case(with_tool_budget(candidate, reply.redacted))
         on_the_bug = proof.recorded_checks(case, proof.recorded_answer(draft, case))
         failed = {check.name.partition(".")[0] for check in on_the_bug if check.status == "fail"}
-        if not candidate.keys() <= failed:
+        still_fails = any(check.status != "pass" for check in run_checks(case, reply.raw) if check.name in candidate)
+        if still_fails or not candidate.keys() <= failed:
             continue
         # A pinned argument fails on the raw reply if the test backend gave a value that was then replaced.
         for calls in (drafter.completed(candidate, fixed), candidate):

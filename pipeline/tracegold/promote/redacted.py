@@ -51,6 +51,7 @@ class RedactedTrace:
         self._raw = _with_turns(trace, around)
         self._around = around
         self._observations = observations
+        self._replies: dict[tuple[str, int], dict[str, Any]] = {}
         self._present: dict[str, list[str]] = {}
         self._context = [observations, trace.model_dump(include={"user_id"}), trace.errors]
 
@@ -107,7 +108,14 @@ class RedactedTrace:
         return value
 
     def redact_reply(self, live: Answer) -> Answer:
-        return Answer(**self.redact_new(live.model_dump(include=ANSWER_FIELDS)), seconds=live.seconds)
+        said = live.model_dump(include=ANSWER_FIELDS, exclude={"turns": {"__all__": {"seconds"}}})
+        key = (jsontext.digest(said), len(self.replaced))  # Tries often answer alike.
+        if key not in self._replies:
+            self._replies[key] = self.redact_new(said)
+        answer = Answer(**self._replies[key], seconds=live.seconds)
+        for turn, timed in zip(answer.turns, live.turns, strict=True):
+            turn.seconds = timed.seconds
+        return answer
 
     def case(self, fields: dict[str, Any]) -> Case:
         """Build the case to commit, with this trace as its source."""

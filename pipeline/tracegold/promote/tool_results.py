@@ -1,5 +1,6 @@
 """Chooses the recorded calls and results that a case keeps."""
 
+from collections import defaultdict
 from typing import Any
 
 from tracegold.agents.replay.results import FREE_TEXT
@@ -11,6 +12,7 @@ from tracegold.promote.comparison import is_failure
 from tracegold.promote.values import mentions, said_in
 from tracegold.records import Answer, ToolCall
 from tracegold.redact.detect.field_names import snake
+from tracegold.util import jsontext
 
 
 def tool_results(recorded: Answer, message: Any, agent: AgentSettings) -> list[dict[str, Any]]:
@@ -24,7 +26,17 @@ def tool_results(recorded: Answer, message: Any, agent: AgentSettings) -> list[d
             if not any(is_named(call.name, live) for live in agent.live_tools):
                 kept.append(_repeatable(call, known) if agent.replay and not agent.base_url else call)
             known += f" | {fold(said_in(call.result))}"
-    return [call.model_dump() for call in kept]
+    return _without_repeats([call.model_dump() for call in kept])
+
+
+def _without_repeats(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Keep once a call that always gave the same result: replay gives the last result again and again."""
+    results = defaultdict(set)
+    keys = [jsontext.digest([entry["name"], entry["args"]]) for entry in entries]
+    for key, entry in zip(keys, entries, strict=True):
+        results[key].add(jsontext.digest(entry["result"]))
+    first = {key: place for place, key in reversed(list(enumerate(keys)))}
+    return [entries[place] for place, key in enumerate(keys) if first[key] == place or len(results[key]) > 1]
 
 
 def _repeatable(call: ToolCall, known: str) -> ToolCall:
