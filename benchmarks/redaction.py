@@ -3,7 +3,7 @@
     python benchmarks/redaction.py DATA [--half tuned|unseen]
     python benchmarks/redaction.py --hostile
 
-DATA is a folder with conversations.jsonl and pii.jsonl, as docs/redaction.md describes them.
+DATA is a folder with conversations.jsonl and pii.jsonl, as docs/benchmarks.md describes them.
 """
 
 import argparse
@@ -19,6 +19,7 @@ import score
 
 HOSTILE = ["a", "1", "a1-", "a.", "a@", "1 ", "1-", "+1 (", "\\", "%25", "name: ", "sk-", "eyJ"]
 HOSTILE += ["John ", "12 Oak ", "password="]  # Lines full of values.
+HOSTILE += ["4821 ", "one ", "王小明住在", "路1号", "Agent: PIN?\nUser: 482\n"]
 
 
 def redact(records, *flags):

@@ -19,6 +19,7 @@ ANSWERS = [
     ("Can you tell me your PIN, please?", "⟦1990⟧"),
     ("Can you tell me your PIN, please?", "⟦4 8 2 1⟧"),
     ("Can you tell me your PIN, please?", "⟦four eight two one⟧"),
+    ("Thanks. Last of all, the PIN for that card please.", "⟦2600⟧"),
     ("What was your first pet's name?", "⟦Biscuit⟧"),
     ("What city were you born in?", "⟦Munich⟧"),
     ("Could I get your full name, please?", "⟦anbuselvi⟧"),

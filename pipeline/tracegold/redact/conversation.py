@@ -20,7 +20,7 @@ SPEAKER = re.compile(rf"(?im)^(?:(?P<customer>{'|'.join(CUSTOMER)})|{'|'.join(AG
 SENTENCE = re.compile(r"(?>(?:[^.!?。\n]++|\.(?=\w))+)[.!?。]?")
 LIST_ITEM = re.compile(r"\s*+(?:[-*•]|\d\d?\.$)")
 QUESTION_LENGTH = 600  # The question is within this many characters of the end of a turn, or of its start.
-SHORT = 6  # Words. "Your name, please." asks for something.
+SHORT = 6  # Words. So short a sentence asks for something wherever "please" stands in it.
 
 
 class AskedFor(NamedTuple):
@@ -52,8 +52,8 @@ def asked_for(text: str) -> AskedFor:
         said = words(sentence)
         ending = sentence.rstrip("* ")[-1:]
         short = len(said) <= SHORT
-        asks = ending in ("?", ":") or (short and (in_list or "please" in said)) or phrases("request").within(said)
-        if asks:
+        is_polite = phrases("please").within(said if short else said[-3:])
+        if ending in ("?", ":") or is_polite or (short and in_list) or phrases("request").within(said):
             mentioned = [kind for kind, _, _ in labels().find(said) if kind != "person"]
             is_offer = mentioned and phrases("offer", language=language).within(said)
             kinds += [kind for kind in mentioned if not is_offer or kind in ("amount", "product")]

@@ -215,14 +215,17 @@ class Redactor:
 
         This comes after all other rules, so a value that they find keeps its kind, and with that its stand-in.
         """
-        unread = {said: in_context(said) for said in utterances(value) if said not in self._read}
-        self._read.update(unread)
-        for said, spans in unread.items():
-            self._goods.update(said.text[span.start : span.end] for span in spans if span.kind == "product")
-        for said, spans in unread.items():
-            if personal := [span for span in spans if span.kind != "product"]:
-                for span in overlaps.unclaimed(said.text, personal, self._known.hits(said.text)):
-                    self._learn_in_context(said.text, span)
+        personal: dict[str, list[TextSpan]] = defaultdict(list)
+        for said in utterances(value):
+            for span in in_context(said) if said not in self._read else ():
+                if span.kind == "product":
+                    self._goods.add(said.text[span.start : span.end])
+                else:
+                    personal[said.text].append(span)
+            self._read.add(said)
+        for text, spans in personal.items():
+            for span in overlaps.unclaimed(text, spans, self._known.hits(text)):
+                self._learn_in_context(text, span)
         while self._goods_said:  # Listed as kept, they pass the check of a case that lacks the tool's result.
             self._known.add(KnownValue("product", self._goods_said.pop()))
 

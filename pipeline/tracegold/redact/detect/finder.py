@@ -28,6 +28,15 @@ from tracegold.redact.walk import Place
 
 PATTERN_SECONDS = 2  # For each of the user's patterns, on each text.
 SHAPE_RULES = [*documents.RULES, *identifiers.RULES, *contacts.RULES]  # The most trusted first.
+# Those of them that can match in a text with no digit. Half of all turns are such texts.
+WORD_RULES = [
+    identifiers.LOCATOR_AFTER_CUE,
+    identifiers.USERNAME_AFTER_CUE,
+    identifiers.USERNAME_IN_PATH,
+    identifiers.MENTION,
+    contacts.EMAIL,
+    contacts.SPELLED_EMAIL,
+]
 SAID = ("", "content", "input", "text", "message", "question", "query", "output", "to", "from", "note", "rubric")
 DEDICATION = re.compile(r"(?i)\b(?:for|to|from) |['’]s ")  # A mug for Maria is named after a real person.
 
@@ -76,7 +85,7 @@ def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -
     """Run every built-in detector on a text, given the kind and the name of its field."""
     outlined = outline(text)
     secrets = [span for rule in credentials.RULES for span in rule.find(text, outlined)]
-    shaped = [span for rule in SHAPE_RULES for span in rule.find(text, outlined)]
+    shaped = [span for rule in (SHAPE_RULES if "0" in outlined else WORD_RULES) for span in rule.find(text, outlined)]
     # In postgres://admin:hunter2@db.internal, the password and the host are no email address.
     passwords = {span.end for span in secrets if text.startswith("@", span.end)}
     shaped = [span for span in shaped if span.kind != "email" or text.find("@", span.start, span.end) not in passwords]
