@@ -21,6 +21,10 @@ ANSWERS = [
     ("Can you tell me your PIN, please?", "⟦four eight two one⟧"),
     ("Thanks. Last of all, the PIN for that card please.", "⟦2600⟧"),
     ("What was your first pet's name?", "⟦Biscuit⟧"),
+    ("What was your first pet's name?", "Gosh, we had a spaniel called ⟦Pickle⟧ back then"),
+    ("What is your date of birth?", "⟦March 15th⟧"),
+    ("What is your date of birth?", "the ⟦3rd of may, 84⟧"),
+    ("How can I help?", "Hi, I'm ⟦Nora green⟧ and I need help"),
     ("What city were you born in?", "⟦Munich⟧"),
     ("Could I get your full name, please?", "⟦anbuselvi⟧"),
     ("Could I get your full name, please?", "⟦Mia⟧"),
@@ -60,6 +64,8 @@ HARMLESS = [
     ("Could I get your full name, please?", "I want a refund"),
     ("Could I get your full name, please?", "cancel order"),
     ("Could I get your full name, please?", "I'd rather not say"),
+    ("What was your first pet's name?", "I can't remember, it was ages ago"),
+    ("Could I get your full name, please?", "My card was stolen and it's urgent"),
     ("Wie ist Ihr Name?", "Ich weiß nicht"),
     ("What's the name of the hotel?", "Old Town Inn"),
     ("What is the product name?", "Zorblax Mini"),
@@ -141,6 +147,11 @@ def test_turns_are_read_in_each_shape_and_within_a_string(turn):
     messages = [turn("assistant", "What is your password?"), turn("user", "sunshine")]
     assert "sunshine" not in json.dumps(masked({"input": {"messages": messages}}))
     assert "sunshine" not in masked({"input": json.dumps(messages)})["input"]
+
+
+def test_a_question_does_not_reach_into_another_conversation():
+    value = [chat("What is your password?", "No."), {"output": "Your name?", "turns": [{"input": "lamps"}]}]
+    assert masked(value) == value
 
 
 def test_numbers_that_are_not_the_customers_stay():

@@ -12,6 +12,10 @@ from tracegold.redact.known import KnownValue
 from tracegold.redact.scan import PROVENANCE
 from tracegold.util import jsontext
 
+MAY_BE_SUBJECT = (
+    "a replaced name is in no identity field and no tool call, so it may be the subject of the question. "
+    "If it is, spare it with --keep."
+)
 LABELS = ("id", "tags")
 LETTERS = str.maketrans("0123456789abcdef", "bcdfghjkmnpqstvz")  # Hex would look like somebody's id.
 CHECK_FIELDS = [name for name in Case.model_fields if name not in NOT_FREE_CHECKS or name in ("rubric", "expected")]

@@ -127,6 +127,13 @@ class RedactedTrace:
         """The kind and the stand-in of each value."""
         return [(label(found), found.stand_in) for found in self._redactor.replacements]
 
+    @property
+    def possible_subjects(self) -> list[str]:
+        """The stand-ins of the names in the question that nothing shows to be the customer's."""
+        asked = set(map(flat, self.stand_ins(self.question)))
+        doubtful = (found.stand_in for found in self._redactor.replacements if found.may_be_subject)
+        return [stand_in for stand_in in doubtful if flat(stand_in) in asked]
+
     def stand_ins(self, value: Any) -> list[str]:
         """The stand-ins in a redacted value, as it spells them."""
         key = jsontext.digest(value)

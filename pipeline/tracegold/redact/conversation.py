@@ -14,6 +14,7 @@ AGENT = ("assistant", "ai", "agent", "bot", "model", "support")
 SPEAKER_KEYS = ("role", "type", "speaker", "from")
 TEXT_KEYS = ("content", "text", "parts", "message", "value")
 CUSTOMER_KEYS = ("input", "text", "message", "question", "query")
+CONVERSATIONS = ("history", "turns", "messages")
 NOT_TALK = {*CALL_LISTS, "args", "arguments", "result", "source", "json_schema"}
 NOT_SPEAKERS = ("system", "developer", "tool", "function", "tool_use", "tool_result", "tool_call")
 SPEAKER = re.compile(rf"(?im)^(?:(?P<customer>{'|'.join(CUSTOMER)})|{'|'.join(AGENT)}): ")  # In a transcript.
@@ -103,9 +104,12 @@ def _turns_in_object(fields: dict[Any, Any], speaker: str | None) -> Iterator[tu
     if any(name in NOT_SPEAKERS for name in named):
         return
     own = next(("customer" if name in CUSTOMER else "agent" for name in named if name in CUSTOMER + AGENT), None)
-    for key in sorted(fields, key=lambda key: key != "history"):  # A case's input answers the end of its history.
+    # A case's input answers the end of its history, and comes before any output.
+    for key in sorted(fields, key=lambda key: (key != "history", key == "output")):
         if key in NOT_TALK:
             continue
+        if key in CONVERSATIONS:
+            yield "agent", ""  # Nothing has been asked yet.
         if key in TEXT_KEYS and (own or speaker):
             yield from _turns(fields[key], own or speaker)
         elif key in CUSTOMER_KEYS:

@@ -40,6 +40,13 @@ def _date_like(new: date, old: date, spelt: str) -> str:
     return new.isoformat()
 
 
+def _rough_date_part(number: str, earlier: int, attempt: int) -> str:
+    """Another year, or another day of the month."""
+    if len(number) == 4 or int(number) > 31:
+        return str(int(number) - earlier)
+    return str(15 if attempt < 10 else 4 + attempt % 17)
+
+
 def _respelt(stand_in: str, original: str, spelt: str) -> str:
     """`stand_in`, changed as `original` was changed into `spelt`."""
     old = TOKEN.findall(spelt)
@@ -134,9 +141,9 @@ class Substitutes:
                 return spelt_digits.respelt(text, lambda number: generator.scramble(number, attempt))
             case "location":
                 return re.sub(r"(?<=\.)\d+", lambda found: generator.scramble(found[0], attempt)[:-1] + "1", text)
-            case "birth_date":  # A year alone, or with a month that we cannot read.
+            case "birth_date":  # A year alone, a day with no year, or a month that we cannot read.
                 earlier = 1 + attempt + int(generator.scramble(text + "0")[-1]) // 2
-                return re.sub(r"\d+", lambda found: str(int(found[0]) - earlier if len(found[0]) == 4 else 15), text)
+                return re.sub(r"\d+", lambda found: _rough_date_part(found[0], earlier, attempt), text)
         if ONE_BY_ONE.fullmatch(text):
             return generator.scramble(text, attempt)
         # Letters and digits in turn are a random code, in which no part means anything.

@@ -17,8 +17,7 @@ def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
         terminal.table([("case", "replaced", "was", "now"), *table])
         terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
     if subjects := list(dict.fromkeys(name for name, found in replaced if found.may_be_subject)):
-        why = "a replaced name is in no identity field and no tool call, so it may be the subject of the question"
-        terminal.note(f"{some(subjects, 5)}: {why}. If it is, spare it with --keep.", "yellow")
+        terminal.note(f"{some(subjects, 5)}: {admit.MAY_BE_SUBJECT}", "yellow")
     if plan.unknown_keys and plan.new:
         keys = one_line(", ".join(sorted(plan.unknown_keys)))
         terminal.note(f"Not checked, but kept under meta: {keys}. To check one, use --map COLUMN=FIELD.", "yellow")

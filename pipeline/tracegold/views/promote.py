@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from tracegold import agents
-from tracegold.cases.admit import checks_in
+from tracegold.cases.admit import MAY_BE_SUBJECT, checks_in
 from tracegold.cases.grade import Grade
 from tracegold.cases.lint import HOLLOW, is_hollow, rubric_advice
 from tracegold.cases.model import ASKED, Case
@@ -107,6 +107,8 @@ class DraftScreen:
         kinds = Counter(kind for kind, _ in trace.replaced)
         counts = ", ".join(f"{kind} x{number}" if number > 1 else kind for kind, number in kinds.items())
         self.row("replaced", counts or "nothing", 2)
+        if subjects := ", ".join(trace.possible_subjects):
+            self.warn("note", f"{subjects}: {MAY_BE_SUBJECT}")
 
     def answer(self, label: str, answer: Answer) -> None:
         calls = call_texts(answer)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 
 from tracegold.redact.conversation import AskedFor
 from tracegold.redact.detect import credentials
@@ -99,6 +99,19 @@ def _name(said: list[ReplyWord], *, any_word: bool) -> list[ReplyWord]:
     return [word for word, kind in zip(phrase, kinds, strict=True) if kind not in "wP"]
 
 
+def _name_in_a_sentence(said: list[ReplyWord], *, any_word: bool) -> list[ReplyWord]:
+    """The name asked for, where a reply comes to it late: "we had a spaniel called Biscuit"."""
+    for previous, word in pairwise(said):
+        if word.is_filler or not word.letters or _is_remark([word]):
+            continue
+        is_named = previous.text.lower() in phrases("naming")
+        stands_out = word.letters.istitle() and not previous.ends_clause
+        if (is_named and (stands_out or word_class(word.letters) != "w")) or (any_word and stands_out):
+            name = _name(said[said.index(word) :], any_word=any_word) or [word]
+            return [part for part in name if part.letters.istitle() == word.letters.istitle()]
+    return []
+
+
 def _secrets(said: list[ReplyWord], *, alone: bool) -> list[tuple[int, int]]:
     """Where a reply has the password or user name: in its odd words or, if nothing else was asked, in all of it."""
     content = [word for word in said if not word.is_filler and not NOT_A_SECRET.search(word.text)]
@@ -145,6 +158,7 @@ def find(text: str, asked: AskedFor) -> Iterator[TextSpan]:
     said = _words(text, asked.language)
     if kinds & {"name", "answer"}:
         name = _name(said, any_word="answer" in kinds)
+        name += [word for word in _name_in_a_sentence(said, any_word="answer" in kinds) if word not in name]
         yield from (TextSpan(word.start, word.start + len(word.letters), "name", "name") for word in name)
         yield from _unspaced(text)
         said = [word for word in said if word not in name]

@@ -32,6 +32,7 @@ GLUED = re.compile(rf"[^\W\d_{UNSPACED}]")  # A letter straight after a word, as
 JOINS = {" ", "  ", "-", "_", "+", "."}
 LISTED = re.compile(r"(?:,|,? (?:and|&|or|to)) ")
 LOWER_CASE_NAME = re.compile(r"\w{4,}(?:[ ,!?']|\.(?!\w)|$)")  # And no part of a path or an address.
+NEXT_WORD = re.compile(r" ([a-z]{3,20})\b")
 HYPHENATED = re.compile(r"-([a-z]{2,5})\b")  # Hyun-woo
 COMMON_SURNAME = re.compile(r" (?:Park|Brown|White|Green|Young|King|Hall|Hill|Long|Wood|Cook|Song|Sun|Tan|Hunt)$")
 SHORT_SURNAME = re.compile("An|Do|He|So|To|No|Oh|My")  # In a field for a name, even these words are one.
@@ -269,6 +270,15 @@ def _names_in_list(text: str, runs: list[list[Word]]) -> Iterator[TextSpan]:
         words = [run[index] for index in sorted(indexes) if run[index].kind not in "Ip"]
         field = "name" if words and cues.OWN_NAME.match(_before(text, words[0], 32)) else None
         yield from (TextSpan(word.start, word.end, "name", field) for word in words)
+        if field and len(words) == 1 and words[0].capital and (rest := _surname_in_lower_case(text, words[0])):
+            yield TextSpan(*rest.span(1), "name", field)
+
+
+def _surname_in_lower_case(text: str, given: Word) -> re.Match[str] | None:
+    """The rest of "I'm Nora green"."""
+    found = NEXT_WORD.match(text, given.end)
+    is_surname = found and (word_class(found[1]) == "F" or COMMON_SURNAME.fullmatch(found[0].title()))
+    return found if is_surname else None
 
 
 def _spread_to_neighbours(text: str, runs: list[list[Word]], named: list[set[int]]) -> None:

@@ -7,7 +7,7 @@ from tracegold.redact.conversation import Utterance
 from tracegold.redact.detect import spelt_digits
 from tracegold.redact.detect.dates import DATE
 from tracegold.redact.detect.identifiers import MEASURE_OR_YEAR
-from tracegold.redact.detect.languages import labels, language_of, phrases, words
+from tracegold.redact.detect.languages import labels, language_of, pattern, phrases, words
 from tracegold.redact.detect.lexicon import word_class
 from tracegold.redact.detect.public_names import is_general_question
 from tracegold.redact.detect.rules import W, digits
@@ -30,7 +30,12 @@ PART_AFTER = re.compile(r"[.,:/]\d| [*+x×/=] \d| ?[%€$£°]|[_(]|\.[a-z]{2,4}
 YEAR = re.compile(r"(?:19|20)\d\d")
 EARLY_YEAR = re.compile(r"1\d{3}")
 ROUND = re.compile(r"\d{2,3}00|\d{1,4}(?: ?000)+|9+")
-BIRTH_DATE = re.compile(rf"{DATE.pattern}|\d{{4}}年\d\d?月\d\d?日|(?<![\w./-])(?:19\d\d|20[01]\d)(?![\w/-]|\.\d)")
+MONTH = pattern("months")
+DAY = r"\d\d?(?:st|nd|rd|th)?"
+BIRTH_DATE = re.compile(
+    rf"{DATE.pattern}|\b(?i:(?:{MONTH})\.? (?:the )?{DAY}|{DAY} (?:of )?(?:{MONTH}))\b(?:,? (?:of |')?\d\d(?:\d\d)?\b)?"
+    rf"|\d{{4}}年\d\d?月\d\d?日|(?<![\w./-])(?:19\d\d|20[01]\d)(?![\w/-]|\.\d)"
+)
 SENTENCE_END = re.compile(r"[!?。\n]|\w{4}\. ")
 NAME_BEFORE = re.compile(r"(?:[a-z,] |\b(?=[A-Z]{2}))([A-Z][A-Za-z]{1,20})[ -]\Z")  # Nokia 3310, RTX 4090
 SOURCE_CODE = re.compile(r"```|[;{]\n|\w\(\)|\) ?[{:]\n| == |HTTP/\d")
@@ -146,6 +151,8 @@ def _is_measure(text: str, end: int, size: int) -> bool:
 
 
 def _birth_dates(text: str, asked: tuple[str, ...]) -> Iterator[TextSpan]:
+    if "birth_date" not in asked and not phrases("label.birth_date").within(words(text)):
+        return
     for found in BIRTH_DATE.finditer(text):
         is_answer = "birth_date" in asked and found.start() < REACH and not re.search(r"20[2-9]\d", found[0])
         if is_answer or (_label_at(text, found.start()) == "birth_date" and not is_general_question(text)):
