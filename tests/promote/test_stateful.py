@@ -198,7 +198,8 @@ def test_an_earlier_call_that_is_only_made_again_is_no_fix(project, agent):
     signing_in = turn("b" * 32, "It's me.", "Hello.", calls=[("sign_in", {})], sessionId="s", at="2027-01-01T10:00:00Z")
     store(project, signing_in + turn(TRACE, "Refund it.", "No.", sessionId="s", at="2027-01-01T10:01:00Z"))
     agent.reply = lambda body: {"output": "No.", "tool_calls": [{"name": "sign_in"}]}
-    project("promote", TRACE, "--yes", code=1)
+    assert "answers as it did" in project("promote", TRACE, "--yes", code=1).stderr
+    project("promote", TRACE, "--good", "--yes", code=0)
 
 
 def test_an_argument_made_afresh_does_not_stand_in_replays_way(project):

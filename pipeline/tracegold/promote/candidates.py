@@ -219,7 +219,7 @@ class Drafter:
         calls = [self._entry(call, self._portable(call, good, now)) for call in calls_of(good) if id(call) in chosen]
         if calls:
             return {"must_call": _distinct(calls)}
-        return {"max_tool_calls": 0} if good.tool_calls == [] else {}
+        return {"max_tool_calls": 0} if good.tool_calls == [] and not (now and now.redoes) else {}
 
     def _portable(self, call: ToolCall, good: Answer, now: Comparison | None) -> dict[str, Any]:
         """A recorded call's firm arguments, less those that came from production and that the agent now lacks."""

@@ -41,6 +41,7 @@ class Comparison:
     stop: ToolCall | None = None  # The call after which nothing is usable, as it was missed or is unsure.
     has_context: bool = False  # Something shows that the agent knows who or what the conversation is about.
     followed: bool = False  # It has that, and nothing in the last turn may have stopped it. What it left out counts.
+    redoes: bool = False  # It makes earlier turns' calls again. Those are not in `usable`.
     same_data: bool = False  # Its tools return what the trace's did.
     other_state: str | None = None  # How its record differs from the trace's, such as in its status.
 
@@ -95,6 +96,7 @@ class Comparer:
         found.divergence = next(self._other_ways(), None)
         if not self.live.turns and found.usable.tool_calls:
             calls = [call for call in found.usable.tool_calls if not self._is_redone(call)]
+            found.redoes = len(calls) < len(found.usable.tool_calls)
             found.usable = found.usable.model_copy(update={"tool_calls": calls})
         reached = [step.turn for step, outcome in zip(self._now, outcomes, strict=False) if outcome is Outcome.FOUND]
         unused = self._unused_stand_ins(is_under_way=0 in reached)

@@ -180,7 +180,7 @@ async def _from_bug_and_fix(session: PromoteSession, draft: Draft, reply: LiveRe
     if checks:
         return _with_checks(draft, checks, [])
 
-    if fold(bug.text).strip() == fold(reply.redacted.text).strip() and tools(bug) == tools(reply.redacted):
+    if fold(bug.text).strip() == fold(reply.redacted.text).strip() and tools(bug) == tools(now.usable):
         raise Refused(
             "the agent answers as it did in the trace, so no check can tell them apart. If that answer is right, "
             "add --good. If the bug is still there, give its checks and --known-failing REASON."
