@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 
 import pytest
@@ -80,12 +81,14 @@ def test_the_demo_shows_a_regression_and_touches_nothing_of_the_users(project, c
     demo = project.spawn("demo", shop, stderr=subprocess.STDOUT)
     shown = demo.communicate(timeout=120)[0]
     assert demo.returncode == 0, shown
-    assert "FAIL look-up-before-refund" in shown
+    slipped, broken = shown.split("$ tracegold run")[1:]
+    assert "FLAKY refund-last-day" in slipped and "\nFAIL " not in slipped and "\nno worse" in slipped
+    assert "FAIL asks-before-cancelling" in broken
     assert not claude.requests
     project.root = shop
     (before, cases), (after, _) = project.sql("SELECT passed, cases FROM pass_rate ORDER BY ran_at")
-    assert after < before == cases - 1 >= 40
-    assert "Quillfeather" not in (shop / files.CASES).read_text(encoding="utf-8")
+    assert after < before == cases - 1 >= 20
+    assert not re.search("(?i)marta|quillfeather|58213|7731", (shop / files.CASES).read_text(encoding="utf-8"))
     assert project.git("status", "--porcelain") == ""
     assert "recorded.jsonl" not in project.git("ls-files")
     assert "not empty" in project("demo", shop, code=2).stderr

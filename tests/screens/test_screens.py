@@ -268,6 +268,8 @@ def test_demo(session, project):
     """Its commands are processes of their own, on the real clock."""
     out, errors = project.spawn("demo", "../demo").communicate(timeout=300)
     screen = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z(-\d+)?", "TIME", out + errors)
-    screen = re.sub(r"(?ms)^    input  .*?(?=^ replaced)", "TRACE, WITH THE STAND-INS OF A NEW KEY\n", screen)
+    screen = re.sub(r"(?ms)^    input  .*?(?=^     case)", "TRACE, WITH THE STAND-INS OF A NEW KEY\n", screen)
+    screen = re.sub(r"«.*?»", "«STAND-IN»", screen)
+    screen = re.sub(r"agent \$[\d.]+", "agent $N", screen)  # A stand-in's length counts.
     screen = re.sub(r"\b[0-9a-f]{7}\b", "SHA", screen)
     session.add("$ tracegold demo ../demo", re.sub(r"(?<=\S)  +", "  ", screen))

@@ -18,14 +18,13 @@ from tracegold.ops import init
 from tracegold.project import Project
 from tracegold.util import files
 
-EXAMPLE = ["evals/agent.py", "evals/cases.jsonl", "evals/passrate.sql"]
+EXAMPLE = ["evals/agent.py", "evals/cases.jsonl", "evals/baseline.json", "evals/passrate.sql"]
 TRACES = ".tracegold/recorded.jsonl"  # Raw traces stay out of git, even these invented ones.
-SETTINGS = ("AGENT_", "LANGFUSE_", "LF_", "GIT_")
-BUG_TRACE = "995e949c"
-PROMOTE = ["promote", BUG_TRACE, "--id", "look-up-before-refund", "--must-call", "lookup_order", "--tag", "smoke"]
-PROMOTE += ["--replace", "A-1001=A-1002", "--yes"]
-WORKING = "LOOK_UP_BEFORE_REFUND = True"
-BROKEN = "LOOK_UP_BEFORE_REFUND = False"
+SETTINGS = ("AGENT_", "LANGFUSE_", "LF_", "GIT_", "SLIP_", "TRACEGOLD_TOOLS")
+SLIP_SEED = "7"  # With it, the example agent slips on one case of each run.
+PROMOTE = ["promote", "6e10d6ed", "--id", "asks-before-cancelling", "--yes"]
+WORKING = 'ASK_FIRST = ["create_refund", "cancel_order"]'
+BROKEN = 'ASK_FIRST = ["create_refund"]'
 
 
 class DemoStep(NamedTuple):
@@ -42,7 +41,7 @@ class DemoRepository:
         self.root = root
         self.judge = judge
         self.env = {name: text for name, text in variables.items() if not name.startswith(hidden)}
-        self.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        self.env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "SLIP_SEED": SLIP_SEED}
 
     def git(self, *args: str) -> None:
         who = ["-c", "user.name=tracegold demo", "-c", "user.email=demo@example.com"]
@@ -101,16 +100,22 @@ def play(repository: DemoRepository) -> Iterator[DemoStep]:
 def _script(repository: DemoRepository) -> Iterator[DemoStep]:
     """The steps, with the commits between them."""
     run = ["run"] if repository.judge else ["run", "--no-judge"]
-    yield DemoStep("1. Read traces that were recorded from a real Langfuse.", ["export", "--from", TRACES])
+    yield DemoStep("1. Read its traces.", ["export", "--from", TRACES])
     yield DemoStep(
-        "2. In one of them the agent refunded an order without looking it up. That is fixed: keep it fixed.", PROMOTE
+        "2. In one, it cancelled an order without a yes. That is fixed: keep it fixed.\n"
+        "   No test backend knows this customer, so the case replays the trace's tool results.",
+        PROMOTE,
     )
-    repository.commit("Keep the refund bug fixed")
-    yield DemoStep("3. Run the golden set.", run, (OK, FAILED) if repository.judge else (OK,))
+    repository.commit("Keep the cancelling bug fixed")
+    yield DemoStep(
+        "3. Run the golden set. A slip within a case's record is FLAKY, and exits 0.",
+        run,
+        (OK, FAILED) if repository.judge else (OK,),
+    )
     agent = repository.root / "evals/agent.py"
     agent.write_text(agent.read_text(encoding="utf-8").replace(WORKING, BROKEN), encoding="utf-8")
-    repository.commit("Make refunds faster")
-    yield DemoStep(f"4. Commit a one-line change to evals/agent.py, `{BROKEN}`, and run again.", run, (FAILED,))
+    repository.commit("Make cancelling faster")
+    yield DemoStep("4. Commit a change that brings the bug back. A break is FAIL, and exits 1.", run, (FAILED,))
 
 
 def pass_rates(repository: DemoRepository) -> operations.QueryResult:

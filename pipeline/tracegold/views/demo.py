@@ -10,7 +10,8 @@ from tracegold.views.terminal import say, table
 
 
 def show_steps(steps: Iterable[DemoStep], *, judge: bool) -> None:
-    say("The agent in this demo is a real HTTP server, driven by rules and not by a model.")
+    say("The agent in this demo signs customers in, asks before it acts, and slips now and then.")
+    say("It is a real HTTP server, driven by rules and not by a model, so its bill is made up.")
     if judge:
         say("The judges grade its rubrics.")
     else:
@@ -25,4 +26,4 @@ def show_ending(pass_rates: QueryResult, root: Path) -> None:
     say("$ sqlite3 -box evals/results.db < evals/passrate.sql", "cyan")
     table([pass_rates.columns, *pass_rates.rows])
     say("\nThe repository is yours to explore:", bold=True)
-    say(f"  cd {shlex.quote(str(root))}\n  tracegold diff\n  tracegold show look-up-before-refund\n  tracegold report")
+    say(f"  cd {shlex.quote(str(root))}\n  tracegold diff\n  tracegold show asks-before-cancelling\n  tracegold report")
