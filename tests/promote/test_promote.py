@@ -69,6 +69,14 @@ def test_a_pasted_url_becomes_a_proven_case_that_runs(project, serve, fixed):
     project("run", code=0)
 
 
+def test_a_name_that_may_be_the_subject_is_pointed_out(project, fixed):
+    store(project, *bug(asked="I'm Maria Okonkwo. Is the book by Peter Novak in order 88213?"))
+    shown = " ".join(project("promote", TRACE, "--yes", *REFUND, code=0).stdout.split())
+    (case,) = cases(project)
+    given, family = case["input"].split()[7:9]
+    assert f"note {given}, {family}: a replaced name is in no identity field and no tool call" in shown
+
+
 def test_every_flag_is_redacted_and_the_check_is_quiet_without_the_key(stored, claude, agent):
     agent.reply = lambda body: {"output": body["input"], "tool_calls": [{"name": "create_refund"}]}
     flags = ["--id", "okonkwo-88213", "--tag", "order-88213", "--note", "Call Maria on +1 415 555 2671", *REFUND]
