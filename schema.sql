@@ -196,7 +196,8 @@ CREATE TABLE IF NOT EXISTS judge_calls (
     list_cost REAL,                             -- the same tokens, live
     strict_cost REAL,                           -- the same tokens, live, from the strict judge
     error TEXT,
-    reply TEXT                                  -- as the model wrote it
+    reply TEXT,                                 -- as the model wrote it
+    refused INTEGER NOT NULL DEFAULT 0          -- 1 if the error is the model's refusal
 );
 CREATE INDEX IF NOT EXISTS judge_calls_by_request ON judge_calls (request_key);
 CREATE INDEX IF NOT EXISTS judge_calls_by_job ON judge_calls (job);

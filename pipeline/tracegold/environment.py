@@ -10,6 +10,7 @@ from tracegold.errors import Problem
 from tracegold.util import files, jsontext
 
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+CUSTOM_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 LANGFUSE_URL = ("LANGFUSE_BASE_URL", "LANGFUSE_HOST", "LF_HOST")
 
 
@@ -28,6 +29,12 @@ class Environment(dict[str, str]):
                 raise Problem(f"{files.CONFIG} uses ${{{name}}}, which is not set. Export it, or add it to .env.")
         # A variable may hold bytes that are not UTF-8.
         return jsontext.encodable(VARIABLE.sub(lambda found: self.first(found[1]) or "", text))
+
+
+def custom_headers(env: Environment) -> dict[str, str]:
+    """The extra headers for Anthropic's API, by name in lower case. As for its SDK, each line is `Name: value`."""
+    lines = (line.partition(":") for line in env.get(CUSTOM_HEADERS, "").split("\n"))
+    return {name.strip().lower(): value.strip() for name, colon, value in lines if colon}
 
 
 def read_environment(root: Path, given: Mapping[str, str]) -> Environment:

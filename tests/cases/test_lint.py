@@ -84,3 +84,8 @@ def test_a_case_that_doing_nothing_passes_is_named(project):
     project.cases(*({"id": str(n), "input": "?"} | checks for n, checks in enumerate(hollow + sound)))
     warnings = json.loads(project("lint", "--json", code=0).stdout)["warnings"]
     assert [line.split(": ")[1] for line in warnings if "say that again" in line] == ["0", "1", "2", "3"]
+
+
+def test_a_tag_cannot_add_a_line(project):
+    project.cases({"id": "a", "input": "hi", "equals": "hi", "tags": ["smoke\n9 cases valid"]})
+    assert project("lint", code=0).stdout == "1 case valid, 0 with a rubric; tags: smoke 9 cases valid (1)\n"

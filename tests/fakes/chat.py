@@ -80,6 +80,42 @@ def as_json_text(function):
     return function | {"arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
 
 
+class FakeReasoner(FakeChat):
+    """One of OpenAI's reasoning models. It thinks for 2,000 tokens, which count against the limit."""
+
+    def openai(self, request):
+        body = request.json
+        if "max_tokens" in body:
+            why = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+            return Response(400, {"error": {"message": f"Unsupported parameter: {why}", "param": "max_tokens"}})
+        if body.get("temperature", 1) != 1:
+            why = "'temperature' does not support 0 with this model. Only the default (1) value is supported."
+            return Response(400, {"error": {"message": f"Unsupported value: {why}", "param": "temperature"}})
+        reply = super().openai(request)
+        thought = min(2000, body["max_completion_tokens"])
+        reply["usage"] |= {"completion_tokens": thought + 5, "completion_tokens_details": {"reasoning_tokens": thought}}
+        if thought < 2000:
+            reply["choices"] = [{"message": {"role": "assistant", "content": ""}, "finish_reason": "length"}]
+        return reply
+
+
+class FakeGemini(FakeChat):
+    """Gemini 3. It signs a step's first call and wants that back, and counts its thinking only in the total."""
+
+    SIGNED = (("google", {"thought_signature": "c2lnbmVk"}),)
+
+    def openai(self, request):
+        firsts = [message["tool_calls"][0] for message in request.json["messages"] if message.get("tool_calls")]
+        if any(call.get("extra_content") != dict(self.SIGNED) for call in firsts):
+            why = "Function call is missing a thought_signature in functionCall parts."
+            return Response(400, [{"error": {"code": 400, "message": why, "status": "INVALID_ARGUMENT"}}])
+        reply = super().openai(request)
+        for call in reply["choices"][0]["message"].get("tool_calls", [])[:1]:
+            call["extra_content"] = dict(self.SIGNED)
+        reply["usage"]["total_tokens"] = sum(reply["usage"].values()) + 300
+        return reply
+
+
 class FakeLlama(FakeChat):
     """llama-server, which answers to any model name."""
 
@@ -103,10 +139,14 @@ class FakeLlama(FakeChat):
 class FakeOllama(FakeChat):
     """Ollama with smollm2-360m and smollm2-135m pulled. It cuts a long prompt unless its own route is told not to."""
 
+    version = "0.24.0"
+    thinking = 0  # The tokens that the model thinks for, unless it is told not to. Then it ignores `format`.
+
     def routes(self):
         loaded = {"models": [{"name": "smollm2-360m:latest", "context_length": self.context}]}
         return {
             "/api/tags": lambda _: recorded("ollama-tags"),
+            "/api/version": lambda _: {"version": self.version},
             "/api/ps": lambda _: loaded,
             "/api/chat": self.native,
             "/v1/chat/completions": lambda _: recorded("ollama-silent-truncation"),
@@ -125,4 +165,11 @@ class FakeOllama(FakeChat):
             return said
         counts = {"prompt_eval_count": min(words(body["messages"]), self.context), "eval_count": 5}
         ending = {"done": True, "done_reason": "stop", **counts}
+        if self.thinking and body.get("think") is False:
+            said = {"content": "It passes."}
+        elif self.thinking > body["options"]["num_predict"]:
+            said = {"content": "", "thinking": "Let me see"}
+            ending |= {"done_reason": "length", "eval_count": body["options"]["num_predict"]}
+        elif self.thinking:
+            said = said | {"thinking": "Let me see."}
         return {"model": body["model"], "message": {"role": "assistant", **said}, **ending}

@@ -10,7 +10,7 @@ from fakes.server import RESET, Response, Server
 
 KEY = "sk-ant-test-0123456789"
 CHEAP, STRICT = "claude-haiku-5-5", "claude-opus-5-6"
-ALWAYS_THINK = {"claude-opus-5-6", "claude-opus-5-5", "claude-sonnet-5-6"}
+ALWAYS_THINK = {"claude-opus-5-6", "claude-opus-5-5", "claude-sonnet-5-6", "claude-sonnet-5-5", "claude-fable-5-2"}
 MODELS = {CHEAP, "claude-haiku-4-5", "claude-haiku-4-5-20251001", "claude-opus-5", "claude-sonnet-5", *ALWAYS_THINK}
 PARAMS = {"model", "max_tokens", "system", "messages", "output_config", "thinking"}
 
@@ -29,16 +29,23 @@ def error(status, kind="api_error", message="the fake was told to fail", headers
     return Response(status, {"type": "error", "error": {"type": kind, "message": message, **more}}, headers or {})
 
 
-def refusal(params):
-    """The error that the real API gives this request, if any."""
-    model, config = params.get("model"), params.get("output_config", {})
+def refused(category="cyber"):
+    """A reply that a safety classifier stopped before any output."""
+    details = {"type": "refusal", "category": category, "explanation": None}
+    usage = {"input_tokens": 1000, "output_tokens": 0}
+    return {"type": "message", "content": [], "stop_reason": "refusal", "stop_details": details, "usage": usage}
+
+
+def refusal(params, prefix=""):
+    """The error that the real API gives this request, if any. A cloud has a `prefix` before each model's name."""
+    model, config = params.get("model").removeprefix(prefix), params.get("output_config", {})
     schema = config.get("format", {}).get("schema", {"additionalProperties": False})
-    if model not in MODELS:
-        return error(404, "not_found_error", f"model: {model}")
+    if model not in MODELS or not params["model"].startswith(prefix):
+        return error(404, "not_found_error", f"model: {params['model']}")
     for wrong, why in [
         (params.keys() - PARAMS, "unknown or removed parameter"),
         (not params.get("max_tokens"), "max_tokens is required"),
-        (model in ALWAYS_THINK and params.get("thinking") == {"type": "disabled"}, "thinking cannot be disabled"),
+        (model in ALWAYS_THINK and params.get("thinking") == {"type": "disabled"}, "thinking.type: cannot be disabled"),
         ("haiku-4-5" in model and "effort" in config, "this model has no effort setting"),
         (schema.get("additionalProperties") is not False, "objects need additionalProperties: false"),
         (re.search(r'"(m(in|ax)(imum|Length)|maxItems|oneOf)"', json.dumps(schema)), "unsupported schema keyword"),
@@ -49,10 +56,14 @@ def refusal(params):
 
 
 class FakeClaude(Server):
-    """`decide(params)` returns the reply's JSON or its text, (text, stop_reason), a Response or RESET.
+    """`decide(params)` returns the reply's JSON or its text, (text, stop_reason), `refused()`, a Response or RESET.
 
     In a batch it may also return "expired" or "canceled". A batch ends at once unless `hold` is set.
+    With `workspace`, the key is one that may act in several, and so has to name it.
     """
+
+    prefix = ""
+    workspace = None
 
     def __init__(self, decide=lambda params: verdict()):
         self.decide, self.hold = decide, False
@@ -74,10 +85,17 @@ class FakeClaude(Server):
     def handle(self, request):
         if KEY not in (request.headers.get("authorization", "")[7:], request.headers.get("x-api-key")):
             return error(401, "authentication_error", "invalid key")
+        if self.workspace and not request.headers.get("anthropic-workspace-id"):
+            why = "anthropic-workspace-id is required when authenticating with an identity-linked API key"
+            return error(400, "invalid_request_error", why)
         match request.method, request.path.strip("/").split("/")[1:]:
             case "POST", ["messages"]:
                 self.live.append(request.json)
-                return refusal(request.json) or self.message(request.json)
+                return self.refusal(request.json) or self.message(request.json)
+            case "POST", ["messages", "count_tokens"] if "max_tokens" in request.json:
+                return error(400, "invalid_request_error", "max_tokens: Extra inputs are not permitted")
+            case "POST", ["messages", "count_tokens"]:
+                return self.refusal(request.json | {"max_tokens": 1}) or {"input_tokens": 1000}
             case "POST", ["messages", "batches"]:
                 return self.create(request.json["requests"])
             case "GET", ["messages", "batches"]:
@@ -92,8 +110,13 @@ class FakeClaude(Server):
                 return model | {"lifecycle": "deprecated" if retires else "active", "retires_at": retires}
         return error(404, "not_found_error", "not found")
 
+    def refusal(self, params):
+        return refusal(params, self.prefix)
+
     def message(self, params):
         reply = self.decide(params)
+        if isinstance(reply, dict) and reply.get("type") == "message":
+            return reply | {"model": params["model"]}
         if reply is RESET or isinstance(reply, Response) or reply in ("expired", "canceled"):
             return reply
         text, stop = reply if isinstance(reply, tuple) else (reply, "end_turn")
@@ -117,7 +140,7 @@ class FakeClaude(Server):
         return self.on_create(batch) or self.status(batch, ended=False)
 
     def result(self, params):
-        reply = refusal(params) or self.message(params)
+        reply = self.refusal(params) or self.message(params)
         if isinstance(reply, Response):
             return {"type": "errored", "error": reply.body}
         return {"type": reply} if isinstance(reply, str) else {"type": "succeeded", "message": reply}
@@ -143,3 +166,23 @@ class FakeClaude(Server):
         data = [self.status(self.batches[name]) for name in names[:limit]]
         ends = {"first_id": data[0]["id"], "last_id": data[-1]["id"]} if data else {}
         return {"data": data, "has_more": len(names) > limit, **ends}
+
+
+class FakeCloud(FakeClaude):
+    """Claude as Bedrock serves it: under other names, with neither the Models API nor batches.
+
+    Its models in `unstructured` take no schema.
+    """
+
+    prefix = "global.anthropic."
+    unstructured = ()
+
+    def handle(self, request):
+        if request.path.startswith(("/v1/models", "/v1/messages/batches")):
+            return Response(404)
+        return super().handle(request)
+
+    def refusal(self, params):
+        if params["model"] in self.unstructured and "format" in params.get("output_config", {}):
+            return error(400, "invalid_request_error", "output_config.format: Extra inputs are not permitted")
+        return super().refusal(params)

@@ -108,7 +108,6 @@ def test_instructions_are_marked_for_caching_only_at_the_models_minimum(project,
         ("GRID: C. I would pass this.", "not the JSON"),
         ('{"reason": "", "verdict": "fail", "verdict": "pass", "confidence": "high"}', "not the JSON"),
         ((verdict(), "max_tokens"), "[judge] max_tokens"),
-        ((verdict(), "refusal"), "refused"),
         ((verdict(), "schema_enforcement_failed"), "schema_enforcement_failed"),
     ],
 )
@@ -126,8 +125,8 @@ def test_a_reply_that_does_not_fit_is_asked_for_once_more_then_an_error(project,
 
 @pytest.mark.parametrize(
     "reply",
-    [error(500), error(529), error(400), RESET, Response(200, "<html>"), Response(200, {}), "hang", "huge"],
-    ids=["500", "529", "400", "reset", "html", "empty", "hang", "huge"],
+    [error(500), error(400), RESET, Response(200, "<html>"), Response(200, {}), "hang", "huge"],
+    ids=["500", "400", "reset", "html", "empty", "hang", "huge"],
 )
 def test_a_judge_that_fails_gives_an_error_after_bounded_tries(project, agent, claude, pauses, reply):
     project.config("[judge]\ntimeout = 0.3")
@@ -161,6 +160,8 @@ def test_a_rate_limit_is_waited_out(project, agent, claude):
         (error(429, "rate_limit_error"), "still limits our rate", 6),
         (error(429, "rate_limit_error", details={"error_code": "enforced_spend_limit_reached"}), "spend limit", 1),
         (error(400, message="You have reached your specified API usage limits."), "spend limit", 1),
+        (error(529, "overloaded_error"), "still overloaded", 10),
+        (error(400, message="output_config.format: Extra inputs are not permitted"), "does not take", 1),
         (error(402, "billing_error"), "billing", 1),
         (error(401, "authentication_error"), "Check ANTHROPIC_API_KEY", 1),
         (error(404, "not_found_error"), f"no model {CHEAP}", 1),

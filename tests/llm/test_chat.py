@@ -9,6 +9,7 @@ from fakes.chat import FakeChat, FakeLlama, FakeOllama, calling, recorded
 from fakes.server import RESET, Response, dead_url
 from tracegold.errors import CallFailed, Problem, Unavailable
 from tracegold.llm import chat
+from tracegold.project import Project
 
 SCHEMA = {"type": "object", "properties": {"reason": {"type": "string"}}}
 TOOLS = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
@@ -23,7 +24,7 @@ def no_waiting(project, monkeypatch):
 
 def talk(url, model="smollm2-360m", text="Grade this.", key=None, **options):
     async def main():
-        async with chat.connect(url, model, key, Path.cwd()) as server:
+        async with chat.connect(url, model, key, Project(Path.cwd())) as server:
             return server.served, await server.complete([{"role": "user", "content": text}], max_tokens=9, **options)
 
     return asyncio.run(main())
@@ -142,7 +143,7 @@ def test_tools_that_the_template_would_drop_are_refused(serve):
     ("reply", "error", "tries"),
     [
         (Response(500, {"error": {"message": "out of memory"}}), "HTTP 500: out of memory", 3),
-        (Response(429, ""), "HTTP 429", 5),
+        (Response(429, ""), "HTTP 429", 7),
         (Response(400, {"error": "bad schema"}), "HTTP 400: bad schema", 1),
         (Response(200, "<html>"), "no finished chat completion: an HTML page", 1),
         (Response(200, {"choices": []}), "no finished chat completion", 1),

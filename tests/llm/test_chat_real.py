@@ -9,6 +9,7 @@ import pytest
 
 from tracegold.errors import CallFailed, Problem
 from tracegold.llm import chat
+from tracegold.project import Project
 
 LLAMA, OLLAMA = os.environ.get("REAL_LLAMA_URL"), os.environ.get("REAL_OLLAMA_URL")
 MODEL = os.environ.get("REAL_OLLAMA_MODEL", "")
@@ -26,7 +27,7 @@ def said(text):
 @pytest.mark.parametrize("url", [LLAMA, OLLAMA], ids=["llama-server", "ollama"])
 def test_the_schema_is_enforced_and_a_long_prompt_is_refused(project, url):
     async def main():
-        async with chat.connect(url, MODEL, None, Path.cwd()) as server:
+        async with chat.connect(url, MODEL, None, Project(Path.cwd())) as server:
             reply = await server.complete(said("Is Paris in France?"), max_tokens=1024, schema=SCHEMA)
             assert json.loads(reply.text)["verdict"] in ("pass", "fail")
             assert server.served.digest
@@ -41,7 +42,7 @@ def test_the_schema_is_enforced_and_a_long_prompt_is_refused(project, url):
 
 def test_a_model_that_was_never_pulled():
     with pytest.raises(Problem, match="ollama pull never-pulled"):
-        asyncio.run(chat.connect(OLLAMA, "never-pulled", None, Path.cwd()).__aenter__())
+        asyncio.run(chat.connect(OLLAMA, "never-pulled", None, Project(Path.cwd())).__aenter__())
 
 
 def test_a_suite_with_llama_server_as_the_agent_and_ollama_as_the_judge(project):

@@ -183,7 +183,7 @@ def test_a_verdict_given_while_a_regrade_is_pending_is_kept(project, agent, clau
     assert project.sql(STANDING) == [("regrade", 1, 0, 1, 0)]
 
 
-@pytest.mark.parametrize("how", ["no judge", "given up", "overloaded", "other cases", "other input"])
+@pytest.mark.parametrize("how", ["no judge", "given up", "judge errs", "other cases", "other input"])
 def test_a_regrade_that_knows_less_leaves_its_parent_standing(project, agent, claude, monkeypatch, how):
     monkeypatch.setattr("tracegold.llm.claude.TRIES", 1)
     cases = [judged("bad"), {"id": "free", "input": "hi", "must_include": "hi"}]
@@ -197,8 +197,8 @@ def test_a_regrade_that_knows_less_leaves_its_parent_standing(project, agent, cl
         case "given up":
             project("grade", "--max-cost", 0, code=3)
             said = project("grade", "--give-up", code=3)
-        case "overloaded":
-            claude.decide = lambda _: error(529, "overloaded_error")
+        case "judge errs":
+            claude.decide = lambda _: error(500)
             said = project("grade", code=3)
         case "other cases":
             project.cases(cases[1])

@@ -12,9 +12,9 @@ from tracegold.grading.prompt import verdict_prompt
 from tracegold.records import Status
 
 
-def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str]) -> str | None:
-    """The rung to ask next, or None when the last verdict is final."""
-    if verdicts:
+def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str], *, refused: bool = False) -> str | None:
+    """The rung to ask next, or None when the last verdict is final. What one model `refused`, another may grade."""
+    if verdicts and not refused:
         last = verdicts[-1]
         if last.status == "error" or (last.status == "pass" and last.confidence == "high"):
             return None
@@ -52,8 +52,8 @@ async def climb(
         reply = dispatcher.ledger.known(request(index, higher[0]))
         return higher[0] if reply and reply.fields.get("verdict") == "fail" else None
 
-    def escalate(index: int) -> None:
-        rung = next_rung(ladders[index], names) or known_fail(index)
+    def escalate(index: int, *, refused: bool = False) -> None:
+        rung = next_rung(ladders[index], names, refused=refused) or known_fail(index)
         if rung:
             due[index] = request(index, rung)
         else:
@@ -64,7 +64,7 @@ async def climb(
         while reply:
             verdict = _verdict(names[len(ladders[index])], reply)
             ladders[index].append(verdict)
-            escalate(index)
+            escalate(index, refused=reply.refused)
             if on_verdict:
                 on_verdict(index, verdict, index not in due)
             # A cached verdict of the next rung counts now: the rest of this rung may never finish.

@@ -18,7 +18,7 @@ from tracegold.project import Project
 from tracegold.util import jsontext
 from tracegold.util.text import dollars, one_line
 
-TRIES = 2  # A reply that is of no use is asked for once more.
+TRIES = 2  # A reply that is of no use is asked for once more, unless it is a refusal.
 HIDDEN_TOKENS = 500  # Room for what the API adds to a prompt to enforce a schema.
 
 
@@ -52,6 +52,7 @@ class JudgeReply(NamedTuple):
     model: str
     fields: dict[str, str]
     error: str | None = None
+    refused: bool = False
 
 
 class Ledger:
@@ -80,7 +81,9 @@ class Ledger:
         best = stored[0]
         if best.error is None:
             return JudgeReply(best.call_id, best.model, parse_reply(best.reply, request.prompt.schema))
-        return JudgeReply(best.call_id, best.model, {}, best.error) if len(stored) >= TRIES else None
+        if best.refused or len(stored) >= TRIES:
+            return JudgeReply(best.call_id, best.model, {}, best.error, bool(best.refused))
+        return None
 
     def record_call(self, request: Request, batch_token: str | None = None) -> int:
         """Record a call before it is sent, and return its id. Raises OverBudget if it could pass the cap."""
@@ -120,7 +123,8 @@ class Ledger:
         if charge.cost is not None:
             self.spent += charge.cost - (call.held or 0)
         model = self.project.secrets.scrub_name(raw.model or "") or call.model
-        judge_calls.save_reply(self.db, StoredReply(call_id, model, error and one_line(scrub(error)), text), charge)
+        stored = StoredReply(call_id, model, error and one_line(scrub(error)), text, raw.refused)
+        judge_calls.save_reply(self.db, stored, charge)
 
     def _charge(self, judge: ModelSettings, tokens: prices.Tokens, *, batch: bool) -> Charge:
         live = prices.cost(judge, tokens)

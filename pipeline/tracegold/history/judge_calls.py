@@ -35,6 +35,7 @@ class StoredReply(NamedTuple):
     model: str
     error: str | None
     reply: str
+    refused: bool
 
 
 class SentCall(NamedTuple):
@@ -106,12 +107,20 @@ def delete_call(db: Database, call_id: int) -> None:
 
 def save_reply(db: Database, reply: StoredReply, charge: Charge) -> None:
     outcome = {"status": "error" if reply.error else "ok", "error": reply.error, "reply": reply.reply}
-    update(db, "judge_calls", {"call_id": reply.call_id}, model=reply.model, **outcome, **charge._asdict())
+    update(
+        db,
+        "judge_calls",
+        {"call_id": reply.call_id},
+        model=reply.model,
+        refused=reply.refused,
+        **outcome,
+        **charge._asdict(),
+    )
 
 
 def replies(db: Database, job: JobId, request_key: str) -> list[StoredReply]:
     """Any job's good replies to a request, then this job's errors, each newest first."""
-    sql = """SELECT call_id, model, error, reply FROM judge_calls
+    sql = """SELECT call_id, model, error, reply, refused FROM judge_calls
         WHERE request_key = ? AND (status = 'ok' OR status = 'error' AND job = ?)
         ORDER BY status = 'ok' DESC, call_id DESC"""
     return list(select(db, StoredReply, sql, request_key, str(job)))

@@ -3,7 +3,8 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Awaitable, Callable
+import zlib
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from itertools import count
 from typing import Any, NamedTuple, TypeVar
@@ -13,20 +14,25 @@ import anthropic
 import httpx2
 
 from tracegold.errors import CallFailed, Postponed, Unavailable
+from tracegold.llm.claude_access import WORKSPACE, WORKSPACE_HEADER, Access
 from tracegold.llm.prices import Tokens
-from tracegold.llm.transport import CUT_OFF, RawReply, Rejected
+from tracegold.llm.transport import CUT_OFF, REFUSED, RawReply, Rejected
 from tracegold.util import clock, jsontext, net
+from tracegold.util.proxies import proxy_for
 
 T = TypeVar("T")
 BATCHES = "/v1/messages/batches"
 MAX_RESULTS_BYTES = 512 * 2**20  # Over 5 kB for each request of the largest batch.
 TRIES = 3
 TRIES_WHEN_THROTTLED = 6
+TRIES_WHEN_OVERLOADED = 10  # The pauses between them add up to 47 s or more.
 # A limit that the user set in the console comes back as a plain 400, known only by its wording.
 OUT_OF_MONEY = re.compile(r"spend.limit|usage limit|credit balance|billing_error", re.IGNORECASE)
+# A 400 that is about the model and our settings for it, so that every request would get it.
+UNFIT_MODEL = re.compile(r"output_config|thinking\.type|data retention", re.IGNORECASE)
+WRONG_WORKSPACE = re.compile(f"{WORKSPACE_HEADER}|wrkspc_")
 STOPS = {
     "max_tokens": CUT_OFF,
-    "refusal": "the model refused",
     "model_context_window_exceeded": "the conversation does not fit the model's context",
 }
 
@@ -37,31 +43,35 @@ class Batch(NamedTuple):
 
 
 class Claude:
-    """A client for the Messages and Message Batches APIs. `key_variable` is named when the key is refused."""
+    """A client for the Messages and Message Batches APIs."""
 
-    def __init__(
-        self, endpoint: str, key: str | None, key_variable: str | None, timeout: float, scrub: Callable[[Any], Any]
-    ) -> None:
-        self.endpoint = endpoint
-        self.key_variable = key_variable
+    def __init__(self, access: Access, timeout: float, scrub: Callable[[Any], Any]) -> None:
+        self.access = access
+        self.endpoint = access.endpoint
         self.timeout = timeout
         self.scrub = scrub
-        url = urlsplit(endpoint)
+        is_secure = urlsplit(self.endpoint).scheme == "https"
         http = anthropic.DefaultAsyncHttpxClient(
-            verify=url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-            trust_env=url.hostname not in net.LOOPBACK,
+            verify=httpx2.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            proxy=proxy_for(self.endpoint, access.env),
+            trust_env=False,
             follow_redirects=False,
             event_hooks={"response": [_limit_size]},
         )
+        given = access.headers() | {"accept-encoding": "gzip"}
+        headers: dict[str, Any] = {name: anthropic.omit if text is None else text for name, text in given.items()}
         self.client = anthropic.AsyncAnthropic(
-            api_key=key,
-            base_url=endpoint,
+            api_key=access.key,
+            base_url=self.endpoint,
+            default_headers=headers,
             http_client=http,
             max_retries=0,
             timeout=httpx2.Timeout(None, connect=10),
             open_telemetry=False,
         )
-        self._rate_limit = asyncio.Lock()  # Held while we wait out a rate limit, so that every worker waits.
+        self.client._custom_headers = headers  # The SDK adds the process's own, which need not be this project's.
+        self._busy = asyncio.Lock()  # Held while we wait out a rate limit or an overload, so that every worker waits.
+        self._waits = 0  # Such waits since the last reply.
 
     async def message(self, body: dict[str, Any]) -> RawReply:
         """Send one request to the Messages API."""
@@ -70,11 +80,18 @@ class Claude:
         except Rejected as error:
             if error.status == 404:
                 raise Postponed(f"the judge knows no model {body['model']} ({error}). Check [judge].") from None
+            if error.status == 400 and UNFIT_MODEL.search(str(error)):
+                raise unfit_model(body["model"], str(error)) from None
             raise
         try:
             return read_message(jsontext.loads(response.content))
         except ValueError:
             return RawReply(response.text[:2000], error="the reply is not from the Messages API")
+
+    async def try_request(self, body: dict[str, Any]) -> None:
+        """Have a request validated by counting its tokens, which is free. Raises as `call` does."""
+        counted = {name: value for name, value in body.items() if name != "max_tokens"}
+        await self.call(lambda: self.client.post("/v1/messages/count_tokens", body=counted, cast_to=httpx2.Response))
 
     async def create_batch(self, items: list[dict[str, Any]]) -> str:
         """Return a new batch's id. A request that may have arrived is not repeated: it has no idempotency key."""
@@ -130,21 +147,23 @@ class Claude:
     async def call(self, request: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Make a request, and again while the API is busy. Unless `repeatable`, only a 429 is tried again.
 
-        This is not `net.with_retries`, because a 429 makes all requests wait, not only the one that got it.
+        This is not `net.with_retries`, because a 429 or an overload makes all requests wait, not only its own.
         Raises CallFailed or TimeoutError for this request, and Unavailable for all that would follow.
         """
         for tries in count(1):
-            async with self._rate_limit:
+            async with self._busy:
                 pass
             try:
                 async with asyncio.timeout(self.timeout):
-                    return await request()
+                    reply = await request()
+                self._waits = 0
+                return reply
             except anthropic.APIStatusError as error:
                 await self._wait_or_raise(error, tries, repeatable)
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise CallFailed("the reply is not in the API's shape") from None
-            except (anthropic.AnthropicError, httpx2.HTTPError) as error:
-                if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
+            except (anthropic.AnthropicError, httpx2.HTTPError, zlib.error) as error:
+                if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
                     raise CallFailed(f"broken reply: {error.__cause__ or error}".rstrip(": ")) from None
                 if tries >= TRIES:
                     where = net.public(self.endpoint)
@@ -158,28 +177,49 @@ class Claude:
         headers = error.response.headers
         said = f"HTTP {status}: {net.complaint(self.scrub(error.body or ''))}".rstrip(": ")
         if status == 402 or (status in (400, 429) and OUT_OF_MONEY.search(str(error.body))):
-            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). Fix it at Anthropic.")
+            remedy = f"Fix it at {self.access.platform}."
+            raise Postponed(f"the judge's account hit a spend limit or billing problem ({said}). {remedy}")
+        if status in (400, 403, 404) and WRONG_WORKSPACE.search(said):
+            remedy = f"Set {WORKSPACE} to the id, from the Claude Console, of a workspace that the key may use."
+            raise Postponed(f"the judge's key needs the right workspace ({said}). {remedy}")
         if status in (401, 403):
-            raise Postponed(f"the judge refused our key (HTTP {status}). Check {self.key_variable}.")
+            raise Postponed(f"the judge refused our key (HTTP {status}). Check {self.access.key_variable}.")
         if status == 429:
             if tries >= TRIES_WHEN_THROTTLED:
                 raise Postponed("the judge still limits our rate after several waits. Lower [judge] concurrency.")
-            if not self._rate_limit.locked():
-                async with self._rate_limit:
-                    await net.pause("the judge", tries, headers)
+            await self._wait_together(tries, headers)
+        elif status in net.OVERLOADED and not repeatable:
+            await self._wait_together(TRIES_WHEN_OVERLOADED, None)  # The caller may send it again straight away.
+            raise Rejected(said, status)
+        elif status in net.OVERLOADED:
+            if tries >= TRIES_WHEN_OVERLOADED:
+                raise Postponed(f"the judge is still overloaded after several waits ({said}). Try again later.")
+            await self._wait_together(tries, net.if_longer(headers, tries))
         elif repeatable and tries < TRIES and (status >= 500 or status in (408, 409)):
             await net.pause("the judge", tries - 1, headers)
         else:
             raise Rejected(said, status)
 
+    async def _wait_together(self, tries: int, headers: Mapping[str, str] | None) -> None:
+        """Pause every request, unless they are paused already. A newcomer does not start again from a short pause."""
+        if not self._busy.locked():
+            async with self._busy:
+                self._waits = min(self._waits + 1, TRIES_WHEN_OVERLOADED)
+                await net.pause("the judge", max(tries, self._waits), headers)
+
+
+def unfit_model(model: str, why: str) -> Postponed:
+    return Postponed(f"{model} does not take the judge's request ({why}). Name another model under [judge].")
+
 
 class _BoundedStream(httpx2.AsyncByteStream):
-    def __init__(self, stream: Any, limit: int) -> None:
+    def __init__(self, stream: Any, encoding: str, limit: int) -> None:
         self.stream = stream
+        self.encoding = encoding
         self.limit = limit
 
     def __aiter__(self) -> Any:
-        return net.bounded(aiter(self.stream), self.limit)
+        return net.unpacked(aiter(self.stream), self.encoding, self.limit)
 
     async def aclose(self) -> None:
         await self.stream.aclose()
@@ -187,7 +227,8 @@ class _BoundedStream(httpx2.AsyncByteStream):
 
 async def _limit_size(response: httpx2.Response) -> None:
     results = response.request.url.path.endswith("/results")
-    response.stream = _BoundedStream(response.stream, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
+    encoding = response.headers.pop("content-encoding", "")  # Else httpx2 unpacks it, past any limit.
+    response.stream = _BoundedStream(response.stream, encoding, MAX_RESULTS_BYTES if results else net.MAX_REPLY_BYTES)
 
 
 def read_message(message: Any) -> RawReply:
@@ -197,6 +238,7 @@ def read_message(message: Any) -> RawReply:
         text = "".join(block["text"] for block in message["content"] if block["type"] == "text")
         usage = message["usage"]
         stop = str(message["stop_reason"])
+        category = (message.get("stop_details") or {}).get("category")
         read = int(usage.get("cache_read_input_tokens") or 0)
         written = int(usage.get("cache_creation_input_tokens") or 0)
         tokens = Tokens(int(usage["input_tokens"]) + read + written, int(usage["output_tokens"]), read, written)
@@ -205,7 +247,9 @@ def read_message(message: Any) -> RawReply:
     if min(tokens) < 0 or max(tokens) > 10**9:
         raise ValueError("not a token count")
     problem = None if stop == "end_turn" else STOPS.get(stop, f"the reply stopped on {stop}")
-    return RawReply(text, str(message.get("model") or "") or None, tokens, problem)
+    if stop == "refusal":
+        problem = f"{REFUSED} ({category})" if category else REFUSED
+    return RawReply(text, str(message.get("model") or "") or None, tokens, problem, refused=stop == "refusal")
 
 
 def read_batch_item(result: Any, scrub: Callable[[Any], Any]) -> RawReply:

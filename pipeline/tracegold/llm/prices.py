@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tracegold.config import AgentSettings, ModelSettings
 from tracegold.errors import Problem
+from tracegold.llm.claude_access import ANTHROPIC
 from tracegold.records import Usage
 
 FLAT_UP_TO = 30_000  # Some models charge more a token for long prompts.
@@ -35,7 +36,10 @@ def cost(judge: ModelSettings, tokens: Tokens, *, batch: bool = False) -> float 
         live = (tokens.input * judge.input_price + tokens.output * judge.output_price) / 1e6
         return live / 2 if batch else live
     # A model's price depends on who serves it, so its name alone settles nothing.
-    return _listed(Tariff(judge.model, judge.base_url or "https://api.anthropic.com", batch), tokens)
+    if judge.base_url:
+        return _listed(Tariff(judge.model, judge.base_url, batch), tokens)
+    name = MAKER_PREFIX.sub("", judge.model)
+    return _listed(Tariff(name, BEDROCK if BEDROCK_NAME.match(name) else ANTHROPIC, batch), tokens)
 
 
 def agent_cost(agent: AgentSettings, model: str | None, usage: Usage) -> float | None:

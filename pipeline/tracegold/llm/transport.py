@@ -6,6 +6,7 @@ from tracegold.errors import CallFailed
 from tracegold.llm.prices import Tokens
 
 CUT_OFF = "the reply was cut off. Raise [judge] max_tokens"
+REFUSED = "the model refused"
 
 
 class RawReply(NamedTuple):
@@ -15,6 +16,7 @@ class RawReply(NamedTuple):
     model: str | None = None
     tokens: Tokens | None = None
     error: str | None = None
+    refused: bool = False  # The error is a refusal, which the same model would repeat.
 
 
 class Rejected(CallFailed):
@@ -23,3 +25,12 @@ class Rejected(CallFailed):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is a rate limit or an overload, and so no fault of this request."""
+        return self.status in (429, 503, 529)
+
+    @property
+    def is_unknown_route(self) -> bool:
+        return self.status in (404, 405, 501)

@@ -27,14 +27,14 @@ def address(project: Project, name: str) -> str:
 
 
 async def post(project: Project, text: str) -> None:
-    await _send("webhook", "POST", address(project, "webhook"), json={"text": jsontext.encodable(text)})
+    await _send(project, "webhook", "POST", address(project, "webhook"), json={"text": jsontext.encodable(text)})
 
 
 async def ping(project: Project) -> None:
-    await _send("heartbeat", "GET", address(project, "heartbeat"), follow_redirects=True)
+    await _send(project, "heartbeat", "GET", address(project, "heartbeat"), follow_redirects=True)
 
 
-async def _send(name: str, method: str, url: str, **options: Any) -> None:
+async def _send(project: Project, name: str, method: str, url: str, **options: Any) -> None:
     """Send one request, with retries. An error quotes neither the reply nor httpx: either may repeat the URL."""
     error = ""
 
@@ -43,7 +43,11 @@ async def _send(name: str, method: str, url: str, **options: Any) -> None:
         headers = {}
         retryable = True
         try:
-            async with asyncio.timeout(SECONDS), net.client(url) as http, http.stream(method, url, **options) as reply:
+            async with (
+                asyncio.timeout(SECONDS),
+                net.client(url, project.env) as http,
+                http.stream(method, url, **options) as reply,
+            ):
                 error = "" if reply.is_success else f"HTTP {reply.status_code}"
                 headers = dict(reply.headers)
                 retryable = reply.status_code == 429 or reply.is_server_error

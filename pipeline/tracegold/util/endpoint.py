@@ -5,7 +5,7 @@ import socket
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +17,7 @@ from tracegold.util import jsontext, net
 
 REFUSED_PAUSES = (0.1, 0.2, 0.5, 1.0)
 BUSY_TRIES = 5
+OVERLOAD_TRIES = 7  # The pauses between them add up to 16 s.
 SERVER_ERROR_TRIES = 3
 # A request sent just as the server hangs up is lost, and may not be sent again. So connections are reused only once
 # the server has been seen to keep one open this long, and only that long after their last reply.
@@ -53,8 +54,11 @@ async def read_whole(response: httpx.Response) -> HttpResult:
 class Endpoint:
     """One server. `who` names it in messages, and `remedy` says where its address and key are set."""
 
-    def __init__(self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any], env: Mapping[str, str] | None = None
+    ) -> None:
         self.url = url
+        self.env = env
         self.who = who
         self.remedy = remedy
         self.scrub = scrub
@@ -73,7 +77,7 @@ class Endpoint:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[httpx.AsyncClient]:
         """Lend a client with no cookies that nobody else is using: httpx's shared pool is slow under load."""
-        client = self._idle.pop() if self._idle else net.client(self.url, limits=LIMITS, headers=HEADERS)
+        client = self._idle.pop() if self._idle else net.client(self.url, self.env, limits=LIMITS, headers=HEADERS)
         try:
             yield client
         except BaseException:
@@ -116,11 +120,14 @@ class Endpoint:
         """Send a request and return the reply, whatever its status.
 
         Pauses count towards neither `timeout` nor `seconds`.
-        A `harmless` request changes nothing on the server, so it is also sent again after any 5xx.
+        A `harmless` request changes nothing on the server, so it is also sent again after any 5xx, and it
+        waits out an overload.
         """
 
         async def attempt(tries: int) -> HttpResult:
             reply = await self._send_when_up(client, request, timeout, read)
+            if harmless and reply.status in (429, *net.OVERLOADED) and tries < OVERLOAD_TRIES:
+                raise net.TryAgain(net.if_longer(reply.headers, tries - 1))
             turned_away = reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers)
             if turned_away and tries < BUSY_TRIES:
                 raise net.TryAgain(reply.headers)

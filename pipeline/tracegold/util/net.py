@@ -16,13 +16,14 @@ import httpx
 
 from tracegold.errors import CallFailed, Postponed, Problem
 from tracegold.util import files, jsontext
+from tracegold.util.proxies import proxy_for
 from tracegold.util.text import one_line
 
 T = TypeVar("T")
 MAX_REPLY_BYTES = 8 * 2**20
 LONGEST_PAUSE = 60  # A service that asks for more is out of quota, not busy.
 HTML = re.compile(r"\s*<(!doctype|html|head|body|h1|title)\b", re.IGNORECASE)
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
+OVERLOADED = (503, 529)
 
 
 @cache
@@ -31,14 +32,18 @@ def _ssl_context(secure: bool) -> ssl.SSLContext:
     return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def client(url: str, **options: Any) -> httpx.AsyncClient:
-    """A client for the server at `url`. Wrap each call in `asyncio.timeout`: httpx's own applies to each chunk.
+def client(url: str, env: Mapping[str, str] | None = None, **options: Any) -> httpx.AsyncClient:
+    """A client for the server at `url`, through the proxy that `env` names for it.
 
-    Loopback never goes through a proxy from the environment.
+    Wrap each call in `asyncio.timeout`: httpx's own applies to each chunk.
     """
-    parts = urlsplit(url)
-    defaults: dict[str, Any] = {"timeout": httpx.Timeout(None, connect=10), "trust_env": parts.hostname not in LOOPBACK}
-    return httpx.AsyncClient(verify=_ssl_context(parts.scheme == "https"), **defaults | options)
+    return httpx.AsyncClient(
+        verify=_ssl_context(urlsplit(url).scheme == "https"),
+        timeout=httpx.Timeout(None, connect=10),
+        proxy=proxy_for(url, env or {}),
+        trust_env=False,
+        **options,
+    )
 
 
 def public(url: str) -> str:
@@ -66,13 +71,18 @@ async def bounded(stream: AsyncIterator[bytes], limit: int = MAX_REPLY_BYTES) ->
         yield chunk
 
 
-def chunks(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
-    """Iterate over the unpacked body, within the limit. httpx would unpack a chunk whole, however large."""
-    raw = bounded(response.aiter_raw(), limit)
-    if response.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+def unpacked(stream: AsyncIterator[bytes], encoding: str, limit: int) -> AsyncIterator[bytes]:
+    """Undo a body's `Content-Encoding`, within the limit. httpx would unpack all of it, however large."""
+    raw = bounded(stream, limit)
+    if encoding.lower() not in ("gzip", "deflate"):
         return raw
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
     return bounded((unpacker.decompress(chunk, limit + 1) async for chunk in raw), limit)
+
+
+def chunks(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> AsyncIterator[bytes]:
+    """Iterate over the unpacked body, within the limit."""
+    return unpacked(response.aiter_raw(), response.headers.get("content-encoding", ""), limit)
 
 
 async def read(response: httpx.Response, limit: int = MAX_REPLY_BYTES) -> bytes:
@@ -103,12 +113,21 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return max(seconds, 0)
 
 
+def _backoff(tries: int) -> float:
+    return float(min(0.25 * 2**tries, 8))
+
+
+def if_longer(headers: Mapping[str, str], tries: int) -> Mapping[str, str] | None:
+    """The headers, if they ask for a longer pause than ours. An overload outlasts the second that it may ask for."""
+    return headers if (retry_after(headers) or 0) > _backoff(tries) else None
+
+
 async def pause(who: str, tries: int, headers: Mapping[str, str] | None = None) -> None:
     """Wait before another try: as long as the service asks, else twice as long as last time."""
     asked = retry_after(headers or {})
     if asked is not None and asked > LONGEST_PAUSE:
         raise Postponed(f"{who} asks us to wait {asked:.0f} s before the next request. Try again after that.")
-    await asyncio.sleep(min(0.25 * 2**tries, 8) if asked is None else asked)
+    await asyncio.sleep(_backoff(tries) if asked is None else asked)
 
 
 class TryAgain(Exception):

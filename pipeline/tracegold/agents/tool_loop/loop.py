@@ -32,7 +32,7 @@ class ModelAgent(Agent):
 
     async def open(self, stack: AsyncExitStack) -> None:
         self.server = await stack.enter_async_context(
-            chat.connect(self.url, self.settings.model or "", self._key, self.project.root)
+            chat.connect(self.url, self.settings.model or "", self._key, self.project)
         )
         self.workers = await stack.enter_async_context(usercode.open_workers(self.project))
         self.functions = {name: await describe_function(self.workers, name) for name in self.settings.tools}

@@ -1,9 +1,8 @@
 """A client for OpenAI-compatible model servers, which knows where Ollama and llama-server would mislead us."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -11,6 +10,8 @@ from tracegold.errors import CallFailed, Problem
 from tracegold.llm.chat import identity, wire
 from tracegold.llm.chat.identity import Served
 from tracegold.llm.chat.wire import Completion, Message, ToolRequest
+from tracegold.llm.transport import Rejected
+from tracegold.project import Project
 from tracegold.util import jsontext, net
 from tracegold.util.endpoint import Endpoint, HttpResult
 
@@ -27,12 +28,16 @@ MORE_CONTEXT = {
 SURELY_UNCUT_BYTES = 4096  # Ollama's default context is at least this many tokens.
 
 
+def _may_be_cut(body: dict[str, Any]) -> bool:
+    return len(jsontext.dumps([body["messages"], body.get("tools")]).encode()) > SURELY_UNCUT_BYTES
+
+
 @asynccontextmanager
-async def connect(base_url: str, model: str, api_key: str | None, root: Path) -> AsyncIterator["ChatServer"]:
+async def connect(base_url: str, model: str, api_key: str | None, project: Project) -> AsyncIterator["ChatServer"]:
     """Find out what really answers at `base_url`. Raises Unavailable if nothing does, Problem for an unknown model."""
-    server = ChatServer(base_url, model, api_key)
+    server = ChatServer(base_url, model, api_key, project.env)
     try:
-        server.served = await identity.identify(server.look, base_url, model, root)
+        server.served = await identity.identify(server.look, base_url, model, project.root)
         yield server
     finally:
         await server.endpoint.aclose()
@@ -41,11 +46,12 @@ async def connect(base_url: str, model: str, api_key: str | None, root: Path) ->
 class ChatServer:
     served: Served
 
-    def __init__(self, base_url: str, model: str, api_key: str | None) -> None:
+    def __init__(self, base_url: str, model: str, api_key: str | None, env: Mapping[str, str]) -> None:
         self._base_url = base_url
         self._model = model
         self._headers = {"content-type": "application/json", "connection": "close"}
         self._limit_key = "max_tokens"
+        self._sampling = {"temperature": 0}
         who = f"the model server at {net.public(base_url)}"
         if api_key:
             if not re.fullmatch(r"[ -~]+", api_key):
@@ -55,7 +61,7 @@ class ChatServer:
         def scrub(value: Any) -> Any:
             return jsontext.map_text(value, lambda text: text.replace(api_key, "[scrubbed]")) if api_key else value
 
-        self.endpoint = Endpoint(base_url, who, REMEDY, scrub)
+        self.endpoint = Endpoint(base_url, who, REMEDY, scrub, env)
 
     async def look(self, url: str) -> dict[str, Any]:
         """The object at one of the server's information routes; empty if it has no such route."""
@@ -74,7 +80,10 @@ class ChatServer:
         schema: dict[str, Any] | None = None,
         tools: list[dict[str, Any]] | None = None,
     ) -> Completion:
-        """One reply at temperature 0 to messages and tools in OpenAI's shape. The caller applies the timeout."""
+        """One reply to messages and tools in OpenAI's shape, at temperature 0 if the model takes one.
+
+        The caller applies the timeout.
+        """
         if tools and not self.served.takes_tools:
             raise CallFailed(
                 f"the chat template of {self.served.model} has no place for tools, so the model would never see them. "
@@ -96,6 +105,8 @@ class ChatServer:
 
     async def _complete_ollama(self, body: dict[str, Any]) -> Completion | None:
         """Ask through Ollama's own chat route. None if a proxy hides that route."""
+        if self.served.cuts_prompts and _may_be_cut(body):
+            raise CallFailed("this version of Ollama cuts long prompts silently. Upgrade it")
         reply = await self._post("/api/chat", body)
         if reply.status == 404 and not NO_MODEL.search(self.endpoint.quote(reply.value)):
             return None
@@ -106,14 +117,19 @@ class ChatServer:
 
     async def _complete_openai(self, body: dict[str, Any], max_tokens: int) -> Completion:
         path = "/chat/completions" if self.served.kind == "other" else "/v1/chat/completions"
-        key = self._limit_key
-        reply = await self._post(path, body | {key: max_tokens})
-        if reply.status == 400 and key == "max_tokens" and "'max_completion_tokens' instead" in str(reply.value):
+        sent = body | self._sampling | {self._limit_key: max_tokens}
+        reply = await self._post(path, sent)
+        # Reasoning models refuse these two, and nothing but the refusal tells which models do.
+        said = str(reply.value) if reply.status == 400 else ""
+        if "max_tokens" in sent and "'max_completion_tokens' instead" in said:
             self._limit_key = "max_completion_tokens"
+            return await self._complete_openai(body, max_tokens)
+        if "temperature" in sent and "temperature" in said:
+            self._sampling = {}
             return await self._complete_openai(body, max_tokens)
         completion = self._read(reply, wire.from_openai)
         is_ollama = self.served.kind == "ollama" or reply.value.get("system_fingerprint") == "fp_ollama"
-        if is_ollama and len(jsontext.dumps([body["messages"], body.get("tools")]).encode()) > SURELY_UNCUT_BYTES:
+        if is_ollama and _may_be_cut(body):
             raise CallFailed("this is Ollama, whose /v1 cuts long prompts silently. Let your proxy pass /api/* too")
         return completion
 
@@ -134,7 +150,8 @@ class ChatServer:
             said = self.endpoint.quote(reply.value)
             if OVERFLOW.search(said):
                 raise self.overflow(said)
-            raise CallFailed(self.endpoint.failure(reply))
+            failure = self.endpoint.failure(reply)
+            raise Rejected(failure, reply.status) if reply.status >= 300 else CallFailed(failure)
         try:
             return parse(reply.value)
         except (LookupError, TypeError, ValueError, AttributeError):

@@ -14,10 +14,12 @@ from pydantic import ValidationError
 from tracegold.errors import Problem, Unavailable
 from tracegold.records import Record
 from tracegold.util import jsontext, net
+from tracegold.util.proxies import is_loopback
 
 Look = Callable[[str], Awaitable[dict[str, Any]]]
 NAMED_QUANTIZATION = re.compile(r"(?<![A-Z0-9])([IT]?Q\d(?:_[A-Z0-9]{1,3})+|B?F16|F32|MXFP4)(?![A-Z0-9])")
 LARGEST_HEADER = 64 * 2**20
+FIRST_OLLAMA_TO_REFUSE = [0, 12, 6]
 
 
 class Served(Record):
@@ -28,6 +30,7 @@ class Served(Record):
     context: int | None = None  # Ollama tells only once the model is loaded.
     alias: str | None = None  # What llama-server calls the file in its replies.
     takes_tools: bool = True
+    cuts_prompts: bool = False  # An Ollama too old to refuse a prompt that does not fit.
 
 
 def route(base_url: str, path: str, *, from_root: bool = True) -> str:
@@ -54,7 +57,11 @@ async def identify(look: Look, base_url: str, model: str, root: Path) -> Served:
             raise Problem(f"{net.public(base_url)} has to be told which model to use. Set `model` beside base_url.")
         tags = await look(route(base_url, "/api/tags"))
         if isinstance(tags.get("models"), list):
-            return _ollama(_listed(tags, "models"), base_url, model)
+            served = _ollama(_listed(tags, "models"), base_url, model)
+            version = (await look(route(base_url, "/api/version"))).get("version", "")
+            numbers = [int(part) for part in re.findall(r"\d{1,9}", version)]
+            served.cuts_prompts = any(numbers[:3]) and numbers < FIRST_OLLAMA_TO_REFUSE  # A source build is 0.0.0.
+            return served
         return Served(kind="other", model=model, context=entry.get("max_model_len"))
     except (AttributeError, KeyError, TypeError, ValidationError):
         raise Unavailable(f"cannot read how {net.public(base_url)} describes its model. Check base_url.") from None
@@ -114,7 +121,7 @@ async def _llama(props: dict[str, Any], listed: list[dict[str, Any]], base_url: 
         takes_tools=(props.get("chat_template_caps") or {}).get("supports_tools") is not False,
     )
     with suppress(OSError):  # The server runs as another user, say. What it told us about the file has to do.
-        if urlsplit(base_url).hostname in net.LOOPBACK and _is_the_file(Path(path), meta.get("size")):
+        if is_loopback(base_url) and _is_the_file(Path(path), meta.get("size")):
             served.digest, quantization = await asyncio.to_thread(gguf.examine, Path(path), root)
             served.quantization = quantization or served.quantization
     return served

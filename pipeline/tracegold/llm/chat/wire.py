@@ -11,12 +11,14 @@ Message = dict[str, Any]
 Stop = Literal["end", "length", "refusal", "tools"]
 STOPS: dict[str, Stop] = {"length": "length", "content_filter": "refusal"}
 UNFINISHED = ("error", "abort")
+THOUGHTS = ("thinking", "reasoning", "reasoning_content")
 
 
 class ToolRequest(Record):
     id: str
     name: str
     arguments: str  # As the model wrote them, which need not be JSON.
+    extra_content: Any = None  # Gemini's thought signature, which it must get back.
 
 
 class Completion(Record):
@@ -25,6 +27,7 @@ class Completion(Record):
     stop: Stop
     input_tokens: int | None  # None: the server did not count.
     output_tokens: int | None
+    has_thought: bool = False
     model: str = ""
     usage: list[Usage] = []  # The same counts, with those of the cache and any cost.
 
@@ -33,6 +36,7 @@ class Completion(Record):
         """This reply as a turn of the conversation."""
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _resendable(call)}}
+            | ({"extra_content": call.extra_content} if call.extra_content else {})
             for call in self.tool_calls
         ]
         return {"role": "assistant", "content": self.text} | ({"tool_calls": calls} if calls else {})
@@ -52,7 +56,7 @@ def _resendable(call: ToolRequest) -> str:
 def openai_request(
     model: str, messages: list[Message], schema: dict[str, Any] | None, tools: list[dict[str, Any]] | None
 ) -> dict[str, Any]:
-    body: dict[str, Any] = {"model": model, "messages": messages, "temperature": 0}
+    body: dict[str, Any] = {"model": model, "messages": messages}
     if schema:
         # llama-server ignores a schema anywhere but here.
         nested = {"name": "reply", "strict": True, "schema": schema}
@@ -89,8 +93,17 @@ def ollama_request(
 def from_openai(reply: Any) -> Completion:
     choice = reply["choices"][0]
     usage = reply.get("usage") or {}
-    tokens = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    return _completion(choice["message"], choice.get("finish_reason"), tokens, reply.get("model"), usage)
+    given = usage.get("prompt_tokens")
+    made = usage.get("completion_tokens")
+    total = usage.get("total_tokens")
+    thought = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    if given and made is not None and total and total > given + made:  # Gemini's thinking is only in the total.
+        thought = total - given - made
+        made += thought
+    counts = usage | {"completion_tokens": made}
+    completion = _completion(choice["message"], choice.get("finish_reason"), (given, made), reply.get("model"), counts)
+    completion.has_thought |= bool(thought)
+    return completion
 
 
 def from_ollama(reply: Any) -> Completion:
@@ -107,6 +120,7 @@ def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any, 
             id=call.get("id") or f"call_{number}",
             name=call["function"]["name"],
             arguments=jsontext.as_text(call["function"].get("arguments") or {}),
+            extra_content=call.get("extra_content"),
         )
         for number, call in enumerate(message.get("tool_calls") or [], 1)
     ]
@@ -119,6 +133,7 @@ def _completion(message: Any, reason: Any, tokens: tuple[Any, Any], model: Any, 
         stop="refusal" if message.get("refusal") else STOPS.get(reason, "tools" if calls else "end"),
         input_tokens=tokens[0],
         output_tokens=tokens[1],
+        has_thought=any(message.get(name) for name in THOUGHTS) or (reason == "length" and not text),
         model=model or "",
         usage=read_usage(counts, model),
     )
