@@ -204,6 +204,7 @@ class NightlySettings(Authored):
 
     update: str | None = Field(None, description="Shell command run first, such as `git pull --ff-only`.")
     export: bool = Field(False, description="Export new traces before the run.")
+    push: bool = Field(False, description="[Push](langfuse.md#push) the cases and each finished run to Langfuse.")
     wait: Seconds = Field(7200, description="How long to wait for batches, like `2h`.")
 
 

@@ -12,8 +12,12 @@ from tracegold.util.jsontext import as_text, map_text
 
 Status = Literal["pass", "fail", "error"]
 
-# Every trace id that we send an agent starts with this, so that an export on any machine knows eval traffic.
+# Every trace id and session that we send an agent starts with this, so an export on any machine knows eval traffic.
 EVAL_TRACE_PREFIX = "7e57901d"
+EVAL_ENVIRONMENT = "tracegold"  # In Langfuse, so that eval traffic stays out of production's figures.
+CORRECTION = "CORRECTION"  # The data type of a score that holds a corrected output.
+COMMENT = "COMMENT"  # The data type that we give a comment, which is kept among the scores.
+ANNOTATION = "ANNOTATION"  # The source of a reviewer's score.
 UNION_FORM = re.compile(r"\[|^(str|int|bool)$")  # How pydantic names one in a fault's path.
 REASONING_TAG = re.compile(r"[<\[◁](/?)(think|thinking|thought|reasoning|seed:think)[>\]▷]", re.IGNORECASE)
 

@@ -1,13 +1,18 @@
-"""A self-hosted Langfuse on loopback, in each of its modes. test_export_fake.py holds it to recorded exchanges."""
+"""A self-hosted Langfuse on loopback, in each of its modes. langfuse/test_fake.py holds it to recorded exchanges."""
 
 import base64
+import hashlib
 import json
 import os
+import random
 import re
+import uuid
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
+
+import jsonschema
 
 from fakes.server import Response, Server
 from tracegold.util import clock
@@ -99,6 +104,16 @@ def score(name, value, trace_id, *, kind="trace", **fields):
     return row | {"timestamp": ago(minutes=1), "source": "API", "comment": None} | fields
 
 
+def comment(text, object_id, kind="TRACE"):
+    about = {"id": f"comment-{object_id}", "projectId": "shop", "objectType": kind, "objectId": object_id}
+    return about | {"createdAt": ago(minutes=1), "updatedAt": ago(minutes=1), "content": text, "authorUserId": "u1"}
+
+
+def as_saved(value):
+    """A dataset item's field as Langfuse keeps it."""
+    return json.loads(re.sub(r"\\u00(00|1b)", "", json.dumps(parsed(value))))
+
+
 def parsed(text):
     try:
         return json.loads(text)
@@ -135,7 +150,7 @@ class Query(dict):
         conditions = parsed(self.get("filter", "[]"))
         for condition in conditions if isinstance(conditions, list) else refuse(400, "Invalid JSON in filter"):
             column, value = condition["column"], condition["value"]
-            if column not in ("traceId", "type", "tags", "traceName", "isRootObservation"):
+            if column not in ("id", "traceId", "type", "tags", "traceName", "isRootObservation"):
                 refuse(400, f"Invalid filter column {column}")
             wanted = set(value) if condition["operator"] == "any of" else {value}
             test = wanted.intersection if condition["type"] == "arrayOptions" else wanted.__contains__
@@ -167,7 +182,8 @@ class Langfuse(Server):
 
     def __init__(self, rows=(), scores=(), mode="events_only"):
         self.rows, self.scores, self.mode = list(rows), list(scores), mode
-        self.datasets, self.items = {}, {}
+        self.datasets, self.items, self.runs = {}, {}, {}
+        self.comments, self.experiment_items, self.project_id = [], {}, "shop"
         self.fault, self.ignored, self.stores = lambda request: None, set(), True
         super().__init__()
 
@@ -197,6 +213,12 @@ class Langfuse(Server):
             "GET /v2/datasets/(.+)": lambda _, name: self.datasets.get(name) or refuse(404, "Dataset not found"),
             "POST /dataset-items": self.upsert_item,
             "GET /dataset-items": self.list_items,
+            "GET /observations/(.+)": self.legacy_observation,
+            "GET /comments": self.list_comments,
+            "POST /dataset-run-items": self.create_run_item,
+            "GET /datasets/([^/]+)/runs(?:/([^/]+))?": self.legacy_runs,
+            "POST /otel/v1/traces": self.ingest_spans,
+            "GET /experiment-items": self.list_experiment_items,
         }
         asked = f"{request.method} {request.path}"
         try:
@@ -233,7 +255,10 @@ class Langfuse(Server):
         if "traceId" in query:
             ids = query["traceId"].split(",")
             rows = [row for row in rows if row["subject"].get("traceId", row["subject"]["id"]) in ids]
-        rows = [row for row in rows if row["id"] in query.get("id", row["id"]).split(",")]
+        if "id" in query:
+            ids = set(query["id"].split(","))
+            rows = [row for row in rows if row["id"] in ids]
+        rows = query.equal(rows, "dataType")
         page, meta = query.after_cursor(rows, 100, lambda row: [row["timestamp"], row["id"]])
         hidden = {"subject": ["subject"], "details": ["comment", "configId", "metadata"]}
         hidden = {key for group, keys in hidden.items() if group not in query.get("fields", "") for key in keys}
@@ -261,6 +286,10 @@ class Langfuse(Server):
         rows = query.equal(query.within(self.rows, "StartTime"), "traceId")
         return query.numbered([self.as_legacy(row) for row in (rows if self.mode == "v3" else query.filtered(rows))])
 
+    def legacy_observation(self, query, observation_id):
+        found = [row for row in self.rows if row["id"] == observation_id]
+        return self.as_legacy(found[0]) if found else refuse(404, "Observation not found within authorized project")
+
     def legacy_traces(self, query, trace_id=None):
         groups, traces = {}, []
         for row in sorted(self.rows, key=lambda row: (not row["isRootObservation"], row["startTime"])):
@@ -277,7 +306,9 @@ class Langfuse(Server):
             refuse(404, f"Trace {trace_id} not found within authorized project")
         traces = query.equal(query.within(traces, "Timestamp"), "name", "userId", "sessionId", "environment")
         traces = [trace for trace in traces if set(query.lists.get("tags", [])) <= set(trace["tags"])]
-        traces.sort(key=lambda trace: trace["timestamp"], reverse=query.get("orderBy") != "timestamp.asc")
+        column, _, direction = query.get("orderBy", "timestamp.desc").partition(".")
+        random.Random(query.get("page")).shuffle(traces)  # Ties come in another order for each page.
+        traces.sort(key=lambda trace: trace[column], reverse=direction == "desc")
         return query.numbered(traces)
 
     def ingest(self, body):
@@ -290,19 +321,25 @@ class Langfuse(Server):
     def create_score(self, body, timestamp=None):
         if not isinstance(body, dict) or isinstance(body.get("value"), bool):
             refuse(400, "Invalid request data")
+        if body.get("dataType") == "TEXT" and len(body["value"]) > 500:
+            refuse(400, "Invalid request data")
         value = bool(body["value"]) if body.get("dataType") == "BOOLEAN" else body["value"]
-        extra = {key: body[key] for key in ("id", "comment", "metadata") if key in body}
-        row = score(body["name"], value, body["traceId"], timestamp=timestamp or clock.stamp(), **extra)
-
-        def identity(row):
-            return row["id"], row["name"], row["timestamp"][:10]
-
-        if self.stores:
-            self.scores = [*(old for old in self.scores if identity(old) != identity(row)), row]
+        given = {key: body[key] for key in ("id", "comment", "metadata", "dataType", "source") if key in body}
+        name = "output" if body.get("dataType") == "CORRECTION" else body["name"]
+        row = score(name, value, body.get("traceId"), timestamp=timestamp or clock.stamp(), **given)
+        row["environment"] = body.get("environment", "default")
+        old = next((old for old in self.scores if old["id"] == row["id"]), None)
+        # An update keeps its first timestamp. One that is sent with a date of its own has to match it.
+        if self.stores and old and (not timestamp or old["timestamp"][:10] == timestamp[:10]):
+            old.update(row, timestamp=old["timestamp"])
+        elif self.stores and "traceId" in body:
+            self.scores.append(row)
         return {"id": row["id"]}
 
     def create_dataset(self, body):
-        dataset = self.datasets.setdefault(body["name"], {"id": f"dataset-{len(self.datasets)}"})
+        fresh = {"id": f"dataset-{len(self.datasets)}", "projectId": self.project_id} | dates()
+        fresh |= dict.fromkeys(["description", "metadata", "inputSchema", "expectedOutputSchema"])
+        dataset = self.datasets.setdefault(body["name"], fresh)
         dataset.update(body)
         return dataset
 
@@ -310,11 +347,16 @@ class Langfuse(Server):
         name, item_id = body["datasetName"], body.get("id", f"item-{len(self.items)}")
         if name not in self.datasets:
             refuse(404, f"Dataset {name} not found for project support-agent")
-        fresh = {"id": item_id, "datasetName": name, "status": "ACTIVE", "createdAt": clock.stamp()}
-        old = self.items.get(item_id, fresh | dict.fromkeys(["input", "expectedOutput", "metadata", "sourceTraceId"]))
+        dataset = self.datasets[name]
+        fresh = {"id": item_id, "datasetName": name, "datasetId": dataset["id"], "status": "ACTIVE"}
+        fresh |= dict.fromkeys(["input", "expectedOutput", "metadata", "sourceTraceId", "sourceObservationId"])
+        old = self.items.get(item_id, fresh | ({} if self.mode == "v3" else {"mediaReferences": []}))
         if old["datasetName"] != name:
             refuse(409, f"Dataset item id {item_id} already exists in another dataset")
-        item = old | {key: value for key, value in body.items() if value is not None}
+        item = old | dates() | {key: value for key, value in body.items() if value is not None}
+        item |= {key: as_saved(item[key]) for key in ("input", "expectedOutput", "metadata")}
+        if dataset["inputSchema"] and not jsonschema.Draft7Validator(dataset["inputSchema"]).is_valid(item["input"]):
+            refuse(400, "Dataset item validation failed: Input validation failed: must be object")
         if self.stores:
             self.items[item_id] = item
         return item
@@ -323,4 +365,75 @@ class Langfuse(Server):
         query.limit(100)
         if "datasetName" in query and query["datasetName"] not in self.datasets:
             refuse(404, "Dataset not found")
-        return query.numbered(query.equal(list(self.items.values())[::-1], "datasetName"))
+        items = [item for item in self.items.values() if item["status"] == "ACTIVE" or self.mode == "v3"]
+        return query.numbered(query.equal(items[::-1], "datasetName"))
+
+    def list_comments(self, query):
+        if "objectId" in query and "objectType" not in query:
+            refuse(400, "Invalid request data")
+        return query.numbered(query.equal(self.comments, "objectType", "objectId"))
+
+    def create_run_item(self, body):
+        item = self.items.get(body["datasetItemId"]) or refuse(404, "Dataset item not found")
+        name = body["runName"]
+        link = {key: body.get(key) for key in ("datasetItemId", "traceId", "observationId")}
+        link |= {"id": str(uuid.uuid4()), "datasetRunName": name} | dates()
+        if self.mode == "events_only":  # It stores nothing.
+            parts = ["langfuse-experiment-v1", self.project_id, item["datasetId"], name]
+            digest = hashlib.sha256(json.dumps(parts, separators=(",", ":")).encode()).hexdigest()
+            return link | {"datasetRunId": digest[:16]}
+        fresh = {"id": str(uuid.uuid4()), "name": name, "description": None, "metadata": body.get("metadata", {})}
+        fresh |= {"datasetId": item["datasetId"], "datasetName": item["datasetName"], "datasetRunItems": []} | dates()
+        run = self.runs.setdefault((item["datasetName"], name), fresh)
+        link["datasetRunId"] = run["id"]
+        if self.stores:  # A read shows one row for each item, the latest.
+            run["datasetRunItems"] = [old for old in run["datasetRunItems"] if old["datasetItemId"] != item["id"]]
+            run["datasetRunItems"].append(link)
+        return link
+
+    def legacy_runs(self, query, dataset, name=None):
+        if name:
+            return self.runs.get((dataset, name)) or refuse(404, "Dataset run not found")
+        runs = [run for run in reversed(self.runs.values()) if run["datasetName"] == dataset]
+        return query.numbered([{key: run[key] for key in run.keys() - {"datasetRunItems"}} for run in runs])
+
+    def ingest_spans(self, body):
+        spans = [span for group in body["resourceSpans"] for scope in group["scopeSpans"] for span in scope["spans"]]
+        for span in spans if self.stores else ():
+            if not re.fullmatch("[0-9a-f]{32} [0-9a-f]{16}", f"{span['traceId']} {span['spanId']}"):
+                refuse(400, "Invalid request data")
+            self.add_span(span)
+        return {"name": "otel-ingestion-job"}
+
+    def add_span(self, span):
+        said = {each["key"].removeprefix("langfuse."): each["value"]["stringValue"] for each in span["attributes"]}
+        row = {"id": span["spanId"], "traceId": span["traceId"], "level": said.get("observation.level", "DEFAULT")}
+        for side in ("start", "end"):
+            milliseconds = int(span[f"{side}TimeUnixNano"]) // 10**6
+            row[f"{side}Time"] = clock.stamp(datetime.fromtimestamp(milliseconds / 1000, UTC))
+        row |= {"input": said.get("observation.input"), "output": said.get("observation.output")}
+        row["environment"] = said.get("environment", "default")
+        self.rows.append(row | {"type": "SPAN", "name": span["name"], "isRootObservation": True, "tags": []})
+        is_item = "experiment.item.id" in said and said.get("experiment.item.root_observation_id") == row["id"]
+        if is_item and self.mode in ("events_only", "dual"):
+            self.experiment_items[row["traceId"], row["id"]] = row | {
+                "experimentId": said["experiment.id"],
+                "experimentName": said.get("experiment.name", ""),
+                "experimentItemId": said["experiment.item.id"],
+                "experimentDatasetId": said.get("experiment.dataset.id"),
+                "expectedOutput": said.get("experiment.item.expected_output"),
+                "experimentMetadata": json.loads(said.get("experiment.metadata", "{}")),
+            }
+
+    def list_experiment_items(self, query):
+        if self.mode == "v3":
+            return Response(404, "<!DOCTYPE html><title>404</title>")
+        if "fromStartTime" not in query:
+            refuse(400, "Invalid request data")
+        rows = query.equal(query.within(self.experiment_items.values(), "StartTime"), "experimentId")
+        page, meta = query.after_cursor(rows, 100, lambda row: [row["startTime"], row["traceId"], row["id"]])
+        return {"data": page, "meta": meta}
+
+
+def dates():
+    return dict.fromkeys(["createdAt", "updatedAt"], clock.stamp())

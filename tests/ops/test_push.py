@@ -30,6 +30,10 @@ def writes(langfuse):
     return [request for request in langfuse.requests if request.method == "POST"]
 
 
+def verdicts(langfuse, name="tracegold"):
+    return [score for score in langfuse.scores if score["name"] == name]
+
+
 def by_case(langfuse):
     return {item["metadata"]["case_id"]: item for item in langfuse.items.values() if item["metadata"]}
 
@@ -66,7 +70,7 @@ def test_each_attempt_scores_its_own_trace_once(project, serve, langfuse):
     result = project("push", code=0)
     assert "3 scores confirmed (3 sent)" in result.stdout
     assert not result.stderr
-    assert {score["subject"]["id"]: (score["value"], score["comment"]) for score in langfuse.scores} == {
+    assert {score["subject"]["id"]: (score["value"], score["comment"]) for score in verdicts(langfuse)} == {
         traces[0]: (True, "shipped: pass (deterministic)"),
         traces[1]: (False, "shipped: fail (must_include)"),
         traces[2]: (False, "shipped: error (not graded)"),
@@ -75,7 +79,7 @@ def test_each_attempt_scores_its_own_trace_once(project, serve, langfuse):
     for score in langfuse.scores:
         score["timestamp"] = ago(days=2)
     assert "3 scores confirmed (0 sent)" in project("push", code=0).stdout
-    assert len(langfuse.scores) == 3
+    assert len(verdicts(langfuse)) == 3
 
 
 def test_a_score_keeps_its_name_when_a_header_has_the_same_value(project, serve, langfuse):

@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import json
 import os
+import re
 import sqlite3
 import stat
 from contextlib import closing, nullcontext
@@ -12,7 +13,7 @@ from fakes.langfuse import KEYS, RECORDED, Langfuse, ago, exchange, recorded_row
 from fakes.server import RESET, Response, dead_url
 from tracegold.cli.options import load_project
 from tracegold.errors import Problem, Unavailable
-from tracegold.langfuse import api, client
+from tracegold.langfuse import api, client, datasets
 from tracegold.langfuse.pager import DAY, Pager
 from tracegold.langfuse.rows import parse_time
 from tracegold.records import EVAL_TRACE_PREFIX
@@ -77,7 +78,7 @@ def test_every_mode_gives_the_recorded_traces(project, serve, monkeypatch, mode)
         (False, "It never found my order.")
     ]
     assert len(traces["45e903b50ff8bc8a699c862d9611cea7"]["history"]) == 4
-    listings = [request for request in server.requests if not request.path.startswith("/api/public/traces/")]
+    listings = [request for request in server.requests if not re.search("/traces/|/comments", request.path)]
     assert all({key[:2] for key in request.query if key[:2] == "to" or key[:4] == "from"} for request in listings)
     assert "48 traces (none new)" in project("export", *RECORDED_DAY, code=0).stdout
     assert stored(project) == traces
@@ -334,17 +335,21 @@ def test_a_trace_of_5_mb(project, serve):
 
 def test_a_trace_past_the_limit_is_named_and_holds_nothing_up(project, serve, monkeypatch):
     monkeypatch.setattr(client, "MAX_PAGE_BYTES", 20_000)
-    serve(Langfuse(turn("huge", "x" * 30_000, at=ago(days=1)) + turn("small"))).use()
+    server = serve(Langfuse(turn("huge", "x" * 30_000, at=ago(days=1)) + turn("small"))).use()
     assert "trace huge was not exported" in project("export", code=3).stderr
-    project("export", code=0)
+    server.requests.clear()
+    project("export", "--since", "2d", code=0)
     assert stored(project).keys() == {"small"}
+    assert not any("huge" in str(request.query) for request in server.requests)
 
 
 def test_a_trace_past_the_limit_does_not_slow_the_rest(project, serve, monkeypatch):
     monkeypatch.setattr(client, "MAX_PAGE_BYTES", 1_000_000)
     server = serve(Langfuse(many(100) + turn("huge", "x" * 1_100_000, at=ago(hours=20)))).use()
     assert "exported 100 traces" in project("export", code=3).stdout
-    assert len(server.requests) < 25
+    assert len(server.requests) < 35
+    large = [request for request in server.requests if "huge" in str(request.query)]
+    assert sum(request.query["limit"] != ["1"] for request in large) == 3  # Its batch, a part of that, and itself.
 
 
 def test_progress_adds_up_and_nothing_is_printed(project, serve, monkeypatch, capsys):
@@ -397,9 +402,9 @@ def test_check_and_dataset_items(project, serve):
     server.create_dataset({"name": "a/b"})
     for number in range(120):
         server.upsert_item({"datasetName": "a/b", "input": number, "status": "ACTIVE" if number else "ARCHIVED"})
-    assert {item["input"] for item in asyncio.run(api.dataset_items(load_project(), "a/b"))} == set(range(1, 120))
+    assert {item["input"] for item in asyncio.run(datasets.dataset_items(load_project(), "a/b"))} == set(range(1, 120))
     with pytest.raises(Problem, match="no dataset 'c'"):
-        asyncio.run(api.dataset_items(load_project(), "c"))
+        asyncio.run(datasets.dataset_items(load_project(), "c"))
     os.environ["LANGFUSE_SECRET_KEY"] = "wrong"
     with pytest.raises(Unavailable, match="refused the keys"):
         asyncio.run(api.check(load_project()))

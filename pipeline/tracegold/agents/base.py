@@ -13,8 +13,8 @@ from tracegold.agents.transcript import add_calls_before_own_message
 from tracegold.cases.model import Case
 from tracegold.errors import CallFailed
 from tracegold.project import Project
-from tracegold.records import EVAL_TRACE_PREFIX, Answer, AnswerTurn, Usage
-from tracegold.util import tasks
+from tracegold.records import EVAL_ENVIRONMENT, EVAL_TRACE_PREFIX, Answer, AnswerTurn, Usage
+from tracegold.util import jsontext, tasks
 
 if TYPE_CHECKING:
     from tracegold.agents.replay.server import ReplayServer
@@ -29,7 +29,17 @@ def new_trace_id() -> str:
 
 
 def traceparent(trace_id: str) -> str:
-    return f"00-{trace_id}-{os.urandom(8).hex()}-01"
+    return f"00-{trace_id}-{parent_span_id(trace_id)}-01"
+
+
+def parent_span_id(trace_id: str) -> str:
+    """The span that the agent's own hang under. It follows from the trace, so that `push` can send it afterwards."""
+    return jsontext.digest(trace_id, 16)
+
+
+def new_session() -> str:
+    """A UUID, since some agent servers take nothing else as a thread id."""
+    return EVAL_TRACE_PREFIX + str(uuid.uuid4())[len(EVAL_TRACE_PREFIX) :]
 
 
 class Agent(ABC):
@@ -41,7 +51,8 @@ class Agent(ABC):
         self.project = project
         self.settings = project.settings.agent
         self.run_id = run_id
-        self.env: dict[str, str] = {}  # Variables for the agent's process, besides the project's.
+        # Variables for the agent's process, besides the project's.
+        self.env = {"LANGFUSE_TRACING_ENVIRONMENT": EVAL_ENVIRONMENT}
         self._replay: ReplayServer | None = None
         self._traces = None
         if self.settings.tool_calls == LANGFUSE and not self.settings.base_url:
@@ -55,7 +66,7 @@ class Agent(ABC):
             from tracegold.agents.replay.server import listen
 
             self._replay = await stack.enter_async_context(listen(self.settings))
-            self.env = {"TRACEGOLD_TOOLS": self._replay.url}
+            self.env["TRACEGOLD_TOOLS"] = self._replay.url
 
     @abstractmethod
     async def open(self, stack: AsyncExitStack) -> None:
@@ -99,7 +110,7 @@ class Agent(ABC):
 
     async def converse(self, case: Case, trace_id: str, say: Say) -> Answer:
         """Call `say` for each request that the case takes. Returns the last reply, with the others as its `turns`."""
-        session = str(uuid.uuid4())  # Some agent servers take nothing else as a thread id.
+        session = new_session()
         requests = [case.messages]
         if self.settings.turns == "each":
             requests = [[message] for message in case.messages if message["role"] == "user"]

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import time
-import uuid
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from functools import partial
@@ -12,12 +11,12 @@ from urllib.parse import urlencode
 import httpx
 
 from tracegold.agents import parse, template, usage
-from tracegold.agents.base import Agent, Messages, new_trace_id, traceparent
+from tracegold.agents.base import Agent, Messages, new_session, new_trace_id, traceparent
 from tracegold.cases.model import Case
 from tracegold.environment import Environment
 from tracegold.errors import CallFailed, Problem
 from tracegold.project import Project
-from tracegold.records import Answer, Usage
+from tracegold.records import EVAL_ENVIRONMENT, Answer, Usage
 from tracegold.util import files, jsontext, net
 from tracegold.util.endpoint import Endpoint, HttpResult, read_whole
 
@@ -77,7 +76,7 @@ class HttpAgent(Agent):
                 self._token_expires = time.monotonic() + self.settings.token_lifetime
 
     async def probe(self) -> None:
-        session = str(uuid.uuid4())
+        session = new_session()
         headers = self._headers(session, traceparent(new_trace_id()))
         found = await self.endpoint.inquire("HEAD", self.url.replace("{session}", session), headers)
         # Any other status may only mean that it takes nothing but POST.
@@ -109,7 +108,10 @@ class HttpAgent(Agent):
             name: value.replace("{session}", session).replace("{token}", self._token)
             for name, value in self.headers.items()
         }
-        return filled | {"traceparent": parent, "x-tracegold-session": session}
+        baggage = filled.get("baggage", "")
+        if "langfuse_environment=" not in baggage:
+            baggage = ",".join(filter(None, [baggage, f"langfuse_environment={EVAL_ENVIRONMENT}"]))
+        return filled | {"traceparent": parent, "baggage": baggage, "x-tracegold-session": session}
 
     async def _say(
         self, client: httpx.AsyncClient, messages: Messages, session: str, parent: str, used: list[Usage]

@@ -36,7 +36,7 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     Example:
       tracegold export --since 7d --environment production
     """
-    from tracegold.history.eval_traces import eval_trace_ids
+    from tracegold.history.eval_traces import eval_traffic
     from tracegold.langfuse.filters import ScoreTest, TraceFilter, parse_when
     from tracegold.traces.export import export
     from tracegold.traces.from_files import export_files
@@ -48,12 +48,12 @@ def command(paths: tuple[Path, ...], rate: float, **filters: Any) -> None:
     filters["scores"] = [ScoreTest.parse(text) for text in filters["scores"]]
     wanted = TraceFilter(**filters)
     project = options.load_project()
-    eval_ids = eval_trace_ids(project.root / files.RESULTS)
+    evals = eval_traffic(project.root / files.RESULTS)
     if paths:
         named = {files.shown(path): path for path in paths}
-        summary = export_files(project, named, wanted, eval_ids=eval_ids)
+        summary = export_files(project, named, wanted, evals=evals)
     else:
-        summary = tasks.run(export(project, wanted, eval_ids=eval_ids, rate=rate))
+        summary = tasks.run(export(project, wanted, evals=evals, rate=rate))
     show_export(summary)
     if not summary.is_complete:
         raise click.exceptions.Exit(INCOMPLETE)

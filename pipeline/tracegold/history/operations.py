@@ -42,6 +42,11 @@ def newest_closed_run_id(db: Database) -> str | None:
     return run_id
 
 
+def case_ids(db: Database) -> set[str]:
+    """Every case that has a result."""
+    return {case_id for (case_id,) in db.execute("SELECT DISTINCT case_id FROM results")}
+
+
 def traced_attempts(db: Database, run_id: str) -> Iterator[TracedAttempt]:
     """The run's attempts that have a trace id, each with the names of the free checks that it did not pass."""
     sql = "SELECT case_id, attempt, trace_id, checks FROM answers WHERE run_id = ? AND trace_id != ''"

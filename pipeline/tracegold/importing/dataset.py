@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tracegold.cases import admit
-from tracegold.cases.dataset_item import dataset_item
+from tracegold.cases.dataset_item import as_stored, dataset_item
 from tracegold.cases.model import Case
 from tracegold.errors import Problem
 from tracegold.project import Project
@@ -17,7 +17,7 @@ def is_archived(row: Any) -> bool:
 
 
 def rows(project: Project, name: str, source: str) -> Iterator[tuple[str, Any]]:
-    from tracegold.langfuse.api import dataset_items
+    from tracegold.langfuse.datasets import dataset_items
 
     for number, item in enumerate(tasks.run(dataset_items(project, name)), 1):
         meta = item.get("metadata")
@@ -39,11 +39,11 @@ def _pushed(project: Project, item: dict[str, Any], dataset: str, place: str) ->
     if sent["metadata"]["digest"] == item["metadata"].get("digest"):
         # These values were in git already: fixtures and stand-ins. Whatever an edit adds is redacted.
         row["source"] = {"kept": [value.text for _, value in Redactor(project, mask=True).found(data)]}
-    if item.get("input") != sent["input"]:
+    if as_stored(item.get("input")) != as_stored(sent["input"]):
         row.pop("history", None)
         row["input"] = _edited_input(item.get("input"), data["input"])
     edited = item.get("expectedOutput")
-    if edited != sent["expectedOutput"]:
+    if as_stored(edited) != as_stored(sent["expectedOutput"]):
         row = {name: value for name, value in row.items() if name not in sent["expectedOutput"]}
         row |= edited if isinstance(edited, dict) and admit.checks_in(edited) else {"expected": edited}
     return row

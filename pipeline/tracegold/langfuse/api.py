@@ -6,14 +6,23 @@ trace: an observation without its payloads, or a legacy trace without its observ
 
 import json
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
-from tracegold.errors import Problem, Unavailable
-from tracegold.langfuse.client import MAX_PAGE_BYTES, BadRequest, Client, NotFound, Overloaded, TooLarge, connect
+from tracegold.errors import Unavailable
+from tracegold.langfuse.client import (
+    MAX_PAGE_BYTES,
+    BadRequest,
+    Client,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    TraceTooLarge,
+    connect,
+)
 from tracegold.langfuse.filters import TraceFilter
 from tracegold.langfuse.pager import DAY, HOUR, Pager, Window, last_week
 from tracegold.langfuse.rows import (
@@ -27,7 +36,7 @@ from tracegold.langfuse.rows import (
     parse_time,
 )
 from tracegold.project import Project
-from tracegold.util import clock, jsontext
+from tracegold.util import clock
 
 ALL_FIELDS = "core,basic,time,io,metadata,model,usage,prompt,metrics,trace_context"
 DEEPEST_PAGE = 20  # Each numbered page costs the server all those before it.
@@ -69,6 +78,7 @@ class Api:
     def __init__(self, client: Client) -> None:
         self.client = client
         self.unreadable: set[int] = set()  # Rows without an id, each once however many listings hold it.
+        self.unlisted = 0  # Traces that the server counted, but left off its pages.
 
     def heads(
         self, window: Window, wanted: TraceFilter, pager: Pager, session: str | None = None
@@ -84,6 +94,10 @@ class Api:
         """Every observation of one trace, of any age. Empty if there is no such trace."""
         raise NotImplementedError
 
+    async def traces_of(self, observation_ids: Sequence[str], since: datetime) -> dict[str, str]:
+        """The trace of each of these observations, where the server has it."""
+        raise NotImplementedError
+
     async def has_rows(self, window: Window) -> bool:
         """Whether this API lists anything in the window, or in its last part if the whole is too much to ask."""
         try:
@@ -96,7 +110,7 @@ class Api:
 
     async def scores(
         self, ids: Sequence[str] = (), page_size: int = SCORES_PAGE, **query: Any
-    ) -> AsyncIterator[list[LangfuseScore]]:
+    ) -> AsyncGenerator[list[LangfuseScore]]:
         """Pages of scores, from the newest endpoint that the server has. Raises NotFound if it has none."""
         older: ApiRow = {"page": 1, "scoreIds": ",".join(ids)}
         newest: ApiRow = {"fields": "details,subject", "id": ",".join(ids)}
@@ -143,7 +157,8 @@ class Api:
                     else:  # The server ignores the filter, and we hold little of what it sent.
                         before = self.client.bytes_received
                 if self.client.bytes_received - before > most:
-                    raise TooLarge(f"the trace is larger than the limit of {most >> 20} MiB.")
+                    kind = TooLarge if len(ids) > 1 else TraceTooLarge
+                    raise kind(f"the trace is larger than the limit of {most >> 20} MiB.")
         return found
 
 
@@ -187,6 +202,12 @@ class V4Api(Api):
         )
         return found[trace_id]
 
+    async def traces_of(self, observation_ids: Sequence[str], since: datetime) -> dict[str, str]:
+        window = Window(since, datetime.now(UTC) + DAY).query(self.time_column)
+        wanted = _filter(("stringOptions", "id", "any of", observation_ids))
+        rows, _ = await self.client.rows(self.listing, fields="core", filter=wanted, limit=V4_PAGE, **window)
+        return {row["id"]: row["traceId"] for row in rows if is_observation(row)}
+
 
 class LegacyApi(Api):
     """The traces API of Langfuse 2 and 3, which pages by number."""
@@ -205,29 +226,37 @@ class LegacyApi(Api):
             "tags": list(wanted.tags),
             "name": wanted.names[0] if len(wanted.names) == 1 else None,
             "sessionId": session,
-            "orderBy": "timestamp.asc",
             "fields": "core,io,observations",
             "limit": pager.size(LEGACY_PAGE),
             **window.query(self.time_column),
         }
         seen: set[int] = set()
         can_split = window.length > timedelta(milliseconds=2)
-        total_pages = total_items = 0
-        async with aclosing(self.client.pages(self.listing, page=1, **query)) as pages:
-            async for rows, meta in pages:
-                total_pages = meta.get("totalPages") or 0
-                total_items = meta.get("totalItems") or 0
-                seen.update(map(_identity, rows))
-                traces = self._readable(rows, is_legacy_trace)
-                roots = [legacy_root(trace) | {"children": trace.get("observations")} for trace in traces]
-                inside = _inside(window, roots)
-                if len(inside) < len(roots):
-                    can_split = False  # Splitting is no help if the server ignores the window.
-                yield inside
-                if can_split and total_pages > DEEPEST_PAGE:
-                    break
-        # Numbered pages have no tie-breaker, so a row can slip between two of them. The count shows it.
-        if can_split and total_pages > 1 and len(seen) < total_items:
+        total_items = 0
+        # Pages in time order have no tie-breaker, so rows of one millisecond can slip between two of them. The count
+        # shows it. Order by id has no ties, but costs the server more.
+        for order in ("timestamp.asc", "id.asc"):
+            total_pages = 0
+            async with aclosing(self.client.pages(self.listing, page=1, orderBy=order, **query)) as pages:
+                async for rows, meta in pages:
+                    total_pages = meta.get("totalPages") or 0
+                    total_items = meta.get("totalItems") or 0
+                    seen.update(map(_identity, rows))
+                    traces = self._readable(rows, is_legacy_trace)
+                    roots = [legacy_root(trace) | {"children": trace.get("observations")} for trace in traces]
+                    inside = _inside(window, roots)
+                    if len(inside) < len(roots):
+                        can_split = False  # Splitting is no help if the server ignores the window.
+                    yield inside
+                    if can_split and total_pages > DEEPEST_PAGE:
+                        break
+            if total_pages <= 1 or len(seen) >= total_items:
+                return
+            if can_split and total_pages > DEEPEST_PAGE:
+                break
+        if not can_split:
+            self.unlisted += total_items - len(seen)
+        else:
             middle = clock.parse(clock.stamp(window.start + window.length / 2))
             for half in (Window(window.start, middle), Window(middle, window.end)):
                 async for heads in self.heads(half, wanted, pager, session):
@@ -251,8 +280,15 @@ class LegacyApi(Api):
             else:
                 found[trace_id] = await self._fetch_alone(root, pager)
             if len(heads) > 1 and self.client.bytes_received - before > MAX_PAGE_BYTES:
-                raise Overloaded("these traces are too large to hold at once.")
+                raise TooLarge("these traces are too large to hold at once.")
         return found
+
+    async def traces_of(self, observation_ids: Sequence[str], since: datetime) -> dict[str, str]:
+        rows = []
+        for observation_id in observation_ids:
+            with suppress(NotFound, TooLarge):
+                rows.append(await self.client.get(f"/observations/{quote(observation_id, safe='')}"))
+        return {row["id"]: row["traceId"] for row in rows if is_observation(row)}
 
     async def _fetch_alone(self, root: ApiRow, pager: Pager) -> list[ApiRow]:
         """One trace's observations: in a single reply, or in pages if that is too much."""
@@ -295,25 +331,3 @@ async def check(project: Project) -> str:
         api = await probe(client, last_week())
         rows = await api.has_rows(last_week())
     return f"{client.url}: keys accepted, {api.name} API, {'has' if rows else 'no'} traces in the last 7 days"
-
-
-async def items_of(client: Client, dataset: str) -> dict[str, ApiRow]:
-    """Every item of a dataset, archived ones too, by id."""
-    pages = client.pages("/dataset-items", datasetName=dataset, page=1, limit=100)
-    rows = [row async for page, _ in pages for row in page if isinstance(row, dict)]
-    return {str(row.get("id")): row for row in rows if row.get("datasetName", dataset) == dataset}
-
-
-async def dataset_items(project: Project, name: str) -> list[ApiRow]:
-    """A dataset's active items as Langfuse serves them (`id`, `input`, `expectedOutput`, `metadata`), oldest first."""
-    async with connect(project) as client:
-        try:
-            items = await items_of(client, name)
-        except NotFound:
-            raise Problem(f"Langfuse at {client.url} has no dataset {name!r}. Check the name and the keys.") from None
-    active = [item for item in items.values() if item.get("status") != "ARCHIVED"]
-    active.sort(key=lambda item: str(item.get("createdAt")))
-    try:
-        return list(jsontext.loads(json.dumps(active)))  # Parsed again for our limits on nesting and on text.
-    except ValueError as error:
-        raise Problem(f"dataset {name!r} has an item that is {error}. Archive that item.") from None

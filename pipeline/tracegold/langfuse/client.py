@@ -6,6 +6,7 @@ import time
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import httpx
@@ -46,6 +47,10 @@ class TooLarge(Overloaded):
     """Past one of our own limits, which no later try will change."""
 
 
+class TraceTooLarge(TooLarge):
+    """One trace is past our limit, however small the pages that it comes in."""
+
+
 REFUSALS: dict[int, tuple[type[Unavailable], str]] = {
     **dict.fromkeys([401, 403], (Unavailable, "Set LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY to a project's keys.")),
     **dict.fromkeys([404, 405, 410, 501], (NotFound, CHECK_URL)),
@@ -83,6 +88,11 @@ class Client:
         self._not_before = 0.0
         self._has_answered = False
         self._timeouts = 0
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells this server and project from others."""
+        return jsontext.digest([self.url, access(self.project).public_key])
 
     async def get(self, path: str, **query: Any) -> dict[str, Any]:
         """GET a JSON object. Parameters that are None or empty are left out."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.project import Project
-from tracegold.records import EVAL_TRACE_PREFIX, Score, Trace
+from tracegold.records import EVAL_ENVIRONMENT, EVAL_TRACE_PREFIX, Score, Trace
 from tracegold.util import clock
 
 COMPARISONS = {"<=": le, ">=": ge, "!=": ne, "<": lt, ">": gt, "=": eq}
@@ -88,7 +88,8 @@ class TraceFilter:
         """False for our own eval requests, and for the experiments and judges that Langfuse runs."""
         if trace_id.startswith(EVAL_TRACE_PREFIX):
             return False
-        return environment in self.environments or not str(environment).startswith(("sdk-experiment", "langfuse-"))
+        is_eval = environment == EVAL_ENVIRONMENT or str(environment).startswith(("sdk-experiment", "langfuse-"))
+        return environment in self.environments or not is_eval
 
     def matches_scores(self, scores: Sequence[Score]) -> bool:
         return all(any(map(test.met_by, scores)) for test in self.scores)

@@ -5,6 +5,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from tracegold.errors import Problem
 
+PEEKS_AT_TRACES = r"/(traces|scores|sessions/[^/]+|users/[^/]+|datasets/[^/]+/compare)/?$"
+
 
 def site(base_url: str) -> str:
     """The base URL without a password, or the API path or page that was pasted along with it."""
@@ -27,9 +29,9 @@ def trace_id_in(reference: str) -> str:
     values = {key: found[0] for key, found in parse_qs(query).items()}
     if found := re.search(r"/(?:project/[^/]+/traces|public/traces|trace)/([^/]+)/?$", path):
         return unquote(found[1])
-    # Where both are given, `peek` is an observation.
+    # `peek` is a trace, except beside `traceId` and in the list of observations.
     trace_id = values.get("traceId")
-    if not trace_id and path.rstrip("/").endswith("/traces"):
+    if not trace_id and re.search(PEEKS_AT_TRACES, path):
         trace_id = values.get("peek")
     if trace_id:
         return trace_id

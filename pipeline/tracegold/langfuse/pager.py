@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
-from tracegold.langfuse.client import Overloaded
+from tracegold.langfuse.client import Overloaded, TraceTooLarge
 from tracegold.langfuse.rows import parse_time
 from tracegold.util import clock
 
@@ -48,22 +48,26 @@ class Pager:
     """Sizes the windows, pages and batches of a series of requests. They only ever shrink."""
 
     halvings: int = 0
+    most_rows: int = 1000
 
     def size(self, most: int) -> int:
         """The size of a page or batch that starts out as `most`."""
-        return max(most >> self.halvings, 1)
+        return max(min(most >> self.halvings, self.most_rows), 1)
 
     def duration(self, most: timedelta) -> timedelta:
         """The length of a window that starts out as `most`, in whole seconds."""
         return timedelta(seconds=max(math.ceil(most.total_seconds()) >> self.halvings, 1))
 
-    async def until_accepted(self, fetch: Callable[[], Awaitable[T]]) -> T:
-        """Call `fetch`, and again after halving for as long as it is refused. Raises the refusal of the smallest."""
+    async def until_accepted(self, fetch: Callable[[], Awaitable[T]], *, unless: type[Overloaded] = TraceTooLarge) -> T:
+        """Call `fetch`, and again after halving for as long as it is refused, `unless` with that kind of error.
+
+        Raises the refusal of the smallest.
+        """
         while True:
             try:
                 return await fetch()
-            except Overloaded:
-                if self.halvings >= MAX_HALVINGS:
+            except Overloaded as error:
+                if self.halvings >= MAX_HALVINGS or isinstance(error, unless):
                     raise
                 self.halvings += 1
 

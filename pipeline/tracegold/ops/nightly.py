@@ -26,9 +26,11 @@ from tracegold.util import events, files, git
 from tracegold.util.text import count
 
 if TYPE_CHECKING:
+    from tracegold.ops.push import Pushed
     from tracegold.traces.intake import ExportSummary
 
 UPDATE_SECONDS = 600
+PUSH_WAIT = 120  # Seconds. Nobody is waiting, so a busy Langfuse gets longer than it does from `push`.
 
 
 class NightLog(Protocol):
@@ -38,6 +40,7 @@ class NightLog(Protocol):
     def step_failed(self, step: str, message: str) -> None: ...
     def alerted(self, alert: Alert) -> None: ...
     def exported(self, summary: "ExportSummary") -> None: ...
+    def pushed(self, part: "Pushed") -> None: ...
     def ran(self, outcome: RunSummary) -> None: ...
     def closed_earlier_run(self, outcome: RunSummary, *, unseen_failures: bool) -> None: ...
 
@@ -67,6 +70,7 @@ class Night:
         self.code = OK
         self.problems: dict[str, str] = {}  # By kind, and in our own words only: they go to the webhook.
         self.last_run: RunSummary | None = None  # Tonight's.
+        self.closed_runs: list[str] = []  # Tonight's, and earlier ones whose batches were collected.
         self.news = News()
 
     @property
@@ -120,6 +124,8 @@ class Night:
             if self.project.settings.nightly.export:
                 await self.step("export", self.export)
             await self.step("run", self.run_cases)
+            for run_id in self.closed_runs if self.project.settings.nightly.push else ():
+                await self.step("push", partial(self.push, run_id))
         await self.step("expiry", self.drop_old_traces)
         if self.has_history:
             if self.run_id and self.project.settings.judge.strict:
@@ -218,6 +224,8 @@ class Night:
         if isinstance(outcome.stop, Interrupted):
             raise Interrupted("the rest of this night is left out. The next one settles its run.")
         run = outcome.row
+        if outcome.closed:
+            self.closed_runs.append(run.run_id)
         self.code = worst(self.code, outcome.code)
         self.add_news(outcome)
         errors = [result.case_id for result in outcome.results if result.is_incomplete]
@@ -250,14 +258,18 @@ class Night:
         self.log.step_said("update", f"done, moved from {before:.7} to {after:.7}" if moved else "done")
 
     async def export(self) -> None:
-        from tracegold.history.eval_traces import eval_trace_ids
+        from tracegold.history.eval_traces import eval_traffic
         from tracegold.traces.export import export
 
-        eval_ids = eval_trace_ids(self.project.root / files.RESULTS)
-        summary = await export(self.project, eval_ids=eval_ids)
+        summary = await export(self.project, evals=eval_traffic(self.project.root / files.RESULTS))
         self.log.exported(summary)
         if not summary.is_complete:
             self.add_problem("the export missed traces", INCOMPLETE)
+
+    async def push(self, run_id: str) -> None:
+        from tracegold.ops.push import PushOptions, push
+
+        await push(self.project, PushOptions(run_id, PUSH_WAIT), self.log.pushed)
 
     async def run_cases(self) -> None:
         selection = select.select(self.project)

@@ -33,9 +33,13 @@ def masked(project: Project, reason: str, run_id: str | None, case_id: str | Non
                     answers.append({"output": reply.output, "tool_calls": calls})
     redactor = Redactor(project, keep=admit.vouched(source), mask=True)
     redactor.learn(answers)
-    values = sensitive.SensitiveValues(*answers)
+    return without_facts(redactor.apply(reason), sensitive.SensitiveValues(*answers))
+
+
+def without_facts(text: str, values: sensitive.SensitiveValues) -> str:
+    """The text with its own sensitive facts masked, and each word of those `values`."""
 
     def hidden(word: re.Match[str]) -> str:
         return "<SENSITIVE>" if word[0].lower() not in phrases.EMPTY and values.quoted_in(word[0]) else word[0]
 
-    return WORD.sub(hidden, sensitive.masked(redactor.apply(reason)))
+    return WORD.sub(hidden, sensitive.masked(text))

@@ -1,6 +1,7 @@
-"""Exports from a Langfuse server into the store: first the scores, then the traces, one window after another."""
+"""Exports from a Langfuse server into the store: the scores, the traces window by window, then the comments."""
 
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -15,12 +16,15 @@ from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.project import Project
 from tracegold.records import EVAL_TRACE_PREFIX
 from tracegold.traces.checkpoint import Checkpoint, checkpoint_key
+from tracegold.traces.eval_traffic import NO_EVALS, EvalTraffic
 from tracegold.traces.intake import ExportSummary, Intake
+from tracegold.traces.reread import fetch_comments, reread_due_scores
 from tracegold.traces.store import TraceStore, opened
 from tracegold.util import clock, events, files
 from tracegold.util.text import count
 
 BATCH = 125  # Trace ids in one request: a 5 KB address, where proxies commonly allow 8.
+FEW_ROWS = 8  # A page of a trace that may be huge.
 MAX_REFUSED = 3  # Single traces that the server may refuse before the export stops.
 
 
@@ -28,12 +32,12 @@ async def export(
     project: Project,
     wanted: TraceFilter = EVERYTHING,
     *,
-    eval_ids: Collection[str] = (),
+    evals: EvalTraffic = NO_EVALS,
     rate: float = RATE,
 ) -> ExportSummary:
     """Export what is new since the last export with these filters; the first time, the last 7 days.
 
-    The traces in `eval_ids` are left out. Progress is counted in seconds of traffic.
+    Progress is counted in seconds of traffic.
     """
     wanted = wanted.with_defaults(project)
     async with connect(project, rate) as client:
@@ -43,7 +47,7 @@ async def export(
             past = Window(checkpoint.window.start, min(checkpoint.window.end, checkpoint.now))
             api = await probe(client, last_week(past.end))
             source = f"{client.url} ({api.name} API) since {clock.stamp(past.start)[:16]}Z"
-            intake = Intake(store, checkpoint.wanted, source, eval_ids, renew=not checkpoint.is_incremental)
+            intake = Intake(store, checkpoint.wanted, source, evals, renew=not checkpoint.is_incremental)
             try:
                 with events.progress("Exporting", past.length.total_seconds()) as advance:
                     await _Export(api, store, checkpoint, intake, advance).run()
@@ -79,13 +83,17 @@ class _Export:
         self.wanted = checkpoint.wanted
         self.has_gap = False  # Something is missing that the next export may get, so the checkpoint must stay.
         self.refused = 0
+        self.oversized = store.oversized()
 
     async def run(self) -> None:
         await self.export_scores()
         pager = Pager()
         await pager.each_window(self.checkpoint.window, lambda window: self.export_window(window, pager))
+        if self.api.unlisted:
+            self.report_missing(f"Langfuse counted {count(self.api.unlisted, 'trace')} that its pages did not list")
         if not self.has_gap:
             self.checkpoint.finish()
+        await self.export_comments()
         if self.api.unreadable:
             self.summary.warnings.append(f"skipped {count(len(self.api.unreadable), 'unreadable row')}, without an id")
         if not (self.summary.traces or self.summary.left_out or self.checkpoint.is_incremental):
@@ -97,11 +105,13 @@ class _Export:
 
         async def save(window: Window) -> None:
             async for page in self.api.scores(page_size=pager.size(SCORES_PAGE), **window.query("Timestamp")):
-                self.store.save_scores(each for each in page if not (each.trace_id or "").startswith(EVAL_TRACE_PREFIX))
+                theirs = (each for each in page if not (each.trace_id or "").startswith(EVAL_TRACE_PREFIX))
+                self.store.save_scores(theirs, self.api.client.fingerprint)
 
         start, end = self.checkpoint.window
         try:
             await pager.each_window(Window(start, max(end, self.checkpoint.now + HOUR)), save)
+            await reread_due_scores(self.api, self.store)
         except (NotFound, Unreachable, BadRequest, Overloaded) as error:
             if self.wanted.scores:
                 raise
@@ -110,6 +120,13 @@ class _Export:
             else:
                 self.report_missing(f"scores were not exported: {error}")
         self.summary.scores = self.store.scores_saved()
+
+    async def export_comments(self) -> None:
+        try:
+            if warning := await fetch_comments(self.api, self.store):
+                self.summary.warnings.append(warning)
+        except Unavailable as error:
+            self.report_missing(f"comments were not exported: {error}")
 
     async def export_window(self, window: Window, pager: Pager) -> None:
         """List the traces in a window, save those that are due, and move the checkpoint past it."""
@@ -122,14 +139,14 @@ class _Export:
             self.advance(seconds)
             seconds_left -= seconds
         self.advance(seconds_left)
-        if not self.has_gap:
+        if not (self.has_gap or self.api.unlisted):
             self.checkpoint.move_to(window.end)
 
     def due(self, heads: list[ApiRow]) -> list[ApiRow]:
         """One head for each trace that may be wanted, and that this export has yet to fetch."""
         if self.wanted.scores:
             heads = list(filter(self.has_wanted_scores, heads))
-        unseen = self.checkpoint.claim(heads)
+        unseen = self.checkpoint.claim([head for head in heads if head["traceId"] not in self.oversized])
         return [head for head in unseen if not self.intake.leave_out(head["traceId"], head.get("environment"))]
 
     def has_wanted_scores(self, head: ApiRow) -> bool:
@@ -140,12 +157,37 @@ class _Export:
         pager = replace(listing_pager)
         while heads:
             try:
-                done = await pager.until_accepted(partial(self.export_batch, heads, pager))
+                done = await pager.until_accepted(partial(self.export_batch, heads, pager), unless=TooLarge)
+            except TooLarge:
+                done = pager.size(BATCH)
+                await self.export_large(heads[:done], pager)
             except Overloaded as error:  # Even of a single trace.
                 self.skip(heads[0]["traceId"], error)
                 done = 1
                 pager = replace(listing_pager)
             heads = heads[done:]
+
+    async def export_large(self, heads: list[ApiRow], pager: Pager) -> None:
+        """Fetch a batch that outgrew our limit, in parts. Each miss costs a large reply, so they shrink fast."""
+        size = math.isqrt(len(heads)) if len(heads) > math.isqrt(BATCH) else 1
+        for start in range(0, len(heads), size):
+            part = heads[start : start + size]
+            if len(part) == 1:
+                await self.export_alone(part[0], pager)
+            else:
+                await self.export_traces(part, pager)
+
+    async def export_alone(self, head: ApiRow, pager: Pager) -> None:
+        """Fetch a trace that may be huge: a few rows at a time, and then one by one."""
+        for rows in (FEW_ROWS, 1):
+            small = replace(pager, most_rows=rows)
+            try:
+                await small.until_accepted(partial(self.export_batch, [head], small), unless=TooLarge)
+                return
+            except Overloaded as error:
+                if rows == 1 or type(error) is not TooLarge:
+                    self.skip(head["traceId"], error)
+                    return
 
     async def export_batch(self, heads: list[ApiRow], pager: Pager) -> int:
         """Fetch and save as many of these traces as fit in one batch. Returns how many that is."""
@@ -163,7 +205,9 @@ class _Export:
     def skip(self, trace_id: str, error: Overloaded) -> None:
         """Go on without a trace that cannot be fetched, unless the server has refused too many."""
         is_too_large = isinstance(error, TooLarge)
-        if not is_too_large:
+        if is_too_large:
+            self.store.add_oversized(trace_id)
+        else:
             self.refused += 1
         if self.refused > MAX_REFUSED:
             raise Unavailable(str(error)) from None

@@ -5,7 +5,7 @@ import json
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -13,6 +13,7 @@ from tracegold.errors import Problem
 from tracegold.langfuse.filters import EVERYTHING, TraceFilter
 from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_observation, legacy_root, parse_score
 from tracegold.project import Project
+from tracegold.traces.eval_traffic import NO_EVALS, EvalTraffic
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.store import TraceStore, opened
 from tracegold.util import events, files, jsontext
@@ -166,18 +167,18 @@ def export_files(
     paths: Mapping[str, Path],
     wanted: TraceFilter = EVERYTHING,
     *,
-    eval_ids: Collection[str] = (),
+    evals: EvalTraffic = NO_EVALS,
 ) -> ExportSummary:
     """Export saved observations, all or nothing, and of any age unless `wanted` says otherwise.
 
-    `paths` maps the name that messages give each file to its path. The traces in `eval_ids` are left out.
+    `paths` maps the name that messages give each file to its path.
     """
     with (
         opened(project) as store,
         store.transaction(),
         tempfile.TemporaryFile(dir=files.private_dir(project.root)) as file,
     ):
-        intake = Intake(store, wanted.with_defaults(project), ", ".join(paths), eval_ids)
+        intake = Intake(store, wanted.with_defaults(project), ", ".join(paths), evals)
         spool = _Spool(file)
         for name, path in paths.items():
             intake.summary.warnings += _load(path, name, store, spool)

@@ -1,6 +1,6 @@
 """Takes the observations of traces into the store: merges, reads, filters, saves and counts them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from pydantic_core import from_json, to_json
 from tracegold.langfuse.filters import TraceFilter
 from tracegold.langfuse.rows import ApiRow, deduplicate, parse_time
 from tracegold.project import Project
+from tracegold.traces.eval_traffic import EvalTraffic
 from tracegold.traces.reader.read import read_leniently
 from tracegold.traces.store import PreparedTrace, TraceStore
 from tracegold.traces.triage.signals import summarise
@@ -34,22 +35,21 @@ class ExportSummary:
 class Intake:
     """Saves the wanted traces of one export, and counts them in its summary.
 
-    `eval_ids` are traces of our own eval requests that lack our prefix, because the agent made their ids.
     Without `renew`, a trace that has not changed keeps the date of its earlier export.
     """
 
     def __init__(
-        self, store: TraceStore, wanted: TraceFilter, source: str, eval_ids: Collection[str], *, renew: bool = True
+        self, store: TraceStore, wanted: TraceFilter, source: str, evals: EvalTraffic, *, renew: bool = True
     ) -> None:
         self.summary = ExportSummary(source)
         self._store = store
         self._wanted = wanted
-        self._eval_ids = eval_ids
+        self._evals = evals
         self._renew = renew
 
     def leave_out(self, trace_id: str, environment: object) -> bool:
         """Count a trace as left out if it is eval or experiment traffic. Returns whether it is."""
-        is_eval = trace_id in self._eval_ids or not self._wanted.is_traffic(trace_id, environment)
+        is_eval = trace_id in self._evals.trace_ids or not self._wanted.is_traffic(trace_id, environment)
         self.summary.left_out += is_eval
         return is_eval
 
@@ -65,6 +65,9 @@ class Intake:
     def _is_wanted(self, prepared: PreparedTrace) -> bool:
         trace = prepared.trace
         if self.leave_out(trace.trace_id, trace.environment) or not self._wanted.matches(trace):
+            return False
+        if self._evals.holds(trace):
+            self.summary.left_out += 1
             return False
         # A trace that is stored already is brought up to date, whenever it began.
         is_update = prepared.has_changed and not prepared.is_new

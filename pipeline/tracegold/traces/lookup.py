@@ -12,6 +12,7 @@ from tracegold.langfuse.pager import DAY, Pager, Window, last_week
 from tracegold.langfuse.rows import ApiRow, parse_time
 from tracegold.records import Trace
 from tracegold.traces.intake import prepare
+from tracegold.traces.reread import fetch_comments, reread_scores
 from tracegold.traces.store import SESSION_TURNS, TraceStore
 from tracegold.util import clock, jsontext
 
@@ -37,12 +38,15 @@ def _save(store: TraceStore, rows: list[ApiRow]) -> None:
     store.save([prepared], listed=EVERYTHING.is_traffic(prepared.trace.trace_id, prepared.trace.environment))
 
 
-async def _fetch_scores(api: Api, store: TraceStore, trace_id: str) -> None:
+async def _fetch_feedback(api: Api, store: TraceStore, trace_id: str) -> None:
+    """Bring the trace's scores, corrections and comments up to date."""
     with suppress(NotFound):
+        await reread_scores(api, store, store.score_ids(trace_id))
         async for scores in api.scores(traceId=trace_id):
-            store.save_scores(score for score in scores if score.trace_id == trace_id)
+            store.save_scores((score for score in scores if score.trace_id == trace_id), api.client.fingerprint)
             if any(score.trace_id != trace_id for score in scores):
                 break  # An old server ignores the filter, and would send every score that it has.
+    await fetch_comments(api, store)
 
 
 async def _fetch_earlier_turns(api: Api, store: TraceStore, trace: Trace) -> None:
@@ -67,26 +71,33 @@ async def _fetch_earlier_turns(api: Api, store: TraceStore, trace: Trace) -> Non
 
 
 async def _fetch(store: TraceStore, trace_id: str) -> None:
-    """Save a trace from the server unless it is stored, then its scores and the turns before it."""
+    """Save a trace from the server unless it is stored, then its feedback and any missing turns before it."""
     async with connect(store.project) as client:
         api = await probe(client, last_week())
-        if not store.holds(trace_id):
+        is_new = not store.holds(trace_id)
+        if is_new:
             rows = await api.trace(trace_id)
             if not rows:
                 raise Problem(f"Langfuse at {client.url} has none. Give a whole id, and its project's keys.")
             _save(store, rows)
-        await _fetch_scores(api, store, trace_id)
-        await _fetch_earlier_turns(api, store, store.trace(trace_id))
+        trace = store.trace(trace_id)
+        if is_new or _may_lack_turns(store, trace):
+            await _fetch_earlier_turns(api, store, trace)
+        await _fetch_feedback(api, store, trace_id)
 
 
 def _may_lack_turns(store: TraceStore, trace: Trace) -> bool:
-    """Whether the trace came from a server by an export that may have cut its session short."""
-    if not (trace.session_id and store.project.settings.langfuse.base_url):
+    """Whether the exports may have cut the trace's session short."""
+    if not trace.session_id:
         return False
     checkpoints = store.checkpoints().values()
     started = parse_time(store.session_start(trace.session_id)) or clock.parse(store.opened_at)
-    is_covered = any(each.whole_sessions and each.first <= started - DAY for each in checkpoints)
-    return bool(checkpoints) and not is_covered
+    return not any(each.whole_sessions and each.first <= started - DAY for each in checkpoints)
+
+
+def _exports_from_server(store: TraceStore) -> bool:
+    """Whether the store is filled from a server, where a reviewer may have worked on a trace since its export."""
+    return bool(store.project.settings.langfuse.base_url and store.checkpoints())
 
 
 async def find_trace(store: TraceStore, reference: str) -> Trace:
@@ -95,10 +106,8 @@ async def find_trace(store: TraceStore, reference: str) -> Trace:
     if not wanted.strip("."):
         raise Problem("no trace named. Give its id, the start of its id, or its address in Langfuse.")
     trace_id = _stored_id(store, wanted) or wanted
-    if store.holds(trace_id):
-        trace = store.trace(trace_id)
-        if not _may_lack_turns(store, trace):
-            return trace
+    if store.holds(trace_id) and not _exports_from_server(store):
+        return store.trace(trace_id)
     try:
         await _fetch(store, trace_id)
     except Problem as problem:

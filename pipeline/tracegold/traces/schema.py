@@ -17,11 +17,14 @@ CREATE INDEX IF NOT EXISTS traces_by_session ON traces (session_id, started_at) 
 CREATE TABLE IF NOT EXISTS raw (trace_id TEXT PRIMARY KEY, observations BLOB);
 -- What `--search` looks through.
 CREATE TABLE IF NOT EXISTS texts (trace_id TEXT PRIMARY KEY, text TEXT);
+-- Scores, corrections and comments. `server` is the fingerprint of where one came from, and NULL for a file.
 CREATE TABLE IF NOT EXISTS scores (
     id TEXT PRIMARY KEY, exported_at TEXT, trace_id TEXT, session_id TEXT,
-    name TEXT, value TEXT, data_type TEXT, source TEXT, comment TEXT);
+    name TEXT, value TEXT, data_type TEXT, source TEXT, comment TEXT, server TEXT, checked_at TEXT);
 CREATE INDEX IF NOT EXISTS scores_by_trace ON scores (trace_id);
 CREATE INDEX IF NOT EXISTS scores_by_session ON scores (session_id) WHERE session_id IS NOT NULL;
+-- Traces that are past our limit of size, so that no export fetches them again.
+CREATE TABLE IF NOT EXISTS oversized (trace_id TEXT PRIMARY KEY, exported_at TEXT);
 -- For each server and set of filters, the stretch of time that has been exported without a gap.
 CREATE TABLE IF NOT EXISTS checkpoints (key TEXT PRIMARY KEY, first TEXT, through TEXT, whole_sessions INTEGER);
 -- The traces that an unfinished export has dealt with. One that is not `settled` may have grown since.
@@ -55,6 +58,9 @@ class ScoreRow(NamedTuple):
     session_id: str | None
     name: str
     value_json: str
+    data_type: str | None = None
+    source: str | None = None
+    comment: str | None = None
 
 
 class CheckpointRow(NamedTuple):
@@ -84,6 +90,8 @@ def migrate(connection: sqlite3.Connection) -> None:
         db.execute("ALTER TABLE seen RENAME COLUMN job TO checkpoint")
         db.execute("ALTER TABLE traces RENAME COLUMN faults TO signals")
         db.execute("ALTER TABLE traces ADD COLUMN user_id TEXT")
+        db.execute("ALTER TABLE scores ADD COLUMN server TEXT")
+        db.execute("ALTER TABLE scores ADD COLUMN checked_at TEXT")
         db.execute("UPDATE traces SET signals = '{}', reader = ''")  # Triage works them out again from `raw`.
     db.executescript(SCHEMA)
     db.execute(f"PRAGMA user_version = {FORMAT}")

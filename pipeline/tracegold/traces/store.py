@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from tracegold.errors import Problem, Unavailable
 from tracegold.langfuse.rows import ApiRow, LangfuseScore
 from tracegold.project import Project
-from tracegold.records import Score, Trace
+from tracegold.records import ANNOTATION, COMMENT, Score, Trace
 from tracegold.traces import schema
 from tracegold.traces.reader.read import READER_VERSION, read_leniently, with_session
 from tracegold.traces.schema import CheckpointRow, ScoreRow, TraceRow
@@ -28,6 +28,7 @@ KEPT = timedelta(days=30)
 SESSION_TURNS = 50  # Earlier turns that a trace's history is filled from.
 REFRESH_BATCH = 20  # Traces that are read again between two writes.
 BUSY_SECONDS = 60
+HAS_TRACE = "EXISTS (SELECT 1 FROM traces WHERE trace_id = scores.trace_id OR session_id = scores.session_id)"
 
 
 class PreparedTrace(NamedTuple):
@@ -151,6 +152,18 @@ class TraceStore:
         found: str | None = self._column("SELECT min(started_at) FROM traces WHERE session_id = ?", session_id)[0]
         return found
 
+    def oldest_start(self) -> str | None:
+        """When the oldest stored trace began."""
+        found: str | None = self._column("SELECT min(started_at) FROM traces WHERE started_at != ''")[0]
+        return found
+
+    def oversized(self) -> set[str]:
+        """The ids of the traces that were too large to export."""
+        return set(self._column("SELECT trace_id FROM oversized"))
+
+    def add_oversized(self, trace_id: str) -> None:
+        self._upsert("oversized", "trace_id", [{"trace_id": trace_id, "exported_at": self.opened_at}])
+
     def starting_with(self, prefix: str, limit: int) -> list[tuple[str, str]]:
         """The id and start time of stored traces whose id starts so. An exact match comes first."""
         sql = "SELECT trace_id, started_at FROM traces WHERE trace_id >= ? AND trace_id < ? ORDER BY trace_id LIMIT ?"
@@ -181,13 +194,14 @@ class TraceStore:
 
     # Scores
 
-    def save_scores(self, scores: Iterable[LangfuseScore]) -> None:
-        self._upsert("scores", "id", map(self._score_columns, scores))
+    def save_scores(self, scores: Iterable[LangfuseScore], server: str | None = None) -> None:
+        """Save scores. `server` is the fingerprint of where they came from, if not from a file."""
+        about = {"exported_at": self.opened_at, "checked_at": self.opened_at, "server": server}
+        self._upsert("scores", "id", (self._score_columns(found) | about for found in scores))
 
     def _score_columns(self, found: LangfuseScore) -> dict[str, Any]:
         return {
             "id": found.id,
-            "exported_at": self.opened_at,
             "trace_id": found.trace_id,
             "session_id": found.session_id,
             "name": found.score.name,
@@ -196,6 +210,38 @@ class TraceStore:
             "source": found.score.source,
             "comment": self.project.scrub(found.score.comment),
         }
+
+    def update_scores(self, asked: Sequence[str], found: Sequence[LangfuseScore], server: str) -> None:
+        """Take a server's answer about the scores with the `asked` ids. It can delete only those that came from it.
+
+        A score that has not changed keeps the date of its export.
+        """
+        gone = {*asked} - {score.id for score in found}
+        with self.transaction():
+            self.save_scores([score for score in found if not self._holds_score(score, server)], server)
+            for score_id in gone:
+                self._execute("DELETE FROM scores WHERE id = ? AND server = ?", score_id, server)
+            for score_id in asked:
+                self._execute("UPDATE scores SET checked_at = ? WHERE id = ?", self.opened_at, score_id)
+
+    def _holds_score(self, found: LangfuseScore, server: str) -> bool:
+        columns = self._score_columns(found) | {"server": server}
+        same = " AND ".join(f"{name} IS ?" for name in columns)
+        return bool(self._column(f"SELECT 1 FROM scores WHERE {same}", *columns.values()))
+
+    def due_scores(self, limit: int, *, by_reviewers: bool) -> list[str]:
+        """The ids of the scores on stored traces that have gone longest without being compared with the server's."""
+        sql = f"""SELECT id FROM scores WHERE data_type IS NOT ? AND (source IS ?) = ? AND checked_at IS NOT ?
+            AND {HAS_TRACE} ORDER BY checked_at LIMIT ?"""
+        return self._column(sql, COMMENT, ANNOTATION, by_reviewers, self.opened_at, limit)
+
+    def score_ids(self, trace_id: str) -> list[str]:
+        """The ids of a trace's own scores, comments aside."""
+        return self._column("SELECT id FROM scores WHERE trace_id = ? AND data_type IS NOT ?", trace_id, COMMENT)
+
+    def comment_traces(self) -> dict[str, str | None]:
+        """The trace of each stored comment, by the comment's id."""
+        return dict(self._execute("SELECT id, trace_id FROM scores WHERE data_type = ?", COMMENT).fetchall())
 
     def scores_saved(self) -> int:
         """How many scores were saved since the store was opened."""
@@ -211,8 +257,8 @@ class TraceStore:
 
     def all_scores(self) -> list[ScoreRow]:
         """Every score, in order of name."""
-        rows = self._execute("SELECT trace_id, session_id, name, value FROM scores ORDER BY name")
-        return list(map(ScoreRow._make, rows))
+        sql = "SELECT trace_id, session_id, name, value, data_type, source, comment FROM scores ORDER BY name"
+        return list(map(ScoreRow._make, self._execute(sql)))
 
     # Checkpoints
 
@@ -250,9 +296,9 @@ class TraceStore:
         cutoff = clock.stamp(datetime.now(UTC) - KEPT)
         of_old_trace = "trace_id IN (SELECT trace_id FROM traces WHERE exported_at < ?)"
         # A score lasts as long as its trace, which may have been exported again since.
-        orphan = "NOT EXISTS (SELECT 1 FROM traces WHERE trace_id = scores.trace_id OR session_id = scores.session_id)"
         expired = [f"{table} WHERE {of_old_trace}" for table in ("raw", "texts", "scores", "traces")]
-        expired += ["seen WHERE exported_at < ?", f"scores WHERE exported_at < ? AND {orphan}"]
+        expired += [f"{table} WHERE exported_at < ?" for table in ("seen", "oversized")]
+        expired += [f"scores WHERE exported_at < ? AND NOT {HAS_TRACE}"]
         # Looking first spares a reader the write lock, which a running export may hold.
         if any(self._column(f"SELECT 1 FROM {rows} LIMIT 1", cutoff) for rows in expired):
             with self.transaction():

@@ -228,7 +228,9 @@ def traced(traceparent: str) -> Iterator[None]:
         yield
         return
     context, propagate = map(importlib.import_module, ["opentelemetry.context", "opentelemetry.propagate"])
-    token = context.attach(propagate.extract({"traceparent": traceparent}))
+    # Baggage also overrides an environment that the agent's code names.
+    baggage = f"langfuse_environment={os.environ.get('LANGFUSE_TRACING_ENVIRONMENT', '')}"
+    token = context.attach(propagate.extract({"traceparent": traceparent, "baggage": baggage}))
     try:
         yield
     finally:

@@ -9,6 +9,7 @@ from tracegold.views import run as run_view
 from tracegold.views.terminal import note, say
 
 if TYPE_CHECKING:
+    from tracegold.ops.push import Pushed
     from tracegold.traces.intake import ExportSummary
 
 
@@ -28,6 +29,11 @@ class TerminalNightLog:
         for warning in summary.warnings:
             note(f"export: warning: {warning}", "yellow")
         say(f"export: {export_line(summary)}")
+
+    def pushed(self, part: "Pushed") -> None:
+        from tracegold.views import push
+
+        push.show(part, "push: ")
 
     def ran(self, outcome: RunSummary) -> None:
         run_view.show(outcome)

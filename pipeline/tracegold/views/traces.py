@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracegold.langfuse.links import trace_link
-from tracegold.records import Trace
+from tracegold.records import COMMENT, CORRECTION, Trace
 from tracegold.traces.triage.rank import Candidate, KindCoverage, TriagedTrace
 from tracegold.util.jsontext import as_text
 from tracegold.util.text import count, one_line, tool_call
@@ -101,7 +101,12 @@ def _findings(triaged: TriagedTrace) -> None:
     notes = [("error", error) for error in trace.errors]
     for score in trace.scores:
         comment = f": {score.comment}" if score.comment else ""
-        notes.append(("score", f"{score.name} = {as_text(score.value)}{comment}"))
+        if score.data_type == COMMENT:
+            notes.append(("comment", score.comment or ""))
+        elif score.data_type == CORRECTION:
+            notes.append(("corrected", f"{as_text(score.value)}{comment}"))
+        else:
+            notes.append(("score", f"{score.name} = {as_text(score.value)}{comment}"))
     notes += [("why", reason) for reason in triaged.reasons]
     notes += [("promoted", case) for case in triaged.promoted]
     if notes or trace.doubts:

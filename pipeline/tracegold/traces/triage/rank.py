@@ -8,17 +8,22 @@ from typing import Any, Protocol
 from tracegold.records import Trace
 from tracegold.traces.schema import TraceRow
 from tracegold.traces.store import TraceStore
+from tracegold.traces.triage.reviews import flag_reviews, is_rating
 from tracegold.traces.triage.similarity import MOST_COMPARED, SimilarityIndex, wording
 from tracegold.traces.triage.traffic import TrafficKind, classify, flag_feedback, flag_outliers
 from tracegold.util.tools import only_reads
 
 WEIGHTS = {
+    "corrected output": 50,
     "bad feedback": 40,
+    "comment": 14,
     "error": 12,
     "tool loop": 12,
     "empty answer": 10,
+    "annotation": 9,
     "refusal": 8,
     "bad feedback on its session": 6,
+    "comment on its session": 6,
     "no answer": 4,
     "slow": 4,
     "costly": 4,
@@ -84,7 +89,9 @@ class Triage:
         self.store = store
         self.rows = {row.trace_id: row for row in store.listed()}  # Newest first.
         rows = list(self.rows.values())
-        flag_feedback(self.rows, store.all_scores())
+        scores = store.all_scores()
+        flag_feedback(self.rows, list(filter(is_rating, scores)))
+        flag_reviews(self.rows, scores)
         flag_outliers(rows)
         self._kind_of = classify(rows)
         self._by_kind: dict[TrafficKind, list[TraceRow]] = defaultdict(list)

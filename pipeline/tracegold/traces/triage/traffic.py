@@ -11,7 +11,8 @@ from tracegold.traces.triage.feedback import ScoreScales
 from tracegold.util.jsontext import as_text
 from tracegold.util.text import one_line
 
-FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback"]  # The first names the kind.
+# The first of these that a trace has names its kind.
+FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback", "corrected output"]
 ASKING = {"what", "when", "where", "which", "tell", "know", "much", "many", "some", "also", "help", "sure", "they"}
 FEWEST_PEERS = 5
 
