@@ -103,7 +103,7 @@ def test_a_langfuse_dataset(project, serve):
         {"id": "two", "input": {"messages": chat}},
         {"id": "old", "input": "Gone", "status": "ARCHIVED"},
     ]
-    langfuse.datasets["faq"] = {"name": "faq"}
+    langfuse.create_dataset({"name": "faq"})
     for item in items:
         langfuse.upsert_item(item | {"datasetName": "faq"})
     assert "(item two): has nothing to check" in project("import", "langfuse:faq", code=2).stderr
@@ -162,7 +162,7 @@ def test_a_fixture_comes_back_unchanged_and_an_edit_is_redacted(project, serve):
 )
 def test_an_item_added_from_a_trace_loses_its_wrapper(project, serve, wrapped):
     langfuse = serve(Langfuse()).use()
-    langfuse.datasets["faq"] = {"name": "faq"}
+    langfuse.create_dataset({"name": "faq"})
     reply = {"role": "assistant", "content": "Yes"}
     langfuse.upsert_item({"id": "one", "datasetName": "faq", "input": wrapped, "expectedOutput": reply})
     project("import", "langfuse:faq", code=0)

@@ -9,7 +9,7 @@ from tracegold.util.git import git
 
 
 def marks_of(project: Project) -> dict[str, str]:
-    """Hashes of what identifies the project, surest first. A clone may lack a remote, or its first commit."""
+    """Hashes of what identifies the project. It may lack a remote, and a shallow clone its first commit."""
     root = project.root
     remote = git(root, "config", "remote.origin.url")
     is_whole = git(root, "rev-parse", "--is-shallow-repository") == "false"
@@ -24,6 +24,10 @@ def marks_of(project: Project) -> dict[str, str]:
 
 
 def is_same(ours: dict[str, str], theirs: Any) -> bool:
-    """Whether two sets of marks agree on the surest kind that both have."""
-    shared = [kind for kind in ours if isinstance(theirs, dict) and kind in theirs]
-    return bool(shared) and ours[shared[0]] == theirs[shared[0]]
+    """Whether two sets of marks are of one project, by the surest kind that both have."""
+    if not isinstance(theirs, dict):
+        return False
+    # A clone has a remote. Two repositories without one may have a first commit in common, from a template.
+    kinds = ["remote", "first_commit", "folder"] if "remote" in ours | theirs else ["folder"]
+    kind = next((kind for kind in kinds if kind in ours and kind in theirs), "folder")
+    return ours[kind] == theirs.get(kind)
