@@ -32,12 +32,17 @@ class Selection(NamedTuple):
 def select(project: Project, tags: Sequence[str] = (), ids: Sequence[str] = ()) -> Selection:
     """The cases that have any of these tags or ids; with neither, all of them."""
     cases = case_files.load(project)
-    _require_known("tag", tags, {tag for case in cases for tag in case.tags})
-    _require_known("id", ids, {case.id for case in cases})
+    require_known(cases, tags, ids)
     if not (tags or ids):
         return Selection(cases)
     scope = [f"{flag} {' '.join(sorted(set(names)))}" for flag, names in (("set", tags), ("case", ids)) if names]
     return Selection([case for case in cases if case.id in ids or set(case.tags) & set(tags)], ", ".join(scope))
+
+
+def require_known(cases: Sequence[Case], tags: Sequence[str], ids: Sequence[str]) -> None:
+    """Raise Problem for a tag or an id that no case has."""
+    _require_known("tag", tags, {tag for case in cases for tag in case.tags})
+    _require_known("id", ids, {case.id for case in cases})
 
 
 def _require_known(kind: str, names: Sequence[str], known: set[str]) -> None:

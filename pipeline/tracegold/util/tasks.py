@@ -2,6 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import Context
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -22,6 +25,29 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(main())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
+
+
+def run_apart(work: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but in a thread and a context of its own, so the caller may be inside an event loop.
+
+    If the wait is interrupted, as by Ctrl-C, the work is cancelled and allowed to clean up first.
+    """
+    started = Future[asyncio.Task[T]]()
+
+    async def main() -> T:
+        task = asyncio.ensure_future(work)
+        started.set_result(task)
+        return await task
+
+    with ThreadPoolExecutor(1) as thread:
+        outcome = thread.submit(Context().run, asyncio.run, main())
+        try:
+            return outcome.result()
+        finally:
+            if not outcome.done():
+                task = started.result()
+                with suppress(RuntimeError):  # Its loop has just closed.
+                    task.get_loop().call_soon_threadsafe(task.cancel)
 
 
 async def together(jobs: Iterable[Awaitable[T]]) -> list[T]:

@@ -23,6 +23,13 @@ def shown(reason: str, run_id: str | None = None, case_id: str | None = None) ->
 
 def printable(result: AnyResult, run_id: str) -> AnyResult:
     """The result with its reason as it may be shown, if a judge or a person gave it."""
-    if result.graded_by in (None, "", "deterministic", "error"):
+    return result if sys.stdout.isatty() else for_log(project.get(), result, run_id)
+
+
+def for_log(owner: "Project", result: AnyResult, run_id: str) -> AnyResult:
+    """The result with its reason masked, if a judge or a person gave it."""
+    if not result.reason or result.graded_by in (None, "", "deterministic", "error"):
         return result
-    return result._replace(reason=shown(result.reason or "", run_id, result.case_id))
+    from tracegold.ops.reasons import masked
+
+    return result._replace(reason=masked(owner, result.reason, run_id, result.case_id))
