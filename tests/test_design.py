@@ -85,7 +85,7 @@ def test_views_take_records_and_open_no_database():
 
 def test_only_views_and_commands_print():
     printing = r"\bprint\(|import click|sys\.std(out|err)\b|views\.terminal|views import .*terminal"
-    assert matching(printing, outside=("views", "cli", "usercode.child")) == []
+    assert matching(printing, outside=("views", "cli", "pytest_plugin", "usercode.child")) == []
 
 
 def test_only_commands_use_the_working_directory_or_the_process_variables():

@@ -102,7 +102,7 @@ def ask(project: Project, records: Iterable[tuple[str, Any]], approver: Approver
     return [each for each in waiting if each.place not in places]
 
 
-def require(project: Project, case: dict[str, Any], approver: Approver) -> None:
+def require(project: Project, case: dict[str, Any], approver: Approver | None) -> None:
     """Raise Refused if a case holds sensitive facts and gets no yes."""
     for waiting in ask(project, [("the case", case)], approver):
         raise Refused(f"{waiting}. Edit that out, or say yes to it at a terminal: --yes does not. {OR_KEEP}")

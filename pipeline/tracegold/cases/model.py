@@ -296,6 +296,16 @@ class Case(Authored):
         return ["The answer agrees with the reference on every fact that the reference states."]
 
     @property
+    def named_tools(self) -> list[tuple[str, str]]:
+        """Each field that names one of the agent's tools, with that name."""
+        named = []
+        parts: dict[str, Case | HistoryTurn] = {f"history.{index}.": turn for index, turn in enumerate(self.history)}
+        for prefix, part in (parts | {"": self}).items():
+            named += [(f"{prefix}must_call", call.name) for call in part.must_call]
+            named += [(f"{prefix}must_not_call", name) for name in part.must_not_call]
+        return list(dict.fromkeys(named + [("tool_results", call.name) for call in self.tool_results]))
+
+    @property
     def tool_budget(self) -> int:
         return max(DEFAULT_TOOL_BUDGET, len(self.tool_results)) if self.max_tool_calls is None else self.max_tool_calls
 

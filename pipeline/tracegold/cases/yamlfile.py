@@ -71,6 +71,11 @@ def _size(node: yaml.Node, sizes: dict[int, int], depth: int = 0) -> int:
 
 def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
     """Yield each document, or each item of a document that is a list, with its place (`name:line`)."""
+    return ((f"{name}:{node.start_mark.line + 1}", entry) for node, entry in yaml_nodes(text, name))
+
+
+def yaml_nodes(text: str, name: str, first_line: int = 1) -> Iterator[tuple[yaml.Node, Any]]:
+    """Yield each entry with its node, which knows where it is written. Errors count lines from `first_line`."""
     line = 1
     try:
         loader = Loader(text)
@@ -81,12 +86,12 @@ def yaml_entries(text: str, name: str) -> Iterator[tuple[str, Any]]:
                 raise Problem(f"{name}: its aliases expand it more than {MAX_EXPANSION} times. Use fewer.")
             nodes = document.value if isinstance(document, yaml.SequenceNode) else [document]
             for node in nodes:
-                line = node.start_mark.line + 1
+                line = node.start_mark.line + first_line
                 entry = loader.construct_document(node)
                 if entry is not None:
-                    yield f"{name}:{line}", jsontext.map_text(entry, jsontext.encodable)
+                    yield node, jsontext.map_text(entry, jsontext.encodable)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else line
+        line = error.problem_mark.line + first_line if error.problem_mark else line
         raise Problem(f"{name}:{line}: bad YAML: {error.problem}. Check the indentation and quotes.") from None
     except RecursionError:
         raise Problem(f"{name}:{line}: {jsontext.TOO_DEEP}, or an alias holds itself. Flatten it.") from None

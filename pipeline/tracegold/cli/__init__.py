@@ -20,7 +20,7 @@ from tracegold.views.terminal import TerminalListener, note
 # Each name is a module of this package whose `command` is the click command.
 STAGES = {
     "Set up": ["demo", "init", "doctor", "install"],
-    "Collect": ["export", "traces", "redact", "promote", "import", "lint"],
+    "Collect": ["export", "traces", "redact", "promote", "import", "edit", "lint"],
     "Measure": ["run", "grade", "baseline", "nightly", "hook"],
     "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
 }

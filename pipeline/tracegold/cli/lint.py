@@ -8,7 +8,7 @@ from tracegold.views.terminal import say
 @click.option("--schema", is_flag=True, help="Print a case's JSON Schema, for editors.")
 @options.as_json
 def command(schema: bool, as_json: bool) -> None:
-    """Validate the golden set, and flag weak rubrics.
+    """Validate the golden set, and flag weak or outdated cases.
 
     Exits 2 if a case is invalid. Advice does not change the exit code.
 
@@ -18,11 +18,11 @@ def command(schema: bool, as_json: bool) -> None:
     """
     import json
 
-    from tracegold.cases import lint, store
     from tracegold.cases.model import Case
+    from tracegold.ops.lint import lint_project
     from tracegold.views.lint import show_lint
 
     if schema:
         say(json.dumps(Case.model_json_schema(), indent=2))
         return
-    show_lint(lint.summarise(store.load_placed(options.load_project())), as_json=as_json)
+    show_lint(lint_project(options.load_project()), as_json=as_json)

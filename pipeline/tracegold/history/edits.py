@@ -1,18 +1,21 @@
 """Finds out from the history whether an edited case that now passes would still fail in its old form."""
 
+import re
 from typing import NamedTuple
 
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
-from tracegold.history import evidence
+from tracegold.history import evidence, retired_tools
 from tracegold.history.compare import ResultPair
 from tracegold.history.db import Database, insert, value
 from tracegold.history.runs import as_answer
 from tracegold.records import Answer
+from tracegold.util import jsontext
 
 
 class Edit(NamedTuple):
-    old: Case
+    old: Case  # With the present names of renamed tools.
+    old_hash: str  # As it was stored.
     criteria: list[str]  # Those that the edit dropped,
     checks: list[str]  # and likewise the checks of the user's own.
     failed: evidence.Attempt  # The attempt that the old form failed.
@@ -26,11 +29,35 @@ def find(db: Database, pair: ResultPair) -> Edit | None:
     if not (all(bodies) and failed):
         return None
     old, new = (Case(id=pair.after.case_id, **body) for body in bodies)
+    old_hash = old.hash
+    old = _under_new_names(db, old, new)
     kept = new.criteria + new.checks if new.expected == old.expected else []
     criteria = [name for name in old.criteria if name not in kept]
     checks = [name for name in old.checks if name not in kept]
     attempts = evidence.attempts(db, pair.after.run_id, pair.after.case_id)
-    return Edit(old, criteria, checks, failed, [as_answer(attempt.answer) for attempt in attempts])
+    return Edit(old, old_hash, criteria, checks, failed, [as_answer(attempt.answer) for attempt in attempts])
+
+
+def _under_new_names(db: Database, old: Case, new: Case) -> Case:
+    """The old form, with today's name for each tool that the agent has renamed. Following that weakens no case."""
+    dropped = {name for _, name in old.named_tools} - {name for _, name in new.named_tools}
+    renamed = {tool.name: tool.new_name for tool in retired_tools.find(db, dropped) if tool.new_name}
+    if not renamed:
+        return old
+    word = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, renamed))})(?![\w-])")
+
+    def rename(text: str) -> str:
+        return word.sub(lambda found: renamed[found[0]], text)
+
+    fields = old.model_dump(mode="json", exclude_defaults=True)
+    for part in [fields, *fields.get("history", [])]:
+        part |= {name: jsontext.map_text(part[name], rename) for name in ("must_not_call", "rubric") if name in part}
+        for call in part.get("must_call", []):
+            call["name"] = rename(call["name"])
+    try:
+        return Case(**fields)
+    except ValueError:  # It both needs the tool and forbids it under its new name, so this was no mere renaming.
+        return old
 
 
 def plainly_fails(edit: Edit) -> bool:
@@ -45,9 +72,9 @@ def plainly_fails(edit: Edit) -> bool:
     return failed_on_it and any((now.output, now.tool_calls) == (then.output, then.tool_calls) for now in edit.answers)
 
 
-def save_old_form(db: Database, run_id: str, old: Case, *, passed: bool) -> None:
+def save_old_form(db: Database, run_id: str, edit: Edit, *, passed: bool) -> None:
     """Record whether a run's answers passed the form that a case had before its edit."""
-    row = {"run_id": run_id, "case_id": old.id, "case_hash": old.hash, "passed": passed}
+    row = {"run_id": run_id, "case_id": edit.old.id, "case_hash": edit.old_hash, "passed": passed}
     insert(db, "old_forms", row, on_conflict="REPLACE")
 
 

@@ -57,14 +57,24 @@ def _backend_id(value: KnownValue, project: Project) -> bool:
     )
 
 
+def _is_by_hand(record: Any) -> bool:
+    source = record.get("source") if isinstance(record, dict) else None
+    return not isinstance(source, dict) or REDACTED.isdisjoint(source)
+
+
+def own_ids(record: Any, project: Project) -> list[str]:
+    """The ids that the check lets pass because the record was written by hand."""
+    found = Redactor(project, mask=True).found(record) if _is_by_hand(record) else []
+    return [value.text for _, value in found if _backend_id(value, project)]
+
+
 def leaks(record: Any, project: Project, keep: Iterable[str] = ()) -> list[Leak]:
     """The personal values and secrets in one record, other than those that its `source` or the config vouches for."""
     vouched: dict[str, list[str]] = {}
-    by_hand = True
+    by_hand = _is_by_hand(record)
     source = record.get("source") if isinstance(record, dict) else None
     if isinstance(source, dict):
         vouched = {name: list(map(str, listed(source.get(name, [])))) for name in PROVENANCE}
-        by_hand = REDACTED.isdisjoint(source)
         record = record | {"source": {key: item for key, item in source.items() if key not in PROVENANCE}}
     redactor = Redactor(project, keep=chain(keep, *vouched.values()), mask=True)
     # Whoever writes a case by hand takes its order ids from the test backend.

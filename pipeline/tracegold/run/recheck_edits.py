@@ -18,7 +18,7 @@ from tracegold.util.text import one_line
 
 async def try_old_forms(project: Project, run: Run) -> None:
     """After a run has closed, put its new answers to the criteria and checks that an edit dropped. It never raises."""
-    distinct = {(edit.old.id, edit.old.hash): edit for edit in _unsettled(run)}
+    distinct = {(edit.old.id, edit.old_hash): edit for edit in _unsettled(run)}
     for edit in distinct.values():
         try:
             passed = await _passes(project, run, edit)
@@ -28,7 +28,7 @@ async def try_old_forms(project: Project, run: Run) -> None:
         except asyncio.CancelledError:
             return  # The run is whole, and is still to be printed.
         else:
-            edits.save_old_form(run.db, run.id, edit.old, passed=passed)
+            edits.save_old_form(run.db, run.id, edit, passed=passed)
 
 
 def _unsettled(run: Run) -> Iterator[Edit]:

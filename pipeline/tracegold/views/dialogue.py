@@ -4,8 +4,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import click
-
 from tracegold import agents
 from tracegold.cases.admit import checks_in
 from tracegold.cases.approvals import Unapproved
@@ -21,6 +19,7 @@ from tracegold.promote.prompter import ACCEPT, Decision, Dropped, QueuePosition,
 from tracegold.util import jsontext
 from tracegold.util.text import count
 from tracegold.views import approvals, terminal
+from tracegold.views.editor import GaveUp, edit_until_valid
 from tracegold.views.keys import choose
 from tracegold.views.promote import DraftScreen, PrintingPrompter, how_to_resume
 
@@ -249,17 +248,16 @@ def _edit(draft: Draft) -> Draft:
     fields = {"id": draft.case_id()} | BLANKS | draft.fields
     # The checks come first in the file, ahead of a history that may be long.
     write_draft(file, dict(sorted(fields.items(), key=lambda field: field[0] in ASKED)))
+
+    def read() -> Any:
+        edited = draft.trace.redact_new(read_draft(file))
+        Case.read(edited, "the case")
+        return edited
+
     try:
-        while True:
-            try:
-                click.edit(filename=str(file))
-                edited = draft.trace.redact_new(read_draft(file))
-                Case.read(edited, "the case")
-                break
-            except (Problem, click.ClickException) as error:
-                terminal.note(str(error), "red")
-                if choose("", {"e": "edit again", "b": "back, without these edits"}) == "b":
-                    return draft
+        edited = edit_until_valid(file, read, "back, without these edits")
+    except GaveUp:
+        return draft
     finally:
         file.unlink(missing_ok=True)
     same_checks = checks_in(edited) == draft.checks

@@ -1,0 +1,91 @@
+"""Finds the tools that the agent once called and no longer has, from the calls in its stored answers."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from tracegold.history.db import Database
+from tracegold.history.rows import select
+from tracegold.util.tools import only_reads
+
+ATTEMPTS_WITHOUT = 3  # After so many, a tool that a passing case used to call is taken to be gone.
+ANSWERS = """
+    SELECT run_id, ordinal, case_id, tool_calls, turns, json_extract(body, '$.input') AS input,
+        (SELECT passed FROM results WHERE (run_id, case_id) = (answers.run_id, answers.case_id)) AS passed
+    FROM runs CROSS JOIN answers USING (run_id)
+        CROSS JOIN run_cases INDEXED BY run_cases_by_id USING (run_id, case_id) JOIN case_versions USING (case_hash)
+    WHERE line != 'trial' AND regrade_of IS NULL AND error IS NULL AND tool_calls IS NOT NULL
+"""
+
+
+class RetiredTool(NamedTuple):
+    name: str
+    last_run_id: str  # The last run that called it.
+    new_name: str | None  # If it seems to have been renamed.
+
+
+class _CallsMade(NamedTuple):
+    """One answer's tool calls."""
+
+    run_id: str
+    ordinal: int
+    case_id: str
+    tool_calls: str
+    turns: str
+    input: Any
+    passed: int | None
+
+    @property
+    def arguments(self) -> dict[str, set[str]]:
+        """The names of the arguments that each tool was given, in any turn."""
+        earlier = [call for turn in json.loads(self.turns) for call in turn.get("tool_calls") or []]
+        calls = earlier + json.loads(self.tool_calls)
+        return {call["name"]: set(call["args"] if isinstance(call.get("args"), dict) else ()) for call in calls}
+
+
+def find(db: Database, names: Iterable[str]) -> list[RetiredTool]:
+    """Those of these tools that are gone. One that was never called, or only by mistake, is not known to be."""
+    return list(filter(None, (_retired(db, name) for name in dict.fromkeys(names))))
+
+
+def _retired(db: Database, name: str) -> RetiredTool | None:
+    callers = _last_callers(db, name)
+    attempts_without = 0
+    for then in callers:
+        sql = f"{ANSWERS} AND ordinal > ? AND case_id = ? ORDER BY ordinal DESC LIMIT {ATTEMPTS_WITHOUT}"
+        later = [now for now in select(db, _CallsMade, sql, then.ordinal, then.case_id) if now.input == then.input]
+        for now in later:
+            if new_name := _new_name(db, name, then, now):
+                return RetiredTool(name, then.run_id, new_name)
+        if then.passed:
+            attempts_without = max(attempts_without, len(later))
+    return RetiredTool(name, callers[0].run_id, None) if attempts_without == ATTEMPTS_WITHOUT else None
+
+
+def _last_callers(db: Database, name: str) -> list[_CallsMade]:
+    """The answers that called a tool, in the last run that has any."""
+    sql = f"{ANSWERS} AND (instr(tool_calls, ?1) OR instr(turns, ?1)) ORDER BY ordinal DESC"
+    callers: list[_CallsMade] = []
+    for answer in select(db, _CallsMade, sql, json.dumps(name, ensure_ascii=False)):
+        if callers and answer.ordinal != callers[0].ordinal:
+            break
+        if name in answer.arguments:
+            callers.append(answer)
+    return callers
+
+
+def _new_name(db: Database, name: str, then: _CallsMade, now: _CallsMade) -> str | None:
+    """The tool that took this one's place in a case: it takes the same arguments, and the agent did not have it then.
+
+    If the case was failing, the change may be a fix, so the two must also agree on whether they only read.
+    """
+    before = then.arguments
+    for other, arguments in now.arguments.items():
+        is_alike = arguments == before[name] and (then.passed or only_reads(other) == only_reads(name))
+        if is_alike and other not in before and not _is_called_in(db, other, then.run_id):
+            return other
+    return None
+
+
+def _is_called_in(db: Database, name: str, run_id: str) -> bool:
+    return any(name in answer.arguments for answer in select(db, _CallsMade, f"{ANSWERS} AND run_id = ?", run_id))
