@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from fakes.chat import FakeLlama
-from fakes.claude import CHEAP, KEY, STRICT
+from fakes.chat import FakeLlama, FakeOllama
+from fakes.claude import CHEAP, KEY, STRICT, FakeCloud, verdict
 from fakes.langfuse import Langfuse, turn
 from fakes.server import Response, dead_url
 
@@ -35,7 +35,7 @@ def test_a_sound_project_costs_nothing_and_changes_nothing(project, doctor, agen
     found = doctor(code=0)
     sound = ["config", "cases", "leaks", "git", "history", "langfuse", "agent", "judge cheap", "judge strict"]
     assert [name for name, said in found.items() if said.startswith("ok")] == sound
-    assert (methods(agent), methods(claude)) == ({"HEAD"}, {"GET"})
+    assert (methods(agent), methods(claude)) == ({"HEAD"}, {"GET", "POST"}) and not claude.asked
     assert not project.git("status", "--porcelain", "--ignored")
     assert project("doctor", code=0).stdout.endswith("0 faults, 0 warnings\n")
 
@@ -91,7 +91,10 @@ def test_a_judge_that_is_due_to_retire_is_a_warning(doctor, claude):
         ({"id": CHEAP, "lifecycle": "deprecated", "retires_at": "2020-01-01T00:00:00Z"}, 0, "which is past"),
         ({"id": CHEAP, "lifecycle": "deprecated", "retires_at": None}, 0, "is deprecated"),
         ({"id": CHEAP}, 0, "lifecycle not stated"),
-        (Response(404, {}), 2, "knows no model"),
+        (Response(404, {"error": f"model: {CHEAP}"}), 2, "knows no model"),
+        (Response(404, {}), 0, "was not tried"),
+        ({"id": CHEAP, "capabilities": {"thinking": {"types": {"disabled": {"supported": False}}}}}, 2, "thinking off"),
+        ({"id": CHEAP, "capabilities": {"structured_outputs": {"supported": False}}}, 2, "no structured output"),
         (Response(400, {}), 3, "HTTP 400"),
         ("<html>", 3, "not from the Models API"),
     ],
@@ -111,6 +114,28 @@ def test_a_local_judge_is_looked_at_and_not_asked(project, doctor, serve):
     llama = serve(FakeLlama())
     project.config(f'[judge]\ncheap = {{ model = "smollm2", base_url = "{llama.url}/v1" }}')
     assert doctor(code=0)["judge cheap"].startswith("ok") and methods(llama) == {"GET"}
+
+
+def test_a_local_judge_is_asked_for_a_verdict_with_ask(project, doctor, serve):
+    ollama = serve(FakeOllama("It passes.", "cut off", json.dumps(verdict())))
+    project.config(f'[judge]\ncheap = {{ model = "smollm2-360m", base_url = "{ollama.base_url}" }}')
+    assert "gave no verdict: the reply is not the JSON" in doctor("--ask", code=2)["judge cheap"]
+    ollama.thinking = 1500
+    assert doctor("--ask", code=0)["judge cheap"].endswith("gave a verdict")
+
+
+def test_without_a_models_api_the_request_itself_is_tried_for_free(project, doctor, serve, monkeypatch):
+    cloud = serve(FakeCloud()).use(monkeypatch)
+    cloud.unstructured = [cloud.prefix + STRICT]
+    project.config(f'[judge]\ncheap = "{cloud.prefix}{CHEAP}"\nstrict = "{cloud.prefix}{STRICT}"\nsecond_opinion = "x"')
+    found = doctor(code=2)
+    assert found["judge cheap"].startswith("ok") and "output_config.format" in found["judge strict"]
+    assert "knows no model x" in found["judge second_opinion"] and not cloud.asked
+
+
+def test_a_key_that_needs_a_workspace(doctor, claude):
+    claude.workspace = "wrkspc_1"
+    assert "Set ANTHROPIC_WORKSPACE_ID" in doctor(code=3)["judge cheap"]
 
 
 def test_customer_data_in_git_is_a_fault(project, doctor):

@@ -14,14 +14,15 @@ from tracegold.errors import worst
 def command(ask: str | None, send: bool, as_json: bool, db_path: Path | None) -> None:
     """Try everything that a night needs; say how to mend it.
 
-    Checks the config, cases, git, history, Langfuse, agent, judges and notices. It spends nothing, and sends the agent
-    a case only with --ask. A warning, such as a judge model that is due to retire, leaves the exit code at 0.
+    Checks the config, systemd unit, cases, git, history, Langfuse, agent, judges and notices. Once a unit is installed,
+    it uses that unit's PATH and variables. It spends nothing, and asks the agent and a local judge only with --ask.
+    A warning, such as a judge model that is due to retire, leaves the exit code at 0.
 
     \b
     Example:
       tracegold doctor
     """
-    from tracegold.ops.doctor import Doctor
+    from tracegold.ops.doctor.checks import Doctor
     from tracegold.util import tasks
     from tracegold.views import doctor as view
 

@@ -4,10 +4,14 @@ import math
 import pwd
 import re
 import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tracegold.config import Settings
 from tracegold.errors import Problem
 from tracegold.ops import own_command
 from tracegold.project import Project
@@ -16,6 +20,10 @@ from tracegold.util.git import git
 
 NAME = "tracegold-nightly"
 SYSTEM_UNITS = Path("/etc/systemd/system")
+USER_UNITS = "systemd/user"
+SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
+SSH_INCLUDES = Path("/etc/ssh/ssh_config.d")
+MAY_CHANGE_PATH = re.compile(r"\.|source|export|eval|case|PATH=.*")
 BATCH_WAITS = 3  # An earlier night's batch, tonight's, and the monthly strict comparison's.
 OTHER_SECONDS = 6 * 3600
 
@@ -70,6 +78,35 @@ def service_user(root: Path, named: str | None) -> str:
     return found.pw_name if found else name
 
 
+def config_home(variables: Mapping[str, str]) -> Path:
+    return Path(variables.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def programs(settings: Settings) -> list[tuple[str, str]]:
+    """The programs that a night's commands look for on PATH, each after the name of its setting."""
+    commands = {f"agent.{name}": getattr(settings.agent, name) for name in ("start", "reset", "setup", "token")}
+    commands["nightly.update"] = settings.nightly.update
+    return [(name, program) for name, command in commands.items() for program in dict.fromkeys(_programs(command))]
+
+
+def _programs(command: str | None) -> Iterator[str]:
+    """The first word of each part of a shell command, up to one that may change PATH."""
+    words = shlex.shlex((command or "").replace("\\\n", " "), posix=True, punctuation_chars=";&|()<>\n")
+    words.whitespace = " \t\r"
+    words.whitespace_split = True
+    is_first = True
+    with suppress(ValueError):  # An open quote, which the shell will report.
+        for word in words:
+            if word.startswith("<<") or (is_first and MAY_CHANGE_PATH.fullmatch(word)):
+                return
+            if re.fullmatch(r"[;&|(\n]+", word):
+                is_first = True
+            elif is_first and not re.fullmatch(r"\w+=.*|exec|env|nohup", word):
+                is_first = False
+                if re.fullmatch(r"[A-Za-z][\w.+-]*", word):
+                    yield word
+
+
 @dataclass
 class Units:
     project: Project
@@ -82,11 +119,9 @@ class Units:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", self.name):
             raise Problem(f"--name: {self.name!r} cannot name a unit. Use letters, digits, - and _.")
         self.root = self.project.root.resolve()
-        self.settings_home = (
-            Path("/etc") if self.run_as else Path(self.project.env.first("XDG_CONFIG_HOME") or Path.home() / ".config")
-        )
+        self.settings_home = Path("/etc") if self.run_as else config_home(self.project.variables)
         self.secrets = (self.env_file or self.settings_home / "tracegold" / f"{self.name}.env").absolute()
-        self.home = SYSTEM_UNITS if self.run_as else self.settings_home / "systemd/user"
+        self.home = SYSTEM_UNITS if self.run_as else self.settings_home / USER_UNITS
 
     @cached_property
     def repository(self) -> list[Path]:
@@ -99,16 +134,31 @@ class Units:
         top, common = map(Path, found.split("\n"))
         return [top] if common.is_relative_to(top) else [top, common]
 
-    def service(self) -> str:
-        program = own_command()
+    def search_path(self) -> list[str]:
+        """The service's PATH: the project's packages, then the user's own tools, then the system's."""
         venvs = [self.root / ".venv", self.root / "venv"]
         if active := self.project.env.first("VIRTUAL_ENV"):
             venvs.append(Path(active))
-        search = [*(str(venv / "bin") for venv in venvs if venv.is_dir()), "/usr/local/bin", "/usr/bin", "/bin"]
+        folders = [venv / "bin" for venv in venvs if venv.is_dir()]
+        if not self.run_as:
+            # This shell is the service's user's, and so knows where nvm, pyenv and the like put things.
+            shell_path = self.project.env.get("PATH")
+            found = [shutil.which(program, path=shell_path) for _, program in programs(self.project.settings)]
+            folders += [Path(program).absolute().parent for program in found if program]
+            folders.append(Path.home() / ".local/bin")
+        elif user := find_user(self.run_as):
+            folders.append(Path(user.pw_dir, ".local/bin"))
+        own = [str(folder) for folder in folders if str(folder) not in SYSTEM_PATH]
+        return list(dict.fromkeys([*own, *SYSTEM_PATH, str(Path(own_command()[0]).parent)]))
+
+    def service(self) -> str:
+        program = own_command()
+        cache = f"{'/var/cache' if self.run_as else '%C'}/{self.name}"
         variables = {
-            "PATH": quote_word("PATH=" + ":".join(dict.fromkeys([*search, str(Path(program[0]).parent)]))),
+            "PATH": quote_word("PATH=" + ":".join(self.search_path())),
             "GIT_CONFIG_VALUE_0": quote_word(f"GIT_CONFIG_VALUE_0={self.repository[0]}"),
-            "XDG_CACHE_HOME": f"XDG_CACHE_HOME={'/var/cache' if self.run_as else '%C'}/{self.name}",
+            "XDG_CACHE_HOME": f"XDG_CACHE_HOME={cache}",
+            "npm_config_cache": f"npm_config_cache={cache}/npm",
         }
         values: dict[str, str | None] = {
             "User": self.run_as,
@@ -121,9 +171,13 @@ class Units:
             "ReadWritePaths": " ".join(quote_word(str(path)) for path in self.repository),
             **{f"Environment={name}": value for name, value in variables.items()},
         }
-        if not self.run_as:
-            values |= {"Wants": None, "After": None}  # A user's manager has no network target.
-        return fill_template(_template("service"), values)
+        if self.run_as:
+            return fill_template(_template("service"), values)
+        values |= {"Wants": None, "After": None}  # A user's manager has no network target.
+        return fill_template(_template("service"), values) + (
+            "# In a user's service, root's files seem to be nobody's, and ssh stops at any that it finds here.\n"
+            f"InaccessiblePaths=-{SSH_INCLUDES}\n"
+        )
 
     def timer(self) -> str:
         return fill_template(_template("timer"), {"OnCalendar": f"*-*-* {self.at}"})

@@ -30,7 +30,7 @@ def show_units(units: "Units", folder: Path) -> None:
     if warning := units.missing_user():
         warn(warning)
     say(f"\nCheck that the service's user can run tracegold and write here:\n  {units.doctor_command()}")
-    say(f"\nPut the keys in {units.secrets} (one NAME=value a line; keep it private). Then enable the timer:")
+    say(f"\nPut the keys in {units.secrets} (NAME=value lines, no `export`; keep it private). Then enable the timer:")
     for step in units.next_steps(folder):
         say(f"  {step}")
     scope = "" if units.run_as else " --user"

@@ -1,4 +1,4 @@
-"""Check everything that a night needs. It spends nothing, and goes on after each failure."""
+"""The doctor's checks, in the order that it makes them."""
 
 import asyncio
 import os
@@ -7,40 +7,29 @@ import shlex
 import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack
-from datetime import UTC, datetime
 from functools import partial
-from typing import Literal, NamedTuple
 
 from tracegold import agents
 from tracegold.agents.replay.session import is_live
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.config import ModelSettings
-from tracegold.errors import OK, Problem, Refused, Unavailable, explain
+from tracegold.errors import Problem, Refused, Unavailable, explain
 from tracegold.grading import judges
 from tracegold.history import db, operations
 from tracegold.llm import prices
-from tracegold.llm.transport import Rejected
 from tracegold.ops import last_good, notify
+from tracegold.ops.doctor import SECONDS, Finding, StatusAndDetail, unit
+from tracegold.ops.doctor.judge import check_hosted, check_served
 from tracegold.project import Project
 from tracegold.records import Answer
 from tracegold.run import select
 from tracegold.usercode.process import shell
-from tracegold.util import clock, files, git
+from tracegold.util import files, git
 from tracegold.util.text import count, one_line
 
-SECONDS = 30  # For each service to answer.
 LEAST_FREE_BYTES = 200 * 2**20
-Status = Literal["ok", "skip", "warn", "fail"]
-NEED_NO_CONFIG = {"config", "git", "history"}
-StatusAndDetail = tuple[Status, str]
-
-
-class Finding(NamedTuple):
-    check: str
-    status: Status
-    detail: str
-    code: int = OK
+NEED_NO_CONFIG = {"config", "unit", "git", "history"}
 
 
 class Doctor:
@@ -50,6 +39,9 @@ class Doctor:
         self.db_path = project.db_path
         self.ask = ask
         self.send = send
+        self.unit = unit.find(project)
+        if self.unit and self.unit.can_be_imitated:
+            project = self.unit.project_at_night(project)
         self.project, self.config_error = last_good.load(project)
         self.cases: list[Case] | None = None
         self.asked: tuple[Case, Answer] | None = None
@@ -60,6 +52,7 @@ class Doctor:
         models = judge.rungs | {"second_opinion": judge.second_opinion}
         checks: dict[str, Callable[[], Awaitable[StatusAndDetail]]] = {
             "config": self.read_config,
+            "unit": self.service,
             "cases": self.read_cases,
             "leaks": self.leaks,
             "checks": self.custom_checks,
@@ -94,6 +87,9 @@ class Doctor:
         if not path.exists():
             return "ok", f"no {files.CONFIG}, so the environment alone counts. `tracegold init` writes one."
         return "ok", str(path)
+
+    async def service(self) -> StatusAndDetail:
+        return unit.check(self.unit, self.project)
 
     async def read_cases(self) -> StatusAndDetail:
         self.cases = case_files.load(self.project)
@@ -252,12 +248,13 @@ class Doctor:
                 return "warn", f"{model.model} needs {variable} before `judge audit` can ask it."
             if not any(case.criteria for case in self.cases or []):
                 return "skip", f"{variable} is not set, and no valid case has a rubric"
-        async with asyncio.timeout(SECONDS), AsyncExitStack() as stack:
-            judge = await judges.open_judge(model, self.project, stack)
+        async with AsyncExitStack() as stack:
+            async with asyncio.timeout(SECONDS):
+                judge = await judges.open_judge(model, self.project, stack)
             if isinstance(judge, judges.HostedJudge):
-                found = await _lifecycle(judge, rung)
+                found = await check_hosted(judge, rung)
             else:
-                found = "ok", " ".join(f"{value:.40}" for value in judge.identity.values() if value) + " is served"
+                found = await check_served(judge, may_ask=self.ask is not None)
         if self.project.settings.judge.max_cost is not None:
             prices.require(judge.settings)
         return found
@@ -276,29 +273,3 @@ class Doctor:
         else:
             await notify.ping(self.project)
         return "ok", "delivered"
-
-
-async def _lifecycle(judge: judges.HostedJudge, rung: str) -> StatusAndDetail:
-    """Ask the Models API whether the model is due to retire. That is free, and tries the key too."""
-    api = await judge.api()
-    name = judge.settings.model
-    remedy = f"Name another under [judge] {rung}, then run `tracegold judge calibrate`."
-    try:
-        info = await api.call(lambda: api.client.models.retrieve(name))
-    except Rejected as error:
-        if error.status == 404:
-            raise Problem(f"the API knows no model {name}. {remedy}") from None
-        raise
-    if not getattr(info, "id", None):
-        raise Unavailable("the reply is not from the Models API. Check ANTHROPIC_BASE_URL.")
-    lifecycle = getattr(info, "lifecycle", None)
-    retires = getattr(info, "retires_at", None)
-    if lifecycle == "retired":
-        raise Problem(f"{name} is retired, and answers no request. {remedy}")
-    if isinstance(retires, datetime):
-        days = (clock.parse(retires.isoformat()) - datetime.now(UTC)).days
-        when = f"in {count(days, 'day')}" if days >= 0 else "which is past"
-        return "warn", f"{name} is due to retire on {retires:%Y-%m-%d}, {when}. {remedy}"
-    if lifecycle == "deprecated":
-        return "warn", f"{name} is deprecated, and will retire on a date not yet set. {remedy}"
-    return "ok", f"{name}: key accepted, {'no retirement is planned' if lifecycle else 'lifecycle not stated'}"
