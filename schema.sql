@@ -126,7 +126,9 @@ CREATE INDEX IF NOT EXISTS proofs_by_case ON proofs (case_id, record_id);
 -- The random name of this history's share in evals/baseline.json. `baseline` writes the one row.
 CREATE TABLE IF NOT EXISTS identity (id TEXT NOT NULL);
 
-CREATE TABLE IF NOT EXISTS answers (
+-- The rows of the view `answers`, which is the one to query. Here each of `output`, `tool_calls`, `steps` and `turns`
+-- holds only what follows its `answer_parts`.
+CREATE TABLE IF NOT EXISTS stored_answers (
     run_id TEXT NOT NULL REFERENCES runs,
     case_id TEXT NOT NULL,
     attempt INTEGER NOT NULL,                   -- from 1; those past the run's --repeat are further tries
@@ -135,20 +137,101 @@ CREATE TABLE IF NOT EXISTS answers (
     git_sha TEXT,
     trace_id TEXT,
     seconds REAL,
-    input_tokens INTEGER,                       -- of every step and turn that was counted, cached ones included
-    output_tokens INTEGER,
-    cost REAL,                                  -- all three are NULL if unknown, and in a regrade, which asks nobody
-    cost_is_partial INTEGER NOT NULL DEFAULT 0, -- 1 if some step or turn has no known cost
-    usage TEXT,                                 -- JSON: the model, tokens and cost of each model call
     versions TEXT NOT NULL DEFAULT '{}',        -- JSON
     checks TEXT NOT NULL DEFAULT '[]',          -- JSON: [{name, status, detail}]
     output TEXT,                                -- JSON: read a text with json_extract(output, '$')
     tool_calls TEXT,                            -- JSON: [{name, args, result, missed}]; NULL if the agent did not say
     steps TEXT NOT NULL DEFAULT '[]',           -- JSON: the built-in tool loop's trajectory
     turns TEXT NOT NULL DEFAULT '[]',           -- JSON: the earlier turns as they went, [{input, output, tool_calls, seconds}]
-    PRIMARY KEY (run_id, case_id, attempt)
+    input_tokens INTEGER,                       -- of every step and turn that was counted, cached ones included
+    output_tokens INTEGER,
+    cost REAL,                                  -- all three are NULL if unknown, and in a regrade, which asks nobody
+    cost_is_partial INTEGER NOT NULL DEFAULT 0, -- 1 if some step or turn has no known cost
+    usage TEXT,                                 -- JSON: the model, tokens and cost of each model call
+    answer_id INTEGER PRIMARY KEY,
+    UNIQUE (run_id, case_id, attempt)
 );
-CREATE INDEX IF NOT EXISTS answers_spend ON answers (run_id, cost, cost_is_partial, input_tokens, output_tokens);
+CREATE INDEX IF NOT EXISTS answers_spend ON stored_answers (run_id, cost, cost_is_partial, input_tokens, output_tokens);
+
+-- Each long text, such as a tool's result, once.
+CREATE TABLE IF NOT EXISTS payloads (
+    payload_id INTEGER PRIMARY KEY,
+    sha256 BLOB NOT NULL UNIQUE,
+    body TEXT NOT NULL
+);
+
+-- Where the payloads go in an answer.
+CREATE TABLE IF NOT EXISTS answer_parts (
+    answer_id INTEGER NOT NULL REFERENCES stored_answers,
+    field TEXT NOT NULL,                        -- the column of `answers`
+    position INTEGER NOT NULL,
+    prefix TEXT NOT NULL,                       -- the short text before the payload
+    payload_id INTEGER NOT NULL REFERENCES payloads,
+    PRIMARY KEY (answer_id, field, position)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS parts_by_payload ON answer_parts (payload_id);
+
+-- The text of each part. CROSS JOIN makes SQLite read them in the order of their key.
+CREATE VIEW IF NOT EXISTS answer_texts AS
+SELECT answer_id, field, prefix || body AS text FROM answer_parts CROSS JOIN payloads USING (payload_id);
+
+-- One row per attempt, whole. The triggers below let it be written to like a table.
+CREATE VIEW IF NOT EXISTS answers AS
+SELECT run_id, case_id, attempt, error, model, git_sha, trace_id, seconds, versions, checks,
+       coalesce((SELECT group_concat(text, '') FROM answer_texts
+                 WHERE answer_id = stored.answer_id AND field = 'output'), '') || output AS output,
+       coalesce((SELECT group_concat(text, '') FROM answer_texts
+                 WHERE answer_id = stored.answer_id AND field = 'tool_calls'), '') || tool_calls AS tool_calls,
+       coalesce((SELECT group_concat(text, '') FROM answer_texts
+                 WHERE answer_id = stored.answer_id AND field = 'steps'), '') || steps AS steps,
+       coalesce((SELECT group_concat(text, '') FROM answer_texts
+                 WHERE answer_id = stored.answer_id AND field = 'turns'), '') || turns AS turns,
+       input_tokens, output_tokens, cost, cost_is_partial, usage, answer_id AS rowid
+FROM stored_answers AS stored;
+
+CREATE TRIGGER IF NOT EXISTS insert_answer INSTEAD OF INSERT ON answers BEGIN
+    INSERT INTO stored_answers VALUES (
+        new.run_id, new.case_id, new.attempt, new.error, new.model, new.git_sha, new.trace_id, new.seconds,
+        coalesce(new.versions, '{}'), coalesce(new.checks, '[]'), new.output, new.tool_calls,
+        coalesce(new.steps, '[]'), coalesce(new.turns, '[]'),
+        new.input_tokens, new.output_tokens, new.cost, coalesce(new.cost_is_partial, 0), new.usage, NULL
+    );
+END;
+
+CREATE TRIGGER IF NOT EXISTS update_answer INSTEAD OF UPDATE ON answers BEGIN
+    UPDATE stored_answers
+    SET run_id = new.run_id, case_id = new.case_id, attempt = new.attempt, error = new.error, model = new.model,
+        git_sha = new.git_sha, trace_id = new.trace_id, seconds = new.seconds, versions = new.versions,
+        checks = new.checks, input_tokens = new.input_tokens, output_tokens = new.output_tokens, cost = new.cost,
+        cost_is_partial = new.cost_is_partial, usage = new.usage,
+        output = iif(new.output IS old.output, output, new.output),
+        tool_calls = iif(new.tool_calls IS old.tool_calls, tool_calls, new.tool_calls),
+        steps = iif(new.steps IS old.steps, steps, new.steps),
+        turns = iif(new.turns IS old.turns, turns, new.turns)
+    WHERE answer_id = old.rowid;
+    DELETE FROM answer_parts WHERE changes() AND answer_id = old.rowid AND CASE field
+        WHEN 'output' THEN new.output IS NOT old.output
+        WHEN 'tool_calls' THEN new.tool_calls IS NOT old.tool_calls
+        WHEN 'steps' THEN new.steps IS NOT old.steps
+        WHEN 'turns' THEN new.turns IS NOT old.turns
+    END;
+END;
+
+CREATE TRIGGER IF NOT EXISTS delete_answer INSTEAD OF DELETE ON answers BEGIN
+    DELETE FROM answer_parts WHERE answer_id = old.rowid;
+    DELETE FROM stored_answers WHERE answer_id = old.rowid;
+END;
+
+-- A row that was replaced fires no trigger, so its parts may still be there when its id is used again.
+CREATE TRIGGER IF NOT EXISTS clear_parts AFTER INSERT ON stored_answers BEGIN
+    DELETE FROM answer_parts WHERE answer_id = new.answer_id;
+END;
+
+-- A payload goes with the last answer that holds it.
+CREATE TRIGGER IF NOT EXISTS delete_payload AFTER DELETE ON answer_parts BEGIN
+    DELETE FROM payloads
+    WHERE payload_id = old.payload_id AND NOT EXISTS (SELECT 1 FROM answer_parts WHERE payload_id = old.payload_id);
+END;
 
 -- What each judge, and any person, said of one answer on one criterion.
 CREATE TABLE IF NOT EXISTS verdicts (

@@ -1,3 +1,4 @@
+import os
 import resource
 import signal
 import sqlite3
@@ -96,7 +97,7 @@ def test_a_full_disk_loses_nothing_that_was_saved(project, agent):
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
     project.cases(*(CASE | {"id": f"c{n}", "equals": None, "must_include": "x"} for n in range(30)))
-    agent.reply = lambda _: {"output": "x " * 25_000}
+    agent.reply = lambda _: {"output": "x " + os.urandom(25_000).hex()}
     process = project.spawn("run", preexec_fn=small_disk, stdout=subprocess.DEVNULL)
     said = process.communicate(timeout=60)[1]
     assert (process.returncode, "run --resume" in said, "Traceback" in said) == (3, True, False), said
@@ -109,5 +110,5 @@ def test_a_full_disk_loses_nothing_that_was_saved(project, agent):
 def test_a_database_that_lost_a_table_is_named(project, agent):
     project.cases(CASE)
     project("run", code=0)
-    project.sql("DROP TABLE answers")
+    project.sql("DROP VIEW answers")
     assert "no such table: answers. Restore it" in project("run", code=2).stderr

@@ -9,10 +9,11 @@ from typing import Any
 
 from tracegold.errors import Problem, Unavailable
 from tracegold.project import Project
-from tracegold.util import files, git
+from tracegold.util import events, files, git
 
 FORMAT = 2
 BUSY_SECONDS = 15
+SLOW_TO_MIGRATE = 10_000_000  # Bytes
 # The columns of `results` that come first. A table that has just these is adopted.
 EIGHT = ["run_id", "ran_at", "git_sha", "agent_model", "case_id", "passed", "graded_by", "reason"]
 RESTORE = "Restore it from a backup, or move it away to start a new history."
@@ -102,6 +103,8 @@ def _set_up(db: Database, name: str) -> None:
 
         with transaction(db):
             if _format(db) < FORMAT:  # A process that came by another path, such as a link, may have been first.
+                if value(db, "PRAGMA page_count") * value(db, "PRAGMA page_size") > SLOW_TO_MIGRATE:
+                    events.note(f"{name}: upgrading to format {FORMAT}. A history of this size takes a while.")
                 migrate(db, script, name)
     db.execute("PRAGMA journal_mode = WAL")
 
@@ -142,7 +145,7 @@ def value(db: Database, sql: str, *params: object) -> Any:
     return row[0] if row else None
 
 
-def insert(db: Database, table: str, row: dict[str, Any], *, on_conflict: str = "ABORT") -> int:
+def insert(db: sqlite3.Connection, table: str, row: dict[str, Any], *, on_conflict: str = "ABORT") -> int:
     sql = f"INSERT OR {on_conflict} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return db.execute(sql, list(row.values())).lastrowid or 0
 

@@ -14,6 +14,7 @@ from sqlite_utils import Database
 from sqlite_utils.db import Table, quote_identifier
 
 from tracegold.errors import Problem
+from tracegold.history import payloads
 
 # What format 1 held: each table with its number of columns, then the rest. Anything else is the user's, and is kept.
 RELEASED_TABLES = {
@@ -46,6 +47,7 @@ RELEASED_OTHERS = {
     "judge_agreement",
     "spend",
 }
+ON_ANSWERS = "SELECT type, name FROM sqlite_master WHERE tbl_name = 'answers' COLLATE NOCASE AND sql IS NOT NULL"
 MOST_SLIPS = 2  # More misses in a row than this, in format 1, were a break.
 SQL_TOKEN = re.compile(r"""--[^\n]*|/\*.*?\*/|'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]|.""", re.DOTALL)
 
@@ -102,6 +104,7 @@ def migrate(connection: sqlite3.Connection, schema: str, name: str) -> None:
         _refuse_clashes(db, fresh, name)
         before = _definitions(db)
         wanted = _definitions(fresh)
+        answers_are_extended = _are_answers_extended(db)
         # Triggers are off while rows are copied and filled in. Ours, like our views and indexes, are made anew.
         for (kind, title), sql in before.items():
             outdated = title in RELEASED_OTHERS and sql != wanted.get((kind, title))
@@ -112,11 +115,37 @@ def migrate(connection: sqlite3.Connection, schema: str, name: str) -> None:
                 db.execute(table.schema)
             elif before["table", table.name] != table.schema:
                 _rebuild(db.table(table.name), table)
+        if answers_are_extended:
+            _rebuild(db.table("answers"), fresh.table("stored_answers"))
+            on_view = {tuple(row) for row in fresh.execute(ON_ANSWERS)}
+            wanted = {key: sql for key, sql in wanted.items() if key not in on_view}
+        else:
+            _move_answers(db)
         theirs = {(kind, title): sql for (kind, title), sql in before.items() if title not in RELEASED_OTHERS}
         _create_missing(db, wanted | theirs, "index", "view")
         fill_in(db)
         _create_missing(db, wanted | theirs, "trigger")
         db.execute(f"PRAGMA user_version = {fresh.execute('PRAGMA user_version').fetchone()[0]}")
+
+
+def _are_answers_extended(db: Database) -> bool:
+    """Whether the user gave `answers` a column, index, trigger or foreign key, which a view cannot have."""
+    has_columns = len(_columns(db.table("answers"))) > RELEASED_TABLES["answers"]
+    sql = (
+        """SELECT 1 FROM sqlite_master, pragma_foreign_key_list(name) WHERE type = 'table' AND "table" LIKE 'answers'"""
+    )
+    return has_columns or len(db.execute(ON_ANSWERS).fetchall()) > 1 or bool(db.execute(sql).fetchone())
+
+
+def _move_answers(db: Database) -> None:
+    """Move the rows of the table `answers` to where the view reads them, with each long text once."""
+    names = list(_columns(db.table("answers")))
+    columns = ", ".join(names)
+    is_long = f"max(ifnull(length(output), 0), ifnull(length(tool_calls), 0), length(steps)) >= {payloads.LEAST_LENGTH}"
+    db.execute(f"INSERT INTO stored_answers (rowid, {columns}) SELECT rowid, * FROM answers WHERE NOT {is_long}")
+    for row in db.execute(f"SELECT rowid, * FROM answers WHERE {is_long}"):
+        payloads.insert_in_parts(db.conn, dict(zip(["rowid", *names], row, strict=True)))
+    db.execute("DROP TABLE answers")
 
 
 def _definitions(db: Database) -> dict[tuple[str, str], str]:
@@ -139,7 +168,7 @@ def _refuse_clashes(db: Database, fresh: Database, name: str) -> None:
     added = {title for _, title in _definitions(fresh)} - RELEASED_TABLES.keys() - RELEASED_OTHERS
     clashes = [f"{kind} `{title}`" for kind, title in _definitions(db) if title.lower() in added]
     for table, count in RELEASED_TABLES.items():
-        new_columns = _columns(fresh.table(table)).keys()
+        new_columns = _columns(fresh.table("stored_answers" if table == "answers" else table)).keys()
         own_columns = list(_columns(db.table(table)))[count:]
         clashes += [f"column `{table}.{column}`" for column in own_columns if column.lower() in new_columns]
     if clashes:
@@ -162,10 +191,10 @@ def _rebuild(old: Table, new: Table) -> None:
         stored.insert(0, "rowid")
     db.execute("PRAGMA legacy_alter_table = ON")  # Views and foreign keys must not follow the table that steps aside.
     db.execute(f"ALTER TABLE {old.name} RENAME TO tracegold_old")
-    db.execute(new.schema)
+    db.execute(new.schema.replace(new.name, old.name, 1))
     for definition in own_columns:
-        db.execute(f"ALTER TABLE {new.name} ADD COLUMN {definition}")
-    db.execute(f"INSERT INTO {new.name} ({', '.join(stored)}) SELECT {', '.join(stored)} FROM tracegold_old")
+        db.execute(f"ALTER TABLE {old.name} ADD COLUMN {definition}")
+    db.execute(f"INSERT INTO {old.name} ({', '.join(stored)}) SELECT {', '.join(stored)} FROM tracegold_old")
     db.execute("DROP TABLE tracegold_old")
     db.execute("PRAGMA legacy_alter_table = OFF")
 

@@ -17,7 +17,7 @@ from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
 from tracegold.gate import TrackRecord
-from tracegold.history import agent_bills, baseline_file, evidence, track_records
+from tracegold.history import agent_bills, baseline_file, evidence, payloads, track_records
 from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
 from tracegold.history.rows import AnswerRow, RunRow, select
@@ -116,7 +116,7 @@ class Run:
         row["checks"] = [check.model_dump() for check in checks]
         row |= {name: jsontext.dumps(row[name]) for name in evidence.JSON_COLUMNS if row[name] is not None}
         row |= agent_bills.columns(answer.get("usage", []))
-        insert(self.db, "answers", row, on_conflict="REPLACE")
+        payloads.save_answer(self.db, row)
 
     def answer(self, case_id: str, attempt: int) -> tuple[Answer, list[Check]]:
         row = evidence.answer(self.db, self.id, case_id, attempt)
