@@ -9,6 +9,7 @@ import re
 import sqlite3
 from contextlib import closing
 from itertools import groupby
+from operator import itemgetter
 
 from sqlite_utils import Database
 from sqlite_utils.db import Table, quote_identifier
@@ -80,17 +81,17 @@ def _mark_recovered(db: Database) -> None:
 
     With no failure in it a record would flatter an unsteady case, and with all of them it would excuse a broken one.
     """
-    sql = """SELECT results.rowid, case_id, case_hash, outcome = 'fail', attempts - passes
-        FROM results JOIN runs USING (run_id) WHERE superseded_by IS NULL AND outcome != 'error'
-        ORDER BY case_id, case_hash, results.ordinal"""
+    sql = """SELECT rowid, case_id, case_hash, outcome = 'fail', attempts - passes FROM results
+        WHERE outcome != 'error' AND +run_id IN (SELECT run_id FROM runs WHERE superseded_by IS NULL)
+        ORDER BY case_id, case_hash, ordinal"""
     slips = []
-    for _, results in groupby(db.execute(sql), key=lambda row: tuple(row[1:3])):
+    for _, results in groupby(db.execute(sql), key=itemgetter(1, 2)):
         streak: list[tuple[int, int]] = []
         for rowid, _, _, failed, misses in results:
             if failed:
                 streak.append((rowid, misses))
                 continue
-            if sum(misses for _, misses in streak) <= MOST_SLIPS:
+            if streak and sum(misses for _, misses in streak) <= MOST_SLIPS:
                 slips += [[rowid] for rowid, _ in streak]
             streak = []
     db.conn.executemany("UPDATE results SET recovered = 1 WHERE rowid = ?", slips)
@@ -122,8 +123,8 @@ def migrate(connection: sqlite3.Connection, schema: str, name: str) -> None:
         else:
             _move_answers(db)
         theirs = {(kind, title): sql for (kind, title), sql in before.items() if title not in RELEASED_OTHERS}
+        fill_in(db)  # Before the indexes, which it would have to update row by row.
         _create_missing(db, wanted | theirs, "index", "view")
-        fill_in(db)
         _create_missing(db, wanted | theirs, "trigger")
         db.execute(f"PRAGMA user_version = {fresh.execute('PRAGMA user_version').fetchone()[0]}")
 
