@@ -249,6 +249,7 @@ CREATE TABLE IF NOT EXISTS verdicts (
     call_id INTEGER REFERENCES judge_calls,
     weight REAL,                                -- how many answers a human verdict stands for
     given_at TEXT NOT NULL,
+    unseen INTEGER NOT NULL DEFAULT 0,          -- characters of tool results that were cut from the judge's prompt
     PRIMARY KEY (run_id, case_id, attempt, criterion, rung)
 );
 CREATE INDEX IF NOT EXISTS human_verdicts ON verdicts (subject) WHERE rung = 'human';

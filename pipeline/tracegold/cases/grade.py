@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     reason: str
     confidence: str | None = None
     call_id: int | None = None
+    unseen: int = 0  # How many characters of tool results were cut from the judge's prompt.
 
 
 class Grade(NamedTuple):

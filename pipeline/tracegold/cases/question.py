@@ -1,8 +1,9 @@
 """What a judge or a reviewer is asked about an answer: one question for each criterion of its case."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracegold.cases.model import Case
 from tracegold.records import Answer
@@ -49,6 +50,15 @@ class Question:
         calls = [[call.name, call.args] for call in self.answer.tool_calls or []]
         said = [message for message in self.messages if message["role"] != "tool"]
         return jsontext.digest([self.criterion, said, calls, self.answer.text, self.reference])
+
+
+class StoredQuestion(NamedTuple):
+    """A question that is read from the history each time it is needed, so that many can wait in little memory."""
+
+    criterion: str
+    subject: str
+    size: int  # Of its text, in bytes.
+    load: Callable[[], Question]
 
 
 def conversation(case: Case, answer: Answer) -> list[dict[str, Any]]:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from tracegold.llm.claude import Claude
 
 MAX_REQUESTS = 100_000
-MAX_BYTES = 250_000_000  # The API takes 256 MB; the rest is room for the envelope.
+MAX_BYTES = 4_000_000  # The API takes 256 MB, but sending a batch takes several times its size in memory.
 FIRST_POLL = 1.0
 SLOWEST_POLL = 60.0
 LISTING_DELAY = timedelta(seconds=3)  # How long the API gets to list a batch whose creation we did not see end.
@@ -80,7 +80,7 @@ class BatchQueue:
         self.lost = 0
 
     async def submit(self, requests: list[Request]) -> None:
-        """Submit all the requests that the cap allows, in as few batches as the API's limits allow."""
+        """Submit all the requests that the cap allows, in batches that are all out at once."""
         waiting = requests
         submitted = False
         while waiting:

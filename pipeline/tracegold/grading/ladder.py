@@ -5,7 +5,7 @@ from functools import partial
 from typing import cast
 
 from tracegold.cases.grade import Verdict
-from tracegold.cases.question import Question
+from tracegold.cases.question import Question, StoredQuestion
 from tracegold.grading.dispatch import Dispatcher
 from tracegold.grading.ledger import JudgeReply, Request
 from tracegold.grading.prompt import verdict_prompt
@@ -23,7 +23,7 @@ def next_rung(verdicts: Sequence[Verdict], rungs: Sequence[str], *, refused: boo
 
 async def climb(
     dispatcher: Dispatcher,
-    questions: Sequence[Question],
+    questions: Sequence[Question | StoredQuestion],
     rungs: Sequence[str] | None = None,
     *,
     salt: str = "",
@@ -38,11 +38,12 @@ async def climb(
     """
     names = rungs or [name for name in ("cheap", "strict") if name in dispatcher.judges]
     guidance = dispatcher.guidance
+    max_bytes = dispatcher.project.settings.judge.max_bytes
     ladders: list[list[Verdict]] = [[] for _ in questions]
     due: dict[int, Request] = {}  # The next request of each question that is still open.
 
     def request(index: int, rung: str) -> Request:
-        return Request(dispatcher.judges[rung], verdict_prompt(questions[index], guidance), salt)
+        return Request(dispatcher.judges[rung], verdict_prompt(questions[index], guidance, max_bytes), salt)
 
     def known_fail(index: int) -> str | None:
         """The next rung, if it has already failed this answer, as in a strict comparison."""
@@ -62,7 +63,7 @@ async def climb(
     def receive(indexes: list[int], position: int, reply: JudgeReply | None) -> None:
         index = indexes[position]
         while reply:
-            verdict = _verdict(names[len(ladders[index])], reply)
+            verdict = _verdict(names[len(ladders[index])], reply, due[index].prompt.unseen)
             ladders[index].append(verdict)
             escalate(index, refused=reply.refused)
             if on_verdict:
@@ -77,7 +78,9 @@ async def climb(
     return ladders
 
 
-def _verdict(rung: str, reply: JudgeReply) -> Verdict:
+def _verdict(rung: str, reply: JudgeReply, unseen: int) -> Verdict:
     status = cast(Status, reply.fields.get("verdict", "error"))
     reason = reply.error or reply.fields["reason"]
-    return Verdict(rung, reply.model, status, reason, reply.fields.get("confidence"), reply.call_id)
+    if unseen and not reply.error:
+        reason = f"(without {unseen:,} characters of tool results, cut to fit [judge] max_bytes) {reason}"
+    return Verdict(rung, reply.model, status, reason, reply.fields.get("confidence"), reply.call_id, unseen)

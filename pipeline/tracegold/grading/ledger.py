@@ -30,7 +30,7 @@ class Request:
     prompt: Prompt
     salt: str = ""  # Any new text gets past the cache.
 
-    @cached_property
+    @property
     def body(self) -> dict[str, Any]:
         return self.judge.body(self.prompt)
 
@@ -48,7 +48,7 @@ class Request:
 class JudgeReply(NamedTuple):
     """A judge's parsed reply: its fields, or an error."""
 
-    call_id: int
+    call_id: int | None  # None if the request was too long to send.
     model: str
     fields: dict[str, str]
     error: str | None = None
@@ -77,13 +77,22 @@ class Ledger:
         """The cached reply, or this job's last error once its tries are used up. None if it must be sent."""
         stored = judge_calls.replies(self.db, self.job, request.key)
         if not stored:
-            return None
+            return self._too_long(request)
         best = stored[0]
         if best.error is None:
             return JudgeReply(best.call_id, best.model, parse_reply(best.reply, request.prompt.schema))
         if best.refused or len(stored) >= TRIES:
             return JudgeReply(best.call_id, best.model, {}, best.error, bool(best.refused))
         return None
+
+    def _too_long(self, request: Request) -> JudgeReply | None:
+        """The error for a prompt that is over the limit."""
+        size = request.prompt.size
+        limit = self.project.settings.judge.max_bytes
+        if size <= limit:
+            return None
+        error = f"too long to judge: {size:,} bytes, and [judge] max_bytes is {limit:,}. Raise it"
+        return JudgeReply(None, request.judge.identity["model"], {}, error)
 
     def record_call(self, request: Request, batch_token: str | None = None) -> int:
         """Record a call before it is sent, and return its id. Raises OverBudget if it could pass the cap."""

@@ -1,10 +1,14 @@
 """What a judge reads, and the shape of its reply."""
 
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from tracegold.cases.question import Question
+from tracegold.cases.question import Question, StoredQuestion
 from tracegold.errors import CallFailed
+from tracegold.grading.cutting import fit
 from tracegold.util import jsontext
 
 FENCED = (
@@ -47,8 +51,18 @@ def parse_reply(text: str, schema: dict[str, Any]) -> dict[str, str]:
 @dataclass(frozen=True)
 class Prompt:
     instructions: str
-    text: str
+    source: str | Callable[[], str]  # The text, or what makes it where it is not to be kept in memory.
     schema: dict[str, Any]
+    unseen: int = 0  # How many characters of tool results were cut from the text.
+
+    @property
+    def text(self) -> str:
+        return self.source if isinstance(self.source, str) else self.source()
+
+    @cached_property
+    def size(self) -> int:
+        """The text's length in bytes."""
+        return len(self.text.encode())
 
     @property
     def hash(self) -> str:
@@ -61,5 +75,11 @@ def instructions(guidance: str) -> str:
     return f"{INSTRUCTIONS}\n\n{guidance}".strip()
 
 
-def verdict_prompt(question: Question, guidance: str) -> Prompt:
-    return Prompt(instructions(guidance), question.text, VERDICT)
+def verdict_prompt(question: Question | StoredQuestion, guidance: str, max_bytes: int = sys.maxsize) -> Prompt:
+    """The prompt that asks for a verdict, with tool results cut if it would be longer than `max_bytes`."""
+    if isinstance(question, Question):
+        shown = fit(question, max_bytes)
+        return Prompt(instructions(guidance), shown.text, VERDICT, shown.unseen)
+    load = question.load
+    unseen = fit(load(), max_bytes).unseen if question.size > max_bytes else 0
+    return Prompt(instructions(guidance), lambda: fit(load(), max_bytes).text, VERDICT, unseen)

@@ -65,6 +65,14 @@ def answer(db: Database, run_id: str, case_id: str, attempt: int) -> AnswerRow:
     return _parse_answer(db.execute(sql, [run_id, case_id, attempt]).fetchone())
 
 
+def newest_answer(db: Database, case_id: str) -> AnswerRow | None:
+    """A case's last answer in a closed run, other than an error."""
+    sql = """SELECT answers.* FROM results CROSS JOIN answers USING (run_id, case_id)
+        WHERE case_id = ? AND error IS NULL ORDER BY ordinal DESC LIMIT 1"""
+    row = db.execute(sql, [case_id]).fetchone()
+    return _parse_answer(row) if row else None
+
+
 def attempts(db: Database, run_id: str, case_id: str) -> list[Attempt]:
     sql = "SELECT * FROM verdicts WHERE run_id = ? AND case_id = ? ORDER BY criterion, rung = 'human', rung = 'strict'"
     verdicts = list(select(db, VerdictRow, sql, run_id, case_id))

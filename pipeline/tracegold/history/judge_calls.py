@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from tracegold.history.db import Database, insert, transaction, update, value
-from tracegold.history.rows import select
+from tracegold.history.rows import AnswerRow, select
 from tracegold.util import clock
 
 
@@ -155,6 +155,14 @@ def list_cost(db: Database, call_ids: Iterable[int | None]) -> float | None:
 
     sql = "SELECT iif(input_tokens IS NULL AND status = 'error', 0, list_cost) FROM judge_calls WHERE call_id = ?"
     return prices.total([value(db, sql, call_id) for call_id in call_ids])
+
+
+def tokens_for(db: Database, answer: AnswerRow) -> dict[tuple[str, str], tuple[int, int]]:
+    """The input and output tokens of each verdict on an answer, by criterion and rung."""
+    sql = """SELECT criterion, rung, input_tokens, output_tokens FROM verdicts JOIN judge_calls USING (call_id)
+        WHERE run_id = ? AND case_id = ? AND attempt = ? AND status = 'ok' AND input_tokens > 0"""
+    rows = db.execute(sql, [answer.run_id, answer.case_id, answer.attempt])
+    return {(criterion, rung): (read, written) for criterion, rung, read, written in rows}
 
 
 def run_usage(db: Database, run_id: str) -> RunUsage:

@@ -13,7 +13,7 @@ from pydantic import ConfigDict
 
 from tracegold.cases.grade import Verdict, goes_to_judge
 from tracegold.cases.model import Case
-from tracegold.cases.question import Question, questions
+from tracegold.cases.question import Question, StoredQuestion, questions
 from tracegold.config import ModelSettings
 from tracegold.errors import Postponed
 from tracegold.gate import TrackRecord
@@ -106,6 +106,12 @@ class Run:
     def has_verdicts(self) -> bool:
         return bool(value(self.db, "SELECT 1 FROM verdicts WHERE run_id = ?", self.id))
 
+    def judged_in_part(self) -> list[str]:
+        """The cases with a verdict from a judge that did not see all of the tool results."""
+        sql = """SELECT DISTINCT case_id FROM verdicts
+            WHERE run_id = ? AND unseen AND decides AND verdict != 'error' ORDER BY case_id"""
+        return [case_id for (case_id,) in self.db.execute(sql, [self.id])]
+
     def usable_answers(self) -> Counter[str]:
         """How many answers without an error each case has."""
         sql = "SELECT case_id FROM answers WHERE run_id = ? AND error IS NULL"
@@ -135,7 +141,9 @@ class Run:
         decided = {criterion for (criterion,) in self.db.execute(sql, [self.id, case.id, attempt])}
         return [question for question in self.questions(case, attempt) if question.criterion not in decided]
 
-    def save_verdict(self, case_id: str, attempt: int, question: Question, verdict: Verdict, *, final: bool) -> None:
+    def save_verdict(
+        self, case_id: str, attempt: int, question: Question | StoredQuestion, verdict: Verdict, *, final: bool
+    ) -> None:
         """Store one judge's verdict. Only a `final` one, which no higher rung will follow, decides anything."""
         row = verdict._asdict()
         row["verdict"] = row.pop("status")

@@ -1,23 +1,23 @@
 """What a run would cost, and what it did."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from tracegold.cases.model import Case
-from tracegold.cases.question import questions
+from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.grading import prompt
 from tracegold.grading.judges import thinks
-from tracegold.history import agent_bills, db, judge_calls
-from tracegold.history.agent_bills import AgentBill
-from tracegold.history.runs import Options, Run
+from tracegold.history import agent_bills, db, evidence, judge_calls
+from tracegold.history.agent_bills import AgentBill, UsualAttempts
+from tracegold.history.runs import Options, Run, as_answer
 from tracegold.llm import prices
 from tracegold.project import Project
 from tracegold.records import Answer, Usage
 from tracegold.util import jsontext
 
-# What an estimate assumes, in tokens, of the parts that do not exist yet.
+# What an estimate assumes, in tokens, where the history does not show it.
 ANSWER_TOKENS = 400
 VERDICT_TOKENS = 80
 THINKING_TOKENS = 400
@@ -25,54 +25,81 @@ THINKING_TOKENS = 400
 
 class Estimate(NamedTuple):
     agent_calls: int
-    judge_calls: int  # To the first rung; as many again at most to the second.
+    judge_calls: int  # To the first rung, with further tries; as many again at most to the second.
     least: float | None  # If the first rung settles everything.
     most: float | None  # If everything escalates.
     further_tries: float | None  # As many as recent runs took. None if they do not show it.
     agent_cost: float | None  # With those tries. None if recent runs show no cost.
 
 
+class _Usual(NamedTuple):
+    """What the history shows of a case. Each is None or empty where it shows nothing."""
+
+    attempts: UsualAttempts
+    answer: Answer | None  # The newest.
+    tokens: dict[tuple[str, str], prices.Tokens]  # What judging that answer took, by criterion and rung.
+
+
 def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estimate:
     """Estimate a run's calls and cost. It takes every answer to pass its free checks and to miss the cache."""
-    judged = cases if options.grade and options.judge else []
-    prompts = [
-        prompt.verdict_prompt(q, project.settings.judge.instructions)
-        for case in judged
-        for q in questions(case, Answer())
-    ]
-    sizes = [len(jsontext.dumps([p.instructions, p.text, p.schema])) // 3 + ANSWER_TOKENS for p in prompts]
-
-    def cost(rung: ModelSettings) -> float | None:
-        reply = VERDICT_TOKENS + (THINKING_TOKENS if thinks(rung.model) else 0)
-        batch = options.batch and not rung.base_url
-        once = prices.total([prices.cost(rung, prices.Tokens(size, reply), batch=batch) for size in sizes])
-        return once and once * options.repeat
-
-    costs = [cost(rung) for rung in project.settings.judge.rungs.values()] or [0.0]
+    attempts = []
+    judge_costs: dict[str, list[float | None]] = {name: [] for name in project.settings.judge.rungs}
+    calls = 0.0
+    tries = []
+    for case, usual in zip(cases, _usual(project, cases), strict=True):
+        more = (usual.attempts.further_tries or 0) if options.confirm and options.grade else 0
+        attempts.append(usual.attempts)
+        tries.append(more)
+        for question in questions(case, usual.answer or Answer()) if options.grade and options.judge else []:
+            calls += options.repeat + more
+            for name, rung in project.settings.judge.rungs.items():
+                tokens = usual.tokens.get((question.criterion, name)) or _guess_tokens(project, rung, question)
+                first = prices.cost(rung, tokens, batch=options.batch and not rung.base_url)
+                further = prices.cost(rung, tokens)  # Further tries are judged live.
+                judge_costs[name] += [first and first * options.repeat, further and further * more]
+    costs = [prices.total(each) for each in judge_costs.values()] or [0.0]
     turns = len(cases)
     if project.settings.agent.turns == "each":
         turns += sum(turn.role == "user" for case in cases for turn in case.history)
-    further_tries, agent_cost = _from_history(project, cases, options)
     return Estimate(
-        turns * options.repeat, len(sizes) * options.repeat, costs[0], prices.total(costs), further_tries, agent_cost
+        agent_calls=turns * options.repeat,
+        judge_calls=round(calls),
+        least=costs[0],
+        most=prices.total(costs),
+        further_tries=round(sum(tries), 1) if any(each.further_tries is not None for each in attempts) else None,
+        agent_cost=_agent_cost([each.cost for each in attempts], [options.repeat + more for more in tries]),
     )
 
 
-def _from_history(project: Project, cases: Sequence[Case], options: Options) -> tuple[float | None, float | None]:
-    """The further tries and the agent's cost to expect. A case with no known cost counts as the others' mean."""
+def _usual(project: Project, cases: Sequence[Case]) -> Iterator[_Usual]:
+    """Read one case at a time, since answers may be large."""
     if not project.db_path.exists():
-        return None, None
+        yield from (_Usual(UsualAttempts(None, None), None, {}) for _ in cases)
+        return
     with db.connect(project) as history:
-        usual = [agent_bills.usual_attempts(history, case.id) for case in cases]
-    tries_again = options.confirm and options.grade
-    tries = [(each.further_tries or 0) if tries_again else 0 for each in usual]
-    further_tries = round(sum(tries), 1) if any(each.further_tries is not None for each in usual) else None
-    known = [each.cost for each in usual if each.cost is not None]
+        for case in cases:
+            row = evidence.newest_answer(history, case.id) if case.criteria else None
+            billed = judge_calls.tokens_for(history, row) if row else {}
+            tokens = {key: prices.Tokens(*counts) for key, counts in billed.items()}
+            yield _Usual(agent_bills.usual_attempts(history, case.id), as_answer(row) if row else None, tokens)
+
+
+def _guess_tokens(project: Project, rung: ModelSettings, question: Question) -> prices.Tokens:
+    """A call's tokens, going by the prompt's length."""
+    settings = project.settings.judge
+    asked = prompt.verdict_prompt(question, settings.instructions, settings.max_bytes)
+    size = len(jsontext.dumps([asked.instructions, asked.text, asked.schema]).encode()) // 3
+    answer = ANSWER_TOKENS if question.answer.output is None else 0
+    return prices.Tokens(size + answer, VERDICT_TOKENS + (THINKING_TOKENS if thinks(rung.model) else 0))
+
+
+def _agent_cost(costs: list[float | None], attempts: list[float]) -> float | None:
+    """What these attempts at each case cost. A case with no known cost counts as the others' mean."""
+    known = [cost for cost in costs if cost is not None]
     if not known:
-        return further_tries, None
+        return None
     mean = fmean(known)
-    costs = [mean if each.cost is None else each.cost for each in usual]
-    return further_tries, _rounded(sum(cost * (options.repeat + more) for cost, more in zip(costs, tries, strict=True)))
+    return _rounded(sum((mean if cost is None else cost) * n for cost, n in zip(costs, attempts, strict=True)))
 
 
 def price_answers(project: Project, run: Run) -> None:

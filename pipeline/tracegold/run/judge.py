@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from tracegold.cases.grade import Verdict
 from tracegold.cases.model import Case
+from tracegold.cases.question import Question, StoredQuestion
 from tracegold.config import ModelSettings
 from tracegold.errors import OverBudget, Postponed, Unavailable
 from tracegold.grading.dispatch import Dispatcher, JudgeOptions, open_dispatcher
@@ -48,7 +49,7 @@ class Grader:
         if not self._dispatcher:
             return
         asked = [
-            (case.id, attempt, question)
+            (case.id, attempt, self._stored(case, attempt, question) if self.is_batch else question)
             for case, attempt in attempts
             for question in self.run.open_questions(case, attempt)
         ]
@@ -63,6 +64,14 @@ class Grader:
             await climb(self._dispatcher, [question for *_, question in asked], on_verdict=save, heed_known_fails=True)
         except Unavailable as stop:
             self.stop = self.stop or stop
+
+    def _stored(self, case: Case, attempt: int, question: Question) -> StoredQuestion:
+        """The question without its answer, since all of a run's questions wait for a batch together."""
+        place = case.criteria.index(question.criterion)
+        size = len(question.text.encode())
+        return StoredQuestion(
+            question.criterion, question.subject, size, lambda: self.run.questions(case, attempt)[place]
+        )
 
 
 async def open_grader(project: Project, run: Run, stack: AsyncExitStack) -> Grader:

@@ -12,6 +12,7 @@ from tracegold.history.rows import RunRow, Scope
 from tracegold.history.runs import Options, Run
 from tracegold.judge_checks import status
 from tracegold.run import cost
+from tracegold.util.text import some
 
 MOST_K = 10  # pass^k is given up to here, and for all the attempts.
 LEAST_LOST = 3  # Cases. Losing fewer is never a sharp fall, however small the set.
@@ -124,7 +125,7 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
         rot=flags,
         bill=cost.bill(run),
         agent_bill=cost.agent_bill(run),
-        judge_remarks=status.remarks(run.db, run.id),
+        judge_remarks=[*_cut_remarks(run), *status.remarks(run.db, run.id)],
     )
 
 
@@ -133,6 +134,12 @@ def _diff(run: Run) -> compare.Diff | None:
     parent = run.row.regrade_of
     before = timeline.by_id(run.db, parent) if parent else timeline.baseline(run.db, run.row)
     return compare.compare(run.db, before, run.row) if before else None
+
+
+def _cut_remarks(run: Run) -> list[str]:
+    cut = run.judged_in_part()
+    remedy = "Raise [judge] max_bytes if it can read more"
+    return [f"the judge saw only part of the tool results of: {some(cut, 5)}. {remedy}"] if cut else []
 
 
 def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
