@@ -52,7 +52,7 @@ def test_any_text_comes_back_as_it_went_in(tmp_path):
     texts = [None, "", *("".join(dice.choices(bits, k=dice.randrange(40))) for _ in range(300))]
     with db.connect(Project(tmp_path), create=True) as history:
         for attempt, text in enumerate(texts):
-            payloads.save_answer(history, {"run_id": "r", "case_id": "a", "attempt": attempt, "tool_calls": text})
+            payloads.insert_in_parts(history, {"run_id": "r", "case_id": "a", "attempt": attempt, "tool_calls": text})
         assert [text for (text,) in history.execute("SELECT tool_calls FROM answers ORDER BY attempt")] == texts
 
 

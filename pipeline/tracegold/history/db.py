@@ -145,7 +145,7 @@ def value(db: Database, sql: str, *params: object) -> Any:
     return row[0] if row else None
 
 
-def insert(db: sqlite3.Connection, table: str, row: dict[str, Any], *, on_conflict: str = "ABORT") -> int:
+def insert(db: Database, table: str, row: dict[str, Any], *, on_conflict: str = "ABORT") -> int:
     sql = f"INSERT OR {on_conflict} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     return db.execute(sql, list(row.values())).lastrowid or 0
 

@@ -5,31 +5,22 @@ import json
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import nullcontext
 from typing import Any
-
-from tracegold.history.db import Database, insert, transaction, value
 
 FIELDS = ("output", "tool_calls", "steps", "turns")
 LEAST_LENGTH = 500  # A shorter text saves little more than the rows that would point to it.
 RESULT_KEY = re.compile(r'"result": ')  # Never inside a JSON string, where the quotes would be escaped.
 
 
-def save_answer(db: Database, row: dict[str, Any]) -> None:
-    """Insert a row of `answers`, all or nothing."""
-    if not (_is_long(row) and value(db, "SELECT type = 'view' FROM sqlite_master WHERE name = 'answers'")):
-        insert(db, "answers", row)
-        return
-    with nullcontext() if db.in_transaction else transaction(db):
-        insert_in_parts(db, row)
-
-
-def _is_long(row: dict[str, Any]) -> bool:
-    return any(len(row.get(field) or "") >= LEAST_LENGTH for field in FIELDS)
+def are_needed(db: sqlite3.Connection, row: dict[str, Any]) -> bool:
+    """Whether a row of `answers` has a long text, and the history can share it: a migration may have kept the table."""
+    if not any(len(row.get(field) or "") >= LEAST_LENGTH for field in FIELDS):
+        return False
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'answers' AND type = 'view'").fetchone())
 
 
 def insert_in_parts(db: sqlite3.Connection, row: dict[str, Any]) -> None:
-    """Insert a row of `stored_answers`, with its long texts as payloads."""
+    """Insert a row of `stored_answers`, with its long texts as payloads. Call it in a transaction."""
     parts = []
     short = {}
     for field in FIELDS:
@@ -42,7 +33,8 @@ def insert_in_parts(db: sqlite3.Connection, row: dict[str, Any]) -> None:
             else:
                 parts.append((field, position, short[field], _payload_id(db, piece)))
                 short[field] = ""
-    answer_id = insert(db, "stored_answers", row | short)
+    sql = f"INSERT INTO stored_answers ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    answer_id = db.execute(sql, list((row | short).values())).lastrowid
     db.executemany("INSERT INTO answer_parts VALUES (?, ?, ?, ?, ?)", [(answer_id, *part) for part in parts])
 
 
@@ -62,7 +54,7 @@ def _pieces(text: str) -> Iterator[str]:
     yield text[done:]
 
 
-def _payload_id(db: sqlite3.Connection, body: str) -> int:
+def _payload_id(db: sqlite3.Connection, body: str) -> int | None:
     sha256 = hashlib.sha256(body.encode()).digest()
     found = db.execute("SELECT payload_id FROM payloads WHERE sha256 = ?", [sha256]).fetchone()
-    return found[0] if found else insert(db, "payloads", {"sha256": sha256, "body": body})
+    return found[0] if found else db.execute("INSERT INTO payloads VALUES (NULL, ?, ?)", [sha256, body]).lastrowid

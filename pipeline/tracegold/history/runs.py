@@ -4,7 +4,7 @@ import fcntl
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from itertools import chain, count
 from typing import Any
@@ -122,7 +122,11 @@ class Run:
         row["checks"] = [check.model_dump() for check in checks]
         row |= {name: jsontext.dumps(row[name]) for name in evidence.JSON_COLUMNS if row[name] is not None}
         row |= agent_bills.columns(answer.get("usage", []))
-        payloads.save_answer(self.db, row)
+        if payloads.are_needed(self.db, row):
+            with nullcontext() if self.db.in_transaction else transaction(self.db):
+                payloads.insert_in_parts(self.db, row)
+        else:
+            insert(self.db, "answers", row)
 
     def answer(self, case_id: str, attempt: int) -> tuple[Answer, list[Check]]:
         row = evidence.answer(self.db, self.id, case_id, attempt)
