@@ -52,7 +52,7 @@ class HttpAgent(Agent):
         )
         if self.settings.turns == "each":
             self.headers["connection"] = "close"  # The turns share a client, but must not race a hang-up.
-        self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, project.scrub)
+        self.endpoint = Endpoint(self.url, f"the agent at {net.public(stated)}", REMEDY, project.scrub, project.env)
         self._fixed_url = None if "{session}" in self.url else httpx.URL(self.url)
         self._token = ""
         self._token_expires = 0.0

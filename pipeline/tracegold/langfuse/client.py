@@ -212,5 +212,5 @@ async def connect(project: Project, rate: float = RATE) -> AsyncIterator[Client]
     """A client for the configured server, which sends at most `rate` requests a second."""
     server = access(project)
     login = server.public_key, server.secret_key
-    async with net.client(server.url, auth=login, headers={"accept-encoding": "gzip"}) as http:
+    async with net.client(server.url, project.env, auth=login, headers={"accept-encoding": "gzip"}) as http:
         yield Client(project, http, server.url, rate)

@@ -54,9 +54,7 @@ async def read_whole(response: httpx.Response) -> HttpResult:
 class Endpoint:
     """One server. `who` names it in messages, and `remedy` says where its address and key are set."""
 
-    def __init__(
-        self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any], env: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, url: str, who: str, remedy: str, scrub: Callable[[Any], Any], env: Mapping[str, str]) -> None:
         self.url = url
         self.env = env
         self.who = who
