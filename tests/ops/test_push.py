@@ -118,3 +118,53 @@ def test_what_is_missing_is_named(project, serve):
     os.environ["LANGFUSE_SECRET_KEY"] = "wrong"
     assert "refused the keys" in project("push", code=3).stderr
     assert not writes(server)
+
+
+def test_an_item_that_was_edited_in_langfuse_is_neither_confirmed_nor_lost(project, langfuse):
+    project("push", code=0)
+    by_case(langfuse)["shipped"]["expectedOutput"] = {"must_include": ["on its way"]}
+    result = project("push", code=0)
+    assert "1 case confirmed (0 sent), 1 edited in Langfuse" in result.stdout
+    assert "left so: shipped" in result.stderr
+    assert "2 cases confirmed (1 sent)" in project("push", "--overwrite", code=0).stdout
+    by_case(langfuse)["shipped"]["input"] = "Where is it?"
+    project.cases(SHIPPED | {"must_include": "arrived"}, REFUND)
+    assert "changed both here and in Langfuse: shipped" in project("push", code=0).stderr
+
+
+@pytest.mark.parametrize("text", ["42", '{"a": 1}', "Red: \x1b[31m"])
+def test_what_langfuse_does_to_a_text_is_no_edit(project, langfuse, text):
+    project.cases(SHIPPED | {"input": text})
+    project("push", code=0)
+    assert by_case(langfuse)["shipped"]["input"] != text
+    assert project("push", code=0).stdout == "dataset tracegold: 1 case confirmed (0 sent)\n"
+
+
+def test_two_repositories_share_a_dataset(project, langfuse):
+    project.git("remote", "add", "origin", "git@example.com:acme/support.git")
+    project("push", code=0)
+    project.git("remote", "set-url", "origin", "https://example.com/acme/billing")
+    project.cases(SHIPPED | {"id": "invoice"})
+    assert "1 case confirmed (1 sent)" in project("push", code=0).stdout
+    project.cases(SHIPPED | {"must_include": "paid"})
+    assert "another repository's cases under the same ids: shipped" in project("push", code=2).stderr
+    project.git("remote", "set-url", "origin", "https://example.com/acme/support")
+    project.cases(SHIPPED)
+    assert "(0 sent, 1 archived)" in project("push", code=0).stdout
+    assert [name for name, item in by_case(langfuse).items() if item["status"] == "ARCHIVED"] == ["refund"]
+
+
+def test_an_item_without_marks_is_archived_only_if_this_history_asked_it(project, serve, langfuse):
+    run(project, serve, ANSWER)
+    project.cases(SHIPPED, REFUND, SHIPPED | {"id": "theirs"})
+    project("push", "--only", "cases", code=0)
+    for item in langfuse.items.values():
+        del item["metadata"]["repository"]
+    project.cases(SHIPPED)
+    project("push", "--only", "cases", code=0)
+    assert [name for name, item in by_case(langfuse).items() if item["status"] == "ARCHIVED"] == ["refund"]
+
+
+def test_a_datasets_schema_is_kept_and_its_refusal_named(project, langfuse):
+    langfuse.create_dataset({"name": "tracegold", "inputSchema": {"type": "object"}})
+    assert "case shipped: Langfuse" in project("push", code=3).stderr

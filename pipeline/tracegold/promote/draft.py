@@ -166,6 +166,8 @@ class Draft:
         """Each value's stand-in or fixture, and their other spellings in the conversation and the replies."""
         texts = [[self.fields["input"], self.fields.get("history")], self.trace.recorded.output]
         texts += [reply.redacted.output for reply in self.replies]
+        if correction := self.trace.correction:
+            texts.append(correction.output)
         spellings = [spelling for text in texts for spelling in self.trace.stand_ins(text)]
         return [*(stand_in for _, stand_in in self.trace.replaced), *spellings]
 
@@ -176,6 +178,8 @@ class Draft:
         recorded = self.trace.recorded
         replies = [reply.redacted for reply in self.replies]
         answers = [answer.model_dump(include={"output", "tool_calls"}) for answer in [recorded, *replies[-1:]]]
+        if correction := self.trace.correction:
+            answers.append({"output": correction.output})
         is_kept = self.project.settings.redact.sensitive == "keep"
         arguments = Arguments(
             conversation=fold(said_in(conversation)),

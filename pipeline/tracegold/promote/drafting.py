@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import filterfalse, islice
 
 from tracegold.cases import phrases
-from tracegold.cases.checks import run_checks
+from tracegold.cases.checks import present, run_checks
 from tracegold.cases.grade import needs_judge
 from tracegold.cases.lint import DOES_NOTHING, is_hollow, rubric_advice
 from tracegold.cases.model import Case
@@ -24,6 +24,8 @@ from tracegold.util import events
 from tracegold.util.tools import only_reads
 
 MOST_CANDIDATES = 200
+MOST_CORRECTED_FACTS = 3
+FROM_CORRECTION = "the checks are drafted from the corrected output."
 GIVE_CHECKS = "Say what a right answer does, with --must-call, --must-include, --rubric or the like"
 ONLY_WORDING = "this check rests on one word. Make sure that it tells right from wrong, or give a --rubric."
 INSTRUCTIONS = (
@@ -37,7 +39,7 @@ INSTRUCTIONS = (
 
 def require_draftable(draft: Draft) -> None:
     """Raise NoChecks if no answer from the agent could give checks."""
-    if draft.fields.get("known_failing") and not draft.options.good:
+    if draft.fields.get("known_failing") and not (draft.options.good or draft.trace.correction):
         raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
 
 
@@ -53,6 +55,8 @@ async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
         if recorded.error:
             raise Refused("the trace ended in an error, so it shows no right behaviour. Leave out --good.")
         return await _from_good_answer(session, draft, recorded, reply)
+    if correction := draft.trace.correction:
+        return _from_correction(draft, correction, reply)
     if not reply:
         raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
     if phrases.OUTAGE.search(fold(reply.comparison.usable.text)):
@@ -108,6 +112,34 @@ async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer,
     if checks.get("max_tool_calls") != 0:
         checks |= _forbidding_next_act(draft, live)
     checks = with_tool_budget(checks, good) | _asking_first(draft, good, live)
+    return _with_checks(draft, checks, notes, rests_on_word=bool(words))
+
+
+def _from_correction(draft: Draft, correction: Answer, reply: LiveReply | None) -> Draft:
+    """Draft checks from the answer that a person wrote. The agent is held to it, and adds only its calls."""
+    drafter = draft.drafter
+    bug = draft.trace.recorded
+    live = reply.comparison.usable if reply else None
+    if fold(correction.text).strip() == fold(bug.text).strip():
+        raise Refused("the corrected output is the recorded answer itself. If that answer is right, add --good.")
+
+    def new_in_correction(found: list[str]) -> list[str]:
+        return [phrase for phrase, is_old in zip(found, present(found, bug), strict=True) if not is_old]
+
+    checks: Checks = {}
+    words: list[str] = []
+    if facts := new_in_correction(drafter.facts(correction)):
+        checks["must_include"] = facts[:MOST_CORRECTED_FACTS]
+    if draft.can_judge:
+        checks["expected"] = correction.output
+    elif not facts:
+        words = new_in_correction(drafter.keywords(correction, live) + drafter.keywords(correction, None))
+        if not words:
+            raise Refused(f"no fact or word tells the correction from the bug. {GIVE_CHECKS}, or configure a judge.")
+        checks["must_include"] = words[:1]
+    if live and acts(live) and not draft.fields.get("known_failing"):
+        checks = with_tool_budget(drafter.completed(checks, live), live)
+    notes = [FROM_CORRECTION, ONLY_WORDING] if words else [FROM_CORRECTION]
     return _with_checks(draft, checks, notes, rests_on_word=bool(words))
 
 

@@ -9,6 +9,7 @@ from tracegold.cases.admit import label, own_labels, redacted_case
 from tracegold.cases.model import Case
 from tracegold.project import Project
 from tracegold.promote.options import PromoteOptions
+from tracegold.promote.reviews import correction_of, remarks_on
 from tracegold.promote.values import held_in
 from tracegold.records import Answer, AnswerTurn, Trace
 from tracegold.redact import Redactor, Replacement, fixtures
@@ -86,6 +87,8 @@ class RedactedTrace:
         self._redactor.learn(self._context)
         # The trace goes first, or a stand-in in a flag or a kept draft would be taken for one more real value.
         self._redact_exchange(exchange)
+        if self._raw.scores:
+            self.redact_new([correction_of(self._raw), remarks_on(self._raw)])
         self.typed_fields = self.redact_new(typed)
 
     def _redact_exchange(self, exchange: list[dict[str, Any]]) -> None:
@@ -121,6 +124,17 @@ class RedactedTrace:
         """Build the case to commit, with this trace as its source."""
         source = {"trace_id": self.trace_id, "date": self.date}
         return redacted_case(self.project, self._redactor, fields, source, "the case")
+
+    @property
+    def correction(self) -> Answer | None:
+        """The right answer, if a person wrote one in Langfuse."""
+        written = correction_of(self._raw)
+        return None if written is None else Answer(output=self.redact(written))
+
+    @property
+    def remarks(self) -> list[str]:
+        """What people said of the trace in Langfuse."""
+        return [self.redact(remark) for remark in remarks_on(self._raw)]
 
     @property
     def replaced(self) -> list[tuple[str, str]]:

@@ -31,6 +31,7 @@ MARGIN = 11
 MARKED = re.compile("«[^«»]*»|«[^«»]*$|^[^«»]*»")
 TURNS_SHOWN = 1
 CALLS_SHOWN = 3
+REMARKS_SHOWN = 3
 IDS_SHOWN = 20
 
 
@@ -100,6 +101,10 @@ class DraftScreen:
             self.row(turn["role"], turn["content"], 2)
         self.row("input", fields["input"], 4)
         self.answer("recorded", trace.recorded)
+        if correction := trace.correction:
+            self.row("corrected", correction.text, 4)
+        for remark in trace.remarks[: None if self.whole else REMARKS_SHOWN]:
+            self.row("review", remark, 2)
         for doubt in trace.doubts:
             self.warn("doubt", doubt)
         if unused := ", ".join(trace.unused_fixtures):
