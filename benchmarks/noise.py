@@ -300,7 +300,7 @@ def time_deciding():
 
 def decide_one_run(history):
     gate._odds_of_halving.cache_clear()
-    gate._log_likelihood.cache_clear()
+    gate.log_likelihood.cache_clear()
     broken = {case.id for case in CASES[3::10]}
     seconds = []
     with runs.start(history, CASES, runs.Options(confirm=True, judge=False)) as run:

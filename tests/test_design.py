@@ -30,8 +30,8 @@ LAYERS = [
         "usercode",
         "langfuse",
     ],
-    *["traces", "redact", "cases", "importing", "history", "agents", "grading", "judge_checks", "run", "promote"],
-    *["ops", "views", "api", "pytest_plugin", "cli", "__main__"],
+    *["traces", "redact", "cases", "importing", "history", "agents", "grading", "judge_checks", "run"],
+    *["revisions", "promote", "ops", "views", "api", "pytest_plugin", "cli", "__main__"],
 ]
 
 

@@ -102,6 +102,7 @@ class AgentSettings(Authored):
         "whole", description="Send a conversation `whole`, or `each` user turn in order to an agent that keeps state."
     )
     interpreter: str | None = Field(None, description="The Python for your code. Default: your venv, else `python3`.")
+    shared: Texts = Field([], description="Untracked files that [other revisions](compare.md) need, such as `index/`.")
     system: str | None = Field(None, description="System prompt of the built-in tool loop.")
     tools: dict[str, Target] = Field({}, description="Your functions that answer the built-in loop's tools, by name.")
     max_tokens: int = Field(1024, ge=1, description="Limit on each step of the built-in tool loop.")

@@ -210,7 +210,7 @@ def _set_log_odds(cases: Mapping[str, Evidence]) -> float:
     if sum(now.misses > 0 for now, _ in recorded) < SET_LEAST_CASES:
         return 0
     return sum(
-        min(_log_likelihood(now, record, SET_SHARE) - _log_likelihood(now, record), log(SET_MOST_ODDS_A_CASE))
+        min(log_likelihood(now, record, SET_SHARE) - log_likelihood(now, record), log(SET_MOST_ODDS_A_CASE))
         for now, record in recorded
     )
 
@@ -237,12 +237,12 @@ def _odds_of_halving(seen: Fraction, record: Fraction) -> float:
 
 def _odds_of_chance(chance: float, seen: Fraction, record: Fraction) -> float:
     """How much likelier these attempts are at this chance of passing than by the record."""
-    log_odds = seen.passes * log(chance) + seen.misses * log(1 - chance) - _log_likelihood(seen, record)
+    log_odds = seen.passes * log(chance) + seen.misses * log(1 - chance) - log_likelihood(seen, record)
     return exp(min(log_odds, 100))  # Far past every threshold, and short of an overflow.
 
 
 @lru_cache(maxsize=100_000)
-def _log_likelihood(seen: Fraction, record: Fraction, share: float = 1) -> float:
+def log_likelihood(seen: Fraction, record: Fraction, share: float = 1) -> float:
     """The beta-binomial likelihood of these attempts, for a case that keeps this share of its record's passes."""
     passes = (record.passes + PRIOR_PASSES) * share
     misses = record.attempts + PRIOR_PASSES + PRIOR_MISSES - passes

@@ -118,10 +118,17 @@ class Secrets:
 
 def find_secrets(settings: dict[str, Any], env: Environment) -> Secrets:
     """The credentials in these sections of the config, in the variables that they use, and in our own variables."""
-    found = [env.first(name) or "" for name in KEY_VARIABLES]
-    for path, text in _texts(settings):
-        found += _in_setting(path, text, env)
-    return Secrets(found)
+    return Secrets([*(env.first(name) or "" for name in KEY_VARIABLES), *in_settings(settings, env)])
+
+
+def in_settings(settings: dict[str, Any], env: Environment) -> list[str]:
+    """The credentials in these sections of the config, and in the variables that they use."""
+    return [found for path, text in _texts(settings) for found in _in_setting(path, text, env)]
+
+
+def in_variable(name: str, value: str) -> list[str]:
+    """The credentials in a variable that no setting names."""
+    return [*_in_value(value, [name]), *(found for url in URL.findall(value) for found in _in_url(url))]
 
 
 def _texts(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

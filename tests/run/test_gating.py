@@ -161,7 +161,7 @@ def test_a_slip_on_a_short_record_says_what_it_would_take(project, agent):
 def test_a_run_that_is_stopped_among_its_further_tries_goes_on_with_them(project, agent, steady, monkeypatch):
     steady(case("a"))
     says(agent, a=["no", "no", "yes"])
-    ask_and_judge = execute._ask_and_judge
+    ask_and_judge = execute.ask_and_judge
 
     async def interrupted(*args):
         await ask_and_judge(*args)
@@ -169,7 +169,7 @@ def test_a_run_that_is_stopped_among_its_further_tries_goes_on_with_them(project
             raise execute.Interrupted("interrupted.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(execute, "_ask_and_judge", interrupted)
+        patch.setattr(execute, "ask_and_judge", interrupted)
         assert "[0 of 2; usually 20 of 20]  [unconfirmed]" in project("run", code=1).stdout
     project("run", "--resume", code=0)
     asked = len(agent.requests)

@@ -20,7 +20,7 @@ from tracegold.util import events, jsontext, net
 async def started(project: Project, command: str, url: str, env: dict[str, str]) -> AsyncIterator[None]:
     """Run the agent for the length of the block."""
     where = project.scrub(net.public(url))
-    if await _listening(url):
+    if await is_listening(url):
         raise Problem(
             f"something already listens at {where}, so the run would not test this checkout. "
             "Stop it, or remove agent.start to test the agent that is running."
@@ -71,7 +71,7 @@ async def token(project: Project, command: str) -> str:
     return words[0]
 
 
-async def _listening(url: str) -> bool:
+async def is_listening(url: str) -> bool:
     parts = urlsplit(url)
     port = parts.port or (443 if parts.scheme == "https" else 80)
     try:

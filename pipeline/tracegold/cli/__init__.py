@@ -21,8 +21,8 @@ from tracegold.views.terminal import TerminalListener, note
 STAGES = {
     "Set up": ["demo", "init", "doctor", "install"],
     "Collect": ["export", "traces", "redact", "promote", "import", "edit", "lint"],
-    "Measure": ["run", "grade", "baseline", "nightly", "hook"],
-    "Understand": ["history", "show", "diff", "report", "review", "judge", "push"],
+    "Measure": ["run", "grade", "baseline", "compare", "nightly", "hook"],
+    "Understand": ["history", "show", "diff", "bisect", "report", "review", "judge", "push"],
 }
 
 

@@ -102,10 +102,10 @@ def compare(db: Database, before: RunRow, after: RunRow) -> Diff:
             continue
         if group:
             groups[group].append(Change(case_id, was, now))
-    moves = dict(_moves(db, before, after))
+    moves = dict(moves_between(db, before, after))
     # For a case that erred in `before`, the cause may lie further back.
     for run_id in sorted({change.before.run_id for change in groups["broken"] if change.before} - {before.run_id}):
-        moves = dict(_moves(db, timeline.by_id(db, run_id), after)) | moves
+        moves = dict(moves_between(db, timeline.by_id(db, run_id), after)) | moves
     return Diff(before, after, groups, moves, Paired.of(pairs), left_out)
 
 
@@ -133,7 +133,7 @@ def _would_have_asked(db: Database, run: RunRow, other: RunRow, case_id: str) ->
     return not value(db, "SELECT 1 FROM run_cases WHERE run_id = ? AND case_id = ?", run.run_id, case_id)
 
 
-def _moves(db: Database, before: RunRow, after: RunRow) -> Iterator[tuple[str, Move]]:
+def moves_between(db: Database, before: RunRow, after: RunRow) -> Iterator[tuple[str, Move]]:
     runs = before, after
     shas = [run.git_sha or "unknown" for run in runs]
     if not case_history.same_commit(*shas):

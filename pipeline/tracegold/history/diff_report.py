@@ -20,6 +20,7 @@ class ChangedCase(NamedTuple):
     edited_fields: tuple[str, ...] = ()  # Of an edited case.
     attempt_before: Attempt | None = None  # This and the next are a broken case's, if its answers are stored.
     attempt_after: Attempt | None = None
+    is_side_by_side: bool = False  # From `compare`, whose two runs have no past.
 
 
 class DiffReport(NamedTuple):

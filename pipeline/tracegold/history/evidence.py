@@ -83,6 +83,10 @@ def attempts(db: Database, run_id: str, case_id: str) -> list[Attempt]:
     ]
 
 
+def passing_attempt(db: Database, run_id: str, case_id: str) -> Attempt | None:
+    return next((attempt for attempt in attempts(db, run_id, case_id) if not attempt.went_wrong), None)
+
+
 def worst_attempt(db: Database, result: ResultRow) -> Attempt | None:
     """The attempt that best explains a result: the first that failed, else the first that erred, else the first."""
     found = attempts(db, result.run_id, result.case_id)

@@ -39,7 +39,7 @@ def _is_on_main_branch(project: Project, branch: str | None) -> bool:
     name = branch_name(project)
     if name and branch == name:
         return True
-    tips = _tips(project.root, name) if name else []
+    tips = branch_tips(project.root, name) if name else []
     # CI fetches only the commit under test, so there nothing is amiss.
     if not tips and git.git(project.root, "rev-parse", "--is-shallow-repository") != "true":
         why = f"`[run] branch` is {name!r}, which this checkout lacks" if name else "no main line is known"
@@ -60,7 +60,7 @@ def branch_name(project: Project) -> str | None:
     return next(iter(defaults + usual + lone), None)
 
 
-def _tips(root: Path, name: str) -> list[str]:
+def branch_tips(root: Path, name: str) -> list[str]:
     """The newest commit of a branch, here or on a remote. There are two where they have diverged."""
     commits = git.refs(root, f"refs/heads/{name}", "%(objectname)")
     commits += git.refs(root, f"refs/remotes/*/{name}", "%(objectname)")

@@ -259,7 +259,7 @@ def newest(db: Database) -> Run | None:
     return Run(db, run_id) if run_id else None
 
 
-def open_runs(db: Database) -> list[Run]:
-    """The runs that are not closed, newest first."""
-    rows = db.execute("SELECT run_id FROM runs WHERE closed_at IS NULL ORDER BY rowid DESC").fetchall()
-    return [Run(db, run_id) for (run_id,) in rows]
+def open_runs(db: Database, *, trials: bool = False) -> list[Run]:
+    """The runs that are not closed, newest first: those that can be resumed, or else the trials."""
+    sql = "SELECT run_id FROM runs WHERE closed_at IS NULL AND (line = 'trial') = ? ORDER BY rowid DESC"
+    return [Run(db, run_id) for (run_id,) in db.execute(sql, [trials]).fetchall()]

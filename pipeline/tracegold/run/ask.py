@@ -34,11 +34,15 @@ class Asker:
         self._first_errors: list[str] = []
         self._loading_prices: asyncio.Task[None] | None = None
 
-    async def start_round(self) -> None:
-        """Reset the agent's backend, for a round in which each case is asked at most once."""
+    async def open_agent(self) -> agents.Agent:
         if not self._agent:
             self._agent = await self._stack.enter_async_context(agents.open_agent(self.project, self.run.id))
-        await self._agent.reset()
+        return self._agent
+
+    async def start_round(self) -> None:
+        """Reset the agent's backend, for a round in which each case is asked at most once."""
+        agent = await self.open_agent()
+        await agent.reset()
 
     async def ask(self, case: Case, attempt: int) -> None:
         """Get, check and store one answer. Raises Unavailable if the run must stop."""

@@ -48,7 +48,7 @@ async def _work(project: Project, run: Run, *, ask: bool) -> None:
         answered = run.answered()
         numbers = range(1, run.options.repeat + 1)
         rounds = [[(case, number) for case in run.cases if (case.id, number) not in answered] for number in numbers]
-        await _ask_and_judge(asker, grader, _stored(run), rounds, "cases")
+        await ask_and_judge(asker, grader, _stored(run), rounds, "cases")
         late_batch = grader.go_live()
         if asker:
             await _try_again(run, asker, grader)
@@ -73,10 +73,10 @@ async def _try_again(run: Run, asker: Asker, grader: Grader) -> None:
         due = results.settle(run, close=False).try_again
         if not due:
             return
-        await _ask_and_judge(asker, grader, [], [due], "trying again")
+        await ask_and_judge(asker, grader, [], [due], "trying again")
 
 
-async def _ask_and_judge(
+async def ask_and_judge(
     asker: Asker | None, grader: Grader, stored: list[CaseAttempt], rounds: list[list[CaseAttempt]], label: str
 ) -> None:
     """Judge the stored attempts, and ask for and judge the rounds. Live judging overlaps the asking; a batch waits."""

@@ -133,6 +133,8 @@ def _may_ask(project: Project, run: Run) -> bool:
     An agent that reports its own commit is checked answer by answer.
     """
     row = run.row
+    if row.line == "trial":  # Its agent may be another revision's.
+        raise Problem(f"run {run.id} cannot be resumed. Close it with `tracegold grade {run.id} --give-up`.")
     same_commit = row.sha_source == "agent" or git.head(project.root) == row.cases_sha
     is_deployed = row.sha_source == "agent" and not (project.settings.agent.start or project.settings.agent.python)
     same_agent = is_deployed or row.agent_hash in (None, main_line.agent_hash(project))

@@ -44,10 +44,7 @@ def show(report: DiffReport) -> None:
     _show_run("from", report.before)
     _show_run("to  ", report.after)
     say(words.totals(diff) + (f"; {count(diff.left_out, 'case')} in only one selection" if diff.left_out else ""))
-    for group, cases in report.groups.items():
-        say(f"\n{words.label(group)} ({len(cases):,})", COLOURS.get(group), bold=True)
-        for case in cases:
-            _show_case(case)
+    show_groups(report)
     say("\nwhat changed", bold=True)
     for cause in words.causes(diff):
         say(f"  {cause.text}")
@@ -59,6 +56,13 @@ def show(report: DiffReport) -> None:
     if parent and parent != diff.before.run_id:
         say(f"The later run is a regrade. For its own effect: tracegold diff {parent} {diff.after.run_id}")
     show_rot(report.rot)
+
+
+def show_groups(report: DiffReport) -> None:
+    for group, cases in report.groups.items():
+        say(f"\n{words.label(group)} ({len(cases):,})", COLOURS.get(group), bold=True)
+        for case in cases:
+            _show_case(case)
 
 
 def _show_run(side: str, tally: Tally) -> None:
@@ -140,7 +144,7 @@ def as_json(report: DiffReport) -> dict[str, Any]:
                 "before": _side(case.before, case.attempt_before),
                 "after": _side(case.after, case.attempt_after),
             }
-            for case in report.groups.get("broken", [])
+            for case in report.groups.get("broken", []) + [c for c in report.groups.get("fixed", []) if c.attempt_after]
             if case.before and case.after
         },
     }

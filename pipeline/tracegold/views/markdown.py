@@ -35,14 +35,7 @@ def lines(report: DiffReport) -> Iterator[str]:
         rate = f"{tally.passed}/{tally.cases} ({words.percent(tally.pass_rate)})"
         yield f"| {side} | {names} | {rate} | {tally.errors} | {words.interval(tally.interval)} |"
     yield f"\n{words.difference(diff)}"
-    for group, cases in report.groups.items():
-        yield f"\n#### {words.label(group).capitalize()} ({len(cases):,})\n"
-        for case in cases[:MOST_LISTED]:
-            known = " (known failing)" if case.after and case.after.known_failing else ""
-            yield f"- {code(case.case_id)}: {words.story(case, code)}{known}"
-            yield from (f"  - {line}" for line in _details(case))
-        if rest := cases[MOST_LISTED:]:
-            yield f"- and {len(rest):,} more: see `tracegold diff`"
+    yield from groups(report, "diff")
     yield "\n#### What changed\n"
     for cause in words.causes(diff, code):
         yield f"- {cause.text}"
@@ -51,6 +44,17 @@ def lines(report: DiffReport) -> Iterator[str]:
     if report.rot:
         yield "\n#### Golden-set rot\n"
         yield from (f"- {flag.worded(code)}." for flag in report.rot[:MOST_LISTED])
+
+
+def groups(report: DiffReport, command: str) -> Iterator[str]:
+    for group, cases in report.groups.items():
+        yield f"\n#### {words.label(group).capitalize()} ({len(cases):,})\n"
+        for case in cases[:MOST_LISTED]:
+            known = " (known failing)" if case.after and case.after.known_failing else ""
+            yield f"- {code(case.case_id)}: {words.story(case, code)}{known}"
+            yield from (f"  - {line}" for line in _details(case))
+        if rest := cases[MOST_LISTED:]:
+            yield f"- and {len(rest):,} more: see `tracegold {command}`"
 
 
 def _details(case: ChangedCase) -> Iterator[str]:

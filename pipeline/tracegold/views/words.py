@@ -122,7 +122,7 @@ def noise(test: Paired) -> str:
 
 def story(case: "ChangedCase", quote: Quote = one_line) -> str:
     """What happened to a case, without a word of its answer."""
-    if case.group == "still_failing":
+    if case.group == "still_failing" and not case.is_side_by_side:
         if not case.broke:
             return "has never passed"
         if case.broke.has_no_new_commit and not case.broke.edited:
@@ -132,7 +132,7 @@ def story(case: "ChangedCase", quote: Quote = one_line) -> str:
     if case.before and not case.after:
         return f"was: {case.before.outcome}"
     change = " -> ".join(_outcome(result) for result in (case.before, case.after) if result)
-    if case.group == "broken" and case.before and case.before.outcome == "fail":
+    if case.group == "broken" and case.before and case.before.outcome == "fail" and not case.is_side_by_side:
         return f"{change}, which known_failing no longer excuses"
     return change
 

@@ -1,0 +1,1 @@
+"""Today's cases on other git revisions: `compare`, `bisect` and `promote --before`."""
