@@ -12,6 +12,7 @@ from hypothesis import settings
 
 from fakes.claude import FakeClaude
 from fakes.server import Response, Server
+from revised import revised  # noqa: F401  (a fixture)
 from tracegold.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -46,7 +46,14 @@ class VersionRun:
         """Ask for these rounds and judge them, with the attempts that are `stored` already."""
         if any(rounds) and not self._asker:
             await self._start_agent()
-        await execute.ask_and_judge(self._asker, self._grader, list(stored), rounds, label)
+        try:
+            await execute.ask_and_judge(self._asker, self._grader, list(stored), rounds, label)
+        except Unavailable as stop:
+            if stop is self._grader.stop:
+                raise
+            project = self.version.project
+            has_died = project.settings.agent.url and not await versions.is_served(project)
+            raise (DoesNotStart if has_died else Unavailable)(f"at {self.version.name}: {stop}") from None
         if self._grader.stop:
             raise self._grader.stop
 

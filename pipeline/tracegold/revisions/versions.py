@@ -23,7 +23,7 @@ TODAYS = ("timeout", "start_timeout", "trace_timeout", "concurrency", "replay", 
 
 
 class DoesNotStart(Unavailable):
-    """A revision's agent cannot be started."""
+    """A revision's agent cannot be started, or does not stay up."""
 
 
 class Version(NamedTuple):
@@ -52,15 +52,19 @@ def _is_started_here(agent: AgentSettings) -> bool:
     return bool(agent.start or agent.python or agent.base_url)
 
 
+async def is_served(project: Project) -> bool:
+    """Whether a server listens at the agent's address."""
+    url = project.settings.agent.url
+    return await launch.is_listening(net.resolve(url, "agent.url", project.env.expand)) if url else False
+
+
 async def require_free_port(project: Project) -> None:
     """Raise Problem if a server is at the agent's address, where it would answer for every revision."""
-    if project.settings.agent.url:
-        url = net.resolve(project.settings.agent.url, "agent.url", project.env.expand)
-        if await launch.is_listening(url):
-            raise Problem(
-                f"something already listens at {project.scrub(net.public(url))}, where each revision's agent has to "
-                "start. Stop it. If agent.start left it there, make that command stay in the foreground."
-            )
+    if await is_served(project):
+        raise Problem(
+            f"something already listens at {agents.describe(project)}, where each revision's agent has to start. "
+            "Stop it. If agent.start left it there, make that command stay in the foreground."
+        )
 
 
 @contextmanager

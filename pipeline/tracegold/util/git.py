@@ -36,7 +36,8 @@ def branch(folder: Path) -> str | None:
 def edits(folder: Path, *left_out: str) -> str | None:
     """The uncommitted changes to the repository's tracked files, as a patch."""
     paths = _all_but(left_out)
-    return git(folder, "diff", "--no-ext-diff", "--no-textconv", "--ignore-submodules=untracked", "HEAD", "--", *paths)
+    diff = ["-c", "diff.autoRefreshIndex=false", "diff"]  # Else it writes the index, even with no optional locks.
+    return git(folder, *diff, "--no-ext-diff", "--no-textconv", "--ignore-submodules=untracked", "HEAD", "--", *paths)
 
 
 def _all_but(paths: tuple[str, ...]) -> list[str]:
