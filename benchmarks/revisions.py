@@ -22,7 +22,7 @@ from noise import PROFILES, draw_chances
 
 from tracegold.gate import Fraction
 from tracegold.revisions import pairs
-from tracegold.revisions.search import Finding, Search
+from tracegold.revisions.search import SearchResult, Search
 
 STEADY = 0.93
 
@@ -63,7 +63,7 @@ def bisect(dice, commits=64, before=STEADY, after=0.0, record=(0, 0), outside=Fa
     search = Search("0", {str(n): [str(n - 1)] for n in range(1, commits + 1)}, Fraction(*record))
     running = None
     starts = 0
-    while not isinstance(step := search.next_step(running), Finding):
+    while not isinstance(step := search.next_step(running), SearchResult):
         starts += step != running
         running = step
         search.add(step, passed=dice.random() < (before if int(step) < culprit else after))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tracegold.gate import Fraction
 from tracegold.revisions import pairs
 from tracegold.revisions.pairs import CasePair, SideAttempts
-from tracegold.revisions.search import Finding, Search
+from tracegold.revisions.search import SearchResult, Search
 
 MARKS = {"+": "pass", "-": "fail", "E": "error", "?": "ungraded"}
 
@@ -60,6 +60,6 @@ def test_further_tries_end_within_the_budget_and_only_follow_a_miss(luck):
 @given(st.integers(1, 64), st.integers(1, 30), st.sampled_from([(0, 0), (9, 10), (5000, 5000)]))
 def test_no_single_wrong_answer_misleads_the_search(culprit, wrong_at, record):
     search = Search("0", {str(n): [str(n - 1)] for n in range(1, 65)}, Fraction(*record))
-    while not isinstance(step := search.next_step(), Finding):
+    while not isinstance(step := search.next_step(), SearchResult):
         search.add(step, passed=(int(step) < culprit) != (search.attempts + 1 == wrong_at))
     assert (step.cause, step.commits) == ("commit", [str(culprit)])

@@ -36,12 +36,13 @@ def repeated(*names: str, metavar: str, help: str) -> Callable[[Callable[..., No
 @repeated("--replace", metavar="REAL=FIXTURE", help="Point a value, or its stand-in, at a test record.")
 @repeated("--keep", metavar="VALUE", help="Spare this value.")
 @click.option("--tries", type=click.IntRange(1, 50), metavar="N", help="Ask the agent at most N times.")
+@click.option("--before", metavar="REV", help="Also prove that the case fails on this revision.")
 @click.option("--no-verify", is_flag=True, help="Do not ask the agent: grade the recorded answer alone.")
 @click.option("--unproven", is_flag=True, help="Add the case even if the recorded answer cannot be graded.")
 @click.option("--resume", is_flag=True, help="Pick up the draft that was kept for this trace.")
 @click.option("--dry-run", is_flag=True, help="Show the trace and the case; send and write nothing.")
 @click.option("-y", "--yes", is_flag=True, help="Ask the agent and add a proven case without prompting.")
-def command(traces: tuple[str, ...], yes: bool, **flags: Any) -> None:
+def command(traces: tuple[str, ...], yes: bool, before: str | None, **flags: Any) -> None:
     """Turn a trace into a redacted, proven case.
 
     TRACE is an id, the start of one, or its address in Langfuse. The fixed agent is asked a few times, and checks are
@@ -62,6 +63,13 @@ def command(traces: tuple[str, ...], yes: bool, **flags: Any) -> None:
 
     chosen = _parse(flags)
     project = options.load_project()
+    if before:
+        from tracegold.revisions import commits, versions
+
+        if not chosen.verify:
+            raise Problem("--before asks the agent, and --no-verify forbids that. Keep one.")
+        versions.require_own_agent(project, "--before")
+        chosen = replace(chosen, before=commits.resolve(project.root, before))
     attended = terminal.interactive() and not (yes or chosen.dry_run)
     if not traces:
         if not attended:

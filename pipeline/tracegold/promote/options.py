@@ -18,6 +18,7 @@ class PromoteOptions:
     with_tool_results: bool = False
     added_results: tuple[dict[str, Any], ...] = ()  # For calls that the trace lacks.
     tries: int | None = None  # The most times to ask the agent.
+    before: str | None = None  # A commit on which the case has to fail.
     unproven: bool = False
     verify: bool = True
     dry_run: bool = False  # No judge is asked.

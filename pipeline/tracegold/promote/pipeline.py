@@ -10,7 +10,7 @@ from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Refused, Unavailable
 from tracegold.history.track_records import add_proof
-from tracegold.promote import drafting, proof
+from tracegold.promote import drafting, proof, tries
 from tracegold.promote.draft import ANY_CHECK, Draft, LiveReply, new_draft
 from tracegold.promote.draft_files import draft_file, resumed
 from tracegold.promote.objections import AgentFailed, NoChecks
@@ -49,6 +49,9 @@ async def promote(session: PromoteSession, reference: str, options: PromoteOptio
                 if not objection:
                     proof.require_recorded(draft)
                     proof.require_live(draft)
+                    draft = await _fail_before(session, draft)
+                    if not draft.recorded_grade:
+                        continue
             except Problem as problem:
                 objection = problem
 
@@ -103,6 +106,36 @@ async def _try_agent(session: PromoteSession, draft: Draft, prompter: Prompter) 
             draft = draft.with_fields(draft.undrafted_fields)
     prompter.show_reply(draft)
     return draft, objection
+
+
+async def _fail_before(session: PromoteSession, draft: Draft) -> Draft:
+    """Raise a Problem unless the agent of --before fails the case. A reply may have the draft redacted anew."""
+    commit = draft.options.before
+    if not commit or draft.options.dry_run or draft.case().hash in session.failed_before:
+        return draft
+    if not draft.replies:  # The user would not have it sent.
+        raise Refused("--before has to ask the agent. Let it be asked, or leave that option out.")
+    events.note(f"Asking the agent of {commit:.7} ...")
+    old = replace(draft, asked=(), live_grades=())
+    fails = tries.TryCount(0, 0, tries.LEAD_FOR_FIX, draft.options.tries)  # Its `passes` are tries that failed.
+    async with session.at_commit(commit):
+        while not fails.is_decided:
+            old = await ask(session, old)
+            if old.fields != draft.fields:
+                return draft.with_fields(old.fields)
+            old = await proof.grade_live(session, old)
+            fails = fails._replace(passes=sum(each.status == "fail" for each in old.live_grades), tries=fails.tries + 1)
+    reasons = {grade.status: grade.reason for grade in old.live_grades}
+    if not fails.is_proven and "error" in reasons:
+        raise Unavailable(f"the agent of {commit:.7} gave nothing to grade, which proves nothing: {reasons['error']}")
+    if not fails.is_proven:
+        raise Refused(
+            f"the agent of {commit:.7} fails only {fails} tries, so this case would not have caught the bug there. "
+            "Give a check that it fails, or an earlier --before."
+        )
+    events.note(f"The agent of {commit:.7} fails {fails} tries: {reasons['fail']}")
+    session.failed_before.add(draft.case().hash)
+    return draft
 
 
 async def _graded(session: PromoteSession, draft: Draft) -> Draft:

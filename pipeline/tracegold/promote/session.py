@@ -12,6 +12,7 @@ from tracegold.history import db
 from tracegold.history.judge_calls import job_for
 from tracegold.project import Project
 from tracegold.records import Answer
+from tracegold.revisions import versions, worktrees
 from tracegold.traces.store import TraceStore, opened
 
 
@@ -23,15 +24,36 @@ class PromoteSession:
         self.store = store
         self.cases = cases
         self._stack = stack
+        self.failed_before: set[str] = set()  # The hashes of the cases that --before has proven.
         self._agent: agents.Agent | None = None
+        self._agent_stack = AsyncExitStack()
+        stack.push_async_callback(self._stop_agent)
         self._dispatcher: Dispatcher | None = None
 
     async def ask_agent(self, case: Case) -> Answer:
         """Reset the agent's backend, and ask the agent."""
         if not self._agent:
-            self._agent = await self._stack.enter_async_context(agents.open_agent(self.project, "promote"))
+            self._agent = await self._agent_stack.enter_async_context(agents.open_agent(self.project, "promote"))
         await self._agent.reset()
         return await self._agent.ask(case)
+
+    @asynccontextmanager
+    async def at_commit(self, commit: str) -> AsyncIterator[None]:
+        """Within the block, `ask_agent` asks that commit's agent. Today's stops, as they may share a port."""
+        await self._stop_agent()
+        worktrees.remove_abandoned(self.project)
+        with versions.opened(self.project, commit) as version:
+            try:
+                async with versions.starting(version):
+                    opening = agents.open_agent(version.project, "promote")
+                    self._agent = await self._agent_stack.enter_async_context(opening)
+                yield
+            finally:
+                await self._stop_agent()
+
+    async def _stop_agent(self) -> None:
+        self._agent = None
+        await self._agent_stack.aclose()
 
     @cached_property
     def history(self) -> db.Database:

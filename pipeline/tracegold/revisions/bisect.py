@@ -11,7 +11,7 @@ from tracegold.history.db import Database
 from tracegold.history.evidence import Attempt
 from tracegold.history.runs import Options
 from tracegold.revisions import commits, trial, versions
-from tracegold.revisions.search import Finding, Search
+from tracegold.revisions.search import SearchResult, Search
 from tracegold.revisions.trial import VersionRun
 from tracegold.revisions.versions import DoesNotStart
 from tracegold.run import cost
@@ -33,7 +33,7 @@ class Bisection(NamedTuple):
     case_id: str
     good: str
     bad: str
-    finding: Finding
+    finding: SearchResult
     subjects: dict[str, str]  # Of the finding's commits.
     before: AnswerAt | None  # A pass, from as near before the finding's commit as was asked.
     after: AnswerAt | None  # A miss. If the cause is outside, at the good end.
@@ -117,13 +117,13 @@ class _Bisector:
         self._record = track_records.load(db, [case])[case.id].total
         self._breaks_by_error = True  # Until the bad end gives a wrong answer.
 
-    async def find(self, good: str, bad: str) -> tuple[Search, Finding]:
+    async def find(self, good: str, bad: str) -> tuple[Search, SearchResult]:
         """Search the commits after `good`. If a merge brought the break from an older branch, search that too."""
         root = self.db.project.root
         parents = commits.between(root, good, bad)
         search = Search(good, parents, self._record)
         step = search.next_step()
-        while not isinstance(step, Finding):
+        while not isinstance(step, SearchResult):
             step = await self._visit(search, step)
         if step.cause != "commit" or len(step.commits) > 1:
             return search, step
@@ -137,7 +137,7 @@ class _Bisector:
                         return branch_search, found
         return search, step
 
-    async def _visit(self, search: Search, commit: str) -> str | Finding:
+    async def _visit(self, search: Search, commit: str) -> str | SearchResult:
         """Start a commit's agent, and ask it for as long as the search wants. Returns the search's next step."""
         selection = Selection([self.case], f"case {self.case.id}")
         try:
@@ -158,10 +158,10 @@ class _Bisector:
             events.note(f"{commit:.7}  {search.seen[commit]} pass")
         return step
 
-    async def _ask_while_wanted(self, search: Search, asked: VersionRun) -> str | Finding:
+    async def _ask_while_wanted(self, search: Search, asked: VersionRun) -> str | SearchResult:
         commit = asked.version.commit
         number = errors = 0
-        step: str | Finding = commit
+        step: str | SearchResult = commit
         while step == commit:
             number += 1
             await asked.ask([[(self.case, number)]], f"{commit:.7}")

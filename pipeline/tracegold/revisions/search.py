@@ -16,6 +16,7 @@ Cause = Literal["commit", "outside", "not_broken", "undecided"]
 
 SURE = 0.999
 ENDS_FIRST = 0.03  # An end is asked until the chance that it was given wrongly is under this.
+LEAST_AT_AN_END = 6  # Attempts, before it is said to have been given wrongly.
 END_PRIOR = 0.2  # Of each such mistake. The commits share the rest.
 LONGEST_RECORD = 20  # Attempts. A longer record counts as this many, or one slip would look like proof.
 HALVED = 0.1  # The share of breaks that only halve a case.
@@ -24,7 +25,7 @@ MOST_ATTEMPTS = 120
 STAY = 0.25  # A running agent is asked again while its commit is at least this far from known.
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
     cause: Cause
     commits: list[str]  # Oldest first. There are several where skipped commits hide which one it is.
     chance: float
@@ -66,14 +67,17 @@ class Search:
         """Whether a commit is the other, or descends from it."""
         return self._holds[commit] & self._holds[other] == self._holds[other]
 
-    def next_step(self, running: str | None = None) -> str | Finding:
+    def next_step(self, running: str | None = None) -> str | SearchResult:
         """The commit to ask next, or the finding. `running` is the commit whose agent is up."""
         not_broken, outside, groups = self._chances()
         ends = {name: self.seen.get(name, Fraction()).attempts for name in (self.bad, self.good)}
         # Where both ends pass now and then, no number of attempts says whether to call that broken.
         ends_are_alike = min(ends.values()) >= 2 * gate.MOST_ATTEMPTS and not_broken + outside > 1 - ENDS_FIRST
         if max(not_broken, outside) > SURE or ends_are_alike:
-            return Finding("outside" if outside > not_broken else "not_broken", [], not_broken + outside)
+            end = self.good if outside > not_broken else self.bad
+            if ends[end] < LEAST_AT_AN_END:
+                return end
+            return SearchResult("outside" if outside > not_broken else "not_broken", [], not_broken + outside)
         best = max(groups, key=lambda group: group.chance, default=_Suspects(0, 0))
         open_commits = [commit for commit in self.commits if commit not in self.skipped]
         is_found = best.chance > SURE and all(
@@ -84,7 +88,7 @@ class Search:
             unasked = [commit for commit in members if commit not in self.seen and commit not in self.skipped]
             if is_found and unasked:  # Its own answer is the evidence.
                 return unasked[0]
-            return Finding("commit" if is_found else "undecided", members, best.chance)
+            return SearchResult("commit" if is_found else "undecided", members, best.chance)
         if not_broken + outside > ENDS_FIRST and max(ends.values()) >= gate.MOST_ATTEMPTS:
             return min(ends, key=lambda name: ends[name] // gate.MOST_ATTEMPTS)
         if not_broken > ENDS_FIRST:

@@ -18,7 +18,7 @@ from tracegold.history.runs import Options, Run
 from tracegold.project import Project
 from tracegold.revisions import versions, worktrees
 from tracegold.revisions.pairs import Mark
-from tracegold.revisions.versions import DoesNotStart, Version
+from tracegold.revisions.versions import DoesNotStart, AgentVersion
 from tracegold.run import execute, select
 from tracegold.run.ask import Asker
 from tracegold.run.execute import CaseAttempt
@@ -30,7 +30,7 @@ from tracegold.util import git
 class VersionRun:
     """Asks one version's agent, which runs from the first `ask` until `stop_agent`."""
 
-    def __init__(self, version: Version, run: Run, grader: Grader, checks: CustomChecks | None) -> None:
+    def __init__(self, version: AgentVersion, run: Run, grader: Grader, checks: CustomChecks | None) -> None:
         self.version = version
         self.run = run
         self._grader = grader
@@ -58,12 +58,9 @@ class VersionRun:
             raise self._grader.stop
 
     async def _start_agent(self) -> None:
-        await versions.require_free_port(self.version.project)
         asker = Asker(self.version.project, self.run, self._agent_stack, self._checks)
-        try:
+        async with versions.starting(self.version):
             await asker.open_agent()
-        except Problem as problem:
-            raise DoesNotStart(f"the agent of {self.version.name} does not start: {problem}") from None
         self._asker = asker
 
     async def stop_agent(self) -> None:
@@ -99,7 +96,7 @@ def clean_up(today: Project, db: Database) -> None:
 
 @asynccontextmanager
 async def opened(
-    db: Database, version: Version, selection: select.Selection, options: Options, command: str
+    db: Database, version: AgentVersion, selection: select.Selection, options: Options, command: str
 ) -> AsyncIterator[VersionRun]:
     """Start a run of a version. However the block ends, the agent stops and the run is closed."""
     today = db.project

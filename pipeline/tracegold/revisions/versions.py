@@ -1,8 +1,8 @@
 """One version of the agent: a commit or the working tree, as a `Project` that starts that version's own code."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class DoesNotStart(Unavailable):
     """A revision's agent cannot be started, or does not stay up."""
 
 
-class Version(NamedTuple):
+class AgentVersion(NamedTuple):
     project: Project  # For starting and asking its agent. Cases, checks and judges are never taken from it.
     commit: str  # For the working tree, HEAD.
     is_dirty: bool
@@ -67,8 +67,18 @@ async def require_free_port(project: Project) -> None:
         )
 
 
+@asynccontextmanager
+async def starting(version: AgentVersion) -> AsyncIterator[None]:
+    """The block in which a version's agent is started. Any Problem in it becomes DoesNotStart."""
+    await require_free_port(version.project)
+    try:
+        yield
+    except Problem as problem:
+        raise DoesNotStart(f"the agent of {version.name} does not start: {problem}") from None
+
+
 @contextmanager
-def opened(today: Project, commit: str | None, variables: Mapping[str, str] | None = None) -> Iterator[Version]:
+def opened(today: Project, commit: str | None, variables: Mapping[str, str] | None = None) -> Iterator[AgentVersion]:
     """A commit's version, in a worktree that lasts for the block. With no commit, the working tree's."""
     variables = variables or {}
     if commit:
@@ -82,7 +92,9 @@ def opened(today: Project, commit: str | None, variables: Mapping[str, str] | No
         yield _version(today, Worktree(top, top, today.root), git.head(top) or "", variables, is_dirty=is_dirty)
 
 
-def _version(today: Project, tree: Worktree, commit: str, variables: Mapping[str, str], *, is_dirty: bool) -> Version:
+def _version(
+    today: Project, tree: Worktree, commit: str, variables: Mapping[str, str], *, is_dirty: bool
+) -> AgentVersion:
     project = Project(tree.root, today.variables, today.db_path)
     project.env = _environment(today.env | dict(variables), tree)
     own = _own_agent(project)
@@ -99,7 +111,7 @@ def _version(today: Project, tree: Worktree, commit: str, variables: Mapping[str
     agent_hash = main_line.agent_hash(project)
     if variables or not own:  # Then no plain run of this commit had this agent.
         agent_hash = jsontext.digest([agent_hash, dict(variables), None if own else todays.model_dump()])
-    return Version(project, commit, is_dirty, agent_hash)
+    return AgentVersion(project, commit, is_dirty, agent_hash)
 
 
 def _environment(given: dict[str, str], tree: Worktree) -> Environment:

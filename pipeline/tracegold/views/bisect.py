@@ -22,7 +22,7 @@ def conclusion(found: Bisection) -> str:
             )
         case "not_broken":
             where = ". If it fails in the checkout, look at the uncommitted changes" * found.has_uncommitted_changes
-            return f"{case} is not broken at {found.bad:.7}{where}"
+            return f"{case} is not broken at {found.bad:.7}, where it passes {found.seen[found.bad]}{where}"
         case "commit":
             return f"one of these commits breaks {case}, and those that were skipped hide which"
     return f"no decision: {case} is too unsteady to bisect. The likeliest commits have {found.finding.chance:.0%}"
