@@ -22,7 +22,7 @@ from noise import PROFILES, draw_chances
 
 from tracegold.gate import Fraction
 from tracegold.revisions import pairs
-from tracegold.revisions.search import SearchResult, Search
+from tracegold.revisions.search import Search, SearchResult
 
 STEADY = 0.93
 

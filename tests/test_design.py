@@ -89,7 +89,13 @@ def test_only_views_and_commands_print():
 
 
 def test_only_commands_use_the_working_directory_or_the_process_variables():
-    assert matching(r"Path\.cwd|getcwd|os\.environ|getenv", outside=("cli", "api", "usercode.child", "project")) == []
+    assert (
+        matching(
+            r"Path\.cwd|getcwd|os\.environ|getenv",
+            outside=("cli", "api", "usercode.child", "usercode.startup", "project"),
+        )
+        == []
+    )
 
 
 def test_each_class_name_is_used_once():

@@ -59,7 +59,7 @@ def test_the_readme_goes_from_nothing_to_a_first_run(project, shop):
 
 
 @pytest.mark.parametrize("example", examples())
-def test_each_command_runs(project, shop, example, tmp_path):
+def test_each_command_runs(project, shop, example, tmp_path, monkeypatch):
     trace = (TRACE_ID.findall(example) or ["4bf92f35"])[0]
     shop(trace)
     project.cases({"id": "late-parcel-refund", "tags": "smoke", "input": "Where is it?", "rubric": "States a sum."})
@@ -77,6 +77,16 @@ def test_each_command_runs(project, shop, example, tmp_path):
     project.commit()
     project("run", code=0)
     project("push", "--dataset", "support", "--only", "cases", code=0)
+
+    if example.startswith(("compare", "bisect")):  # They start the agent themselves, and the last commit broke it.
+        monkeypatch.delenv("AGENT_URL")
+        project.config('[agent]\npython = "bot:answer"\n')
+        project.write("bot.py", "answer = lambda question: 'I refunded $18.'")
+        project.git("update-ref", "refs/heads/main", project.commit())
+        project.git("tag", "v1.4")
+        if example.startswith("bisect"):
+            project.write("bot.py", "answer = lambda question: ''")
+            project.commit()
 
     example = example.replace("~/results.db", "evals/results.db").replace("TRACE_URL", trace)
     example = re.sub(rf"(?<=/){trace}$", trace.ljust(32, "0"), example)

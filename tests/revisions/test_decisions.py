@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tracegold.gate import Fraction
 from tracegold.revisions import pairs
 from tracegold.revisions.pairs import CasePair, SideAttempts
-from tracegold.revisions.search import SearchResult, Search
+from tracegold.revisions.search import Search, SearchResult
 
 MARKS = {"+": "pass", "-": "fail", "E": "error", "?": "ungraded"}
 

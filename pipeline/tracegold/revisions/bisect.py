@@ -11,7 +11,7 @@ from tracegold.history.db import Database
 from tracegold.history.evidence import Attempt
 from tracegold.history.runs import Options
 from tracegold.revisions import commits, trial, versions
-from tracegold.revisions.search import SearchResult, Search
+from tracegold.revisions.search import Search, SearchResult
 from tracegold.revisions.trial import VersionRun
 from tracegold.revisions.versions import DoesNotStart
 from tracegold.run import cost

@@ -104,8 +104,13 @@ class Search:
             return min(broken, 1 - broken)
 
         if running and running not in self.skipped and doubt(running) > STAY:
-            return running
-        return max([self.good, *open_commits], key=doubt)
+            chosen = running
+        else:
+            chosen = max([self.good, *open_commits], key=doubt)
+        # A commit that passes now and then can be placed only once it is known how often each end passes.
+        if self.seen.get(chosen, Fraction()).attempts >= gate.MOST_ATTEMPTS:
+            return next((end for end in ends if ends[end] < gate.MOST_ATTEMPTS), chosen)
+        return chosen
 
     def _chances(self) -> tuple[float, float, list[_Suspects]]:
         """The chances that nothing is broken, that all is, and that each group of commits holds the cause."""

@@ -18,7 +18,7 @@ from tracegold.history.runs import Options, Run
 from tracegold.project import Project
 from tracegold.revisions import versions, worktrees
 from tracegold.revisions.pairs import Mark
-from tracegold.revisions.versions import DoesNotStart, AgentVersion
+from tracegold.revisions.versions import AgentVersion, DoesNotStart
 from tracegold.run import execute, select
 from tracegold.run.ask import Asker
 from tracegold.run.execute import CaseAttempt
