@@ -10,8 +10,9 @@ from itertools import count
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --remote-debugging-pipe"""
-KEY_CODES = {"Tab": 9, "Enter": 13, "ArrowLeft": 37}
+    --disable-component-update --disable-sync --no-pings --remote-debugging-pipe"""
+NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND"
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowRight": 39}
 
 
 class Tab:
@@ -38,17 +39,59 @@ class Tab:
             pass
         return reply["result"]
 
-    def open(self, path):
+    def open(self, path, fragment=""):
+        """Load the page afresh, as somebody does who was sent its address."""
+        for url in ("about:blank", path.as_uri() + fragment):
+            self._navigate("Page.navigate", url=url)
+
+    def reload(self):
+        self._navigate("Page.reload")
+
+    def _navigate(self, method, **params):
         self.events.clear()
-        self.send("Page.navigate", url=path.as_uri())
+        self.send(method, **params)
         while not self.heard("Page.loadEventFired"):
             self._read()
+
+    def back(self):
+        self.value("new Promise(done => { addEventListener('popstate', () => done(), {once: true}); history.back() })")
+
+    def resize(self, width, height, *, touch=False, scale=1):
+        self.send(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=scale, mobile=touch
+        )
+        self.send("Emulation.setTouchEmulationEnabled", enabled=touch)
+
+    def box(self, selector):
+        return self.value(f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
+
+    def text(self, selector):
+        """What the first match shows, on one line. None if there is no match."""
+        text = self.value(f"document.querySelector({json.dumps(selector)})?.innerText")
+        return text and " ".join(text.split())
+
+    def click(self, selector, across=0.5, down=0.5, *, touch=False):
+        """Scroll to an element and press it, at these shares of its width and height."""
+        self.value(f"document.querySelector({json.dumps(selector)}).scrollIntoView({{block: 'center'}})")
+        self.value("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+        box = self.box(selector)
+        place = {"x": box["x"] + across * box["width"], "y": box["y"] + down * box["height"]}
+        if touch:
+            self.value("window.clicked = new Promise(done => addEventListener('click', () => done())), 0")
+            self.send("Input.dispatchTouchEvent", type="touchStart", touchPoints=[place])
+            self.send("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+            self.value("Promise.race([clicked, new Promise(done => setTimeout(done, 10000))])")
+        else:
+            for kind in ("mousePressed", "mouseReleased"):
+                self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
 
     def heard(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
     def value(self, expression):
-        return self.send("Runtime.evaluate", expression=expression, returnByValue=True)["result"].get("value")
+        reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
+        assert "exceptionDetails" not in reply, reply
+        return reply["result"].get("value")
 
     def press(self, *keys):
         for key in keys:
@@ -61,7 +104,13 @@ class Tab:
 
 @contextmanager
 def chromium(profile):
-    command = [CHROMIUM, *FLAGS.split(), f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    command = [
+        CHROMIUM,
+        *FLAGS.split(),
+        NO_NETWORK,
+        f"--user-data-dir={profile}",
+        *["--no-sandbox"] * (os.geteuid() == 0),
+    ]
     # Chromium reads its commands from descriptor 3, and answers on 4.
     line = f"exec {shlex.join(command)} 3<&0 4>&1 </dev/null >/dev/null 2>&1"
     with subprocess.Popen(["sh", "-c", line], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

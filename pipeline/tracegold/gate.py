@@ -33,6 +33,7 @@ SET_FAIL_ODDS = 300
 SET_CLEARED_ODDS = 1.5
 SET_MOST_ODDS_A_CASE = 20  # So that one bad case cannot pass for a broad drop.
 SET_LEAST_CASES = 3  # That missed.
+LEAST_LOST = 3  # Cases. Losing fewer is never a sharp fall, however small the set.
 
 
 class Fraction(NamedTuple):
@@ -196,6 +197,11 @@ def odds_of_drop(now: Fraction, record: TrackRecord) -> float:
 def shows_drops(record: Fraction) -> bool:
     """Whether a record is long and steady enough that one pass in ten attempts would be a FAIL."""
     return _odds_of_halving(Fraction(1, MOST_ATTEMPTS), record) > FAIL_ODDS
+
+
+def has_shrunk(before: int, size: int) -> bool:
+    """Whether a set has lost most of its cases."""
+    return before > 2 * size and before - size >= LEAST_LOST
 
 
 def against_record(now: Fraction, record: Fraction | None) -> str:

@@ -186,7 +186,7 @@ def test_a_drop_with_no_new_commit_is_said_to_be_one(project, agent):
     assert "with no new commit" in shown and "broke at commit" not in shown
     project("report", code=0)
     page = (project.root / "evals/report.html").read_text()
-    assert "with no new commit" in page and "2 of 2 in 1 run" in page and "2 of 4 in 2 runs" in page
+    assert "with no new commit" in page and "Worse: 1 case broke" in page
     assert project.sql((files.bundled("evals") / "passrate.sql").read_text())[0][-2:] == (66.7, 50.0)
 
 

@@ -64,10 +64,23 @@ def save(db: Database, run_id: str, answer: UnpricedAnswer, usage: StoredUsage) 
 
 def of_run(db: Database, run_id: str) -> AgentBill:
     """The bill for a run's answers. A regrade's is that of the run that asked for them."""
+    bill = next(select(db, AgentBill, "SELECT * FROM agent_spend WHERE run_id = ?", _asked_in(db, run_id)), NO_BILL)
+    return bill._replace(cost_is_partial=bool(bill.cost_is_partial))
+
+
+def of_case(db: Database, run_id: str, case_id: str) -> AgentBill:
+    """One case's share of `of_run`."""
+    sql = """SELECT count(*) AS attempts, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
+            round(sum(cost), 9) AS cost, count(cost) > 0 AND max(cost IS NULL OR cost_is_partial) AS cost_is_partial
+        FROM answers WHERE run_id = ? AND case_id = ?"""
+    bill = next(select(db, AgentBill, sql, _asked_in(db, run_id), case_id))
+    return bill._replace(cost_is_partial=bool(bill.cost_is_partial))
+
+
+def _asked_in(db: Database, run_id: str) -> str:
     while parent := value(db, "SELECT regrade_of FROM runs WHERE run_id = ?", run_id):
         run_id = parent
-    bill = next(select(db, AgentBill, "SELECT * FROM agent_spend WHERE run_id = ?", run_id), NO_BILL)
-    return bill._replace(cost_is_partial=bool(bill.cost_is_partial))
+    return run_id
 
 
 def usual_attempts(db: Database, case_id: str) -> UsualAttempts:

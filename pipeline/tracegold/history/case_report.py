@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tracegold.environment import LANGFUSE_URL
 from tracegold.errors import Problem
-from tracegold.history import case_history, evidence, timeline
+from tracegold.history import agent_bills, case_history, evidence, timeline
 from tracegold.history.db import Database
 from tracegold.history.rows import ResultRow, RunRow, select
 from tracegold.project import Project
@@ -21,6 +21,7 @@ class CaseReport(NamedTuple):
     source: ResultRow | RunRow  # Where the evidence is from. An open run has answers, but no results yet.
     case: dict[str, Any]  # As that run asked it.
     attempts: list[evidence.Attempt]
+    agent_bill: agent_bills.AgentBill  # Of those attempts.
     langfuse_url: str | None
 
     @property
@@ -57,6 +58,7 @@ def gather(db: Database, case_id: str, reference: str | None = None) -> CaseRepo
         source=source,
         case=evidence.case(db, source.run_id, case_id),
         attempts=evidence.attempts(db, source.run_id, case_id),
+        agent_bill=agent_bills.of_case(db, source.run_id, case_id),
         langfuse_url=langfuse_url(db.project),
     )
 

@@ -91,3 +91,9 @@ def worst_attempt(db: Database, result: ResultRow) -> Attempt | None:
     """The attempt that best explains a result: the first that failed, else the first that erred, else the first."""
     found = attempts(db, result.run_id, result.case_id)
     return min(found, key=lambda attempt: (not attempt.went_wrong, bool(attempt.answer.error)), default=None)
+
+
+def good_attempt(db: Database, result: ResultRow) -> Attempt | None:
+    """The first attempt that passed. One that still lacks some of the others' verdicts gives way to them."""
+    found = [attempt for attempt in attempts(db, result.run_id, result.case_id) if not attempt.went_wrong]
+    return max(found, key=lambda attempt: sum(verdict.decides for verdict in attempt.verdicts), default=None)

@@ -98,6 +98,15 @@ class ResultRow(NamedTuple):
     record_passes: int | None
     record_attempts: int | None
 
+    @property
+    def trips_gate(self) -> bool:
+        return self.outcome == "fail" and not self.known_failing
+
+    @property
+    def urgency(self) -> int:
+        """Sort key: FAIL, ERROR, FLAKY, a known failure, a pass."""
+        return 0 if self.trips_gate else ("error", "flaky", "fail", "pass").index(self.outcome) + 1
+
 
 class StoredCall(NamedTuple):
     """An entry of `answers.tool_calls`."""

@@ -100,9 +100,13 @@ def latest(db: Database) -> RunRow:
 
 
 def main_scope(db: Database) -> str | None:
-    """The scope that a trend follows: the whole set on the main line, else the last run there, else the last run."""
-    whole = _standing(db, "scope IN (?, ?)", str(Scope()), str(Scope(judged=False)))
-    run = next(whole, None) or next(main_line(db), None) or next(standing(db), None)
+    """The scope that a trend follows: the whole set on the main line, else the last run there, else the last run.
+
+    Runs under --no-judge leave cases out, so they are followed only where no recent run had a judge.
+    """
+    whole = list(islice(_standing(db, "scope IN (?, ?)", str(Scope()), str(Scope(judged=False))), LOOK_BACK))
+    run = min(whole, key=lambda run: not Scope.parse(run.scope).judged, default=None)
+    run = run or next(main_line(db), None) or next(standing(db), None)
     return run.scope if run else None
 
 
@@ -117,6 +121,10 @@ def results(db: Database, run_id: str) -> dict[str, ResultRow]:
     return {row.case_id: row for row in found}
 
 
+def case_ids(db: Database, run: RunRow) -> set[str]:
+    return {case_id for (case_id,) in db.execute("SELECT case_id FROM results WHERE run_id = ?", [run.run_id])}
+
+
 def latencies(db: Database, run_id: str) -> list[float]:
     """The seconds that each case took in a run, shortest first."""
     sql = "SELECT seconds FROM results WHERE run_id = ? AND seconds IS NOT NULL ORDER BY seconds"
@@ -128,10 +136,6 @@ def regrade_chain(db: Database, run: RunRow) -> list[str]:
     sql = """WITH RECURSIVE chain (id) AS (SELECT ? UNION SELECT regrade_of FROM runs JOIN chain ON run_id = id)
         SELECT id FROM chain WHERE id IS NOT NULL"""
     return [run_id for (run_id,) in db.execute(sql, [run.run_id])]
-
-
-def _case_ids(db: Database, run: RunRow) -> set[str]:
-    return {case_id for (case_id,) in db.execute("SELECT case_id FROM results WHERE run_id = ?", [run.run_id])}
 
 
 def find_run(db: Database, reference: str, scope: str = "all") -> RunRow:
@@ -193,7 +197,7 @@ def baseline(db: Database, run: RunRow) -> RunRow | None:
 
     A run off the main line is held to the main line, so that what a branch broke is never "still failing" there.
     """
-    own = _case_ids(db, run)
+    own = case_ids(db, run)
     scope = Scope.parse(run.scope)
     for like in (scope.on_main_line, scope) if scope.is_repeatable else ():
         alike = earlier_alike(db, run._replace(scope=str(like)))
@@ -205,7 +209,7 @@ def baseline(db: Database, run: RunRow) -> RunRow | None:
     # Its own branch counts even for a main-line run: the changes that were tried there have now been committed.
     past = _standing(db, f"{EARLIER} AND {SEEN_FROM}", run.run_id, "branch", run.branch)
     for earlier in islice(past, LOOK_BACK):
-        ids = _case_ids(db, earlier)
+        ids = case_ids(db, earlier)
         if own <= ids:
             return earlier
         if own & ids and not sharing:
@@ -222,7 +226,7 @@ def _past_unmarked_selections(db: Database, own: set[str], previous: RunRow, ear
     for _ in range(LOOK_BACK):
         if not run or value(db, "SELECT 1 FROM run_cases WHERE run_id = ?", run.run_id):
             break
-        ids = _case_ids(db, run)
+        ids = case_ids(db, run)
         if ids == own:
             return run
         run = next(earlier, None) if ids < own else None
@@ -268,6 +272,13 @@ def listing(db: Database, limit: int | None) -> list[ListedRun]:
         OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
         ORDER BY ordinal, rowid"""
     return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
+
+
+def listing_after(db: Database, run: RunRow) -> list[ListedRun]:
+    """The runs that began after this one, open or closed, oldest first, without trials."""
+    sql = f"""SELECT * FROM runs WHERE superseded_by IS NULL AND line != 'trial' AND run_id != ?1
+        AND NOT {EARLIER.replace("?", "?1")} ORDER BY ordinal, rowid"""
+    return [ListedRun(tally(db, later), _progress(db, later)) for later in select(db, RunRow, sql, run.run_id)]
 
 
 def _progress(db: Database, run: RunRow) -> RunProgress | None:

@@ -1,48 +1,34 @@
 """Gathers what the HTML report shows, and writes the page where git will not take it."""
 
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tracegold.errors import Problem
-from tracegold.history import case_history, case_report, compare, diff_report, evidence, rot, timeline
+from tracegold.history import case_history, case_report, case_states, compare, full_runs, rot, spend, timeline
+from tracegold.history.case_states import Breakage, CaseState, ShownResult
 from tracegold.history.db import Database
-from tracegold.history.judge_calls import JobId, paid
-from tracegold.history.results import WORST_FIRST
-from tracegold.history.rows import ResultRow, RunRow
+from tracegold.history.full_runs import FullRun
+from tracegold.history.rows import ResultRow
 from tracegold.judge_checks import status
-from tracegold.llm.prices import total
 from tracegold.util import clock, files, git
 
 TREND_RUNS = 400
-GRID_RUNS = 60
-GRID_CELLS = 25_000
-
-
-class ChartedRun(NamedTuple):
-    tally: timeline.Tally
-    latencies: list[float]  # Shortest first.
-    judge_cost: float | None  # With that of the runs it replaced. None without a judge, or if a call has no price.
-
-
-class GridRow(NamedTuple):
-    """A case's latest result, with its evidence and its results in the grid's runs."""
-
-    result: ResultRow
-    case: dict[str, Any]
-    attempts: list[evidence.Attempt]  # Those that went wrong come first.
-    flaky: bool
-    broke: case_history.Break | None
-    cells: list[ResultRow | None]
+GRID_RUNS = 30
+EARLIER_MISSES = 150  # How many keep their answers in the page.
+MOST_COMMITS = 10  # Of one breakage, that are named.
 
 
 class ReportBody(NamedTuple):
-    trend: list[ChartedRun]  # Oldest first, as are the columns.
-    changes: diff_report.DiffReport | None
+    trend: list[FullRun]  # Oldest first.
+    later: list[timeline.ListedRun]  # The runs since the trend's last, on any branch.
+    cases: list[CaseState]  # The most urgent first.
+    breakages: list[Breakage]
+    unsteady: list[case_history.Steadiness]
+    asked: list[set[str]]  # The cases of each of the trend's last GRID_RUNS.
+    earlier_misses: list[ShownResult]  # The most telling first.
+    subjects: dict[str, str]  # Of commits, by short hash.
     rot: list[rot.Flag]
-    columns: list[RunRow]
-    cases: list[GridRow]  # The most urgent first.
 
 
 class Report(NamedTuple):
@@ -50,6 +36,7 @@ class Report(NamedTuple):
     written: str
     langfuse_url: str | None
     judge: status.JudgeStatus
+    months: dict[str, spend.Costs]
     open_runs: list[timeline.ListedRun]
     body: ReportBody | None  # None until a run has results.
 
@@ -78,6 +65,7 @@ def gather(db: Database) -> Report:
         written=clock.stamp(),
         langfuse_url=case_report.langfuse_url(db.project),
         judge=status.section(db),
+        months=spend.by_month(db),
         open_runs=[listed for listed in timeline.listing(db, 1) if listed.progress],
         body=_body(db, scope) if scope else None,
     )
@@ -85,44 +73,33 @@ def gather(db: Database) -> Report:
 
 def _body(db: Database, scope: str) -> ReportBody:
     runs = timeline.trend(db, scope, TREND_RUNS)
-    latest = timeline.latest(db)
-    diff = compare.with_previous(db, latest)
-    changes = diff_report.gather(db, diff) if diff else None
-    flags = changes.rot if changes else rot.flags(db, latest, None)
-    if latest.scope != scope:
-        # A smoke run since the last full one must not hide what that one showed.
-        flags = rot.flags(db, runs[-1], compare.with_previous(db, runs[-1])) + flags
-    results: dict[str, ResultRow] = {}  # The latest of each case that is in the trend's last run or a later one.
-    for later in timeline.since(db, runs[-1]):
-        results = timeline.results(db, later.run_id) | results
-    width = max(5, min(GRID_RUNS, GRID_CELLS // len(results)))
-    columns = list(islice(timeline.main_line(db), width))[::-1] or runs[-width:]
-    grid = [timeline.results(db, run.run_id) for run in columns]
-    cases = sorted((_grid_row(db, result, grid) for result in results.values()), key=_urgency)
-    return ReportBody([_charted(db, run) for run in runs], changes, list(dict.fromkeys(flags)), columns, cases)
-
-
-def _charted(db: Database, run: RunRow) -> ChartedRun:
-    cost = None
-    if run.judge_hash:
-        cost = total([paid(db, JobId(run_id=run_id)) for run_id in timeline.regrade_chain(db, run)])
-    return ChartedRun(timeline.tally(db, run), timeline.latencies(db, run.run_id), cost)
-
-
-def _grid_row(db: Database, result: ResultRow, grid: list[dict[str, ResultRow]]) -> GridRow:
-    attempts = evidence.attempts(db, result.run_id, result.case_id)
-    return GridRow(
-        result,
-        case=evidence.case(db, result.run_id, result.case_id),
-        attempts=sorted(attempts, key=lambda attempt: not attempt.went_wrong),
-        flaky=case_history.has_slipped(db, result.case_id),
-        broke=case_history.standing_break(db, result) if result.outcome == "fail" else None,
-        cells=[column.get(result.case_id) for column in grid],
+    last = runs[-1]
+    trend = list(full_runs.gather(db, runs))
+    cases = case_states.gather(db, last)
+    breakages = case_states.breakages(db, cases)
+    commits = [run.git_sha for run in runs]
+    commits += [commit for breakage in breakages for commit in breakage.commits[:MOST_COMMITS]]
+    unsteady = case_history.least_steady(db, last)
+    ranks = {found.case_id: rank for rank, found in enumerate(unsteady)}
+    return ReportBody(
+        trend,
+        later=timeline.listing_after(db, last),
+        cases=sorted(cases, key=lambda state: (state.result.urgency, ranks.get(state.case_id, len(ranks)))),
+        breakages=breakages,
+        unsteady=unsteady,
+        asked=[timeline.case_ids(db, run) for run in runs[-GRID_RUNS:]],
+        earlier_misses=[case_states.with_evidence(db, result) for result in _earlier_misses(trend, cases)],
+        subjects=git.subjects(db.project.root, commits),
+        rot=rot.flags(db, last, compare.with_previous(db, last)),
     )
 
 
-def _urgency(row: GridRow) -> tuple[int, bool, int, str]:
-    """Sort key: failures first, the sure ones before the flaky; then whatever last had trouble."""
-    result = row.result
-    last_trouble = max((n for n, cell in enumerate(row.cells) if cell and cell.status != "pass"), default=-1)
-    return WORST_FIRST.index(result.status), row.flaky and result.status == "fail", -last_trouble, result.case_id
+def _earlier_misses(trend: list[FullRun], cases: list[CaseState]) -> list[ResultRow]:
+    """Choose the misses whose answers are kept: those in the grid by urgency, then the start of each older break."""
+    newest_first = trend[::-1]
+    recent = [(result, full) for full in newest_first[:GRID_RUNS] for result in full.misses]
+    recent.sort(key=lambda pair: (pair[0].case_id not in pair[1].newly_failing, pair[0].outcome == "error"))
+    older = [result for full in newest_first[GRID_RUNS:] for result in full.misses[: len(full.newly_failing)]]
+    present = {state.result for state in cases}
+    misses = [result for result, _ in recent] + older
+    return [result for result in misses if result not in present][:EARLIER_MISSES]

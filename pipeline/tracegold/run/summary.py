@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
+from tracegold.gate import has_shrunk
 from tracegold.history import baseline_file, compare, judge_calls, known_failing, results, rot, stats, timeline
 from tracegold.history.agent_bills import AgentBill
 from tracegold.history.results import Result
@@ -15,7 +16,6 @@ from tracegold.run import cost
 from tracegold.util.text import some
 
 MOST_K = 10  # pass^k is given up to here, and for all the attempts.
-LEAST_LOST = 3  # Cases. Losing fewer is never a sharp fall, however small the set.
 
 
 class Interrupted(Postponed):
@@ -149,7 +149,7 @@ def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
     size = len(run.cases)
     last = size + len(diff.groups["removed"]) - len(diff.groups["new"]) if diff else 0
     before = max(last, len(baseline_file.read(run.db.project.root)))
-    return before if before > 2 * size and before - size >= LEAST_LOST else None
+    return before if has_shrunk(before, size) else None
 
 
 def _replay_misses(run: Run, settled: list[Result]) -> dict[str, list[str]]:

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from tracegold.util import files
@@ -59,6 +60,14 @@ def ancestry(folder: Path, old: str | None, new: str | None) -> list[str]:
     if not (is_hash(old) and is_hash(new)):
         return []
     return (git(folder, "rev-list", "--topo-order", "--ancestry-path", f"{old}..{new}", "--") or "").split()
+
+
+def subjects(folder: Path, hashes: Iterable[str | None]) -> dict[str, str]:
+    """The subject line of each of these commits that the repository has, by the first seven digits of its hash."""
+    wanted = sorted({text for text in hashes if text and is_hash(text)})
+    options = ["--no-walk", "--ignore-missing", "--no-show-signature", "--format=%H %s"]
+    log = git(folder, "log", *options, *wanted, "--") if wanted else None
+    return {line[:7]: line.partition(" ")[2] for line in log.split("\n")} if log else {}
 
 
 def ignore(path: Path, *suffixes: str) -> None:

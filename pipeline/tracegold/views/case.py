@@ -48,6 +48,8 @@ def show(report: CaseReport) -> None:
     say(f"\nevidence from run {one_line(source.run_id)}  sha {words.sha(source.git_sha)}", bold=True)
     if isinstance(source, ResultRow):
         block(source.outcome.upper(), words.explain(source), COLOURS[source.outcome])
+    if report.agent_bill.cost is not None:
+        block("cost", f"agent {words.agent_cost(report.agent_bill)}")
     for attempt in report.attempts:
         if len(report.attempts) > 1:
             say(f"\nattempt {attempt.answer.attempt}", bold=True)
@@ -143,6 +145,7 @@ def as_json(report: CaseReport) -> dict[str, Any]:
         "case": report.case,
         "source": {"trace_id": source_trace, "trace_url": trace_url(site, source_trace)},
         "attempts": [_attempt_as_json(attempt, site) for attempt in report.attempts],
+        "agent": report.agent_bill._asdict(),
         "history": [_result_as_json(report.case_id, row) for row in report.history],
     }
 

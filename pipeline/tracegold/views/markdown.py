@@ -34,6 +34,9 @@ def lines(report: DiffReport) -> Iterator[str]:
         names = " | ".join(code(text).replace("|", r"\|") for text in (tally.run.run_id, words.sha(tally.run.git_sha)))
         rate = f"{tally.passed}/{tally.cases} ({words.percent(tally.pass_rate)})"
         yield f"| {side} | {names} | {rate} | {tally.errors} | {words.interval(tally.interval)} |"
+    bills = report.before.agent_bill, report.after.agent_bill
+    if any(bill.cost is not None for bill in bills):
+        yield f"\nThe agent's cost before: {words.agent_cost(bills[0])}. After: {words.agent_cost(bills[1])}."
     yield f"\n{words.difference(diff)}"
     yield from groups(report, "diff")
     yield "\n#### What changed\n"
