@@ -109,7 +109,7 @@ def test_a_history_with_only_an_open_run(project, agent):
 def test_no_smaller_run_or_branch_hides_what_broke(project, agent, claude):
     commit = break_two(project, agent)
     project.commit("Something else")
-    for args in (["run", "--set", "smoke"], ["run", "--case", "a"], ["run", "--no-judge"]):
+    for args in (["run", "--set", "smoke"], ["run", "--case", "a"], ["run", "--no-judge", "--no-confirm"]):
         project(*args)
     project.git("switch", "-qc", "fix")
     project.commit()
@@ -142,6 +142,17 @@ def test_an_outage_mends_nothing_and_is_no_pass(project, agent, claude):
     says(agent, c={})
     project("run", code=3)
     assert words_of(project, "now").startswith("No decision: 1 case had errors")
+
+
+def test_a_night_that_could_not_run_is_no_decision(project, agent):
+    project.config("[nightly]\nexport = false")
+    project.cases(case("a"))
+    says(agent)
+    project("nightly", code=0)
+    project.write("evals/cases.jsonl", "{")
+    project("nightly", code=2)
+    text = (project.root / "evals/report.html").read_text()
+    assert "No decision:</b> the last night could not run the cases" in text and "night failed: run." in text
 
 
 def test_a_run_that_is_still_open_is_no_decision(project, agent):

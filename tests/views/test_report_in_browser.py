@@ -59,7 +59,7 @@ def test_a_phones_first_screen_has_the_answer_the_cases_and_the_commit(project, 
     project("run", "--repeat", 5, code=0)
     commit = project.commit("Shorten the system prompt")
     says(agent, **dict.fromkeys(names, "no"))
-    project("run", code=1)
+    project("run", "--repeat", 10, code=1)
     project("run", "--set", "smoke", code=0)
     tab.resize(390, 720, touch=True)
     tab.open(written(project))
@@ -93,7 +93,7 @@ def test_a_dip_opens_on_its_night(year, tab, touch):
     tab.click("#trend .plot", across + 0.03 * touch, down, touch=touch)  # A finger lands ten nights off.
     assert re.match(r"20 Jul 2026, 03:00 .* Worse: 1 case broke .* 0101010 no new commit .* dipped", tab.text(PANEL))
     tab.click(f"{PANEL} [rel=next]", touch=touch)
-    assert re.match("21 Jul 2026.* No longer failing dipped", tab.text(PANEL))
+    assert re.match("21 Jul 2026.* Cleared dipped", tab.text(PANEL))
     tab.back()
     assert tab.text(PANEL) is None
 

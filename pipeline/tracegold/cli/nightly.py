@@ -39,10 +39,10 @@ def command(wait: float | None, max_cost: float | None, db_path: Path | None) ->
     raise click.exceptions.Exit(summary.code)
 
 
-def write_report(project: "Project", path: Path) -> None:
+def write_report(project: "Project", path: Path, failed_steps: list[str]) -> None:
     from tracegold.history import db
     from tracegold.ops import report
     from tracegold.views.html import page
 
     with db.connect(project) as history:
-        report.write(history, path, page.render)
+        report.write(history, path, page.render, failed_steps)

@@ -48,7 +48,7 @@ class NightLog(Protocol):
 class NightOptions(NamedTuple):
     wait: float | None  # None, here and below: as the settings say.
     max_cost: float | None
-    write_report: Callable[[Project, Path], None]
+    write_report: Callable[[Project, Path, list[str]], None]  # With the steps that have failed.
     on_load: Callable[[Project], None]  # Called each time the project's files have been read.
     has_lost_log: Callable[[], bool]  # Whether something that the log printed could not be written.
 
@@ -69,6 +69,7 @@ class Night:
         options.on_load(self.project)
         self.code = OK
         self.problems: dict[str, str] = {}  # By kind, and in our own words only: they go to the webhook.
+        self.failed_steps: list[str] = []
         self.last_run: RunSummary | None = None  # Tonight's.
         self.closed_runs: list[str] = []  # Tonight's, and earlier ones whose batches were collected.
         self.news = News()
@@ -145,6 +146,7 @@ class Night:
     def step_failed(self, step: str, error: Exception) -> None:
         message, code = explain(error)
         self.log.step_failed(step, self.project.scrub(message))
+        self.failed_steps.append(step)
         self.add_problem(f"the {step} step failed", code)
 
     def add_problem(self, what: str, code: int = INCOMPLETE, kind: str | None = None) -> None:
@@ -330,7 +332,7 @@ class Night:
 
     async def write_report(self) -> None:
         path = self.db_path.with_name(Path(files.REPORT).name)
-        self.options.write_report(self.project, path)
+        self.options.write_report(self.project, path, self.failed_steps)
         self.log.step_said("report", f"wrote {files.shown(path)}")
 
     async def remind_of_review(self) -> None:

@@ -1,6 +1,6 @@
 """Gathers what the HTML report shows, and writes the page where git will not take it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class ReportBody(NamedTuple):
     earlier_misses: list[ShownResult]  # The most telling first.
     subjects: dict[str, str]  # Of commits, by short hash.
     rot: list[rot.Flag]
+    failed_steps: list[str]  # Of the night that writes the page, if one does.
 
 
 class Report(NamedTuple):
@@ -41,7 +42,7 @@ class Report(NamedTuple):
     body: ReportBody | None  # None until a run has results.
 
 
-def write(db: Database, path: Path, render: Callable[[Report], bytes]) -> None:
+def write(db: Database, path: Path, render: Callable[[Report], bytes], failed_steps: Sequence[str] = ()) -> None:
     """Write the report, having first made git ignore it: it holds answers as the agent gave them."""
     if path.exists():
         real = path.resolve()
@@ -50,7 +51,7 @@ def write(db: Database, path: Path, render: Callable[[Report], bytes]) -> None:
         if git.git(real.parent, "--literal-pathspecs", "ls-files", "--", real.name):
             remedy = "Pass another --output, or untrack it with `git rm --cached`."
             raise Problem(f"{path}: is tracked by git, and a report holds answers that are not redacted. {remedy}")
-    page = render(gather(db))
+    page = render(gather(db, failed_steps))
     path.parent.mkdir(parents=True, exist_ok=True)
     git.ignore(path)
     path.touch()  # The new page takes this file's mode.
@@ -58,7 +59,7 @@ def write(db: Database, path: Path, render: Callable[[Report], bytes]) -> None:
     files.write_atomically(path, page)
 
 
-def gather(db: Database) -> Report:
+def gather(db: Database, failed_steps: Sequence[str]) -> Report:
     scope = timeline.main_scope(db)
     return Report(
         project=db.project.root.name,
@@ -67,11 +68,11 @@ def gather(db: Database) -> Report:
         judge=status.section(db),
         months=spend.by_month(db),
         open_runs=[listed for listed in timeline.listing(db, 1) if listed.progress],
-        body=_body(db, scope) if scope else None,
+        body=_body(db, scope, failed_steps) if scope else None,
     )
 
 
-def _body(db: Database, scope: str) -> ReportBody:
+def _body(db: Database, scope: str, failed_steps: Sequence[str]) -> ReportBody:
     runs = timeline.trend(db, scope, TREND_RUNS)
     last = runs[-1]
     trend = list(full_runs.gather(db, runs))
@@ -91,6 +92,7 @@ def _body(db: Database, scope: str) -> ReportBody:
         earlier_misses=[case_states.with_evidence(db, result) for result in _earlier_misses(trend, cases)],
         subjects=git.subjects(db.project.root, commits),
         rot=rot.flags(db, last, compare.with_previous(db, last)),
+        failed_steps=list(dict.fromkeys(failed_steps)),
     )
 
 

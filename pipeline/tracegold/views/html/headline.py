@@ -5,6 +5,7 @@ from datetime import timedelta
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
+from tracegold.history.case_states import CaseState
 from tracegold.history.full_runs import FullRun
 from tracegold.history.rows import ResultRow, RunRow, Scope
 from tracegold.history.timeline import ListedRun
@@ -35,14 +36,12 @@ def of_now(body: ReportBody) -> Headline:
     """The answer from each case's newest result on the main line. A smaller run speaks only for its own cases."""
     last = body.trend[-1]
     results = [state.result for state in body.cases]
-    never_passed = {state.case_id for state in body.cases if not state.broke and state.result.record_passes is None}
-    failing = [
-        result._replace(record_passes=0) if result.case_id in never_passed else result  # An adopted row has no record.
-        for result in results
-        if result.trips_gate
-    ]
+    confirmed = {result.case_id for result in last.failing if not result.unconfirmed}
+    failing = [_as_known(state, confirmed) for state in body.cases if state.result.trips_gate]
     if red := _red(failing, last, set_worse=bool(set_worse_since(body))):
         return red
+    if {"config", "run"} & {*body.failed_steps}:
+        return Headline("error", "No decision", "the last night could not run the cases")
     if unfinished(body):
         return Headline("error", "No decision", "the last full run has not finished")
     if errors := sum(result.outcome == "error" for result in results):
@@ -52,6 +51,14 @@ def of_now(body: ReportBody) -> Headline:
     if mended := passed_since(body):
         return Headline("error", "No worse now", f"{count(len(mended), 'case')} failed, then passed in a smaller run")
     return _green(results)
+
+
+def _as_known(state: CaseState, confirmed: set[str]) -> ResultRow:
+    """A FAIL, with what its row lacks: that the last full run confirmed it, or that an adopted case never passed."""
+    result = state.result
+    if result.case_id in confirmed:
+        result = result._replace(unconfirmed=0)
+    return result._replace(record_passes=0) if result.record_passes is None and not state.broke else result
 
 
 def _red(failing: Sequence[ResultRow], full: FullRun, *, set_worse: bool) -> Headline | None:
@@ -99,6 +106,9 @@ def passed_since(body: ReportBody) -> list[ResultRow]:
 def notices(body: ReportBody) -> Iterator[str]:
     """What keeps the last night from being the whole answer."""
     last = body.trend[-1]
+    if body.failed_steps:
+        steps = f"{count(len(body.failed_steps), 'step')} of the last night failed: {', '.join(body.failed_steps)}"
+        yield f"{steps}. The log of `tracegold nightly` says why."
     for tally, progress in unfinished(body)[-1:]:
         assert progress
         why = "Its batch is pending." if progress.pending_batches else one_line(tally.run.problem or "")
