@@ -83,3 +83,15 @@ def test_a_judge_is_reached_through_a_socks_proxy(project, agent, serve, monkeyp
         project.cases({"id": "a", "input": "hello", "rubric": "Greets."})
         project("run", code=0)
     assert targets == ["judge.test"]
+
+
+@pytest.mark.parametrize("variable", ["AGENT_URL", "ANTHROPIC_BASE_URL"])
+def test_a_socks_proxy_that_hangs_up_is_no_crash(project, agent, claude, monkeypatch, variable):
+    with socketserver.TCPServer(("127.0.0.1", 0), lambda client, *_: client.recv(16)) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        project.write(".env", f"ALL_PROXY=socks5://127.0.0.1:{proxy.server_address[1]}")
+        monkeypatch.setenv(variable, "http://service.test")
+        project.cases({"id": "a", "input": "hello", "rubric": "Greets."})
+        said = project("run", code=3).output
+        proxy.shutdown()
+    assert "cannot reach" in said

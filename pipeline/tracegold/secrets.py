@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tracegold.environment import VARIABLE, Environment
+from tracegold.environment import VARIABLE, Environment, custom_headers
 from tracegold.util import jsontext
 
 MARK = "[scrubbed]"
@@ -118,7 +118,9 @@ class Secrets:
 
 def find_secrets(settings: dict[str, Any], env: Environment) -> Secrets:
     """The credentials in these sections of the config, in the variables that they use, and in our own variables."""
-    return Secrets([*(env.first(name) or "" for name in KEY_VARIABLES), *in_settings(settings, env)])
+    keys = [env.first(name) or "" for name in KEY_VARIABLES]
+    in_headers = [found for name, value in custom_headers(env).items() for found in _in_value(value, [name])]
+    return Secrets([*keys, *in_headers, *in_settings(settings, env)])
 
 
 def in_settings(settings: dict[str, Any], env: Environment) -> list[str]:

@@ -131,6 +131,13 @@ def test_the_key_and_headers_are_the_projects_and_not_the_processes(project, cla
     assert request.headers["x-team"] == "evals" and "the-process" not in str(request.headers)
 
 
+def test_a_credential_in_a_custom_header_is_scrubbed(project, agent, claude, monkeypatch):
+    project.cases(RUBRIC)
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Gateway-Key: gw-9f2c41d07be3\nX-Team: support-evals")
+    claude.decide = lambda _: error(400, message="gw-9f2c41d07be3 is not for support-evals")
+    assert "[scrubbed] is not for support-evals" in project("run", code=3).stdout
+
+
 @pytest.mark.parametrize("headers", ["X Team: a", "X-Key: caf\u00e9-secret"])
 def test_a_header_that_cannot_be_sent_is_named_and_not_quoted(project, agent, claude, monkeypatch, headers):
     project.cases(RUBRIC)

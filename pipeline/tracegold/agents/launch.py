@@ -28,7 +28,7 @@ async def started(project: Project, command: str, url: str, env: dict[str, str])
     process = ProcessGroup(["/bin/sh", "-c", command], project, env=env)
     try:
         try:
-            async with asyncio.timeout(project.settings.agent.start_timeout), net.client(url) as client:
+            async with asyncio.timeout(project.settings.agent.start_timeout), net.client(url, project.env) as client:
                 # Exit code 0 is no failure: the command may have put its server in the background.
                 while not process.exit_code and not await _ready(client, url):
                     await asyncio.sleep(0.02)

@@ -18,7 +18,7 @@ from tracegold.grading.ledger import Ledger, Request
 from tracegold.history import judge_calls
 from tracegold.history.db import transaction
 from tracegold.history.judge_calls import BatchRow, has_pending_batch
-from tracegold.llm.transport import RawReply, Rejected
+from tracegold.llm.transport import NO_SUCH_ROUTE, RawReply, Rejected
 from tracegold.util import clock
 from tracegold.util.events import note, warn
 from tracegold.util.text import count
@@ -36,7 +36,6 @@ RESULTS_KEPT = timedelta(days=29)
 MAX_LOST_BATCHES = 3
 MAX_FAILED_POLLS = 5
 DOWNLOADS = 3
-NO_SUCH_ROUTE = (404, 405, 501)
 
 
 async def deliver(

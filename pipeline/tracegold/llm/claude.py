@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import anthropic
 import httpx2
+from socksio import SOCKSError
 
 from tracegold.errors import CallFailed, Postponed, Unavailable
 from tracegold.llm.claude_access import WORKSPACE, WORKSPACE_HEADER, Access
@@ -31,6 +32,7 @@ OUT_OF_MONEY = re.compile(r"spend.limit|usage limit|credit balance|billing_error
 # A 400 that is about the model and our settings for it, so that every request would get it.
 UNFIT_MODEL = re.compile(r"output_config|thinking\.type|data retention", re.IGNORECASE)
 WRONG_WORKSPACE = re.compile(f"{WORKSPACE_HEADER}|wrkspc_")
+NOT_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, SOCKSError)
 STOPS = {
     "max_tokens": CUT_OFF,
     "model_context_window_exceeded": "the conversation does not fit the model's context",
@@ -163,7 +165,7 @@ class Claude:
             except (ValueError, LookupError, TypeError, AttributeError):
                 raise CallFailed("the reply is not in the API's shape") from None
             except (anthropic.AnthropicError, httpx2.HTTPError, zlib.error) as error:
-                if not isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+                if not isinstance(error.__cause__, NOT_CONNECTED):
                     raise CallFailed(f"broken reply: {error.__cause__ or error}".rstrip(": ")) from None
                 if tries >= TRIES:
                     where = net.public(self.endpoint)

@@ -6,6 +6,7 @@ from tracegold.errors import CallFailed
 from tracegold.llm.prices import Tokens
 
 CUT_OFF = "the reply was cut off. Raise [judge] max_tokens"
+NO_SUCH_ROUTE = (404, 405, 501)
 REFUSED = "the model refused"
 
 
@@ -33,4 +34,4 @@ class Rejected(CallFailed):
 
     @property
     def is_unknown_route(self) -> bool:
-        return self.status in (404, 405, 501)
+        return self.status in NO_SUCH_ROUTE

@@ -78,7 +78,7 @@ def create(folder: Path | None, variables: Mapping[str, str], *, judge: bool) ->
     """Make the scratch repository, in a temporary folder if none is given."""
     if not shutil.which("git"):
         raise Problem("the demo needs git. Install it, then try again.")
-    if judge and not variables.get("ANTHROPIC_API_KEY"):
+    if judge and not (variables.get("ANTHROPIC_API_KEY") or variables.get("ANTHROPIC_AUTH_TOKEN")):
         raise Problem("--judge needs a judge. Set ANTHROPIC_API_KEY, or leave --judge out to use the free checks.")
     if folder and folder.exists() and any(folder.iterdir()):
         raise Problem(f"{folder} is not empty. Name a new folder, or none.")

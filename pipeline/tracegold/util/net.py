@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit, urlunsplit
 
 import httpx
+from socksio import SOCKSError
 
 from tracegold.errors import CallFailed, Postponed, Problem
 from tracegold.util import files, jsontext
@@ -32,15 +33,23 @@ def _ssl_context(secure: bool) -> ssl.SSLContext:
     return httpx.create_ssl_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def client(url: str, env: Mapping[str, str] | None = None, **options: Any) -> httpx.AsyncClient:
+class _Client(httpx.AsyncClient):
+    async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        try:
+            return await super().send(request, **options)
+        except SOCKSError:  # httpx lets it through, as when `ssh -D` hangs up on a host that it cannot reach.
+            raise httpx.ProxyError("nothing valid in SOCKS5") from None
+
+
+def client(url: str, env: Mapping[str, str], **options: Any) -> httpx.AsyncClient:
     """A client for the server at `url`, through the proxy that `env` names for it.
 
     Wrap each call in `asyncio.timeout`: httpx's own applies to each chunk.
     """
-    return httpx.AsyncClient(
+    return _Client(
         verify=_ssl_context(urlsplit(url).scheme == "https"),
         timeout=httpx.Timeout(None, connect=10),
-        proxy=proxy_for(url, env or {}),
+        proxy=proxy_for(url, env),
         trust_env=False,
         **options,
     )
