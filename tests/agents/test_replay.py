@@ -15,8 +15,10 @@ import pytest
 from fakes.agent import FakeAgent, ask, calls, case, stream
 from fakes.server import Response, dead_url
 from tracegold.agents.replay import server as replay_server
+from tracegold.agents.replay.results import RecordedResults
 from tracegold.config import AgentSettings
 from tracegold.errors import Unavailable
+from tracegold.records import ToolCall
 
 PAGE = (Path(__file__).parents[2] / "docs/replay.md").read_text(encoding="utf-8")
 PLAIN, LANGCHAIN, TYPESCRIPT = re.findall(r"(?ms)^```(?:python|typescript)\n(.*?)^```", PAGE)
@@ -176,6 +178,16 @@ def posting(*sent, results=RESULTS, live_tools=()):
 def test_repeated_calls_get_their_results_in_order_and_the_last_stays():
     call = {"name": "get_order", "args": {"order_id": "a-1002"}}
     assert [result["status"] for _, result in posting(call, call, call)] == ["pending", "cancelled", "cancelled"]
+
+
+def test_free_text_and_case_may_differ_in_nested_and_camel_case_arguments():
+    def credit(currency, note, amount=250):
+        lines = [{"amount": amount, "currency": currency, "memo": note}]
+        return ToolCall(name="goodwill", args={"lines": lines, "agentNote": note}, result="ok")
+
+    results = RecordedResults([credit("EUR", "Delay of 211 min")])
+    assert results.take(credit("eur", "A long wait"))
+    assert not results.take(credit("EUR", "Delay of 211 min", amount=125))
 
 
 def test_reworded_calls_get_their_results_in_order_too():

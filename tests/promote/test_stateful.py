@@ -1,5 +1,6 @@
 """`promote` on an agent that signs customers in and asks before it writes. benchmarks/proofs.py is the long form."""
 
+import itertools
 import json
 import os
 import shutil
@@ -215,3 +216,21 @@ def test_a_name_in_a_greeting_does_not_stand_in_a_proofs_way(project, agent):
     store(project, turn(TRACE, "I'm Maria Okonkwo. Refund order 88213.", "Done.", calls=calls))
     agent.reply = lambda body: {"output": "No.", "tool_calls": [{"name": "lookup", "args": {"order_id": "50317"}}]}
     project("promote", TRACE, "--must-not-call", "refund", "--replace", "88213=50317", "--yes", code=0)
+
+
+@pytest.mark.parametrize(
+    ("wordings", "check"),
+    [
+        (["Your fare is fully refundable.", "Good news: your fare is fully refundable."], None),
+        (["Your fare is fully refundable."] * 3 + ["That ticket is fully refundable."], None),
+        (["Your fare is non-refundable.", "Sorry, that ticket is non-refundable."], ["non-refundable"]),
+        (["That ticket is final."], ["final"]),
+    ],
+)
+def test_a_word_proves_a_fix_only_if_it_is_negated_or_the_wording_is_steady(project, agent, wordings, check):
+    store(project, turn(TRACE, "Can I get my money back?", "That ticket is fully refundable.", calls=[]))
+    replies = itertools.cycle(wordings)
+    agent.reply = lambda body: {"output": next(replies), "tool_calls": []}
+    shown = project("promote", TRACE, "--yes", code=0 if check else 1)
+    assert [case["must_include"] for case in cases(project)] == ([check] if check else [])
+    assert check or "varies its wording" in shown.stderr

@@ -301,3 +301,11 @@ def test_any_value_keeps_its_shape_settles_at_once_and_passes_the_check(redactor
         assert leaks(result | {"source": one.provenance(result)}, with_settings()) == []
 
     holds()
+
+
+@pytest.mark.parametrize("beside", [{"contact": {"mail": "jo@corp.io"}}, {"birthDate": "1986-03-14"}])
+def test_an_id_in_a_persons_record_is_replaced_whatever_it_is_called(redactor, beside):
+    record = {"gstRef": "gx_29e821a4", "flightNo": "SK921", **beside}
+    text = json.dumps(redactor().apply([record, {"args": {"gstRef": "gx_29e821a4"}}, {"docRef": "kb_77f0c2d1"}]))
+    assert "29e821a4" not in text
+    assert "SK921" in text and "kb_77f0c2d1" in text

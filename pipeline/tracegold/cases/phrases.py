@@ -33,6 +33,7 @@ BREAKDOWN = re.compile(
     r"|\b(?:don't|do not) (?:know|understand|have access)\b|\b(?:undefined|null|nan|lorem ipsum)\b|\[object object\]"
     r"|\{\{|</?(?:think|thinking|tool_call|function_call)\b|\b(?:key|type|value|attribute|runtime|index)error\b"
 )
+NEGATED = re.compile(r"\b(?:non[- ]|(?:not|never|cannot|no longer|\w{2,6}n't) (?:be |been |yet )?)([^\W\d_]{4,30})\b")
 FILLER = """about above after again also already always anything apologies apologise apologize assist assistance been
     before being below best both can't certainly contact could course currently day dear does don't else feel
     free from further glad goodbye great happy have having hear hello help here hope however inconvenience into just
@@ -82,6 +83,12 @@ def added(old: str, new: str) -> list[str]:
     """The everyday words that only the new text has, the longest first."""
     stems = {word[:5] for word in words(old)}
     return sorted((word for word in topic(new) if word[:5] not in stems), key=len, reverse=True)
+
+
+def denied(old: str, new: str) -> list[str]:
+    """The phrases in which the new text negates a word that the old one states, such as "not refundable"."""
+    stated = words(NEGATED.sub("|", old))
+    return [found[0] for found in NEGATED.finditer(new) if found[1] in stated and found[0] not in old]
 
 
 def plain_words(reply: str, text: str) -> list[str]:

@@ -175,15 +175,28 @@ class Drafter:
         fixed = now.usable
         if bug.output is None or not now.followed or now.other_state or phrases.BREAKDOWN.search(fold(fixed.text)):
             return
-        if any(fold(reply.text) == fold(bug.text) for reply in self.replies):
-            return  # The agent still has that wording, and only varies it.
         backend = _backend_differences(bug, fixed)
         wrong = self._lasting(bug.text, backend)
         right = self._lasting(fixed.text, backend)
+        yield from ({"must_include": [phrase]} for phrase in phrases.denied(wrong, right))
+        yield from ({"must_not_include": [phrase]} for phrase in phrases.denied(right, wrong))
         yield from ({"must_include": [word]} for word in phrases.added(wrong, right))
         yield from ({"must_not_include": [word]} for word in phrases.added(right, wrong))
         foreign = phrases.plain_words(fixed.text, right)
         yield from ({"must_include": [word]} for word in foreign if word not in phrases.EMPTY and word[:5] not in wrong)
+
+    def may_be_rewording(self, bug: Answer, passed: list[Answer]) -> bool:
+        """Whether the tries that passed a check on a word may only have put the bug differently.
+
+        An agent that varies its wording passes some such check by chance. Then only a negation shows a new meaning.
+        """
+        wrong = self._lasting(bug.text)
+        rights = [self._lasting(answer.text) for answer in passed]
+        if all(phrases.denied(wrong, right) or phrases.denied(right, wrong) for right in rights):
+            return False
+        earlier = {self._lasting(said_in([turn.output for turn in answer.turns])) for answer in passed}
+        is_repeated = any(self._lasting(reply.text) == wrong for reply in self.replies)
+        return is_repeated or len(set(rights)) > 1 or len(earlier) > 1
 
     def completed(self, contrast: Checks, fixed: Answer) -> Checks:
         """Pin the calls that a contrast names by their firm arguments, and add the fixed agent's other acts."""
@@ -250,6 +263,8 @@ class Drafter:
         """Words of a reply, for when it has nothing sturdier. Any but everyday ones must be the agent's own."""
         text = self._lasting(answer.text)
         found = phrases.added(self.arguments.conversation, text)
+        inside = phrases.plain_words(answer.text, text)
+        found.sort(key=lambda word: word not in inside)  # How a sentence opens varies most.
         if live:
             own = phrases.plain_words(live.text, text)
             found += sorted(own, key=lambda word: (word in phrases.EMPTY, word in self.arguments.conversation))

@@ -123,6 +123,7 @@ def needs_another_try(draft: Draft) -> bool:
 
 def require_live(draft: Draft) -> None:
     """Raise a Problem unless the agent passed the case often enough, is known to fail it, or was not asked."""
+    _require_more_than_rewording(draft)
     reply = draft.reply
     grade = draft.live_grade
     if not reply or draft.tally.is_proven or grade is UNJUDGED:
@@ -145,6 +146,18 @@ def require_live(draft: Draft) -> None:
     raise StillFails(
         f"the agent {how}: {grade.reason}. Fix the agent, or add the case as it is with --known-failing REASON.{hint}"
     )
+
+
+def _require_more_than_rewording(draft: Draft) -> None:
+    if draft.options.good or not (draft.auto_drafted and draft.rests_on_word):
+        return
+    graded = zip(draft.replies, draft.live_grades, strict=False)
+    passed = [reply.redacted for reply, grade in graded if grade.status == "pass"]
+    if draft.drafter.may_be_rewording(draft.trace.recorded, passed):
+        raise Refused(
+            "no proof: only a word tells the two answers apart, and the agent varies its wording from try to try. "
+            "If the bug is fixed, name what shows it with --must-include, or configure a judge to draft a rubric."
+        )
 
 
 def with_excused_checks(draft: Draft) -> Case:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from tracegold.agents.replay.results import FREE_TEXT
 from tracegold.cases.checks import is_named
 from tracegold.cases.text import fold
 from tracegold.config import AgentSettings
@@ -13,6 +12,7 @@ from tracegold.promote.values import mentions, said_in
 from tracegold.records import Answer, ToolCall
 from tracegold.redact.detect.field_names import snake
 from tracegold.util import jsontext
+from tracegold.util.tools import is_free_text
 
 
 def tool_results(recorded: Answer, message: Any, agent: AgentSettings) -> list[dict[str, Any]]:
@@ -45,7 +45,7 @@ def _repeatable(call: ToolCall, known: str) -> ToolCall:
         return call
 
     def is_made_up(key: str, value: Any) -> bool:
-        if not isinstance(value, str | int | float) or FREE_TEXT.fullmatch(key) or mentions(known, value):
+        if not isinstance(value, str | int | float) or is_free_text(key) or mentions(known, value):
             return False
         is_fresh = FRESH_KEY.search(snake(key)) and len(str(value)) > 7
         return bool(is_fresh) or len(str(value).split()) > MOST_WORDS

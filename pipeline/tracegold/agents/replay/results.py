@@ -5,8 +5,7 @@ from typing import Any
 
 from tracegold.records import ToolCall
 from tracegold.util import jsontext
-
-FREE_TEXT = re.compile(r"q|(?:\w+_)?(?:query|question|reason|summary|message|notes?|comment|description|thought)")
+from tracegold.util.tools import is_free_text
 
 
 class RecordedResults:
@@ -39,22 +38,32 @@ class RecordedResults:
 def _reworded(recorded: list[ToolCall], given: dict[str, Any]) -> list[ToolCall]:
     """Find the closest recorded calls that differ only in free text, which no model words the same way twice."""
 
+    firm_given = _without_free_text(given)
+
     def words(args: dict[str, Any]) -> set[str]:
         return set(re.findall(r"\w{3,}", " ".join(map(str, args.values())).casefold()))
 
     def shared(call: ToolCall) -> int:
         if not isinstance(call.args, dict):
             return 0
-        firm = {key: value for key, value in call.args.items() if not FREE_TEXT.fullmatch(key)}
-        return len(firm) + len(words(call.args) & words(given)) if _fits(firm, given) else 0
+        firm = _without_free_text(call.args)
+        return len(firm) + len(words(call.args) & words(given)) if _fits(firm, firm_given) else 0
 
     closest = max(filter(shared, recorded), key=shared, default=None)
     return [call for call in recorded if closest and call.args == closest.args]
 
 
+def _without_free_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_free_text(item) for key, item in value.items() if not is_free_text(key)}
+    return list(map(_without_free_text, value)) if isinstance(value, list) else value
+
+
 def _fits(recorded: Any, given: dict[str, Any]) -> bool:
     def normalised(value: Any) -> Any:
-        return value if isinstance(value, dict | list) else jsontext.as_text(value).strip().casefold()
+        if isinstance(value, dict):
+            return {key: normalised(item) for key, item in value.items()}
+        return list(map(normalised, value)) if isinstance(value, list) else jsontext.as_text(value).strip().casefold()
 
     if not isinstance(recorded, dict):
         return not recorded

@@ -10,7 +10,7 @@ PEOPLE = (
     "customer|client|user|person|passenger|patient|member|guest|employee|contact|recipient|sender|owner|holder|author"
     "|cardholder|accountholder|policyholder|subscriber|traveller|traveler|applicant|beneficiary|payee|payer|buyer"
     "|student|tenant|driver|caller|requester|assignee|attendee|guardian|spouse|child|mother|father|physician|doctor"
-    "|manager|borrower|insured|witness|candidate|shipping|billing|profile|kunde|cliente|ship_to|bill_to"
+    "|pax|manager|borrower|insured|witness|candidate|shipping|billing|profile|kunde|cliente|ship_to|bill_to"
 )
 RECORDS = (
     f"{PEOPLE}|account|acct|order|reservation|booking|confirmation|tracking|invoice|bill|ticket|case|claim|policy"
@@ -61,6 +61,8 @@ KIND_OF_LABEL = {"pin": "secret", "account": "id", "answer": None, "other": None
 PRODUCT_ID = re.compile(
     r"(?:^|_)(?:item|product|variant|sku|article|part|model|plan|flight|isbn|ean|upc)s?(?:_(?:id|number|no|code)s?)?$"
 )
+ANY_ID = re.compile(r"_(?:id|uuid|ref|reference|no|number)$")
+ABOUT_A_PERSON = {"contact", "contacts", "contact_details", "identity", "personal_details"}
 SIGNS_OF_A_PERSON = {"email", "phone", "birth_date", "address", "national_id", "username", "name", "postcode"}
 
 
@@ -99,6 +101,8 @@ def field_kinds(keys: list[str], parent: str) -> dict[str, str | None]:
     kinds = {key: label_kind(key) for key in keys}
     beside = set(kinds.values())
     person = OWNER.search(snake(parent)) or beside & SIGNS_OF_A_PERSON
+    # An object with a birth date or contact details is somebody's record, whatever its ids are called.
+    is_record = beside & {"email", "phone", "birth_date", "national_id"} or ABOUT_A_PERSON & set(map(snake, keys))
     for key in keys:
         match snake(key):
             case "name" | "first" | "last" | "given" | "family" | "middle" if person:
@@ -113,4 +117,6 @@ def field_kinds(keys: list[str], parent: str) -> dict[str, str | None]:
                 kinds[key] = "birth_date"
             case "value" | "text" | "primary" | "home" | "work" if label_kind(parent) in SIGNS_OF_A_PERSON | {"secret"}:
                 kinds[key] = label_kind(parent)
+            case words if is_record and not kinds[key] and ANY_ID.search(words) and not is_product_id((key,)):
+                kinds[key] = "id"
     return kinds
