@@ -187,6 +187,9 @@ class LangfuseSettings(Authored):
     input: JmesPath | None = Field(None, description="JMESPath to the user's message in the root's input.")
     output: JmesPath | None = Field(None, description="JMESPath to the final answer in the root's output.")
     tool_calls: JmesPath | None = Field(None, description="JMESPath to the tool calls in the root's output.")
+    bad_when: dict[str, Literal["low", "high", "never"]] = Field(
+        {}, description="By a score's name: [which end of it is bad](reading-traces.md#scores)."
+    )
     dataset: str = Field("tracegold", description="The dataset that `push` writes.")
 
 

@@ -466,7 +466,7 @@ def test_bad_lines_are_named_and_the_rest_is_kept(project):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("id,input\n1,hi\n", "x:1: bad JSON"),
+        ("id,input\n1,hi\n", "x:2: no id and traceId"),
         ('{\n "data": [\n  {"id": 1,,}\n ]\n}', "x:3: bad JSON"),
         ('{"id": "case", "input": "hi"}', "x:1: no id and traceId"),
         (b"\n" + LINES.encode("cp1252", "replace"), "x:2: not UTF-8"),

@@ -165,6 +165,13 @@ def test_an_override_needs_no_new_export(project):
         ("hallucination", [0.1, 0.9], [0.9]),
         ("is_toxic", [True, False], [True]),
         ("no_errors", [True, False], [False]),
+        ("User Disagreement", [True, False], [True]),
+        ("Out-of-Scope Request", [0, 1], [1]),
+        ("userDistress", ["True", "False"], ["True"]),
+        ("Contextrelevance", [0.1, 0.9], [0.1]),
+        ("not_helpful", [True, False], [True]),
+        ("hallucination_check", [0, 1], []),
+        ("Answer Critic", [0, 1, "bad"], ["bad"]),
         ("latency_ms", [12, 9000], []),
         ("thumbs", ["up", "thumbs_down", "👎", "not helpful", "download"], ["thumbs_down", "👎", "not helpful"]),
     ],
@@ -172,6 +179,27 @@ def test_an_override_needs_no_new_export(project):
 def test_which_scores_are_bad(name, values, bad):
     scales = ScoreScales((name, value) for value in values)
     assert [value for value in values if scales.is_bad(name, value)] == bad
+
+
+def test_a_score_of_unknown_direction_ranks_low_until_the_config_states_it(project):
+    rows = [turn(f"t{n}", f"Question {n}") for n in range(4)] + [turn("slow", "Other", "I cannot do that.")]
+    load(project, *rows, [score("Vibe Shift", n == 0, f"t{n}") for n in range(4)])
+    result = project("traces", code=0)
+    assert '[langfuse.bad_when] in tracegold.toml, like: "Vibe Shift" = "high"' in result.stderr
+    reasons = [(row["trace_id"], row["reasons"][0]) for row in listed(project)]
+    assert reasons[:2] == [("slow", "refusal"), ("t0", "score of unknown direction: Vibe Shift = true")]
+    assert "bad feedback" not in result.stdout
+    for end, bad in {"high": ["t0"], "low": ["t1", "t2", "t3"], "never": []}.items():
+        project.config(f'[langfuse.bad_when]\n"Vibe Shift" = "{end}"')
+        assert sorted(row["trace_id"] for row in listed(project, "--all") if "Vibe" in str(row["reasons"])) == bad
+        assert "Cannot tell" not in project("traces", code=0).stderr
+
+
+def test_a_filler_word_is_no_topic(project):
+    said = ["Is that it?", "Yes, that's right, thanks", "OK, go ahead", "What about VAT?", "Anything on warranty?"]
+    load(project, *(turn(f"t{n}", text) for n, text in enumerate(said)))
+    kinds = {row["kind"]: row["traces"] for row in listed(project, "--coverage")}
+    assert kinds == {"no tool": 3, 'no tool, about "vat"': 1, 'no tool, about "warranty"': 1}
 
 
 def test_refusals_and_wordings():

@@ -16,7 +16,7 @@ from tracegold.errors import INCOMPLETE
     multiple=True,
     metavar="FILE",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Read saved observations or API pages, not a server. Repeatable.",
+    help="Read saved traces (JSON, JSONL or CSV), not a server. Repeatable.",
 )
 @click.option("--environment", "--env", "environments", multiple=True, help="Only this environment. Repeatable.")
 @click.option("--name", "names", multiple=True, help="Only traces with this name. Repeatable.")

@@ -1,4 +1,4 @@
-"""Exports from files: JSON Lines of observations, or pages and arrays saved from either API."""
+"""Exports from files of JSON, JSON Lines or CSV. `saved` knows the layouts of what is in them."""
 
 import io
 import json
@@ -6,13 +6,15 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.langfuse.filters import EVERYTHING, TraceFilter
-from tracegold.langfuse.rows import ApiRow, LangfuseScore, is_legacy_trace, is_observation, legacy_root, parse_score
+from tracegold.langfuse.rows import ApiRow, LangfuseScore
 from tracegold.project import Project
+from tracegold.traces import saved
 from tracegold.traces.eval_traffic import NO_EVALS, EvalTraffic
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.store import TraceStore, opened
@@ -21,8 +23,6 @@ from tracegold.util import events, files, jsontext
 MAX_WARNINGS = 5
 BATCH_BYTES = 2**20  # Of traces that are saved together.
 BATCH_SCORES = 1000
-WRAPPERS = ("data", "body", "observations")  # A page, a recorded response, a list under a name.
-MAX_WRAPPING = 6
 TOO_LARGE = f"larger than the limit of {files.MAX_FILE_BYTES >> 20} MiB. Write one observation a line."
 VALUE = re.compile(r"[^\s,\ufeff]")
 DECODER = json.JSONDecoder(parse_constant=str)
@@ -60,8 +60,8 @@ def _opens_document(line: str) -> bool:
     return isinstance(first_value, BadJson)
 
 
-def _values(path: Path, name: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value in a file, with its line. JSON Lines are streamed, so their size does not matter."""
+def _texts(path: Path, name: str) -> Iterator[tuple[int, str]]:
+    """Each line of a file with its number, or all of a file that is one long JSON value."""
     number = 1
     is_first = True
     with path.open("rb") as raw:
@@ -69,7 +69,7 @@ def _values(path: Path, name: str) -> Iterator[tuple[int, Any]]:
         lines = iter(lambda: file.readline(files.MAX_FILE_BYTES), "")
         try:
             for number, line in enumerate(lines, 1):
-                if is_first and _opens_document(line):
+                if is_first and _opens_document(line) and not saved.CSV_HEADER.match(line):
                     line += file.read(files.MAX_FILE_BYTES)
                 is_first = is_first and not line.strip()
                 if not line.isascii() and (bad := jsontext.SURROGATE.search(line)):
@@ -77,27 +77,19 @@ def _values(path: Path, name: str) -> Iterator[tuple[int, Any]]:
                     raise UnicodeError
                 if len(line) >= files.MAX_FILE_BYTES:
                     raise Problem(f"{name}:{number}: {TOO_LARGE}")
-                yield from _parse(line, number)
+                yield number, line
         except UnicodeError:
             raise Problem(f"{name}:{number}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _records(value: Any, depth: int = 0) -> Iterator[ApiRow | LangfuseScore | None]:
-    """The observations and scores in a value. None stands for anything else."""
-    if isinstance(value, dict) and "id" not in value and depth < MAX_WRAPPING:
-        yield from _records(next((value[key] for key in WRAPPERS if key in value), None), depth + 1)
-    elif isinstance(value, list) and depth < MAX_WRAPPING:
-        for item in value:
-            yield from _records(item, depth + 1)
-    elif isinstance(value, dict) and "dataType" in value:
-        yield from filter(None, [parse_score(value)])
-    elif is_legacy_trace(value):
-        yield legacy_root(value)
-        for part in (value.get("observations"), value.get("scores")):
-            if isinstance(part, list):  # A listing names them by id alone.
-                yield from _records([item for item in part if isinstance(item, dict)], depth + 1)
-    else:
-        yield value if is_observation(value) else None
+def _values(path: Path, name: str) -> Iterator[tuple[int, Any]]:
+    """Each value in a file, with its line. JSON Lines and CSV are streamed, so their size does not matter."""
+    texts = _texts(path, name)
+    for number, text in texts:
+        if number == 1 and saved.CSV_HEADER.match(text):
+            yield from saved.csv_rows(chain([text], (line for _, line in texts)), name)
+        else:
+            yield from _parse(text, number)
 
 
 class _Spool:
@@ -137,7 +129,7 @@ def _load(path: Path, name: str, store: TraceStore, spool: _Spool) -> list[str]:
     skipped = 0
     found = False
     for line, value in _values(path, name):
-        for record in _records(value):
+        for record in saved.records(value):
             found |= record is not None
             if isinstance(record, LangfuseScore):
                 scores.append(record)
@@ -153,7 +145,7 @@ def _load(path: Path, name: str, store: TraceStore, spool: _Spool) -> list[str]:
             scores.clear()
     store.save_scores(scores)
     if skipped and not found:
-        raise Problem(f"{faults[0]}. Give Langfuse observations, one a line, or pages saved from its API.")
+        raise Problem(f"{faults[0]}. Give traces or observations as Langfuse, its API or its SDK saved them.")
     warnings = [f"{fault}; skipped. Mend it and export again." for fault in faults]
     if skipped > MAX_WARNINGS:
         warnings.append(f"{name}: skipped {skipped - MAX_WARNINGS:,} more")

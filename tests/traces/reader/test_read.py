@@ -20,6 +20,7 @@ for line in (RECORDED / "langfuse/observations.jsonl").read_bytes().splitlines()
 FRAMEWORKS = [
     json.loads(line) for line in gzip.decompress((RECORDED / "frameworks/traces.jsonl.gz").read_bytes()).splitlines()
 ]
+NODE = [json.loads(line) for line in gzip.decompress((RECORDED / "langfuse/node.jsonl.gz").read_bytes()).splitlines()]
 ALL = [*ROWS.values(), *(run["observations"] for run in FRAMEWORKS)]
 
 
@@ -45,7 +46,16 @@ def test_a_recorded_trace_reads_as_the_agent_logged_it(trace_id):
         else:
             assert call.result in (logged["error"], "An error occurred while running the tool.")
     assert trace.answer.model in ("gpt-4o-mini-2024-07-18", "claude-sonnet-4-5")
-    assert len(trace.doubts) == cut_short
+    assert len(trace.doubts) == cut_short + (run["label"] == "observe-image")
+
+
+@pytest.mark.parametrize("run", NODE, ids=[run["label"] for run in NODE])
+def test_a_node_agents_trace_reads_as_it_was_logged(run):
+    trace = read(run["observations"])
+    assert (trace.input, trace.answer.output) == (run["question"], run["final_answer"])
+    assert [turn.model_dump() for turn in trace.history] == run["prior_turns"]
+    logged = [(call["name"], call["arguments"], call.get("result", call.get("error"))) for call in run["tool_calls"]]
+    assert [(call.name, call.args, call.result) for call in trace.answer.tool_calls] == logged
 
 
 @pytest.mark.parametrize("run", FRAMEWORKS, ids=[run["label"] for run in FRAMEWORKS])

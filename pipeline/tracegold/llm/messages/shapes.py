@@ -4,6 +4,7 @@ The tables list spellings, not vendors. OpenAI, Anthropic, Gemini, Bedrock, Open
 them differ in little but the names of the same few fields, and traces mix those names freely.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +46,8 @@ CALL_KINDS = ("_call", "-call", "tool_use")
 RESULT_KINDS = ("tool_result", "tool-result", "_call_response", "_call_output", "_call_result", "tool-return")
 ITEM_KINDS = CALL_KINDS + RESULT_KINDS
 TEXT_KINDS = frozenset(["", "text", "input_text", "output_text", "text_content", "text_block", "refusal"])
+MEDIA = re.compile(r"image|audio|video|file|document|blob|uri|binary|inline_?data", re.IGNORECASE)  # In a part's kind.
+CALLS_AS_TEXT = re.compile(r'\[\{"function": ?\{"name"')
 SCHEMA = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 ENCODED_PARTS = ('[{"text"', '[{"toolUse"', '[{"toolResult"', '[{"type"', '[{"reasoningContent"')
 DEEPEST = 8  # No shape wraps its messages more often.
@@ -67,6 +70,7 @@ class Message:
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     results: list[Call] = field(default_factory=list)
+    has_media: bool = False  # An image, a sound or a file, which `text` lacks.
 
     @property
     def asks(self) -> bool:
@@ -213,6 +217,10 @@ def _add(role: str, fields: dict[str, Any], chat: Chat) -> None:
     if role == "tool" and isinstance(body, dict) and _is_definition(body) and "tool_call_id" not in fields:
         chat.tools = [*chat.tools, body]  # Langfuse's LangChain handler lists the definitions as tool messages.
         return
+    is_request = role == "tool" or fields.get("finish_reason") == "tool_calls"  # Not a model that only prints a call.
+    if is_request and isinstance(body, str) and CALLS_AS_TEXT.match(body) and "tool_call_id" not in fields:
+        chat.messages.append(Message("assistant", calls=_listed(body)))
+        return
     message = Message(role)
     if isinstance(body, str) and not body.startswith(ENCODED_PARTS):
         message.text = body
@@ -293,3 +301,5 @@ def _add_part(message: Message, part: dict[str, Any], texts: list[str]) -> None:
         if not call.name and kind.endswith("_call") and kind not in ("function_call", "tool_call"):
             call.name = kind.removesuffix("_call")  # A hosted tool, such as web_search_call.
         message.calls.append(call)
+    elif MEDIA.search(kind or " ".join(str(key) for key, item in part.items() if item)):
+        message.has_media = True

@@ -30,6 +30,7 @@ def find_answer(roles: SpanRoles, submitted: Any) -> Any:
         found = _returned(span)
         answer = _answer_among(found, output, written)
         if answer is not None:
+            answer = _without_preamble(_out_of_structure(answer, found) if answer in written else answer, latest)
             return written[answer.strip()].reply_text if answer.strip() in written else answer
         if output and isinstance(output, dict | list) and output in (submitted, *map(parsed, written)):
             return output  # Structured output, returned as the model wrote it.
@@ -39,6 +40,23 @@ def find_answer(roles: SpanRoles, submitted: Any) -> Any:
         return submitted
     speaker = last_speaker(latest)
     return speaker.reply_text if speaker else None
+
+
+def _out_of_structure(answer: str, found: list[TextField]) -> str:
+    """The answer in a model's message that is a JSON object: the same as if the span had returned the object itself."""
+    structured = parsed(answer) if any(field.chat and field.text == answer for field in found) else None
+    inner = by_name(text_fields(structured, "assistant"), fields.ANSWER) if isinstance(structured, dict) else None
+    return inner.text if inner else answer
+
+
+def _without_preamble(answer: str, speakers: list[Span]) -> str:
+    """The last step's words, if the answer is only those glued to what earlier steps said ahead of their calls."""
+    if not all(span.parent and span.parent.is_step for span in speakers):
+        return answer
+    said = "".join(message.text for span in speakers for message in span.reply.messages)
+    last = speakers[-1].reply_text if speakers else None
+    ahead_of_calls = all(span.reply_text is None for span in speakers[:-1])
+    return last if last and ahead_of_calls and answer == said else answer
 
 
 def _returned(span: Span) -> list[TextField]:

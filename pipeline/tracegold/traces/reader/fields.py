@@ -37,6 +37,13 @@ OPAQUE = re.compile(
     r"<[\w.<>]+(( object\b| at 0x)[^>]*|\(.*\))?>$|<(async_generator|generator|coroutine) "
     r"|[A-Z]\w+\((\s*\w+=|\)$)|[a-z_]+=[\['\"<]|(data|event): [^\n]*\n|data: \{"
 )
+# What an SDK or a mask writes in place of a payload that it may not, or cannot, record.
+PLACEHOLDER = re.compile(
+    r"(?i:<(truncated|not serializable|non-serializable|fully masked|failed to serialize|unserializable)\b[^\n]{0,200}>"
+    r"|[<\[_*]{1,3}(redacted|masked|elided|hidden|omitted|filtered|scrubbed|truncated|circular)([ _][^\n>\]]{0,60})?"
+    r"[>\]_*]{1,3}|redacted-by-litellm|<(async_)?generator>)"
+    r"|REDACTED|\[object \w+\]|<[A-Z][a-z]\w*>|@@@langfuseMedia:[^@]*@@@|\*{3,}"
+)
 STOP = re.compile(r"[.!?]\s")
 MOST_FIELDS = 500
 DEEPEST = 6
@@ -69,11 +76,11 @@ def text_fields(value: Any, role: str) -> list[TextField]:
             )
             item = item if is_text else inner
         if isinstance(item, str):
-            if item.strip() and (VERBATIM.fullmatch(name) or not is_opaque(item)):
+            if item.strip() and not is_placeholder(item) and (VERBATIM.fullmatch(name) or not is_opaque(item)):
                 found.append(TextField(path, name, item, []))
         elif _may_be_chat(item, path) and (chat := read_chat([item]).messages):
             text = last_asked(chat) if role == "user" else _last_said(chat)
-            if text:
+            if text and not is_placeholder(text):
                 found.append(TextField(path, name, text, chat))
         elif len(path) < DEEPEST:
             queue.extend(_children(path, name, item))
@@ -85,8 +92,18 @@ def is_opaque(text: str) -> bool:
     return bool(OPAQUE.match(text[:300]))
 
 
+def is_placeholder(value: Any) -> bool:
+    """Whether a value only says that something was left out."""
+    return isinstance(value, str) and len(value) < 300 and bool(PLACEHOLDER.fullmatch(value.strip()))
+
+
+def recorded(value: Any) -> Any:
+    """The value, or None in place of a placeholder."""
+    return None if is_placeholder(value) else value
+
+
 def last_asked(chat: list[Message]) -> str:
-    return next((message.text for message in reversed(chat) if message.asks), "")
+    return recorded(next((message.text for message in reversed(chat) if message.asks), "")) or ""
 
 
 def _last_said(chat: list[Message]) -> str:

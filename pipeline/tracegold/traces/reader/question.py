@@ -1,7 +1,7 @@
 """Finds the user's message, and the turns before it."""
 
 import re
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from tracegold.llm.messages.shapes import Message, read_chat
@@ -119,12 +119,29 @@ def find_history(question: TextField, roles: SpanRoles) -> list[Message]:
             if earlier:
                 return earlier
     for span in roles.speakers[:3] + roles.speakers[3:][-1:]:
-        earlier = _before(question.text, span.prompt.messages)
+        earlier = _before_this_trace(_before(question.text, span.prompt.messages), span, roles)
         if any(message.role == "assistant" for message in earlier):
             return earlier
         if span.prompt.tools and span.prompt.messages:
             break  # The agent itself knew of no earlier turns.
     return []
+
+
+def _before_this_trace(turns: list[Message], span: Span, roles: SpanRoles) -> list[Message]:
+    """A prompt's turns up to the first exchange that an earlier model call of the same trace made."""
+    steps = roles.speakers[: roles.speakers.index(span)][:MOST_COMPARED]
+    exchanges = {(last_asked(step.prompt.messages), step.reply_text) for step in steps}
+    for index, (asked, answered) in enumerate(pairwise(turns)):
+        if (asked.text, answered.text) in exchanges:
+            return turns[:index]
+    return turns
+
+
+def has_media(question: TextField | None, roles: SpanRoles) -> bool:
+    """Whether the user's message came with an image, a sound or a file."""
+    chats = [question.chat if question else [], *(span.prompt.messages for span in roles.speakers[:1])]
+    messages = (next((message for message in reversed(chat) if message.asks), None) for chat in chats)
+    return any(message and message.has_media for message in messages)
 
 
 def _listed_history(value: Any, more_keys: tuple[str, ...], depth: int = 0) -> list[Message]:
@@ -176,6 +193,6 @@ def _visible_turns(chat: list[Message]) -> list[Message]:
         answer = submitted(message.calls)
         turn = Message(message.role, answer) if isinstance(answer, str) else message
         is_visible = turn.asks or (turn.role == "assistant" and not turn.calls)
-        if is_visible and turn.text and not turn.text.startswith(RELAYED):
+        if is_visible and turn.text and not (turn.text.startswith(RELAYED) or fields.is_placeholder(turn.text)):
             turns.append(turn)
     return turns

@@ -12,21 +12,30 @@ from tracegold.langfuse.rows import ApiRow, link_legacy_root, parse_time
 from tracegold.llm.messages import read_tool_calls
 from tracegold.llm.messages.shapes import SCHEMA, Call, read_chat
 from tracegold.llm.messages.turn import as_records, final_text, last_turn
-from tracegold.llm.messages.values import first, revived, storable, word
+from tracegold.llm.messages.values import decoded, first, revived, storable, word
 from tracegold.records import Answer, ToolCall, Trace, Turn
 from tracegold.traces.reader import calls
 from tracegold.traces.reader.answer import author, find_answer
-from tracegold.traces.reader.fields import TextField, expression, is_prose, last_asked, text_fields
-from tracegold.traces.reader.question import find_history, find_question
+from tracegold.traces.reader.fields import (
+    TextField,
+    expression,
+    is_placeholder,
+    is_prose,
+    last_asked,
+    recorded,
+    text_fields,
+)
+from tracegold.traces.reader.question import find_history, find_question, has_media
 from tracegold.traces.reader.roles import MOST_COMPARED, SpanRoles, assign_roles
 from tracegold.traces.reader.spans import OFFERED, Span, read_spans
 from tracegold.util import clock, files, jsontext
 
 # Raise it with any change to what is read from a trace, here, in `messages` or in `triage.signals`. Stored traces are
 # then read again for triage.
-READER_VERSION = 1
+READER_VERSION = 2
 
 FACTS = {"input": "the user's message", "output": "the final answer", "tool_calls": "the tool calls"}
+MEDIA_LEFT_OUT = "the user's message came with an image, a sound or a file, which is left out: a case holds only text."
 PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z_-]{0,39}\d?")  # A key of any other form may be data, such as an address.
 NUMBER = re.compile(r"\d+")
 MOST_SHOWN = 8
@@ -57,6 +66,8 @@ def read_trace(observations: Iterable[Any], settings: LangfuseSettings) -> Trace
     else:
         tool_calls = _tool_calls(made, roles, output)
 
+    asked = recorded(asked)
+    output = recorded(output)
     history = find_history(question, roles) if question else []
     crash = None
     if output is None:
@@ -65,6 +76,9 @@ def read_trace(observations: Iterable[Any], settings: LangfuseSettings) -> Trace
     trace_id = _label(spans, "traceId") or ""
     started = _started(spans)
     found = {"input": asked, "output": "" if crash else output, "tool_calls": tool_calls}
+    doubts = [_doubt(fact, outer, getattr(settings, fact)) for fact, value in found.items() if value is None]
+    if has_media(question, roles):
+        doubts.append(MEDIA_LEFT_OUT)
     return Trace(
         trace_id=trace_id,
         started_at=started,
@@ -86,7 +100,7 @@ def read_trace(observations: Iterable[Any], settings: LangfuseSettings) -> Trace
         ),
         errors=list(dict.fromkeys(_failure(span) for span in spans if span.failed)),
         cost=_cost(spans),
-        doubts=[_doubt(fact, outer, getattr(settings, fact)) for fact, value in found.items() if value is None],
+        doubts=doubts,
     )
 
 
@@ -283,6 +297,8 @@ def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
     side = "input" if fact == "input" else "output"
     problem = f"{fact} = {jsontext.dumps(override)} finds nothing usable" if override else f"cannot tell {FACTS[fact]}"
     for span in outer:
+        if fact != "tool_calls" and _is_withheld(span, side):
+            return f"{problem}: the {side} holds a placeholder. It was masked, too large, or could not be serialised."
         paths = _candidates(fact, getattr(span, side)) if span.type != "GENERATION" or override else []
         shown = [expression(path) for path in paths if all(map(_is_plain, path))][:MOST_SHOWN]
         if shown:
@@ -293,6 +309,13 @@ def _doubt(fact: str, outer: list[Span], override: str | None) -> str:
     if fact == "tool_calls":
         return f"{problem}: the trace records no tool and no reply of a model. Trace either of them."
     return f"{problem}: no field of the root's {side} holds it. Record it there."
+
+
+def _is_withheld(span: Span, side: str) -> bool:
+    """Whether a span's input or output, or its last message, is a placeholder."""
+    payload = decoded(span.row.get(side))
+    last = read_chat([payload]).messages[-1:]
+    return is_placeholder(last[0].text if last else payload)
 
 
 def _candidates(fact: str, payload: Any) -> list[tuple[str | int, ...]]:

@@ -9,9 +9,9 @@ from tracegold.langfuse.rows import legacy_root_id
 from tracegold.llm.messages.shapes import Call, Chat, Message, read_call, read_chat
 from tracegold.llm.messages.streams import Event, fold
 from tracegold.llm.messages.turn import final_text, last_turn
-from tracegold.llm.messages.values import decoded, nested, revived, word
+from tracegold.llm.messages.values import decoded, nested, revived, slug, word
 from tracegold.traces.reader import react
-from tracegold.traces.reader.fields import is_opaque
+from tracegold.traces.reader.fields import is_opaque, is_placeholder, recorded
 
 CHECKS = frozenset(["GUARDRAIL", "EVALUATOR"])
 LOOKUPS = frozenset(["RETRIEVER", "EMBEDDING"])
@@ -27,6 +27,9 @@ PRINTED_CALL = re.compile(r"\w+\(.{0,200}?\bmessages=")
 STARTS = ("message_start", "response.created")  # Events that hold the reply while it is still empty.
 RESPONSE_KEYS = ("usage", "choices", "candidates", "object")
 TOOL_LABEL = re.compile(r"(?i)^(?:execute_tool |tools/call |running tool: |tool(?:[ _-]call)?(?:[:./] ?| - ))|\.tool$")
+# LangGraph raises these to pause for a person, or to hand over to another graph.
+CONTROL_FLOW = re.compile(r"(?:[\w.]+\.)?(?:GraphInterrupt|NodeInterrupt|ParentCommand)\b|[(\[]Interrupt\(value=")
+TOOL_EVENT = re.compile(r"tool\.(?:[\w-]+\.)*([\w-]+)\.(start|retry|success|error|finish)-\d+")
 METHOD = re.compile(r"\.(?:__call__|a?call|_?a?run|a?invoke|forward)$")
 
 
@@ -42,7 +45,7 @@ class Span:
             self.type = OWN_TYPES.get(word(self.metadata, OWN_TYPE), self.type)
         self.start = word(row, ("startTime",))
         self.end = word(row, ("endTime",))
-        self.failed = row.get("level") == "ERROR"
+        self.failed = row.get("level") == "ERROR" and not CONTROL_FLOW.match(word(row, ("statusMessage",)))
         self.parent: Span | None = None
         self.tool: Span | None = None  # The nearest tool that this runs inside.
         self.model_call: Span | None = None  # The nearest generation that this runs inside, with no tool between.
@@ -52,11 +55,11 @@ class Span:
 
     @cached_property
     def input(self) -> Any:
-        return nested(decoded(self.row.get("input")))
+        return recorded(nested(decoded(self.row.get("input"))))
 
     @cached_property
     def output(self) -> Any:
-        return nested(decoded(self.row.get("output")))
+        return recorded(nested(decoded(self.row.get("output"))))
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -72,6 +75,11 @@ class Span:
     @property
     def has_payload(self) -> bool:
         return bool(self.row.get("input") or self.row.get("output"))
+
+    @property
+    def is_step(self) -> bool:
+        """Whether this is one round of an agent's loop: a model call, and the tools that it asked for."""
+        return word(self.metadata, OWN_TYPE) == "agent_step"
 
     @property
     def tool_name(self) -> str:
@@ -108,6 +116,7 @@ class Span:
             chat.messages = _bare_reply(value, self.row["output"])
         if not chat.messages:
             chat.messages = self._call_in_attributes()
+        chat.messages = [message for message in chat.messages if message.calls or not is_placeholder(message.text)]
         for message in chat.messages:
             react.read_actions(message)
         return chat
@@ -166,6 +175,7 @@ def read_spans(rows: Iterable[Any]) -> list[Span]:
             by_id[span.id] = span
     if sum(span.type == "GENERATION" for span in by_id.values()) < 2:
         by_id |= _untyped_generations(by_id)
+    by_id |= _tools_from_events(by_id) | _replies_from_steps(by_id)
     # Start times are in milliseconds and often tie. A conversation only grows, so the longer input is the later one.
     spans = sorted(by_id.values(), key=lambda span: (span.start, span.end, _size(span.row.get("input")), span.id))
     children: dict[str, list[Span]] = {}
@@ -196,6 +206,32 @@ def _untyped_generations(by_id: dict[str, Span]) -> dict[str, Span]:
                 call = {"input": given, "output": {"choices": decoded(body["choices"])}, "model": body.get("model")}
                 found[span.id] = Span(span.row | call | {"type": "GENERATION"})
     return found if len(found) > sum(span.type == "GENERATION" for span in by_id.values()) else {}
+
+
+def _tools_from_events(by_id: dict[str, Span]) -> dict[str, Span]:
+    """One tool span for each call, where a call is recorded as a span for each of its events, as BeeAI does."""
+    events = [(span, found) for span in by_id.values() if span.is_tool and (found := TOOL_EVENT.fullmatch(span.name))]
+    names = (word(span.metadata, TOOL_NAME) for span in by_id.values()) if events else ()
+    spellings = {slug(name): name for name in names}
+    spans = {}
+    for span, event in events:
+        row = span.row | {"type": "EVENT"}
+        if event[2] in ("success", "error"):
+            args = span.row.get("input") or span.metadata.get("attributes.tool.parameters")
+            row |= {"type": "TOOL", "name": spellings.get(slug(event[1]), event[1]), "input": args}
+        spans[span.id] = Span(row)
+    return spans
+
+
+def _replies_from_steps(by_id: dict[str, Span]) -> dict[str, Span]:
+    """The generations whose reply is recorded on the step around them, as Mastra does, each with that reply."""
+    spans = {}
+    for span in by_id.values():
+        if span.type == "GENERATION" and not span.row.get("output") and not span.failed:
+            step = by_id.get(str(span.row.get("parentObservationId")))
+            if step and step.row.get("output") and step.is_step:
+                spans[span.id] = Span(span.row | {"output": step.row["output"]})
+    return spans
 
 
 def _walk(tops: list[Span], children: dict[str, list[Span]]) -> list[Span]:

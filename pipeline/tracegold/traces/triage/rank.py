@@ -10,7 +10,7 @@ from tracegold.traces.schema import TraceRow
 from tracegold.traces.store import TraceStore
 from tracegold.traces.triage.reviews import flag_reviews, is_rating
 from tracegold.traces.triage.similarity import MOST_COMPARED, SimilarityIndex, wording
-from tracegold.traces.triage.traffic import TrafficKind, classify, flag_feedback, flag_outliers
+from tracegold.traces.triage.traffic import UNDIRECTED, TrafficKind, classify, flag_feedback, flag_outliers
 from tracegold.util.tools import only_reads
 
 WEIGHTS = {
@@ -27,6 +27,7 @@ WEIGHTS = {
     "no answer": 4,
     "slow": 4,
     "costly": 4,
+    UNDIRECTED: 1,
 }
 SURE = 10  # A weight above this is a sure sign of failure.
 MOST_LEADS = 50  # Of a group's traces, that are looked through for one of another customer.
@@ -90,7 +91,7 @@ class Triage:
         self.rows = {row.trace_id: row for row in store.listed()}  # Newest first.
         rows = list(self.rows.values())
         scores = store.all_scores()
-        flag_feedback(self.rows, list(filter(is_rating, scores)))
+        flag_feedback(self.rows, list(filter(is_rating, scores)), store.project.settings.langfuse.bad_when)
         flag_reviews(self.rows, scores)
         flag_outliers(rows)
         self._kind_of = classify(rows)

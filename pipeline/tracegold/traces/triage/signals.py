@@ -14,11 +14,15 @@ from tracegold.util.text import one_line
 SAME_CALLS = 3  # This many identical calls are a loop,
 MANY_CALLS = 10  # and so are this many calls of one tool.
 
+# As in "I can't see your device, but these steps work": the answer follows.
+CAVEAT = (
+    r" (?:directly |physically )?(?:see|view|hear|know|be sure|be certain|say for|guarantee|promise)\b[^.!?]*\bbut\b"
+)
 # Searched for in lower case, near the start of an answer. English only.
 REFUSAL = re.compile(
     r"\b(?:i|we)(?: a[mr]e?|'m|'re| was| were)? ?(?:cannot|can't|can not|won't|will not|unable to|not able to|"
     r"not allowed to|not permitted to|must decline|have to decline|do not know|don't know|don't have access|"
-    r"do not have access)\b(?! wait| thank)|\bunable to (?:help|assist)|\bas an ai\b"
+    rf"do not have access)\b(?! wait| thank|{CAVEAT})|\bunable to (?:help|assist)|\bas an ai\b"
 )
 
 

@@ -2,18 +2,32 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import median
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tracegold.traces.schema import ScoreRow, TraceRow
-from tracegold.traces.triage.feedback import ScoreScales
+from tracegold.traces.triage.feedback import BadWhen, ScoreScales
+from tracegold.traces.triage.similarity import FILLER
+from tracegold.util import events, files, jsontext
 from tracegold.util.jsontext import as_text
-from tracegold.util.text import one_line
+from tracegold.util.text import one_line, some
 
 # The first of these that a trace has names its kind.
 FAILURES = ["tool loop", "error", "empty answer", "no answer", "refusal", "bad feedback", "corrected output"]
-ASKING = {"what", "when", "where", "which", "tell", "know", "much", "many", "some", "also", "help", "sure", "they"}
+UNDIRECTED = "score of unknown direction"
+OTHER_END: dict[str, Literal["low", "high"]] = {"low": "high", "high": "low"}
+# They tell messages apart, so a wording keeps them, but none says what a message is about.
+VAGUE_WORDS = """what when where which who whom whose why how tell know much many some any all both each every other
+    another same such more most less few also help sure they them their these those him her his she hers mine yours
+    yes yeah yep not nope okay fine good great nice perfect right correct cool well very really actually maybe
+    perhaps still again already only even ever never always now then than today here into out off over after before
+    because while since until without though however instead else get got gets getting give make made let see look
+    say said ask take use try think mean going ahead proceed come put keep find wanted wants needs needed wondering
+    hoping looking trying able may might must shall cannot being having doing done one two thing things something
+    anything nothing everything someone way lot bit sounds seems sorry dear morning afternoon evening bye goodbye
+    appreciate regards kindly question questions possible understand"""
+NO_TOPIC = FILLER | frozenset(VAGUE_WORDS.split())
 FEWEST_PEERS = 5
 
 
@@ -29,11 +43,11 @@ class TrafficKind(NamedTuple):
         return f"{does}: {self.failure}" if self.failure else does
 
 
-def flag_feedback(rows: dict[str, TraceRow], scores: list[ScoreRow]) -> None:
+def flag_feedback(rows: dict[str, TraceRow], scores: list[ScoreRow], stated: Mapping[str, BadWhen]) -> None:
     """Add a signal to each trace that has a bad score, or whose session has. `rows` is by trace id."""
     distinct = {(score.name, score.value_json) for score in scores}
     values = {(name, text): json.loads(text) for name, text in distinct}
-    scales = ScoreScales((name, value) for (name, _), value in values.items())
+    scales = ScoreScales(((name, value) for (name, _), value in values.items()), stated)
     bad = {(name, text): value for (name, text), value in values.items() if scales.is_bad(name, value)}
     sessions = {}
     for score in scores:
@@ -50,6 +64,25 @@ def flag_feedback(rows: dict[str, TraceRow], scores: list[ScoreRow]) -> None:
     for row in rows.values():
         if row.session_id in sessions:
             row.signals["bad feedback on its session"] = sessions[row.session_id]
+    _flag_undirected(rows, [score for score in scores if not scales.direction(score.name)], values, scales)
+
+
+def _flag_undirected(
+    rows: dict[str, TraceRow], scores: list[ScoreRow], values: dict[tuple[str, str], Any], scales: ScoreScales
+) -> None:
+    """Of scores that may point either way, flag the rarer end, and say how to settle it."""
+    ends = [(score, scales.end(score.name, values[score.name, score.value_json])) for score in scores]
+    counts = Counter((score.name, end) for score, end in ends if end)
+    for score, end in ends:
+        if end and score.trace_id in rows and counts[score.name, end] <= counts[score.name, OTHER_END[end]]:
+            evidence = f"{score.name} = {as_text(values[score.name, score.value_json])}"
+            rows[score.trace_id].signals[UNDIRECTED] = one_line(evidence, 60)
+    names = [jsontext.dumps(one_line(name)) for name in dict.fromkeys(name for name, _ in counts)]
+    if names:
+        events.note(
+            f"Cannot tell which end is bad for {some(names, 5)}, so no value counts as bad feedback. "
+            f'Say so under [langfuse.bad_when] in {files.CONFIG}, like: {names[0]} = "high" (or "low", or "never")'
+        )
 
 
 def flag_outliers(rows: list[TraceRow]) -> None:
@@ -101,8 +134,11 @@ def _topics(wordings: set[str]) -> dict[str, str]:
     too_many = max(len(wordings) / 2, 20)
 
     def unfitness(word: str) -> tuple[bool, bool, int, int, str]:
-        is_vague = len(word) < 4 or "'" in word or word in ASKING
-        return is_vague, uses[word] > too_many, -uses[word], -len(word), word
+        return len(word) < 4, uses[word] > too_many, -uses[word], -len(word), word
 
-    order = {word: place for place, word in enumerate(sorted(uses, key=unfitness))}
-    return {text: min(text.split(), key=order.__getitem__, default="") for text in wordings}
+    order = {word: place for place, word in enumerate(sorted(filter(_may_be_topic, uses), key=unfitness))}
+    return {text: min(order.keys() & text.split(), key=order.__getitem__, default="") for text in wordings}
+
+
+def _may_be_topic(word: str) -> bool:
+    return word not in NO_TOPIC and "'" not in word and (len(word) > 2 or not word.isascii())
