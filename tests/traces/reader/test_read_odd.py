@@ -36,6 +36,11 @@ def read(*rows, **overrides):
     return read_trace(rows, LangfuseSettings(**overrides))
 
 
+def test_a_prompt_that_is_a_list_of_one_text():
+    trace = read(row("root", [QUESTION], [ANSWER], "GENERATION"))
+    assert (trace.input, trace.answer.output) == (QUESTION, ANSWER)
+
+
 def names(trace):
     return [call.name for call in trace.answer.tool_calls]
 

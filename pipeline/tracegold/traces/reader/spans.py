@@ -98,6 +98,8 @@ class Span:
             chat = read_chat(value)
             given = arguments(value)
             value = word(given[-1], ("prompt", "input", "contents")) or given[0]
+        if isinstance(value, list) and len(value) == 1:  # Spring AI lists a prompt's texts without their roles.
+            value = value[0]
         if value and isinstance(value, str):
             chat.messages = read_chat(value).messages if PRINTED_CALL.match(value) else react.read_transcript(value)
         return chat
