@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import math
 import os
+import random
 import re
 import signal
 import statistics
@@ -18,12 +20,29 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("PEERS_DIR") or sys.exit("Set PEERS_DIR (see docs/benchmarks.md).")).resolve()
 
+
+def long_tail(cases):
+    """The agent's latency for each case, in ms: the quantiles of a log-normal with a median of 2 s, shuffled."""
+    normal = statistics.NormalDist()
+    latencies = [round(2000 * math.exp(normal.inv_cdf((i + 0.5) / cases))) for i in range(cases)]
+    random.Random(0).shuffle(latencies)
+    return {f"case-{i:04}": latency for i, latency in enumerate(latencies)}
+
+
+def floor_seconds(workload):
+    """No order of asking beats the slowest case, or all the slots kept busy."""
+    latencies = workload["stub"]["case_ms"].values()
+    return max(*latencies, sum(latencies) / workload["concurrency"]) / 1000
+
+
 WORKLOADS = {
     "help": {"cases": 0},
     "smoke": {"cases": 10},
     # The second of two runs in one folder. Only tracegold keeps its verdicts; the others do the same work again.
     "cached": {"cases": 10, "again": True},
     "nightly": {"cases": 60, "concurrency": 8, "stub": {"agent_ms": 200, "judge_ms": 100}},
+    # Also the second of two runs, so that there is a history of latencies. The judge takes no time.
+    "long-tail": {"cases": 60, "concurrency": 8, "again": True, "stub": {"case_ms": long_tail(60)}},
     "large": {"cases": 1000, "concurrency": 32},
     "huge": {"cases": 10_000, "concurrency": 32, "named": True},
     "cached-100": {"cases": 100, "again": True, "named": True},
@@ -169,6 +188,7 @@ def run_once(name, workload, url, root, cap):
     if name == "tracegold":
         command["run"] += spec.get("flags", [])
     if spec.get("again"):
+        call(f"{url}/config", spec.get("stub", {}))
         measure(command["run"], env | command.get("env", {}), folder, cap)
     call(f"{url}/config", spec.get("stub", {}))
     result = measure(command["run" if cases else "help"], env | command.get("env", {}), folder, cap)
@@ -222,8 +242,10 @@ def compare(args, url, root):
     for name in args.contenders:
         run_once(name, "smoke", url, root, args.cap)  # warm-up
     for workload in args.workloads:
+        spec = WORKLOADS[workload]
+        floor = f"; the floor is {floor_seconds(spec):.2f} s" if "case_ms" in spec.get("stub", {}) else ""
         header(
-            f"{workload} (median of {args.repeats})",
+            f"{workload} (median of {args.repeats}{floor})",
             "contender,wall s,wall range,CPU s,RSS MiB,agent calls,judge calls,failed cases judged,"
             "judge bytes/case,passed,exit,load,verified",
         )

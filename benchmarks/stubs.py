@@ -10,7 +10,7 @@ import re
 import sys
 from collections import Counter
 
-DEFAULTS = {"agent_ms": 0, "judge_ms": 0, "judge_mode": "ok"}  # or "prose", "500"
+DEFAULTS = {"agent_ms": 0, "case_ms": {}, "judge_ms": 0, "judge_mode": "ok"}  # or "prose", "500"
 VERDICT = {"verdict": "pass", "confidence": "high", "pass": True, "score": 1, "reason": "Meets the rubric."}
 PROSE = "I read the reply and I have mixed feelings about it."
 ANSWER = (
@@ -85,6 +85,8 @@ async def record(who, raw):
 async def agent(raw):
     await record("agent", raw)
     order = next(iter(CASE_ID.findall(raw)), b"unknown").decode()
+    if delay := config["case_ms"].get(order):
+        await asyncio.sleep(delay / 1000)
     return 200, {
         "output": ANSWER.format(order=order),
         "tool_calls": [{"name": "lookup_order", "args": {"order": order}}],

@@ -136,8 +136,24 @@ def decide(cases: Mapping[str, Evidence], *, confirm: bool = True, tries_used: i
     if not (wanted or is_red) and set_log_odds > log(SET_CLEARED_ODDS):
         wanted = _steadiest_half(standing)
 
-    budget = max(LEAST_BUDGET, 2 * len(cases))
-    return Decision(decided, set_worse, wanted[: max(budget - tries_used, 0)])
+    return Decision(decided, set_worse, wanted[: max(_budget(cases) - tries_used, 0)])
+
+
+def sure_tries(
+    cases: Mapping[str, Evidence], decided: Mapping[str, CaseDecision], used: Mapping[str, int]
+) -> list[str]:
+    """The cases that the rounds would try again whatever the others do, so that they need not wait for them.
+
+    `used` is each case's further tries so far. The budget must cover as many for every case that may yet want any.
+    """
+    unsettled = {name for name, case in cases.items() if decided[name].is_open or case.is_incomplete or case.excused}
+    left = _budget(cases) - sum(used[name] for name in cases if name not in unsettled)
+    wanted = [name for name, case in cases.items() if decided[name].is_open and not case.is_incomplete]
+    return [name for name in wanted if (used[name] + 1) * len(unsettled) <= left]
+
+
+def _budget(cases: Mapping[str, Evidence]) -> int:
+    return max(LEAST_BUDGET, 2 * len(cases))
 
 
 def decide_case(case: Evidence) -> CaseDecision:

@@ -19,7 +19,7 @@ from tracegold.util.text import one_line
 
 WORST_FIRST = ("fail", "error", "pass")
 NOT_ASKED = Grade("error", "agent", "error", "agent: not asked", is_gap=True)
-NOT_STORED = ("stage", "is_gap", "miss", "critical")
+NOT_STORED = ("stage", "is_gap", "miss", "critical", "is_open")
 
 
 class Result(NamedTuple):
@@ -50,6 +50,7 @@ class Result(NamedTuple):
     is_gap: bool
     miss: Grade | None  # The worst of all its attempts, unless all passed.
     critical: bool  # It failed, and one failure is enough.
+    is_open: bool  # Further tries could change its outcome.
 
     @property
     def record(self) -> gate.Fraction:
@@ -59,6 +60,16 @@ class Result(NamedTuple):
     def trips_gate(self) -> bool:
         """Whether it makes the run exit 1. A failure keeps its `known_failing` only if the mark covers it."""
         return self.outcome == "fail" and not self.known_failing
+
+    @property
+    def is_break(self) -> bool:
+        """Whether it is a confirmed FAIL that shows a change: the case has passed before, or is critical."""
+        return self.trips_gate and not self.unconfirmed and bool(self.record.passes or self.critical)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether it has yet to be asked, judged or tried again."""
+        return self.is_gap or self.is_open
 
     @property
     def is_incomplete(self) -> bool:
@@ -77,6 +88,7 @@ class Standing(NamedTuple):
     results: list[Result]
     set_worse: bool
     try_again: list[tuple[Case, int]]  # The next round of further tries, each with its attempt's number.
+    sure_tries: list[tuple[Case, int]]  # Those that need not wait for their round.
 
 
 class _CheckedAnswer(NamedTuple):
@@ -153,15 +165,19 @@ def work_out(run: Run) -> Standing:
     has_missed = any(seen.fraction.misses for seen in evidence.values())
     if has_missed:
         evidence = {case_id: seen._replace(record=run.track_records[case_id]) for case_id, seen in evidence.items()}
-    tries_used = sum(row.attempt > run.options.repeat for attempts in cases.values() for row in attempts.rows)
-    decision = gate.decide(evidence, confirm=run.options.confirm, tries_used=tries_used)
+    used = {case_id: sum(row.attempt > run.options.repeat for row in each.rows) for case_id, each in cases.items()}
+    decision = gate.decide(evidence, confirm=run.options.confirm, tries_used=sum(used.values()))
     results = [
         _result(run, attempts, decision.cases[case_id], evidence[case_id].record.total if has_missed else None)
         for case_id, attempts in cases.items()
     ]
-    due = [cases[case_id] for case_id in decision.try_again]
-    try_again = [(each.case, each.rows[-1].attempt + 1) for each in due if not each.awaits_judge]
-    return Standing(results, decision.set_worse, try_again)
+
+    def next_attempts(case_ids: list[str]) -> list[tuple[Case, int]]:
+        due = [cases[case_id] for case_id in case_ids]
+        return [(each.case, each.rows[-1].attempt + 1) for each in due if not each.awaits_judge]
+
+    sure = gate.sure_tries(evidence, decision.cases, used)
+    return Standing(results, decision.set_worse, next_attempts(decision.try_again), next_attempts(sure))
 
 
 def _evidence(attempts: _Attempts) -> gate.Evidence:
@@ -244,6 +260,7 @@ def _result(run: Run, attempts: _Attempts, decision: gate.CaseDecision, record: 
         is_gap=worst.is_gap,
         miss=None if miss.status == "pass" else miss,
         critical=bool(critical),
+        is_open=decision.is_open,
     )
 
 
@@ -252,10 +269,17 @@ def unjudged(run: Run) -> set[str]:
     return set() if run.options.judge else {case.id for case in run.cases if case.criteria}
 
 
+def undecided(run: Run, results: Sequence[Result]) -> list[str]:
+    """The cases that a run left when it stopped at a break. They get no row, so they count for nothing."""
+    was_cut_short = run.is_stopped and not run.row.regrade_of
+    return [result.case_id for result in results if was_cut_short and result.is_undecided]
+
+
 def with_rows(run: Run, results: Sequence[Result]) -> list[Result]:
-    """The results that get a row: not those with an open rubric, unless a free check has made them FAIL."""
-    left_out = unjudged(run)
-    return [result for result in results if result.case_id not in left_out or result.outcome == "fail"]
+    """The results that get a row: not the undecided, nor one with an open rubric unless a free check made it FAIL."""
+    left_out = unjudged(run) - {result.case_id for result in results if result.outcome == "fail"}
+    left_out.update(undecided(run, results))
+    return [result for result in results if result.case_id not in left_out]
 
 
 def settle(run: Run, *, close: bool) -> Standing:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", bound=NamedTuple)
 NO_JUDGE = ", no judge"
+STOPPED = ", stopped at a break"
 AT = " @ "
 
 
@@ -44,8 +45,8 @@ class Scope(NamedTuple):
 
     @property
     def is_repeatable(self) -> bool:
-        """Whether runs of this scope select alike. Those of --failed differ from run to run."""
-        return self.selection != "failed"
+        """Whether runs of this scope select alike. Those of --failed, and those that stopped early, differ."""
+        return self.selection != "failed" and not self.selection.endswith(STOPPED)
 
 
 class RunRow(NamedTuple):

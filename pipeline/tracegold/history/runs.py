@@ -20,7 +20,7 @@ from tracegold.gate import TrackRecord
 from tracegold.history import agent_bills, baseline_file, evidence, payloads, track_records
 from tracegold.history.db import Database, insert, transaction, update, value
 from tracegold.history.judge_calls import JobId
-from tracegold.history.rows import AnswerRow, RunRow, select
+from tracegold.history.rows import STOPPED, AnswerRow, RunRow, Scope, select
 from tracegold.records import Answer, Check, Record
 from tracegold.util import clock, jsontext
 
@@ -40,6 +40,7 @@ class Options(Record):
     max_cost: float | None = None
     min_pass_rate: float | None = None
     nightly: bool = False
+    stop_at_break: bool = False
     rungs: dict[str, ModelSettings] = {}
     instructions: str = ""
 
@@ -90,6 +91,25 @@ class Run:
     def track_records(self) -> dict[str, TrackRecord]:
         """What each case is held to."""
         return track_records.load(self.db, self.cases, self.id)
+
+    @cached_property
+    def usual_seconds(self) -> dict[str, float]:
+        """How long the agent took over each case in its last few runs, where it has answered."""
+        sql = """SELECT case_id, (SELECT avg(seconds) FROM (
+                SELECT seconds FROM results WHERE case_id = run_cases.case_id AND seconds IS NOT NULL
+                ORDER BY ordinal DESC LIMIT 5))
+            FROM run_cases WHERE run_id = ?"""
+        return {case_id: seconds for case_id, seconds in self.db.execute(sql, [self.id]) if seconds is not None}
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether it ended at a break, with cases undecided."""
+        return Scope.parse(self.row.scope).selection.endswith(STOPPED)
+
+    def mark_stopped(self) -> None:
+        """Give the run a scope of its own, which keeps it out of the trend of the runs that went to the end."""
+        scope = Scope.parse(self.row.scope)
+        self.update(scope=str(scope._replace(selection=scope.selection.removesuffix(STOPPED) + STOPPED)))
 
     def answered(self) -> set[tuple[str, int]]:
         sql = "SELECT case_id, attempt FROM answers WHERE run_id = ?"

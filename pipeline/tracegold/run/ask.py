@@ -26,6 +26,7 @@ class Asker:
         self.project = project
         self.run = run
         self.concurrency = run.options.concurrency or project.settings.agent.concurrency
+        self._slots = asyncio.Semaphore(self.concurrency)
         self._stack = stack
         self._custom = custom
         self._agent: agents.Agent | None = None
@@ -47,14 +48,19 @@ class Asker:
     async def ask(self, case: Case, attempt: int) -> None:
         """Get, check and store one answer. Raises Unavailable if the run must stop."""
         assert self._agent
-        answer = await self._agent.ask(case)
-        self._record_commit(answer)
-        self._require_same_agent(answer)
-        # The user's checks may read the backend, so they run now, before the next `reset`.
-        own_checks = await self._custom.run(case, answer) if self._custom and not answer.error else []
+        async with self._slots:
+            answer = await self._agent.ask(case)
+            self._record_commit(answer)
+            self._require_same_agent(answer)
+            # The user's checks may read the backend, so they run now, before the next `reset`.
+            own_checks = await self._custom.run(case, answer) if self._custom and not answer.error else []
         self._save(case, attempt, answer, own_checks)
         self._load_prices_for(answer)
         self._stop_if_all_fail_alike(answer)
+
+    @property
+    def has_idle_slot(self) -> bool:
+        return not self._slots.locked()
 
     def _load_prices_for(self, answer: Answer) -> None:
         """Import the price tables while the agent works, if the run's end will need them."""

@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from tracegold.cases.model import Case
 from tracegold.errors import Postponed, Problem, Unavailable
 from tracegold.history import judge_calls, results
 from tracegold.history.results import Result
@@ -12,11 +11,10 @@ from tracegold.project import Project
 from tracegold.run import cost, recheck_edits
 from tracegold.run.ask import Asker, open_asker
 from tracegold.run.judge import Grader, open_grader
+from tracegold.run.schedule import CaseAttempt, Watcher, slowest_first, stops_at_break
 from tracegold.run.summary import Interrupted, RunSummary, summarize
 from tracegold.util import events, tasks
 from tracegold.util.text import count
-
-CaseAttempt = tuple[Case, int]  # A case, and the number of an attempt at it.
 
 
 async def finish(project: Project, run: Run, *, ask: bool) -> RunSummary:
@@ -48,7 +46,10 @@ async def _work(project: Project, run: Run, *, ask: bool) -> None:
         answered = run.answered()
         numbers = range(1, run.options.repeat + 1)
         rounds = [[(case, number) for case in run.cases if (case.id, number) not in answered] for number in numbers]
-        await ask_and_judge(asker, grader, _stored(run), rounds, "cases")
+        first_attempts = ask_and_judge(asker, grader, _stored(run), rounds, "cases")
+        await (Watcher(run, asker, grader).watch(first_attempts) if asker else first_attempts)
+        if run.is_stopped and asker:
+            return
         late_batch = grader.go_live()
         if asker:
             await _try_again(run, asker, grader)
@@ -70,8 +71,9 @@ def _stored(run: Run) -> list[CaseAttempt]:
 async def _try_again(run: Run, asker: Asker, grader: Grader) -> None:
     """Ask for rounds of further tries until the gate wants no more."""
     while run.options.confirm and not grader.halts_the_agent:
-        due = results.settle(run, close=False).try_again
-        if not due:
+        standing = results.settle(run, close=False)
+        due = standing.try_again
+        if not due or stops_at_break(run, standing):
             return
         await ask_and_judge(asker, grader, [], [due], "trying again")
 
@@ -90,7 +92,7 @@ async def ask_and_judge(
             for missing in rounds:
                 if asker and missing:
                     await asker.start_round()
-                    await tasks.each(missing, ask_one, asker.concurrency)
+                    await tasks.each(slowest_first(asker.run, missing, asker.concurrency), ask_one, asker.concurrency)
         finally:
             for _ in range(live_judges):
                 ready.put_nowait(None)

@@ -9,7 +9,7 @@ from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.errors import Problem, Unavailable
 from tracegold.grading import judges
-from tracegold.history import case_history, main_line, runs, track_records
+from tracegold.history import case_history, main_line, results, runs, track_records
 from tracegold.history.db import Database
 from tracegold.history.rows import Scope
 from tracegold.history.runs import Options, Run
@@ -196,7 +196,10 @@ async def grade(project: Project, run: Run, changes: dict[str, Any]) -> RunSumma
 
 async def _regrade(project: Project, run: Run, changes: dict[str, Any]) -> RunSummary:
     """Grade a closed run's answers against today's cases, as a new run."""
-    planned = {case.id for case in run.original().cases}
+    original = run.original()
+    planned = {case.id for case in original.cases}
+    if original.is_stopped:
+        planned -= set(results.undecided(original, results.work_out(original).results))
     cases = [case for case in case_files.load(project) if case.id in planned] if run.answered() else []
     if not cases:
         raise Problem(f"run {run.id} has no stored answer to any of today's cases. Use `tracegold run`.")

@@ -48,6 +48,7 @@ class RunSummary:
     results: list[Result]  # One for each case, with an error in each gap.
     recorded: list[Result]  # Those that have a row in the database, or will.
     unjudged: list[Result]  # The rest: rubric cases under --no-judge.
+    undecided: list[str]  # The cases that it left by stopping at a break. They are in none of the above.
     unasked: int
     attempts: int  # Answers asked of the agent, further tries included.
     shrunk_from: int | None  # How many cases the set had, if it has just lost most of them.
@@ -97,6 +98,8 @@ class RunSummary:
 
 def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunSummary:
     """Read from the history all that there is to say of a run with these results. It calls nobody."""
+    undecided = results.undecided(run, settled)
+    settled = [result for result in settled if not (undecided and result.is_undecided)]
     recorded = results.with_rows(run, settled)
     left_out = results.unjudged(run) - {result.case_id for result in recorded}
     diff = None
@@ -111,6 +114,7 @@ def summarize(run: Run, settled: list[Result], stop: Unavailable | None) -> RunS
         results=settled,
         recorded=recorded,
         unjudged=[result for result in settled if result.case_id in left_out],
+        undecided=undecided,
         unasked=run.unasked(),
         attempts=len(run.answered()),
         shrunk_from=_shrunk_from(run, diff),

@@ -124,6 +124,9 @@ def remarks(summary: RunSummary) -> list[str]:
     if summary.unjudged:
         left_out = count(len(summary.unjudged), "rubric case")
         lines.append(f"--no-judge: {left_out} had only free checks, and got no row in results")
+    if summary.undecided:
+        left = f"{count(len(summary.undecided), 'case')} undecided: {some(summary.undecided, MOST_NAMED)}"
+        lines.append(f"stopped at the first confirmed break, leaving {left}. `tracegold run` goes to the end")
     if summary.overruled:
         standing, lacking = summary.overruled
         lines.append(f"run {standing} still stands, since this regrade knows less about: {some(lacking, 10)}")

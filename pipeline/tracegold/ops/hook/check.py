@@ -203,7 +203,7 @@ def users_variables(variables: Mapping[str, str]) -> dict[str, str]:
 
 async def _run_smoke_set(project: Project, history: db.Database, *, judge: bool) -> RunSummary:
     selection = select.select(project, [project.settings.hook.set])
-    options = select.options_for(project, judge=judge)
+    options = select.options_for(project, judge=judge, stop_at_break=True)
     select.require_ready(project, selection, options)
     return await select.new(project, history, selection, options)
 
