@@ -21,8 +21,8 @@ from tracegold.revisions.pairs import Mark
 from tracegold.revisions.versions import AgentVersion, DoesNotStart
 from tracegold.run import execute, select
 from tracegold.run.ask import Asker
-from tracegold.run.execute import CaseAttempt
 from tracegold.run.judge import Grader, open_grader
+from tracegold.run.schedule import CaseAttempt
 from tracegold.run.summary import Interrupted
 from tracegold.util import git
 
