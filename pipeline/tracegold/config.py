@@ -150,7 +150,9 @@ class JudgeSettings(Authored):
     second_opinion: Rung = Field(None, description="A judge of another family, for `judge audit`.")
     timeout: Seconds | None = Field(None, description="Seconds a call. Default: 120, or 600 with `base_url`.")
     concurrency: int | None = Field(None, ge=1, le=512, description="Calls at once. Default: 4, or 1 with `base_url`.")
-    max_tokens: int | None = Field(None, ge=1, le=20_000, description="Default: 1,024, or 4,096 if the model thinks.")
+    max_tokens: int | None = Field(
+        None, ge=1, le=20_000, description="Default: 1,024; for a model that thinks 4,096, or 8,192 with `base_url`."
+    )
     max_bytes: int = Field(400_000, ge=1000, description="The longest prompt. Past it, tool results are cut.")
     max_cost: float | None = Field(None, ge=0, description="Default for `--max-cost`, in USD.")
     instructions: str = Field("", description="Your own standing guidance, added to the judge's instructions.")
