@@ -132,7 +132,9 @@ def through_cli(command, size, seed, *, is_broken=True):
         args = ["HEAD~1", "HEAD"] if command == "compare" else ["case-0", "--good", f"HEAD~{commits}"]
         cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         wall = time.perf_counter()
-        done = subprocess.run([sys.executable, "-m", "tracegold", command, *args, "--json"], cwd=root, stdout=-1)
+        done = subprocess.run(
+            [sys.executable, "-m", "tracegold", command, *args, "--json"], cwd=root, capture_output=True
+        )
         seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu, time.perf_counter() - wall
         said = json.loads(done.stdout)
         if command == "compare":

@@ -21,6 +21,7 @@ def test_it_names_the_commit_with_the_answers_before_and_after(project, revised)
     assert set(revised.calls()) == {"a"}
     assert revised.left_behind() == []
     assert project.sql("SELECT count(*) FROM runs WHERE line != 'trial'") == [(1,)]
+    assert "bisect" not in project("history", code=0).stdout
 
 
 def test_a_slip_at_the_good_end_does_not_mislead(project, revised, monkeypatch):

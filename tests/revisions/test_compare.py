@@ -208,3 +208,25 @@ def test_a_shallow_clone_is_told_to_fetch(project, revised, tmp_path, monkeypatc
     assert compared(project, "main", code=1)["broken"] == ["a"]
     monkeypatch.chdir(tmp_path / "shallow")
     assert "fetch-depth: 0" in project("compare", "main", code=2).stderr
+
+
+def test_one_forbidden_call_on_b_alone_is_a_break(project, revised):
+    project.cases({"id": "a", "input": "a", "must_not_call": "refund"})
+    code = """import os
+def answer(question):
+    is_first = not os.path.exists(os.environ["CALLS"])
+    if RASH:
+        open(os.environ["CALLS"], "w").close()
+    return {"output": "Done.", "tool_calls": [{"name": "refund"}] if RASH and is_first else []}
+"""
+    project.write("agent.py", code + "RASH = False")
+    project.commit()
+    project.write("agent.py", code + "RASH = True")
+    said = compared(project, code=1)["evidence"]["a"]["after"]
+    assert (said["passes"], said["tool_calls"][0]["name"]) == (9, "refund")
+
+
+def test_a_judge_that_stops_is_no_decision(project, revised, claude):
+    project.cases({"id": "a", "input": "a", "rubric": "Is polite."})
+    assert "cap" in project("compare", "--with", "MODEL=small", "--max-cost", "0", code=3).stderr
+    assert revised.left_behind() == project.sql("SELECT 1 FROM runs WHERE closed_at IS NULL") == []

@@ -267,9 +267,10 @@ def tally(db: Database, run: RunRow) -> Tally:
 
 
 def listing(db: Database, limit: int | None) -> list[ListedRun]:
-    """The last runs, oldest first. An open one is listed however old it is."""
+    """The last runs, oldest first. An open one is listed however old it is. A `bisect` makes too many to list."""
     sql = f"""SELECT * FROM runs WHERE closed_at IS NULL
-        OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL {NEWEST_FIRST} LIMIT ?)
+        OR rowid IN (SELECT rowid FROM runs WHERE superseded_by IS NULL
+            AND NOT (line = 'trial' AND scope LIKE '% @ bisect') {NEWEST_FIRST} LIMIT ?)
         ORDER BY ordinal, rowid"""
     return [ListedRun(tally(db, run), _progress(db, run)) for run in select(db, RunRow, sql, limit or -1)]
 

@@ -27,10 +27,10 @@ def known_answers(
     Left out are copies, which have no trace, and a case's answers in a run where the agent erred on it.
     """
     sql = """SELECT run_id, case_id, attempt, cost, cost_is_partial, case_hash
-        FROM runs CROSS JOIN run_cases USING (run_id) CROSS JOIN answers USING (run_id, case_id)
+        FROM runs CROSS JOIN run_cases USING (run_id) CROSS JOIN stored_answers AS answers USING (run_id, case_id)
         WHERE instr(?1, runs.git_sha) = 1 AND (cases_sha = ?1 OR line = 'trial') AND agent_hash = ?2 AND ran_at >= ?3
             AND NOT dirty AND regrade_of IS NULL AND trace_id IS NOT NULL AND NOT EXISTS (
-                SELECT 1 FROM answers AS other
+                SELECT 1 FROM stored_answers AS other
                 WHERE other.run_id = answers.run_id AND other.case_id = answers.case_id AND other.error IS NOT NULL)
         ORDER BY runs.ordinal DESC, attempt"""
     found = defaultdict(list)
@@ -43,7 +43,7 @@ def known_answers(
 
 def first_answers(db: Database, run_id: str, repeat: int) -> list[KnownAnswer]:
     """The first attempts that a run asked for itself."""
-    sql = "SELECT * FROM answers WHERE run_id = ? AND attempt <= ? AND trace_id IS NOT NULL"
+    sql = "SELECT * FROM stored_answers WHERE run_id = ? AND attempt <= ? AND trace_id IS NOT NULL"
     return list(select(db, KnownAnswer, sql, run_id, repeat))
 
 

@@ -148,7 +148,8 @@ class _Bisector:
             if commit in (search.good, search.bad):
                 end = "--bad" if commit == search.bad else "--good"
                 raise DoesNotStart(f"{problem}\nBoth ends have to run. Mend that, or give another {end}.") from None
-            events.note(f"skipped: {one_line(str(problem), 160)}")
+            what, *printed = str(problem).splitlines()
+            events.note("\n  ".join(map(one_line, [f"skipped: {what}", *printed[-1:]])))
             search.skip(commit)
             return search.next_step()
         if self.options.max_cost is not None:

@@ -139,6 +139,8 @@ def _agent(own: AgentSettings, todays: AgentSettings, today: Project, tree: Work
     for name in ("start", "reset", "setup"):
         command = getattr(own, name) or (None if name == "start" else getattr(todays, name))
         changes[name] = command and command.replace(f"{tree.checkout}/", f"{tree.top}/")
+    if own.setup:  # Attempts that share a backend must not overlap more than that revision allowed.
+        changes["concurrency"] = min(own.concurrency, todays.concurrency)
     if own.python or own.tools:
         changes["interpreter"] = usercode.interpreter(today)
     return own.model_copy(update=changes)

@@ -71,6 +71,8 @@ def _moves(compared: VersionComparison, quote: words.Quote) -> list[tuple[str, s
 
 def _pairs(compared: VersionComparison) -> str:
     paired = compared.report.diff.test
+    if not paired.worse + paired.better:
+        return f"No {'other ' if compared.report.groups else ''}difference between the sides."
     other = "other " if compared.report.groups.keys() & {"broken", "fixed", "errored"} else ""
     return (
         f"In {count(paired.cases, other + 'pair', other + 'pairs')} of attempts, only A passed {paired.worse:,} "
