@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from tracegold.history.db import Database
@@ -45,11 +46,10 @@ class _CallsMade(NamedTuple):
 
 def find(db: Database, names: Iterable[str]) -> list[RetiredTool]:
     """Those of these tools that are gone. One that was never called, or only by mistake, is not known to be."""
-    return list(filter(None, (_retired(db, name) for name in dict.fromkeys(names))))
+    return list(filter(None, (_retired(db, name, callers) for name, callers in _last_callers(db, names).items())))
 
 
-def _retired(db: Database, name: str) -> RetiredTool | None:
-    callers = _last_callers(db, name)
+def _retired(db: Database, name: str, callers: list[_CallsMade]) -> RetiredTool | None:
     attempts_without = 0
     for then in callers:
         sql = f"{ANSWERS} AND ordinal > ? AND case_id = ? ORDER BY ordinal DESC LIMIT {ATTEMPTS_WITHOUT}"
@@ -62,15 +62,18 @@ def _retired(db: Database, name: str) -> RetiredTool | None:
     return RetiredTool(name, callers[0].run_id, None) if attempts_without == ATTEMPTS_WITHOUT else None
 
 
-def _last_callers(db: Database, name: str) -> list[_CallsMade]:
-    """The answers that called a tool, in the last run that has any."""
-    sql = f"{ANSWERS} AND (instr(tool_calls, ?1) OR instr(turns, ?1)) ORDER BY ordinal DESC"
-    callers: list[_CallsMade] = []
-    for answer in select(db, _CallsMade, sql, json.dumps(name, ensure_ascii=False)):
-        if callers and answer.ordinal != callers[0].ordinal:
+def _last_callers(db: Database, names: Iterable[str]) -> dict[str, list[_CallsMade]]:
+    """For each tool that was ever called, the answers that did so in the last run that has any. It takes one pass."""
+    wanted = set(names)
+    callers: dict[str, list[_CallsMade]] = {}
+    answers = select(db, _CallsMade, f"{ANSWERS} ORDER BY ordinal DESC") if wanted else []
+    for _, run in groupby(answers, lambda answer: answer.ordinal):
+        for answer in run:
+            for name in wanted.intersection(answer.arguments):
+                callers.setdefault(name, []).append(answer)
+        wanted -= callers.keys()
+        if not wanted:
             break
-        if name in answer.arguments:
-            callers.append(answer)
     return callers
 
 
