@@ -48,6 +48,10 @@ WORKLOADS = {
     "cached-100": {"cases": 100, "again": True, "named": True},
     "batch": {"cases": 60, "concurrency": 8, "flags": ["--batch"], "named": True},
     "batch-600": {"cases": 600, "concurrency": 8, "flags": ["--batch"], "named": True},
+    # Each answer has a tool result of its own, of about 200 KB.
+    "heavy": {"cases": 250, "stub": {"result_kb": 200}, "named": True},
+    "heavy-batch": {"cases": 250, "stub": {"result_kb": 200}, "flags": ["--batch"], "named": True},
+    "heavy-again": {"cases": 250, "stub": {"result_kb": 200}, "again": True, "named": True},
     # Faults, run only when named. No case should pass; read the logs with --keep.
     "judge-prose": {"cases": 5, "fault": True, "stub": {"judge_mode": "prose"}},
     "judge-500": {"cases": 5, "fault": True, "stub": {"judge_mode": "500"}},

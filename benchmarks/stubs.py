@@ -10,7 +10,7 @@ import re
 import sys
 from collections import Counter
 
-DEFAULTS = {"agent_ms": 0, "case_ms": {}, "judge_ms": 0, "judge_mode": "ok"}  # or "prose", "500"
+DEFAULTS = {"agent_ms": 0, "case_ms": {}, "result_kb": 0, "judge_ms": 0, "judge_mode": "ok"}  # or "prose", "500"
 VERDICT = {"verdict": "pass", "confidence": "high", "pass": True, "score": 1, "reason": "Meets the rubric."}
 PROSE = "I read the reply and I have mixed feelings about it."
 ANSWER = (
@@ -87,9 +87,11 @@ async def agent(raw):
     order = next(iter(CASE_ID.findall(raw)), b"unknown").decode()
     if delay := config["case_ms"].get(order):
         await asyncio.sleep(delay / 1000)
+    events = [{"at": number, "note": f"{order} was scanned. " * 8} for number in range(5 * config["result_kb"])]
+    result = {"result": events} if events else {}
     return 200, {
         "output": ANSWER.format(order=order),
-        "tool_calls": [{"name": "lookup_order", "args": {"order": order}}],
+        "tool_calls": [{"name": "lookup_order", "args": {"order": order}} | result],
         "model": "stub-agent",
     }
 

@@ -97,3 +97,12 @@ def test_the_estimate_goes_by_the_last_answer(project, agent, claude):
     agent.reply = lambda _: reply("x" * 200_000)
     paid = json.loads(project("run", "--json", code=0).stdout)["judge"]["paid"]
     assert estimate() == pytest.approx(paid)
+
+
+def test_the_estimate_counts_the_judging_of_further_tries(project, agent, claude):
+    project.cases(CASE)
+    project("run", code=0)
+    once = json.loads(project("run", "--dry-run", "--json", code=0).stdout)
+    project.sql("UPDATE results SET extra_attempts = 2")
+    thrice = json.loads(project("run", "--dry-run", "--json", code=0).stdout)
+    assert (thrice["judge_calls"], thrice["least"]) == (3, pytest.approx(3 * once["least"]))
