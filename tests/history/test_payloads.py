@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -90,3 +91,16 @@ def test_answers_that_the_user_built_on_stay_a_table(project, agent, own):
     assert project.sql("SELECT json_array_length(tool_calls) FROM answers") == [(2,), (None,), (2,), (2,)]
     assert project.sql("SELECT type FROM sqlite_master WHERE name = 'answers'") == [("table",)]
     assert project.sql("SELECT 1 FROM sqlite_master WHERE name = 'mine' OR sql LIKE '%calls AS (%'")
+
+
+def test_the_commands_work_on_a_history_that_was_pruned_as_the_docs_say(project, agent, claude):
+    page = (Path(__file__).parents[2] / "docs/database.md").read_text()
+    prune = re.search(r"DELETE FROM answers[^;]*", page)[0].replace("2026", "9999")
+    project.cases(case("a", rubric="Agrees."))
+    for word in ("yes", "no", "yes"):
+        agent.reply = lambda _, word=word: {"output": word, "tool_calls": calls(1)}
+        project("run")
+    project.sql(prune)
+    assert project.sql(SIZE) == [(0, None)]
+    for command in (["show", "a"], ["diff"], ["report"], ["review"], ["run", "--dry-run"], ["run"], ["report"]):
+        assert project(*command, input="q").exit_code in (0, 2), command

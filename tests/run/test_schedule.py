@@ -145,7 +145,7 @@ def test_the_hook_stops_at_a_break_and_the_rest_count_for_nothing(project, agent
     agent.reply = reply
     said = project("hook", code=1).stdout
     assert "leaving 2 cases undecided: slow, also-slow" in said and "worse: 1 case broke" in said
-    assert "broken (1)" in said or "1 broken" in said, said
+    assert "1 broken" in said
     assert "removed" not in said and "ERROR" not in said
     decided = [("fine", "pass", 1), ("broken", "fail", 4), ("last", "pass", 1)]
     assert project.sql(LAST) == decided
@@ -154,8 +154,8 @@ def test_the_hook_stops_at_a_break_and_the_rest_count_for_nothing(project, agent
     assert project.sql("SELECT case_id FROM regressions") == [("broken",)]
     project("grade", code=1)
     assert project.sql(LAST) == decided
-    for command in ("history", "report"):
-        project(command, code=0)
+    assert "1 run of set smoke cases" in project("history", code=0).stdout
+    project("report", code=0)
 
     release.set()
     says(agent)

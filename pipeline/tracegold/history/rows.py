@@ -46,7 +46,12 @@ class Scope(NamedTuple):
     @property
     def is_repeatable(self) -> bool:
         """Whether runs of this scope select alike. Those of --failed, and those that stopped early, differ."""
-        return self.selection != "failed" and not self.selection.endswith(STOPPED)
+        return self.selection != "failed" and not self.is_stopped
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether the run ended at a break, with cases undecided."""
+        return self.selection.endswith(STOPPED)
 
 
 class RunRow(NamedTuple):

@@ -103,8 +103,7 @@ class Run:
 
     @property
     def is_stopped(self) -> bool:
-        """Whether it ended at a break, with cases undecided."""
-        return Scope.parse(self.row.scope).selection.endswith(STOPPED)
+        return Scope.parse(self.row.scope).is_stopped
 
     def mark_stopped(self) -> None:
         """Give the run a scope of its own, which keeps it out of the trend of the runs that went to the end."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from tracegold.errors import Problem
@@ -106,7 +106,8 @@ def main_scope(db: Database) -> str | None:
     """
     whole = list(islice(_standing(db, "scope IN (?, ?)", str(Scope()), str(Scope(judged=False))), LOOK_BACK))
     run = min(whole, key=lambda run: not Scope.parse(run.scope).judged, default=None)
-    run = run or next(main_line(db), None) or next(standing(db), None)
+    went_to_the_end = (run for run in chain(main_line(db), standing(db)) if not Scope.parse(run.scope).is_stopped)
+    run = run or next(went_to_the_end, None) or next(standing(db), None)
     return run.scope if run else None
 
 
