@@ -139,7 +139,7 @@ def test_evalview_keeps_its_order_its_regex_flags_and_its_units(project):
 @pytest.mark.parametrize(
     ("row", "name"),
     [
-        ({"input": "Pick", "choices": ["tea", "milk"], "target": "B"}, "choices"),
+        ({"input": "Pick", "choices": ["tea", "milk"], "target": "milk"}, "choices"),
         ({"user_input": "Hi", "reference": "Hello", "reference_topics": ["tea"]}, "reference_topics"),
         ({"input": {"query": "Hi"}, "expected": {"tools": ["a"], "safety": {"check": True}}}, "expected.safety"),
         (
@@ -157,12 +157,12 @@ def test_a_check_with_no_counterpart_is_refused_until_it_is_set_aside(project, r
 
 
 def test_a_refusal_lists_the_columns_and_map_reads_them(project):
-    sheet = "Frage;Antwort;问题;Vorlage\nTee?;Ja;x;y\n"
-    assert "COLUMN is one of: Frage, Antwort, 问题, Vorlage" in imported(project, "a.csv", sheet, code=2).stderr
-    assert "COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "frage=input", code=2).stderr
-    flags = ["--map", "frage=input", "--map", "Antwort=must_include", "--map", "问题=tags"]
+    sheet = "Kunde;Wort;类别;Vorlage\nTee?;Ja;x;y\n"
+    assert "COLUMN is one of: Kunde, Wort, 类别, Vorlage" in imported(project, "a.csv", sheet, code=2).stderr
+    assert "COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "kunde=input", code=2).stderr
+    flags = ["--map", "kunde=input", "--map", "Wort=must_include", "--map", "类别=tags"]
     assert "no row has 'Farbe'" in imported(project, "a.csv", sheet, *flags, "--map", "Farbe=note", code=2).stderr
-    assert "write COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "Frage=nonsense", code=2).stderr
+    assert "write COLUMN=FIELD" in imported(project, "a.csv", sheet, "--map", "Kunde=nonsense", code=2).stderr
     imported(project, "a.csv", sheet, *flags)
     assert cases(project, "id") == [{"tags": ["x"], "input": "Tee?", "must_include": ["Ja"], "meta": {"Vorlage": "y"}}]
 
@@ -172,3 +172,8 @@ def test_map_reaches_into_json_and_outranks_a_known_name(project):
     assert "holds several arguments" in imported(project, "a.json", [row], code=2).stderr
     imported(project, "a.json", [row], "--map", "input.args.1=input", "--map", "gold.text=expected")
     assert cases(project, "id", "meta") == [{"input": "Tea?", "expected": "Yes"}]
+
+
+def test_inspects_choices_are_shown_under_the_question(project):
+    imported(project, "a.jsonl", {"input": "Which is white?", "choices": ["tea", "milk"], "target": "B"})
+    assert cases(project, "id") == [{"input": "Which is white?\n\nA) tea\nB) milk", "expected": "B) milk"}]

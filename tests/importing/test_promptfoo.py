@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from importing.reading import cases, imported
 from tracegold.cases.checks import run_checks
 from tracegold.cases.model import Case
+from tracegold.config import listed
 from tracegold.records import Answer
 
 
@@ -47,7 +50,7 @@ TEA = {"type": "icontains", "value": "tea"}
 @pytest.mark.parametrize(
     ("assertion", "more", "name"),
     [
-        ({"type": "javascript", "value": "output.length < 9"}, {}, "javascript"),
+        ({"type": "javascript", "value": "output.length < 9 || output.includes('a')"}, {}, "javascript"),
         ({"type": "similar", "value": "Hello", "threshold": 0.8}, {}, "similar"),
         ({"type": "regex", "value": r"\p{L}"}, {}, "regex"),
         ({"type": "equals", "value": "x", "transform": "output[0]"}, {}, "equals"),
@@ -119,3 +122,31 @@ def test_a_reference_is_only_data_in_the_project(project, reference, why):
 def test_an_assertion_under_another_heading_is_no_reference(project):
     shown = imported(project, "a.csv", "question,__EXPECTED\nOpen?,not-contains:no\n", code=2)
     assert "Name its column __expected" in shown.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "passing", "failing"),
+    [
+        ("javascript", "output.length < 4 && output.length >= 2", ["ab", "a\nc"], ["a", "abcd"]),
+        ("javascript", "output.includes('a.') && !output.toLowerCase().includes(\"no\")", ["a."], ["ab", "a. NO"]),
+        ("not-contains-all", ["a", "b"], ["a", "b", "AB"], ["b\na"]),
+        ("not-icontains-all", ["a", "b"], ["a"], ["AB"]),
+    ],
+)
+def test_simple_code_and_not_all_become_regexes(project, kind, value, passing, failing):
+    imported(project, "a.json", [{"vars": {"q": "Hi"}, "assert": [{"type": kind, "value": value}]}])
+    patterns = listed(cases(project)[0]["must_match"])
+    assert [reply for reply in passing + failing if all(re.search(each, reply) for each in patterns)] == passing
+
+
+@pytest.mark.parametrize("kind", ["not-icontains", "not-contains"])
+def test_a_forbidden_part_of_a_replaced_secret_is_refused(project, kind):
+    def test(forbidden):
+        return [{"vars": {"q": "API_TOKEN=blue_heron_73915"}, "assert": [{"type": kind, "value": forbidden}]}]
+
+    refusal = imported(project, "a.json", test("blue_heron"), code=2).stderr
+    assert "could not fail" in refusal
+    assert "heron" not in refusal
+    imported(project, "a.json", test("blue_heron_73915"))
+    assert "heron" not in str(cases(project))
+    imported(project, "b.json", test("blue_heron"), "--keep", "blue_heron_73915")

@@ -1,16 +1,18 @@
 """Converts a row in any of the layouts to the fields of a case. A Problem from here lacks only the row's place."""
 
+from string import ascii_uppercase
 from typing import Any
 
 from tracegold.config import listed
 from tracegold.errors import Problem
-from tracegold.importing import layouts, scorer, values
+from tracegold.importing import headings, layouts, scorer, values
 from tracegold.importing.layouts import DROP, KEEP, REFUSE, RowValue
 from tracegold.importing.names import (
     NO_COUNTERPART,
-    VAGUE,
+    RESULTS,
     ColumnMap,
     Unmatched,
+    is_vague,
     option,
     refuse_misspelt,
     suggest_map,
@@ -20,6 +22,8 @@ from tracegold.redact.detect.field_names import snake
 from tracegold.util import jsontext
 
 LISTS = ("tags", "must_call", "must_not_call", "must_include", "must_not_include", "must_match", "rubric")
+AGREES = "The answer agrees with the reference."
+SHOWN_AS = {"expected_tool": "must_call", "trajectory": "must_call", "name": "id"}
 COUNTS = ("max_tool_calls", "max_steps")
 
 
@@ -29,7 +33,9 @@ def convert(row: Any, columns: ColumnMap) -> tuple[Fields, list[str]]:
         raise row
     if not isinstance(row, dict):
         raise Problem('expected an object, like {"input": "...", "expected_substring": "..."}')
-    fields, others, mapped_to_meta = _renamed(row, columns)
+    entries = sorted(layouts.entries(_with_choices(row, columns), columns), key=_precedence)
+    entries = [entry._replace(target=KEEP) if _is_old_reply(entry, row) else entry for entry in entries]
+    fields, others, mapped_to_meta = _renamed(entries, columns)
     _expand_tools(fields)
     if (given := fields.pop("scorer", None)) is not None:
         _merge(fields, scorer.checks_of(given, others))
@@ -40,8 +46,8 @@ def convert(row: Any, columns: ColumnMap) -> tuple[Fields, list[str]]:
     if is_blank(fields.get("input")):
         advice = f"name its column with {suggest_map(others, 'input')}" if others else "remove a total or a remark"
         raise Problem(f"has no input. Write what the user says, or {advice}.")
-    if "expected" in fields and "rubric" in fields and layouts.ADK.recognises(row):  # ADK checks both.
-        fields["rubric"] = [*fields["rubric"], "The answer agrees with the reference."]
+    if "expected" in fields and "rubric" in fields and _checks_both(row, entries):
+        fields["rubric"] = [*fields["rubric"], AGREES]
     if (name := fields.pop("name", None)) is not None:
         fields.setdefault("id", name)
     if "tools" in fields:
@@ -56,15 +62,15 @@ def convert(row: Any, columns: ColumnMap) -> tuple[Fields, list[str]]:
     return fields, list(others)
 
 
-def _renamed(row: Fields, columns: ColumnMap) -> tuple[Fields, Fields, Fields]:
+def _renamed(entries: list[RowValue], columns: ColumnMap) -> tuple[Fields, Fields, Fields]:
     """Sort a row's values into fields, unknown keys, and the keys that the user has mapped to `meta`."""
     fields: Fields = {}
     others: Fields = {}
     mapped_to_meta: Fields = {}
     refused = []
     taken: dict[str, RowValue] = {}
-    for entry in sorted(layouts.entries(row, columns), key=_precedence):
-        path, value, target, _ = entry
+    for entry in entries:
+        path, value, target, *_ = entry
         if target == REFUSE or (target is None and snake(path) in NO_COUNTERPART):
             refused += [] if is_blank(value) or value is False else [path]
         elif callable(target):
@@ -82,6 +88,8 @@ def _renamed(row: Fields, columns: ColumnMap) -> tuple[Fields, Fields, Fields]:
                 raise Problem(_two_columns(taken[target].path, path, target))
             taken[target] = entry
             _merge(fields, _read(entry, target))
+            if snake(path) != target:
+                columns.read_as[path] = SHOWN_AS.get(target, target)
     if refused:
         options = " ".join(option(path, "meta") for path in refused)
         raise Problem(f"tracegold has no counterpart of {', '.join(refused)}. To import the rest, add {options}")
@@ -95,7 +103,32 @@ def _two_columns(first: str, second: str, name: str) -> str:
 def _precedence(entry: RowValue) -> int:
     if entry.mapped:
         return 0
-    return 2 if snake(entry.path) in VAGUE else 1
+    if is_vague(entry.path):
+        return 3
+    return 2 if entry.guessed else 1
+
+
+def _is_old_reply(entry: RowValue, row: Fields) -> bool:
+    """Whether a column named only "answer" holds what the agent once said."""
+    is_answer = not entry.mapped and headings.is_bare_answer(entry.path)
+    return is_answer and any(snake(str(key)) in RESULTS for key in row)
+
+
+def _checks_both(row: Fields, entries: list[RowValue]) -> bool:
+    """A rubric takes the place of the comparison with the reference, but not in ADK, nor if it is only a guess."""
+    rubrics = [entry for entry in entries if entry.target == "rubric"]
+    return layouts.ADK.recognises(row) or (bool(rubrics) and all(entry.guessed for entry in rubrics))
+
+
+def _with_choices(row: Fields, columns: ColumnMap) -> Fields:
+    """Write the choices of an Inspect sample under its question, lettered, as Inspect shows them to the model."""
+    match row:
+        case {"input": str(asked), "choices": list(choices), "target": str(target)} if not columns.get("choices"):
+            lines = {letter: f"{letter}) {choice}" for letter, choice in zip(ascii_uppercase, choices, strict=False)}
+            if target in lines and len(lines) == len(choices):
+                rest = {key: value for key, value in row.items() if key != "choices"}
+                return rest | {"input": "\n".join([asked, "", *lines.values()]), "target": lines[target]}
+    return row
 
 
 def _gives_way(entry: RowValue, earlier: RowValue) -> bool:
@@ -112,6 +145,8 @@ def _read(entry: RowValue, name: str) -> Fields:
             value = values.phrases_on_lines(entry.path, name, value)
         is_list = key == "ground_truths" and value.startswith("[")
         value = values.structured(value) if is_list else values.from_cell(name, str(value))
+    if name == "rubric" and headings.is_behaviour(entry.path.rpartition(".")[2]) and not is_blank(value):
+        value = [f"The reply shows this behaviour: {each}" for each in listed(value) if not is_blank(each)]
     if value is None and key == "expected_tool":
         value = []  # Under any other name, as in deepeval's `expected_tools`, null is a field that was never set.
     if key in ("target", "ground_truths") and isinstance(value, list):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracegold.config import listed
 from tracegold.errors import Problem
+from tracegold.importing import headings
 from tracegold.importing.names import ColumnMap, Unmatched, field_of, plain
 from tracegold.importing.values import Cell, Fields, calls, is_blank, structured
 from tracegold.llm.messages.shapes import read_chat
@@ -182,6 +183,7 @@ class RowValue(NamedTuple):
     value: Any
     target: Target | None  # None: no table has it.
     mapped: bool = False  # By the user.
+    guessed: bool = False  # From the words of its key.
 
 
 def entries(row: Fields, columns: ColumnMap) -> Iterator[RowValue]:
@@ -205,14 +207,22 @@ def entries(row: Fields, columns: ColumnMap) -> Iterator[RowValue]:
         elif plain(path) in paths:
             yield RowValue(path, value, paths[plain(path)])
         else:
-            own = field_of(key)
+            own = field_of(key) or _guess(key, value)
             # Inside another value, a key counts only if it names a check: `metadata.id` is not the case's id.
             if path != key and not (own and own.startswith((*CHECK_FIELDS, "expected")) and otherwise != DROP):
                 own = None
-            yield RowValue(path, value, own or otherwise)
+            yield RowValue(path, value, own or otherwise, guessed=bool(own) and not field_of(key))
 
     for key, value in row.items():
         yield from walk(str(key), str(key), value, None)
+
+
+def _guess(key: str, value: Any) -> str | None:
+    """The field that a key's words name, if the value is of the right type for it."""
+    name = headings.guess(key)
+    items = [value] if name in ("input", "expected") else listed(value)
+    is_text = all(isinstance(item, str | int | float | None) and not isinstance(item, bool) for item in items)
+    return name if is_text or name == "expected_tool" else None
 
 
 def turns(row: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tracegold.cases.model import Case
 from tracegold.errors import Problem
+from tracegold.importing import headings
 from tracegold.redact.detect.field_names import snake
 from tracegold.util.text import some
 
@@ -40,6 +41,8 @@ FIELDS = {name: name for name in Case.model_fields} | {
 del FIELDS["trajectory"]  # A column of that name is more often a record of an old run.
 # Names that give way to a plainer one: beside `ground_truth`, `answer` is an old reply.
 VAGUE = ("answer", "target", "outputs", "inputs", "messages", "description", "comments", "question_id")
+# Columns that only the record of a run has. Beside one, `answer` is what the agent said.
+RESULTS = ("contexts", "retrieved_contexts", "faithfulness", "answer_relevancy", "answer_correctness", "latency")
 # Parts of a test that a case has no place for: Inspect's, ragas's and deepeval's.
 NO_COUNTERPART = ("choices", "sandbox", "rubrics", "reference_topics", "expectations", "expected_labels")
 # A `score` or a `role` column is somebody's own, however near it is to a key of ours.
@@ -56,6 +59,10 @@ class Unmatched(NamedTuple):
 
 def field_of(heading: str) -> str | None:
     return FIELDS.get(snake(heading))
+
+
+def is_vague(heading: str) -> bool:
+    return snake(heading) in VAGUE or headings.is_bare_answer(heading)
 
 
 def plain(path: str) -> str:
@@ -90,6 +97,7 @@ class ColumnMap:
 
     fields: dict[str, str] = field(default_factory=dict)  # By the column's plain form.
     unused: dict[str, str] = field(default_factory=dict)  # The columns not met so far, as they were typed.
+    read_as: dict[str, str] = field(default_factory=dict)  # The field of each column that was read under another name.
 
     @classmethod
     def parse(cls, pairs: Iterable[str]) -> "ColumnMap":
@@ -108,7 +116,7 @@ class ColumnMap:
         return self.fields.get(plain(path))
 
     def field_of(self, heading: str) -> str | None:
-        return self.get(heading) or field_of(heading)
+        return self.get(heading) or field_of(heading) or headings.guess(heading)
 
     def reaches_into(self, path: str) -> bool:
         return any(column.startswith(f"{plain(path)}.") for column in self.fields)

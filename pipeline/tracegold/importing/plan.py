@@ -13,15 +13,16 @@ from tracegold.cases.model import Case
 from tracegold.cases.text import fold
 from tracegold.config import listed
 from tracegold.errors import Problem, raise_all
-from tracegold.importing import sources
+from tracegold.importing import promptfoo, sources
 from tracegold.importing.convert import convert
-from tracegold.importing.names import ColumnMap, suggest_map
+from tracegold.importing.names import PLAIN_HEADING, ColumnMap, option, suggest_map
 from tracegold.project import Project
 from tracegold.redact import Redactor, Replacement
 from tracegold.redact.scan import PROVENANCE
 from tracegold.util import events, jsontext
 from tracegold.util.text import some
 
+SHORTEST_PART = 4  # A shorter phrase is in a value by chance.
 NO_CHECK = "has nothing to check. Fill in what is expected, or give such rows one --rubric."
 
 
@@ -114,6 +115,9 @@ def _read_rows(project: Project, source: str, options: ImportOptions, plan: Impo
     if NO_CHECK in faults and plan.unknown_keys:
         advice = suggest_map(sorted(plan.unknown_keys), "FIELD")
         plan.errors.append(f"To read a column as expected, must_include or another field, use {advice}")
+        likely = [key for key in plan.unknown_keys if key.lower().startswith(("expected", "gold", "true"))]
+        if len(likely) == 1 and PLAIN_HEADING.fullmatch(likely[0]):
+            plan.errors.append(f"If the reply should agree with {likely[0]}, add {option(likely[0], 'expected')}")
     return rows
 
 
@@ -142,12 +146,27 @@ def _redact_row(
     elif isinstance(fields["id"], int | float):
         fields["id"] = str(fields["id"])
     data = {name: value for name, value in fields.items() if name not in admit.LABELS}
-    keep = [*options.keep, *vouched, *admit.own_labels(project, fields, data)]
+    own_labels = admit.own_labels(project, fields, data) if named or "tags" in fields else []
+    keep = [*options.keep, *vouched, *own_labels]
     redactor = Redactor(project, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
     case = admit.redacted_case(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
+    _require_able_to_fail(case, redactor.replacements)
     case_files.require_declared(project, case, place)
     return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
+
+
+def _require_able_to_fail(case: Case, replaced: list[Replacement]) -> None:
+    """Refuse a case that forbids a part of a replaced value: the agent never sees it, and git would."""
+    forbidden = [*case.must_not_include, *(text for each in case.must_match for text in promptfoo.forbidden_by(each))]
+    for part in map(fold, forbidden):
+        for found in replaced:
+            is_part = len(part) >= SHORTEST_PART and part in fold(found.original)
+            if is_part and part not in fold(jsontext.dumps([case.input, case.to_json().get("history")])):
+                raise Problem(
+                    f"it forbids a part of the {admit.label(found)} that is replaced, so that check could not fail. "
+                    "Forbid the whole value or, if it is made up, spare it with --keep VALUE."
+                )
 
 
 def _generated_id(project: Project, fields: dict[str, Any]) -> str:

@@ -24,10 +24,14 @@ LABELS = ("category", "difficulty", "severity")  # Variables that describe a tes
 # What JavaScript reads otherwise than Python: escapes that are plain letters there, and odd brackets and counts.
 NOT_PORTABLE = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[AaZzpPkcGhKLmMNRUX]|\[\^?\]|\[\[:|\{,\d|\{[eids](?:\}|<))")
 IN_CELL = re.compile(r"([a-z][a-z0-9-]*)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
+JS_LENGTH = re.compile(r"output\.length *(?P<sign>[<>]=?) *(?P<number>0|[1-9]\d{0,3})")
+JS_INCLUDES = re.compile(
+    r"""(?P<not>!)?output(?P<lower>\.toLowerCase\(\))?\.includes\((?P<quote>['"])(?P<text>[^'"\\]+)(?P=quote)\)"""
+)
 ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 # Needed only in a cell, where a text that starts with no assertion's name means `equals`.
 OTHER_TYPES = re.compile(
-    r"javascript|python|ruby|webhook|cost|similar|levenshtein|classifier|moderation|guardrails|bleu|gleu|meteor|pi"
+    r"python|ruby|webhook|cost|similar|levenshtein|classifier|moderation|guardrails|bleu|gleu|meteor|pi"
     r"|g-eval|rouge-n|word-count|finish-reason|select-best|max-score|tool-call-f1|search-rubric|answer-relevance"
     r"|perplexity(-score)?|(is|contains|context|trace|model-graded|conversation)-[a-z-]+|trajectory"
 )
@@ -62,6 +66,31 @@ def _text(value: Any) -> str:
     return str(value)
 
 
+def _not_all(value: Any) -> str:
+    return "|".join(_absent(_literal(item)) for item in _items(value))
+
+
+def _javascript(code: Any) -> Fields:
+    """The regexes for tests of the reply's text and length, joined by `&&`. No other code has a counterpart."""
+    patterns = []
+    for term in map(str.strip, _text(code).strip().removesuffix(";").split("&&")):
+        if found := JS_LENGTH.fullmatch(term):
+            bound = int(found["number"]) + {"<": -1, ">": 1}.get(found["sign"], 0)
+            patterns.append(rf"(?s)\A.{{{bound}}}" if ">" in found["sign"] else rf"(?s)\A.{{0,{bound}}}\Z")
+        elif (found := JS_INCLUDES.fullmatch(term)) and not (found["lower"] and found["text"] != found["text"].lower()):
+            text = _literal(found["text"])
+            patterns.append(("(?i)" if found["lower"] else "") + (_absent(text) if found["not"] else text))
+        else:
+            raise ValueError
+    return {"must_match": patterns}
+
+
+def forbidden_by(pattern: str) -> list[str]:
+    """The texts that a regex from a `not-` assertion forbids."""
+    found = re.fullmatch(r"(?:\(\?\w\))?" + re.escape(_absent("TEXT")).replace("TEXT", "(.*)"), pattern, re.DOTALL)
+    return [re.sub(r"\\(.)", r"\1", text) for text in re.split(r"(?<!\\)\|", found[1])] if found else []
+
+
 # `contains` heeds case and `must_include` does not, so only the `icontains` family become phrases.
 ASSERTIONS: dict[str, Callable[[Any], Fields]] = {
     "icontains": lambda value: {"must_include": [_text(value)]},
@@ -74,6 +103,9 @@ ASSERTIONS: dict[str, Callable[[Any], Fields]] = {
     "contains-any": lambda value: {"must_match": [_any_of(value)]},
     "not-contains": lambda value: {"must_match": [_absent(_literal(_text(value)))]},
     "not-contains-any": lambda value: {"must_match": [_absent(_any_of(value))]},
+    "not-contains-all": lambda value: {"must_match": [_not_all(value)]},
+    "not-icontains-all": lambda value: {"must_match": [f"(?i){_not_all(value)}"]},
+    "javascript": _javascript,
     "starts-with": lambda value: {"must_match": [rf"\A{_literal(_text(value))}"]},
     "not-starts-with": lambda value: {"must_match": [rf"\A(?!{_literal(_text(value))})"]},
     "not-equals": lambda value: {"must_match": [rf"\A(?!{_literal(_text(value))}\Z)"]},

@@ -10,7 +10,7 @@ from typing import Any
 from tracegold.cases.store import YAML, entries
 from tracegold.errors import Problem
 from tracegold.importing import adk, dataset, layouts, promptfoo, spreadsheet
-from tracegold.importing.names import ColumnMap
+from tracegold.importing.names import ColumnMap, field_of
 from tracegold.project import Project
 from tracegold.util import events, files, jsontext
 
@@ -104,11 +104,11 @@ def _unwrapped(found: Rows, columns: ColumnMap) -> Rows:
 def _items(entry: dict[str, Any], columns: ColumnMap) -> list[Any] | None:
     """The rows that an object holds, or None if it is a row itself."""
 
-    def inputs(row: Any) -> list[Any]:
-        return [row[key] for key in row if columns.field_of(str(key)) == "input"] if isinstance(row, dict) else []
+    def has_input(row: Any) -> bool:
+        return isinstance(row, dict) and "input" in map(columns.field_of, map(str, row))
 
     lists = {key: value for key, value in entry.items() if isinstance(value, list)}
-    if asked := inputs(entry):
+    if asked := [value for key, value in entry.items() if (columns.get(str(key)) or field_of(str(key))) == "input"]:
         # ragas takes a dataset as one list for each column.
         is_columns = len(lists) == len(entry) > 1 and len({*map(len, lists.values())}) == 1
         if is_columns and all(isinstance(text, str) for text in asked[0]):
@@ -116,7 +116,7 @@ def _items(entry: dict[str, Any], columns: ColumnMap) -> list[Any] | None:
         return None
     if entry.keys() & {"conversation", "turns"} or adk.is_legacy_session(entry):
         return None
-    held = [items for key, items in lists.items() if key in LISTS or (items and inputs(items[0]))]
+    held = [items for key, items in lists.items() if key in LISTS or (items and has_input(items[0]))]
     if not held and len(entry) == len(lists) == 1:
         held = list(lists.values())
     return [item for items in held for item in items] if held else None

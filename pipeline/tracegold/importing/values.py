@@ -83,10 +83,10 @@ def _list_cell(name: str, text: str) -> Any:
 
 def phrases_on_lines(heading: str, name: str, text: str) -> str:
     """A column of someone else's may separate its phrases by marks. Only a column of keywords is sure to."""
-    marks = r"[;|]|,(?!\d)|(?<!\d),"
+    marks = r"[;|，；、]|,(?!\d)|(?<!\d),"
     if text.startswith("[") or "\n" in text or not re.search(marks, text):
         return text
-    if not re.search(r"word|terms", plain(heading)):
+    if not re.search(r"word|terms|clave|chave|clés|关键|キーワード|키워드", plain(heading)):
         raise Problem(f'{heading}: could be one phrase or several. Write it as a list, like ["a", "b"].')
     if name == "must_include" and "|" in text:
         raise Problem(

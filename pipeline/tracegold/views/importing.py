@@ -18,6 +18,9 @@ def show_plan(plan: ImportPlan, *, dry_run: bool) -> None:
         terminal.note("To spare a value that is nobody's data, import it with --keep VALUE.")
     if subjects := list(dict.fromkeys(name for name, found in replaced if found.may_be_subject)):
         terminal.note(f"{some(subjects, 5)}: {admit.MAY_BE_SUBJECT}", "yellow")
+    if plan.columns.read_as and plan.new:
+        pairs = one_line(", ".join(f"{column} as {name}" for column, name in plan.columns.read_as.items()))
+        terminal.note(f"Read {pairs}. To change one, use --map COLUMN=FIELD.")
     if plan.unknown_keys and plan.new:
         keys = one_line(", ".join(sorted(plan.unknown_keys)))
         terminal.note(f"Not checked, but kept under meta: {keys}. To check one, use --map COLUMN=FIELD.", "yellow")
