@@ -4,7 +4,7 @@ from importing.reading import cases, imported
 from tracegold.importing.headings import guess
 
 READ = {
-    "input": "Test Prompt, Customer Message, questionText, Questions, Frage, pregunta del usuario, 用户问题, Câu hỏi",
+    "input": "Test Prompt, customer_text, questionText, Questions, Frage, pregunta del usuario, 用户问题, Câu hỏi",
     "expected": "expected_final_answer, Ground Truth Response, golden_response, answer_gt, Réponse attendue, 标准答案",
     "must_include": "expected_keywords, ground_truth_answer_contains, should_mention, 预期回答关键词",
     "must_not_include": "banned_phrases, should_not_include",

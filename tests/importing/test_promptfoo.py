@@ -129,6 +129,8 @@ def test_an_assertion_under_another_heading_is_no_reference(project):
     [
         ("javascript", "output.length < 4 && output.length >= 2", ["ab", "a\nc"], ["a", "abcd"]),
         ("javascript", "output.includes('a.') && !output.toLowerCase().includes(\"no\")", ["a."], ["ab", "a. NO"]),
+        ("javascript", "output.trim().length > 1 && output.trim().length <= 3", [" ab  ", "a c"], [" a  ", "abcd"]),
+        ("javascript", r"!/error|o\/k/i.test(output) && /\d/.test(output)", ["1"], ["1 ERROR", "1 o/k", "a"]),
         ("not-contains-all", ["a", "b"], ["a", "b", "AB"], ["b\na"]),
         ("not-icontains-all", ["a", "b"], ["a"], ["AB"]),
     ],

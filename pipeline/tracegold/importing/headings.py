@@ -9,8 +9,10 @@ from unicodedata import normalize
 
 # Each class of words has a letter, which `READINGS` uses.
 WORDS = {
-    "Q": "question questions query prompt input utterance inquiry frage eingabe pregunta consulta pergunta entrada "
-    "domanda vraag вопрос запрос pytanie soru pertanyaan câuhỏi 问题 問題 提问 输入 質問 入力 질문 입력",
+    "Q": "question questions query prompt input utterance inquiry usertext customertext "
+    "frage eingabe pregunta consulta pergunta entrada "
+    "domanda vraag вопрос запрос pytanie soru pertanyaan câuhỏi đầuvào "
+    "问题 問題 提问 输入 質問 入力 질문 입력",
     "M": "message request nachricht anfrage mensaje mensagem 消息",
     "U": "user customer client human test eval evaluation sample benutzer nutzer kunden usuario cliente utilisateur "
     "用户 测试 ユーザー 사용자",
@@ -20,8 +22,8 @@ WORDS = {
     "输出 结果 回复 出力 응답",
     # These mean "expected" only before the noun: `answer_correct` is a score, and `answer_reference` a citation.
     "e": "expected reference ref ideal correct target desired standard canonical erwartete erwartetes richtige "
-    "referenz muster soll verwacht verwachte ожидаемый эталонный правильный oczekiwana beklenen 预期 期望 标准 参考 正确 "
-    "期待 期待される 期待する 想定 模範 기대 예상 모범",
+    "referenz muster soll verwacht verwachte ожидаемый эталонный правильный oczekiwana beklenen "
+    "预期 期望 标准 参考 正确 期待 期待される 期待する 想定 模範 기대 예상 모범",
     "E": "gold golden groundtruth gt esperada esperado correcta correta referencia attendue attendu attendus attesa "
     "mongđợi kỳvọng chuẩn 正解 정답 gabarito",
     "K": "keyword keywords terms phrase phrases substring substrings strings palabrasclave palavraschave motsclés "
@@ -31,8 +33,8 @@ WORDS = {
     "N": "not forbidden prohibited banned disallowed",
     "T": "tool tools",
     "C": "call calls name names",
-    "J": "criteria criterion rubric",
-    "P": "grading judge scoring pass success acceptance",
+    "J": "criteria criterion rubric tiêuchí",
+    "P": "grading judge scoring pass success acceptance đạt",
     "B": "behavior behaviour behaviors behaviours comportamiento comportamento comportement verhalten hànhvi 行为",
     "": "text final the de del do da",
 }
@@ -43,7 +45,7 @@ READINGS = {
     "must_not_include": r"[eS]?N(?:K|IK?)",
     "expected_tool": r"[eES]TC?",
     "must_not_call": r"NTC?",
-    "rubric": r"[UPe]J|[eE]B|BE",
+    "rubric": r"[UPe]J|JP|[eE]B|BE",
 }
 
 

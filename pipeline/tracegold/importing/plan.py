@@ -115,7 +115,7 @@ def _read_rows(project: Project, source: str, options: ImportOptions, plan: Impo
     if NO_CHECK in faults and plan.unknown_keys:
         advice = suggest_map(sorted(plan.unknown_keys), "FIELD")
         plan.errors.append(f"To read a column as expected, must_include or another field, use {advice}")
-        likely = [key for key in plan.unknown_keys if key.lower().startswith(("expected", "gold", "true"))]
+        likely = [key for key in plan.unknown_keys if key.lower().startswith(("expected", "gold", "true", "answer"))]
         if len(likely) == 1 and PLAIN_HEADING.fullmatch(likely[0]):
             plan.errors.append(f"If the reply should agree with {likely[0]}, add {option(likely[0], 'expected')}")
     return rows

@@ -24,10 +24,11 @@ LABELS = ("category", "difficulty", "severity")  # Variables that describe a tes
 # What JavaScript reads otherwise than Python: escapes that are plain letters there, and odd brackets and counts.
 NOT_PORTABLE = re.compile(r"(?<!\\)(?:\\\\)*(?:\\[AaZzpPkcGhKLmMNRUX]|\[\^?\]|\[\[:|\{,\d|\{[eids](?:\}|<))")
 IN_CELL = re.compile(r"([a-z][a-z0-9-]*)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
-JS_LENGTH = re.compile(r"output\.length *(?P<sign>[<>]=?) *(?P<number>0|[1-9]\d{0,3})")
+JS_LENGTH = re.compile(r"output(?P<trim>\.trim\(\))?\.length *(?P<sign>[<>]=?) *(?P<number>0|[1-9]\d{0,3})")
 JS_INCLUDES = re.compile(
     r"""(?P<not>!)?output(?P<lower>\.toLowerCase\(\))?\.includes\((?P<quote>['"])(?P<text>[^'"\\]+)(?P=quote)\)"""
 )
+JS_TEST = re.compile(r"(?P<not>!)?/(?P<pattern>(?:[^/\\\n]|\\.)+)/(?P<flags>i?)\.test\(output\)")
 ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 # Needed only in a cell, where a text that starts with no assertion's name means `equals`.
 OTHER_TYPES = re.compile(
@@ -70,13 +71,27 @@ def _not_all(value: Any) -> str:
     return "|".join(_absent(_literal(item)) for item in _items(value))
 
 
+def _length(sign: str, number: int, *, trimmed: bool) -> str:
+    least = number + (sign in (">", "<="))  # The shortest reply that is long enough, or too long.
+    is_long = rf"\A.{{{least}}}"
+    if trimmed and least:
+        is_long = rf"\A\s*+(?=\S).{{{least - 1},}}\S"
+    return f"(?s){is_long}" if ">" in sign else rf"(?s)\A(?!{is_long})"
+
+
+def _js_test(found: re.Match[str]) -> list[str]:
+    (pattern,) = _regex(found["pattern"], absent=bool(found["not"]))["must_match"]
+    return [f"(?i){pattern}" if found["flags"] else pattern]
+
+
 def _javascript(code: Any) -> Fields:
     """The regexes for tests of the reply's text and length, joined by `&&`. No other code has a counterpart."""
     patterns = []
     for term in map(str.strip, _text(code).strip().removesuffix(";").split("&&")):
         if found := JS_LENGTH.fullmatch(term):
-            bound = int(found["number"]) + {"<": -1, ">": 1}.get(found["sign"], 0)
-            patterns.append(rf"(?s)\A.{{{bound}}}" if ">" in found["sign"] else rf"(?s)\A.{{0,{bound}}}\Z")
+            patterns.append(_length(found["sign"], int(found["number"]), trimmed=bool(found["trim"])))
+        elif found := JS_TEST.fullmatch(term):
+            patterns += _js_test(found)
         elif (found := JS_INCLUDES.fullmatch(term)) and not (found["lower"] and found["text"] != found["text"].lower()):
             text = _literal(found["text"])
             patterns.append(("(?i)" if found["lower"] else "") + (_absent(text) if found["not"] else text))
@@ -87,7 +102,7 @@ def _javascript(code: Any) -> Fields:
 
 def forbidden_by(pattern: str) -> list[str]:
     """The texts that a regex from a `not-` assertion forbids."""
-    found = re.fullmatch(r"(?:\(\?\w\))?" + re.escape(_absent("TEXT")).replace("TEXT", "(.*)"), pattern, re.DOTALL)
+    found = re.fullmatch(r"(?:\(\?\w\))*" + re.escape(_absent("TEXT")).replace("TEXT", "(.*)"), pattern, re.DOTALL)
     return [re.sub(r"\\(.)", r"\1", text) for text in re.split(r"(?<!\\)\|", found[1])] if found else []
 
 
