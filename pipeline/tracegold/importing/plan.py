@@ -40,7 +40,11 @@ class ImportedRow(NamedTuple):
     case: Case
     named: bool  # Its id is the source's own.
     replaced: list[Replacement]
-    hashes: set[str]  # Redacted, and as it came: a case that comes back from `push` is one of ours already.
+    unredacted: dict[str, Any]
+
+    def is_same_as(self, case: Case) -> bool:
+        """Compare it redacted, and as it came: a case that comes back from `push` is one of ours already."""
+        return case.hash in (self.case.hash, Case.read(self.unredacted, self.place).hash)
 
 
 @dataclass
@@ -153,7 +157,7 @@ def _redact_row(
     case = admit.redacted_case(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
     _require_able_to_fail(case, redactor.replacements)
     case_files.require_declared(project, case, place)
-    return ImportedRow(place, case, named, redactor.replacements, {case.hash, Case.read(fields, place).hash})
+    return ImportedRow(place, case, named, redactor.replacements, fields)
 
 
 def _require_able_to_fail(case: Case, replaced: list[Replacement]) -> None:
@@ -207,7 +211,7 @@ def _classify(rows: list[ImportedRow], existing: list[Case], plan: ImportPlan) -
             plan.errors.append(f"{row.place}: its id is also that of {claimed[case.id]}. Change one.")
         elif not there:
             plan.new.append(row)
-        elif there.hash in row.hashes:
+        elif row.is_same_as(there):
             plan.same.append(row)
         elif _origin(there) == _origin(case):
             plan.changed.append(row)

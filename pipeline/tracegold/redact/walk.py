@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
@@ -19,6 +20,7 @@ CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "t
 CALL_LISTS = {"must_call", "tool_calls", "tool_results", "tools", "roles", "function", "scores"}
 IDENTIFIER = re.compile(rf"(?!{PREFIX}|[\d.-]++$)[\w.:/#-]{{1,100}}")
 JSON_TOKEN = re.compile(r'"(?>(?:[^"\\]++|\\.)*)"|[^\s"\[\]{}:,]++')
+OPENS_JSON = re.compile(r'\s*+[\[{"]')
 TOO_DEEP = f"a value is {jsontext.TOO_DEEP}. Flatten it."
 
 
@@ -31,12 +33,7 @@ class Place(NamedTuple):
     @property
     def field(self) -> str:
         """The name under which the config would list fixtures for this value."""
-        names = [snake(key) for key in self.path[-2:]] or [""]
-        if self.kind != "id":
-            return names[-1]
-        singular = [name.removesuffix("s") for name in names]
-        name = "_".join(singular) if names[-1] == "id" else singular[-1]
-        return name if re.search("(?:id|number|num|no|ref|reference|code|imei)$", name) else f"{name}_id"
+        return _field(self.path[-2:], self.kind)
 
     @property
     def holds_goods(self) -> bool:
@@ -47,6 +44,16 @@ class Place(NamedTuple):
     def in_call(self) -> bool:
         """Whether this is part of a tool's call or of its result."""
         return not (CALL_LISTS.isdisjoint(self.path) and CALL_KEYS.isdisjoint(self.path))
+
+
+@lru_cache(maxsize=1024)
+def _field(keys: tuple[str, ...], kind: str | None) -> str:
+    names = [snake(key) for key in keys] or [""]
+    if kind != "id":
+        return names[-1]
+    singular = [name.removesuffix("s") for name in names]
+    name = "_".join(singular) if names[-1] == "id" else singular[-1]
+    return name if re.search("(?:id|number|num|no|ref|reference|code|imei)$", name) else f"{name}_id"
 
 
 class JsonPairs(list[tuple[str, Any]]):
@@ -111,7 +118,7 @@ def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int
 
 def embedded(text: str) -> Any:
     """The JSON value that a string holds, or None."""
-    if not re.match(r'\s*+[\[{"]', text):
+    if not OPENS_JSON.match(text):
         return None
     try:
         return json.loads(text, object_pairs_hook=JsonPairs, strict=False)
