@@ -87,3 +87,11 @@ def test_only_keywords_are_split_at_marks(project):
     assert "one phrase or several" in imported(project, "a.csv", sheet.format("a|b"), *flags, code=2).stderr
     imported(project, "a.csv", sheet.format(""), *flags)
     assert cases(project)[0]["must_include"] == ["tea", "1,540", "milk"]
+
+
+def test_a_formula_that_was_never_calculated_is_refused(project):
+    book = Workbook()
+    book.active.append(["question", "expected", "must_include"])
+    book.active.append(["Sum?", "=40+2", "4"])
+    book.save(project.root / "a.xlsx")
+    assert "never calculated" in project("import", "a.xlsx", code=2).stderr

@@ -22,6 +22,7 @@ HEADER_WITHIN = 50  # Rows.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's plain "CSV" is the last, in the Americas and western Europe.
 MOST_GARBLED = 0.2
 MAX_WORKBOOK_BYTES = 64 * 2**20  # Unpacked.
+UNCALCULATED = re.compile(rb"</f><v(?: ?/>|>0?</v>)")
 MAX_ROWS = 100_000
 MAX_COLUMNS = 200
 
@@ -78,6 +79,7 @@ def _sheets(path: Path, name: str) -> dict[str, list[list[str]]]:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise Problem(f"{name}: unpacks to more than {MAX_WORKBOOK_BYTES >> 20} MiB. Save it as CSV.")
+            _require_calculated(archive, name)
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # They are about styles.
             for sheet in load_workbook(file, read_only=True, data_only=True).worksheets:
                 if sheet.sheet_state == "visible":
@@ -86,6 +88,14 @@ def _sheets(path: Path, name: str) -> dict[str, list[list[str]]]:
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError):
         raise Problem(f"{name}: is not a workbook, or has a password. Save it again as .xlsx or CSV.") from None
     return sheets
+
+
+def _require_calculated(archive: zipfile.ZipFile, name: str) -> None:
+    """A library that writes a formula saves 0 or nothing as its value, and asks Excel to calculate on opening."""
+    books = (archive.read(part) for part in archive.namelist() if part.endswith("/workbook.xml"))
+    sheets = (archive.read(part) for part in archive.namelist() if "/worksheets/" in part)
+    if any(b'fullCalcOnLoad="1"' in book for book in books) and any(map(UNCALCULATED.search, sheets)):
+        raise Problem(f"{name}: has a formula that was never calculated. Open it in Excel, and save it.")
 
 
 def _bounded(sheet: Iterable[Any], name: str) -> list[list[str]]:
