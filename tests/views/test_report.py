@@ -189,6 +189,16 @@ def test_the_page_concludes_as_the_run_did(project, agent, names, outputs, args)
     assert f". {answer.capitalize()}:" in words_of(project, "trend").partition("Every run")[0]
 
 
+def test_a_smaller_run_can_show_that_its_set_is_worse(project, agent):
+    project.cases(*(case(name, tags="smoke") for name in "abcdefgh"), case("other"))
+    says(agent)
+    project("run", "--repeat", 10, code=0)
+    says(agent, **{name: ["no", "yes"] for name in "abcdefgh"})
+    project("run", "--set", "smoke", code=1)
+    now = words_of(project, "now")
+    assert now.startswith("Worse: the set as a whole") and "“set smoke” fell below their record" in now
+
+
 def test_every_run_at_one_commit_has_its_own_point(project):
     write(project, commits=[sha(1)] * 3, models=["old", "old", "new"], a="PFP", b="PPP")
     trend = words_of(project, "trend").partition("Every run")[2]
@@ -260,6 +270,20 @@ def test_our_messages_have_no_raw_backticks_or_doubled_words(project):
         judge_checks.save(history, row)
     assert "<code>tracegold grade &lt;id&gt;</code>" in report(project)
     assert "Calibration fail it agrees." in (text := words_of(project)) and "`" not in text
+
+
+def test_a_long_failure_is_one_cell_where_no_answer_is_kept(project, monkeypatch):
+    monkeypatch.setattr("tracegold.ops.report.EARLIER_MISSES", 1)
+    write(project, a="  PFFFEFFF", b="P" * 10)
+    cells = re.findall(r'<(.) class="cell (\w+)" style="--age:(\d)(?:;--width:(\d))?', report(project))
+    assert [" ".join(cell).strip() for cell in cells] == [
+        "a fail 0",
+        "i fail 1 2",
+        "i error 3",
+        "i fail 4 2",
+        "a fail 6",
+        "i none 8 2",
+    ]
 
 
 def test_every_broken_case_keeps_its_difference_when_the_page_is_cut_to_fit(project, agent, monkeypatch):

@@ -140,7 +140,7 @@ def test_the_address_holds_the_view(mended, tab):
     assert tab.value("document.getElementById('status').value") == "" and len(tab.value(LISTED)) == 4
     tab.open(mended, shared)
     assert tab.text(PANEL).startswith("fail warranty")
-    tab.open(mended, "#cases&tag=g")
+    tab.open(mended, "#tag=g")
     assert tab.value(LISTED) == ["gift-refund"] and 0 <= tab.box("#cases")["y"] < 400
 
 

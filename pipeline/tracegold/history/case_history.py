@@ -3,8 +3,9 @@
 Outcomes are the gate's, as it stored them. Nothing here works one out again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 from tracegold.history import timeline
@@ -18,6 +19,7 @@ NEWEST_FIRST = "ORDER BY results.ordinal DESC, results.rowid DESC"
 BEFORE_RUN = (
     f"results.ordinal <= (SELECT ordinal FROM runs WHERE run_id = ?2) AND {timeline.EARLIER.replace('?', '?2')}"
 )
+Ancestry = Callable[[Path, str | None, str | None], list[str]]  # `git.ancestry`, or a cache of it for many cases.
 
 
 class Break(NamedTuple):
@@ -114,10 +116,10 @@ def breaks(db: Database, history: Iterable[ResultRow]) -> list[Break]:
     """Each turn to FAIL in a history, both newest first. A slip is no break."""
     turns = [Break(old, new) for new, old in pairwise(decided(history)) if new.outcome == "fail" != old.outcome]
     # Runs that visit commits out of order, as `git bisect` does, can meet one break several times.
-    return list(dict.fromkeys(_narrowed(db, turn) for turn in turns))
+    return list(dict.fromkeys(_narrowed(db, turn, git.ancestry) for turn in turns))
 
 
-def standing_break(db: Database, failing: ResultRow) -> Break | None:
+def standing_break(db: Database, failing: ResultRow, ancestry: Ancestry = git.ancestry) -> Break | None:
     """Where the failing streak began that this result belongs to. None if the case never passed."""
     run = timeline.by_id(db, failing.run_id)
     good = leading_to(db, failing.case_id, run, "'pass', 'flaky'")
@@ -127,15 +129,15 @@ def standing_break(db: Database, failing: ResultRow) -> Break | None:
         AND NOT {timeline.EARLIER.replace("?", "?2")} AND {timeline.SEEN_FROM} AND outcome = 'fail'
         ORDER BY results.ordinal, results.rowid"""
     bad = next(select(db, ResultRow, sql, good.case_id, good.run_id, *timeline.seen_from(run)), failing)
-    return _narrowed(db, Break(good, bad))
+    return _narrowed(db, Break(good, bad), ancestry)
 
 
-def _narrowed(db: Database, broke: Break) -> Break:
+def _narrowed(db: Database, broke: Break, ancestry: Ancestry) -> Break:
     """Move a break to the first failing commit in git's ancestry, where commits between its two were run too."""
     good, bad = broke
     if broke.edited or broke.has_no_new_commit:
         return broke
-    between = git.ancestry(db.project.root, good.git_sha, bad.git_sha)[1:]
+    between = ancestry(db.project.root, good.git_sha, bad.git_sha)[1:]
     if not between:
         return broke
     sql = f"{RESULTS} AND case_hash IS ? AND NOT uncommitted AND line != 'trial' AND outcome != 'error' {NEWEST_FIRST}"
@@ -145,6 +147,6 @@ def _narrowed(db: Database, broke: Break) -> Break:
     for row in (newest[sha[:7]] for sha in between if sha[:7] in newest):
         if row.outcome == "fail":
             bad = row
-        elif git.ancestry(db.project.root, row.git_sha, bad.git_sha):  # Else it is on the other side of a merge.
+        elif ancestry(db.project.root, row.git_sha, bad.git_sha):  # Else it is on the other side of a merge.
             return Break(row, bad)
     return Break(good, bad)

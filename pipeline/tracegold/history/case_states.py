@@ -1,5 +1,6 @@
 """Where each case stands on the main line, from the last full run and the smaller runs since, and why."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 from tracegold.history import case_history, compare, evidence, timeline
@@ -38,7 +39,7 @@ class Breakage(NamedTuple):
     """Failing cases that broke together, and what moved between their last good run and their first bad one."""
 
     cases: list[CaseState]
-    broke: case_history.Break | None  # The first case's. None for the cases that have never passed.
+    broke: case_history.Break | None  # The first case's. None for the cases that have no pass in this history.
     moves: dict[str, compare.Move]
     commits: list[str]  # Newest first, if the repository has them.
 
@@ -48,17 +49,18 @@ def gather(db: Database, full_run: RunRow) -> list[CaseState]:
     newest: dict[str, ResultRow] = {}
     for run in timeline.since(db, full_run):
         newest = timeline.results(db, run.run_id) | newest
-    states = [_state(db, result) for result in newest.values()]
+    ancestry = cache(git.ancestry)
+    states = [_state(db, result, ancestry) for result in newest.values()]
     return sorted(states, key=lambda state: (state.result.urgency, state.case_id))
 
 
-def _state(db: Database, newest: ResultRow) -> CaseState:
+def _state(db: Database, newest: ResultRow, ancestry: case_history.Ancestry) -> CaseState:
     result = newest
     if newest.outcome == "error":
         decided = case_history.leading_to(db, newest.case_id, timeline.by_id(db, newest.run_id))
         if decided and decided.outcome == "fail":
             result = decided
-    broke = case_history.standing_break(db, result) if result.outcome == "fail" else None
+    broke = case_history.standing_break(db, result, ancestry) if result.outcome == "fail" else None
     return CaseState(newest, with_evidence(db, result), broke)
 
 

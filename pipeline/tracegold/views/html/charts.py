@@ -35,7 +35,9 @@ class Chart(NamedTuple):
         return [f"{self.x(n)},{self.y(getattr(point, field))}" for n, point in enumerate(self.points)]
 
     def last(self, number: int) -> "Chart":
-        return self._replace(points=self.points[-number:])
+        """The last rates alone, on a scale of their own that has no labels."""
+        points = self.points[-number:]
+        return Chart(points, {1: "", min(0.9, *(point.value for point in points)): ""})
 
     @property
     def dates(self) -> dict[float, str]:
@@ -50,6 +52,13 @@ class GridCell(NamedTuple):
     width: int
     result: ResultRow | None  # None where the case was not run. The grid draws a pass as its background.
 
+    @property
+    def state(self) -> str:
+        return self.result.outcome if self.result else "none"
+
+    def adjoins(self, older: "GridCell") -> bool:
+        return self.state == older.state and self.age + self.width == older.age
+
 
 def pass_rate(trend: Sequence[FullRun]) -> Chart:
     """A point for each run. Those that were mostly errors do not set the scale, or one outage would flatten a year."""
@@ -57,7 +66,8 @@ def pass_rate(trend: Sequence[FullRun]) -> Chart:
     graded = [point for point in points if 2 * point.full.tally.errors < point.full.tally.cases]
     lowest = min(point.low for point in graded or points)
     step = next(step for step in (5, 10, 20, 25) if lowest >= 1 - step / 25)
-    return Chart(points, {1 - n * step / 100: f"{100 - n * step}%" for n in range(5)})
+    steps = min(math.ceil(100 * (1 - lowest) / step), 100 // step)
+    return Chart(points, {1 - n * step / 100: f"{100 - n * step}%" for n in range(steps + 1)})
 
 
 def latency(trend: Sequence[FullRun]) -> Chart | None:
@@ -76,16 +86,18 @@ def seconds(amount: float) -> str:
 
 
 def grid(body: ReportBody) -> dict[str, list[GridCell]]:
-    """Each case's cells that are not passes, newest first."""
+    """Each case's cells that are not passes, newest first. Like ones that open on no answer are joined, for size."""
     cells: dict[str, list[GridCell]] = defaultdict(list)
     present = {state.case_id for state in body.cases}
+    has_answer = {state.result for state in body.cases} | {shown.result for shown in body.earlier_misses}
     for age, (full, asked) in enumerate(zip(reversed(body.trend), reversed(body.asked), strict=False)):
-        for result in full.misses:
-            cells[result.case_id].append(GridCell(age, 1, result))
-        for case_id in present - asked:
+        column: dict[str, ResultRow | None] = dict.fromkeys(present - asked)
+        column |= {result.case_id: result for result in full.misses}
+        for case_id, result in column.items():
+            cell = GridCell(age, 1, result)
             row = cells[case_id]
-            if row and not row[-1].result and row[-1].age + row[-1].width == age:
+            if row and row[-1].adjoins(cell) and not {row[-1].result, result} & has_answer:
                 row[-1] = row[-1]._replace(width=row[-1].width + 1)
             else:
-                row.append(GridCell(age, 1, None))
+                row.append(cell)
     return cells

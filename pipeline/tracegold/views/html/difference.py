@@ -172,11 +172,11 @@ def rows(pairs: list[StepPair], limit: int) -> Iterator[ComparedRow]:
 
 
 def _kept(pairs: list[StepPair], most: int) -> set[int]:
-    """The places of the steps to show: the last, the first `most` that differ, and what leads up to them."""
+    """The places of the steps to show: the last, the first `most` that differ, and the questions and calls behind them."""
     kept = {*[n for n, pair in enumerate(pairs) if not pair.is_same][:most], len(pairs) - 1}
     if most > 3:
         questions = [n for n, pair in enumerate(pairs) if pair.step.kind == "user"]
-        kept |= {n - 1 for n in kept} | {*questions[-1:]}
+        kept |= {n - 1 for n in kept if pairs[n - 1].step.kind in ("user", "call")} | {*questions[-1:]}
         kept |= {n for n in range(len(pairs)) if n + 1 in kept and (n == 0 or n - 1 in kept)}  # No fold of one step.
     return kept
 

@@ -38,7 +38,7 @@ def of_now(body: ReportBody) -> Headline:
     results = [state.result for state in body.cases]
     confirmed = {result.case_id for result in last.failing if not result.unconfirmed}
     failing = [_as_known(state, confirmed) for state in body.cases if state.result.trips_gate]
-    if red := _red(failing, last, set_worse=bool(set_worse_since(body))):
+    if red := _red(failing, last, set_worse=bool(set_worse_since(body) or _worse_selections(body))):
         return red
     if {"config", "run"} & {*body.failed_steps}:
         return Headline("error", "No decision", "the last night could not run the cases")
@@ -91,6 +91,12 @@ def set_worse_since(body: ReportBody) -> FullRun | None:
     return next((full for full in reversed(list(uncleared)) if full.run.set_worse), None)
 
 
+def _worse_selections(body: ReportBody) -> list[RunRow]:
+    """The main line's smaller runs since the last full one, each the newest of its scope, whose set was worse."""
+    newest = {tally.run.scope: tally.run for tally, progress in body.later if not progress}
+    return [run for run in newest.values() if run.set_worse and run.line == "main"]
+
+
 def unfinished(body: ReportBody) -> list[ListedRun]:
     """The open runs of the trend's own cases that began after its last."""
     alike = (listed for listed in body.later if listed.tally.run.scope == body.trend[-1].run.scope)
@@ -114,6 +120,8 @@ def notices(body: ReportBody) -> Iterator[str]:
         why = "Its batch is pending." if progress.pending_batches else one_line(tally.run.problem or "")
         answered = f"{progress.answered:,} of {progress.planned:,} answered"
         yield f"The run of {dates.moment(tally.run.ran_at)} is still open, with {answered}, and decides nothing. {why}"
+    for run in _worse_selections(body)[-1:]:
+        yield f"The cases of “{one_line(run.scope, 60)}” fell below their record on {dates.moment(run.ran_at)}."
     if last.run.problem:
         yield f"The last full run stopped early: {one_line(last.run.problem)}"
     if errors := [state.newest for state in body.cases if state.newest.outcome == "error"]:

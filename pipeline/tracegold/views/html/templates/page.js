@@ -15,13 +15,15 @@ function rank(row, wanted) {
   const name = wordsOf(row.firstChild.lastChild.textContent);
   const has = (text) => wanted.every((word) => text.includes(/^[a-z\d]/.test(word) ? " " + word : word));
   if (has(name)) return 0;
-  row.words ??= wordsOf(all("p, dd", panels.get(panelKey(parse(row.firstChild.hash)))).map((part) => part.textContent).join(" "));
+  const panel = panels.get(panelKey(parse(row.firstChild.hash)));
+  row.words ??= wordsOf(all("p, dd", panel).map((part) => part.textContent).join(" "));
   return has(name + row.words) ? 1 : -1;
 }
 
 function filter() {
   const [q, status, tag] = filters.map((field) => field.value);
-  if (filteredBy === (filteredBy = String([q, status, tag]))) return;
+  if (filteredBy === String([q, status, tag])) return;
+  filteredBy = String([q, status, tag]);
   const wanted = wordsOf(q).split(" ").filter(Boolean);
   const found = [[], []];
   for (const row of rows) {
@@ -35,7 +37,10 @@ function filter() {
 
 function show() {
   const view = parse(location.hash);
-  for (const field of filters) field.value = view.get(field.id) ?? "";
+  for (const field of filters) {
+    const wanted = view.get(field.id) ?? "";
+    if (field.value !== wanted) field.value = wanted;
+  }
   filter();
   // An older report may have kept an answer that this one has not. Its run is the next best thing.
   const panel = panels.get(panelKey(view)) ?? panels.get(JSON.stringify([null, view.get("run")]));
@@ -129,4 +134,4 @@ for (const field of filters) field.addEventListener("input", () => go("#cases", 
 for (const panel of panels.values()) panel.addEventListener("cancel", () => go("#"));
 window.addEventListener("popstate", show);
 show();
-if (!scrollY) section(location.hash)?.scrollIntoView();
+if (!scrollY) (filters.some((field) => field.value) ? byId("cases") : section(location.hash))?.scrollIntoView();
