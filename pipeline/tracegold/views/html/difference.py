@@ -172,7 +172,7 @@ def rows(pairs: list[StepPair], limit: int) -> Iterator[ComparedRow]:
 
 
 def _kept(pairs: list[StepPair], most: int) -> set[int]:
-    """The places of the steps to show: the last, the first `most` that differ, and the questions and calls behind them."""
+    """The places of the steps to show: the last, the first `most` that differ, and what asked for them."""
     kept = {*[n for n, pair in enumerate(pairs) if not pair.is_same][:most], len(pairs) - 1}
     if most > 3:
         questions = [n for n, pair in enumerate(pairs) if pair.step.kind == "user"]
