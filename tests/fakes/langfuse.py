@@ -1,6 +1,7 @@
 """A self-hosted Langfuse on loopback, in each of its modes. langfuse/test_fake.py holds it to recorded exchanges."""
 
 import base64
+import gzip
 import hashlib
 import json
 import os
@@ -114,6 +115,18 @@ def as_saved(value):
     return json.loads(re.sub(r"\\u00(00|1b)", "", json.dumps(parsed(value))))
 
 
+def otlp_as_json(body):
+    """Spans in protobuf, as the SDK sends them."""
+    from google.protobuf.json_format import MessageToDict
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    def with_hex_ids(fields):
+        ids = fields.keys() & {"traceId", "spanId", "parentSpanId"}
+        return fields | {key: base64.b64decode(fields[key]).hex() for key in ids}
+
+    return json.loads(json.dumps(MessageToDict(ExportTraceServiceRequest.FromString(body))), object_hook=with_hex_ids)
+
+
 def parsed(text):
     try:
         return json.loads(text)
@@ -199,6 +212,10 @@ class Langfuse(Server):
         return self.fault(request) or self.answer(request)
 
     def answer(self, request):
+        if request.headers.get("content-encoding") == "gzip":
+            request.body = gzip.decompress(request.body)
+        if request.headers.get("content-type") == "application/x-protobuf":
+            request.body = json.dumps(otlp_as_json(request.body)).encode()
         for name in self.ignored:
             request.query.pop(name, None)
         routes = {
@@ -406,7 +423,7 @@ class Langfuse(Server):
         return {"name": "otel-ingestion-job"}
 
     def add_span(self, span):
-        said = {each["key"].removeprefix("langfuse."): each["value"]["stringValue"] for each in span["attributes"]}
+        said = {each["key"].removeprefix("langfuse."): each["value"].get("stringValue") for each in span["attributes"]}
         row = {"id": span["spanId"], "traceId": span["traceId"], "level": said.get("observation.level", "DEFAULT")}
         for side in ("start", "end"):
             milliseconds = int(span[f"{side}TimeUnixNano"]) // 10**6

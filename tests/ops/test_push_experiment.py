@@ -11,6 +11,16 @@ from fakes.server import Response
 SHIPPED = {"id": "shipped", "input": "Where is order 50317?", "must_include": "shipped"}
 HOURS = {"id": "hours", "input": "When do you open?", "must_include": "9"}
 MODES = ["events_only", "dual", "legacy", "v3"]
+BOT = """
+from langfuse import Langfuse
+langfuse = Langfuse(environment="production")
+
+def ask(input):
+    with langfuse.start_as_current_observation(name="bot"):
+        pass
+    langfuse.flush()
+    return "At 9."
+"""
 
 
 @pytest.fixture
@@ -173,3 +183,15 @@ def test_a_night_pushes(project, serve, shop):
     result = project("nightly", code=3)
     assert "push: failed" in result.stderr
     assert "report: wrote" in result.stdout
+
+
+def test_an_agent_that_uses_the_sdk_has_its_spans_under_ours_and_out_of_production(project, serve):
+    project.write("bot.py", BOT)
+    project.config('[agent]\npython = "bot:ask"')
+    project.cases(HOURS)
+    server = serve(Langfuse()).use()
+    project("run", code=0)
+    (theirs,) = server.asked("/otel/v1/traces")[0].json["resourceSpans"][0]["scopeSpans"][0]["spans"]
+    assert not project("push", code=0).stderr
+    assert server.experiment_items.keys() == {(theirs["traceId"], theirs["parentSpanId"])}
+    assert [row["environment"] for row in server.rows] == ["tracegold", "tracegold"]
