@@ -123,6 +123,13 @@ def test_connections_are_reused_only_if_the_agent_keeps_them_open(hangs_up):
     assert (len(connections) == 13) == hangs_up
 
 
+def test_a_first_reply_that_breaks_off_leaves_no_connection_to_watch(serve, monkeypatch, caplog):
+    monkeypatch.setattr(endpoint, "KEEP_ALIVE", 0)
+    broken, whole = ask_all([case(), case()], url=serve(FakeAgent(RESET, OK)).url)
+    assert broken.error and not whole.error
+    assert "Exception in callback" not in caplog.text
+
+
 def test_the_timeout_is_on_the_whole_reply(serve):
     def dripping(request):
         return Response(200, iter(lambda: agent.closed.wait(0.01) or " ", True))
@@ -264,7 +271,7 @@ def test_paths_pick_the_answer_and_the_calls(answering):
 FUNCTION = {"name": "look", "arguments": '{"a": 1}'}
 STATE = [
     {"type": "ai", "content": "", "tool_calls": [{"name": "earlier", "args": {}}]},
-    {"type": "human", "content": "Hi"},
+    {"type": "human", "content": case().input},
     {"type": "ai", "content": "", "tool_calls": [{"name": "look", "args": {"a": 1}, "id": "1"}]},
     {"type": "ai", "content": "Done"},
 ]

@@ -123,7 +123,7 @@ def test_the_fail_of_a_killed_night_is_told_by_the_next(project, agent, webhook,
     agent.reply = lambda _: {}
     assert "FAIL first" in project("nightly", code=1).stdout
     assert project.sql(ROWS) == [("first", "fail"), ("never-judged", "error"), ("first", "error")]
-    assert "Newly failing: first" in webhook()
+    assert "\nFAIL first [" in webhook()
 
 
 @pytest.mark.parametrize("mode", ["--no-batch", "--batch"])

@@ -85,7 +85,7 @@ class Endpoint:
         if self._keeps_alive:
             client.cookies.clear()
             self._idle.append(client)
-        elif self._watched:
+        elif self._watched or not self._last_connection:
             await client.aclose()
         else:
             self._watched = client
