@@ -138,8 +138,23 @@ def test_a_stale_or_missing_file_is_named_and_excuses_nothing(project, agent):
     project("baseline", code=0)
     assert list(records(project)) == ["a", "b"]
     (project.root / FILE).unlink()
-    says(agent, b=["no", "yes"])
+    says(agent, b="no")
     assert "baseline.json is missing" in project("run", code=1).stderr
+
+
+def test_a_file_that_is_gone_from_the_checkout_still_holds_a_case_to_its_record(project, agent):
+    project("baseline", "--db", "../other.db", code=0)
+    project.commit()
+    (project.root / FILE).unlink()
+    assert held_to(project, agent) == "10 of 10"
+
+
+def test_a_damaged_file_that_was_committed_can_be_deleted_and_made_anew(project):
+    project.write(FILE, "{")
+    project.commit()
+    (project.root / FILE).unlink()
+    project("run", code=2)
+    assert asked(project, "--repeat", 1) == 3
 
 
 @pytest.mark.parametrize("style", ["merge", "diff3"])

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tracegold.errors import Problem
 from tracegold.gate import Fraction
-from tracegold.util import files, jsontext
+from tracegold.util import files, git, jsontext
 
 FORMAT = 1
 CONFLICT = re.compile(r"^<{7}.*\n((?s:.*?))(?:^\|{7}(?s:.*?))?^={7}\r?\n((?s:.*?))^>{7}.*\n?", re.MULTILINE)
@@ -47,11 +47,14 @@ def entry_for(entries: Mapping[str, Entry], case_id: str, case_hash: str) -> Ent
 
 
 def read(root: Path) -> dict[str, Entry]:
-    """The entries by case id; none if there is no file. Raises Problem if it is damaged or holds a merge conflict."""
+    """The entries by case id; none if there is no file. Raises Problem if it is damaged or holds a merge conflict.
+
+    A file that is missing from the checkout is read from HEAD, since the history alone may hold a laxer record.
+    """
     path = root / files.BASELINE
-    if not path.exists():
+    text = files.read_text(path) if path.exists() else git.committed_text(root, files.BASELINE)
+    if text is None:
         return {}
-    text = files.read_text(path)
     conflict = CONFLICT.search(text)
     if conflict:
         line = text.count("\n", 0, conflict.start()) + 1

@@ -11,7 +11,7 @@ from tracegold.gate import RECENT_RUNS, Fraction, PastRun, TrackRecord
 from tracegold.history import baseline_file
 from tracegold.history.baseline_file import Entry
 from tracegold.history.db import Database, insert, value
-from tracegold.util import clock, events, files, git
+from tracegold.util import clock, events, files
 from tracegold.util.text import count, some
 
 if TYPE_CHECKING:
@@ -70,9 +70,9 @@ def in_history(db: Database, case_id: str, entry: Entry, before: float = inf) ->
 def check_baseline(root: Path, cases: Iterable["Case"]) -> None:
     """Warn if the baseline file has gone, or is out of date for these cases. Raises Problem if it cannot be read."""
     path = root / files.BASELINE
-    if not path.exists() and git.git(root, "ls-tree", "HEAD", "--", files.BASELINE):
-        events.warn(f"{files.shown(path)} is missing, so only this history gives records. Restore it from git.")
     entries = baseline_file.read(root)
+    if entries and not path.exists():
+        events.warn(f"{files.shown(path)} is missing, so the committed one is used. Restore it, or commit its removal.")
     stale = [case.id for case in cases if case.id in entries and entries[case.id].case_hash != case.hash]
     if stale:
         events.warn(

@@ -24,6 +24,12 @@ def head(folder: Path) -> str | None:
     return git(folder, "rev-parse", "--verify", "HEAD")
 
 
+def committed_text(folder: Path, path: str) -> str | None:
+    """A file as HEAD has it."""
+    text = git(folder, "cat-file", "blob", f"HEAD:./{path}")
+    return text and text.removeprefix("\ufeff")
+
+
 def is_dirty(folder: Path, *left_out: str) -> bool:
     """Whether the checkout differs from HEAD, counting files that git neither tracks nor ignores."""
     return bool(git(folder, "status", "--porcelain", "--", *_all_but(left_out)))
