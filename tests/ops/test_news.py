@@ -88,6 +88,11 @@ def test_a_broad_drop_is_told_once_and_so_is_its_end(project, shop):
     assert "the set as a whole recovered" in shop(0)
 
 
+def test_an_agent_that_stays_down_is_told_again_each_week(shop):
+    told = [shop(3, down=NAMES[:1]) for _ in range(9)]
+    assert [night for night, text in enumerate(told) if "no decision" in text] == [0, 7]
+
+
 def test_no_decision_is_told_when_it_begins_spreads_and_ends(shop):
     shop(0)
     told = shop(3, down=NAMES[:1])

@@ -18,6 +18,7 @@ from tracegold.util import files
 from tracegold.util.text import count, some
 
 MOST_IDS = 10
+REMINDER_NIGHTS = 7  # A problem that lasts is told again after this many.
 MOST_CHARACTERS = 1900  # In one message. Discord refuses more than 2,000.
 
 
@@ -37,6 +38,7 @@ class News(Record):
     failing: set[str] = set()
     set_worse: bool = False
     problems: set[str] = set()  # The last night's, by kind.
+    quiet_nights: int = 0  # How many nights they have lasted since they were last told.
     decided_at: str = ""  # When the newest closed run began.
     commit: str | None = None  # That run's.
     cases: dict[str, str] | None = None  # The last night's set: each case's hash, by id.
@@ -85,12 +87,14 @@ class News(Record):
             self.commit = _commit(run)
 
     def add_problems(self, problems: Mapping[str, str], run: RunSummary | None) -> None:
-        """Add a night's problems, given by kind, if one is new or there was no run. Or add that they are over."""
+        """Add a night's problems, given by kind, if one is new, there was no run or a reminder is due; or their end."""
+        self.quiet_nights = self.quiet_nights + 1 if problems else 0
         is_told = run and any(alert.run_id == run.row.run_id for alert in self.unsent_alerts)
         lines = [_run_line(run, None)] if run and not is_told else []
         if lines and self.failing:
             lines.append(f"Still failing: {list_ids(self.failing)}")
-        if problems.keys() - self.problems or (problems and not run):
+        if problems.keys() - self.problems or (problems and not run) or self.quiet_nights >= REMINDER_NIGHTS:
+            self.quiet_nights = 0
             lines.append(f"Incomplete: {'; '.join(dict.fromkeys(problems.values()))}. The journal says why.")
             is_decided = run and run.code != INCOMPLETE
             self._add(["incomplete night" if is_decided else "incomplete night, no decision"], lines)
