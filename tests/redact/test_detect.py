@@ -45,6 +45,7 @@ PROSE = [
     "⟦Zorvath⟧ left before his shift. We hired ⟦Quillby⟧, ⟦Graves⟧ and ⟦Priya⟧. Contact Sales in Austin.",
     "⟦Calle de Alcalá 145⟧, ⟦3º B⟧, ⟦28009⟧ Madrid; ⟦Prinsengracht 263⟧, ⟦1016 GV⟧; ⟦Storgatan 14⟧, ⟦114 55⟧ Stockholm",
     "member number ⟦558 201 947⟧, plate ⟦KX19 TRV⟧, VIN ⟦1HGCM82633A004352⟧, IMEI is ⟦356938035643800⟧",
+    "Leave it inside. Door code ⟦5071⟧, and the lockbox code is ⟦2288⟧",
     "redis-cli -a ⟦9fKq2LmZx81⟧; the verification code you sent was ⟦559102⟧; Customer(id=⟦99120⟧)",
     '⟦203.44.18.9⟧ - ⟦mgarza⟧ [02/Jan/2027:10:01:22 +0000] "GET /cart HTTP/1.1" 200 5120',
     "Is Sri Lanka bigger than Costa Rica or Hong Kong? Ask ⟦Maria Santa Cruz⟧ about the Sistine Chapel.",

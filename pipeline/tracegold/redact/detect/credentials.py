@@ -133,7 +133,8 @@ QUOTED_PASSWORD = Rule(
 # my PIN is 3941, verification code 829103
 PIN = Rule(
     "secret",
-    r"(?i)\b(?:pin|puk|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access|sms) code)"
+    r"(?i)\b(?:pin|puk|cv[vc]2?|otp|passcode|(?:security|verification|2fa|time|login|access|sms"
+    r"|door|gate|entry|alarm|buzzer|keypad|safe|(?:lock|key) ?(?:box|safe)|locker|lock) code)"
     rf"(?: code| number)?(?: (?:you|i|they) [a-z]{{3,8}}(?: me)?)?{LINK}(?P<v>\d{{3,8}}){END}",
     needs="pin|puk|cv|otp|code",
 )
