@@ -325,6 +325,12 @@ def test_a_call_that_skips_replay_stops_the_run(project, agent):
     assert len(agent.requests) == 1
 
 
+def test_the_attempt_that_stops_a_run_is_not_said_to_be_unasked(project, agent):
+    project.config(f'[agent]\nreplay = "{dead_url().removeprefix("http://")}"\nconcurrency = 1')
+    project.cases({"id": "a", "input": "Hi", "max_tool_calls": 9}, CANCEL | {"id": "b"})
+    assert "ERROR b  agent: the run stopped before this attempt was done" in project("run", code=3).stdout
+
+
 # The lines in the docs.
 
 PLAIN_MAIN = """

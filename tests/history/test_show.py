@@ -63,3 +63,12 @@ def test_evidence_from_an_open_or_an_earlier_run(project, agent):
 def test_a_misspelt_case_gets_a_suggestion(project):
     write(project, refund="P")
     assert "Did you mean 'refund'?" in project("show", "refnud", code=2).stderr
+
+
+def test_an_attempt_like_an_earlier_one_is_not_printed_again(project, agent):
+    project.cases(case("a"))
+    says(agent, a=["no", "never", "no"])
+    project("run", "--repeat", 3, code=1)
+    printed = project("show", "a", code=0).stdout
+    assert printed.count("answer    | ") == 2
+    assert "attempt 3: the same as attempt 1" in printed

@@ -18,7 +18,7 @@ from tracegold.util import clock
 from tracegold.util.text import one_line
 
 WORST_FIRST = ("fail", "error", "pass")
-NOT_ASKED = Grade("error", "agent", "error", "agent: not asked", is_gap=True)
+UNFINISHED = Grade("error", "agent", "error", "agent: the run stopped before this attempt was done", is_gap=True)
 NOT_STORED = ("stage", "is_gap", "miss", "critical", "is_open")
 
 
@@ -152,7 +152,7 @@ def _attempts(run: Run) -> Iterator[_Attempts]:
     repeat = run.options.repeat
     for case in run.cases:
         graded = {row.attempt: all_grades[case.id, row.attempt] for row in rows[case.id]}
-        first = [graded.get(number, NOT_ASKED) for number in range(1, repeat + 1)]
+        first = [graded.get(number, UNFINISHED) for number in range(1, repeat + 1)]
         further = [grade for number, grade in graded.items() if number > repeat and not grade.is_gap]
         is_ruled = case.known_failing and any(grade.status == "fail" for grade in graded.values())
         yield _Attempts(case, first, further, rows[case.id], known_failing.rule_on(run, case) if is_ruled else None)

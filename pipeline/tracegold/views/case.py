@@ -51,11 +51,24 @@ def show(report: CaseReport) -> None:
     if report.agent_bill.cost is not None:
         block("cost", f"agent {words.agent_cost(report.agent_bill)}")
     for attempt in report.attempts:
+        first = next(other for other in report.attempts if _evidence(other) == _evidence(attempt))
+        if first is not attempt:
+            say(f"\nattempt {attempt.answer.attempt}: the same as attempt {first.answer.attempt}", bold=True)
+            _show_trace("trace", report.langfuse_url, attempt.answer.trace_id)
+            continue
         if len(report.attempts) > 1:
             say(f"\nattempt {attempt.answer.attempt}", bold=True)
         _show_attempt(attempt, report.langfuse_url)
     if not report.attempts:
         say("  No answer is stored for this run.")
+
+
+def _evidence(attempt: Attempt) -> list[Any]:
+    """What was said and done in an attempt, and how it was graded."""
+    stored = attempt.answer
+    turns = [(turn.output, turn.tool_calls) for turn in stored.turns]
+    verdicts = [(said.criterion, said.rung, said.verdict, said.reason) for said in attempt.verdicts]
+    return [turns, stored.tool_calls, stored.output, stored.error, stored.checks, verdicts]
 
 
 def _breaks(report: CaseReport) -> list[str]:

@@ -32,8 +32,7 @@ def show_short(diff: Diff) -> None:
         say(f"  {words.label(group)}: {some(diff.ids(group), MOST_NAMED)}", COLOURS.get(group))
     if diff.moves or diff.filled.keys() - {"still_failing"}:
         say(f"  what changed: {'; '.join(cause.text for cause in words.causes(diff))}")
-    is_red = diff.groups["broken"] or diff.after.set_worse  # Then the gate has spoken, from more than two runs.
-    if diff.test.significant or (not is_red and (diff.test.worse or diff.test.better)):
+    if diff.test.significant:  # Otherwise it adds nothing to the gate's word, which rests on more than two runs.
         say(f"  {words.noise(diff.test)}")
     if diff.groups["broken"]:
         say(f"  For the evidence: tracegold diff {diff.before.run_id} {diff.after.run_id}")
