@@ -167,7 +167,7 @@ class FakeOllama(FakeChat):
         ending = {"done": True, "done_reason": "stop", **counts}
         if self.thinking and body.get("think") is False:
             said = {"content": "It passes."}
-        elif self.thinking > body["options"]["num_predict"]:
+        elif self.thinking > body["options"].get("num_predict", self.thinking):
             said = {"content": "", "thinking": "Let me see"}
             ending |= {"done_reason": "length", "eval_count": body["options"]["num_predict"]}
         elif self.thinking:
