@@ -45,7 +45,7 @@ class Project:
         try:
             return tomllib.loads(text), text
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise Problem(f"{files.shown(path)}: not valid TOML: {error}. Mend that line.") from None
+            raise Problem(f"{files.shown(path)}: not valid TOML: {error}. Fix that line.") from None
 
     @cached_property
     def secrets(self) -> "Secrets":

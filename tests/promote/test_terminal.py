@@ -106,7 +106,7 @@ def test_an_edit_is_redacted_and_proven_against_the_answer_in_hand(project, term
     editor(
         project, ('"refund"', "oops"), ("oops", '"lookup_order"'), ('"lookup_order"', mended), ("never came", "is late")
     )
-    seen = terminal(TRACE).answer("drop", "y").answer("accept", "e").answer("Mend the JSON").answer("edit again", "e")
+    seen = terminal(TRACE).answer("drop", "y").answer("accept", "e").answer("Fix the JSON").answer("edit again", "e")
     seen.answer("passes this case").answer("drop", "e").answer("accept")
     assert len(fixed.requests) == 3
     seen.answer("", "e").answer("Send the redacted input").answer("drop", "y").answer("accept", "y").ends("added")

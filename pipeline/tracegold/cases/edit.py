@@ -19,7 +19,7 @@ from tracegold.util import files, jsontext
 
 
 class StoredCase(NamedTuple):
-    """A case as its file has it. It may be invalid, so that it can be mended."""
+    """A case as its file has it. It may be invalid, so that it can be fixed."""
 
     id: str
     path: Path

@@ -12,7 +12,7 @@ from tracegold.errors import worst
 @options.as_json
 @options.db
 def command(ask: str | None, send: bool, as_json: bool, db_path: Path | None) -> None:
-    """Try everything that a night needs; say how to mend it.
+    """Check the set-up, and say how to fix each fault.
 
     Checks the config, systemd unit, cases, git, history, Langfuse, agent, judges and notices. Once a unit is installed,
     it uses that unit's PATH and variables. It spends nothing, and asks the agent and a local judge only with --ask.

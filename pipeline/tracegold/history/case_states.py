@@ -23,7 +23,7 @@ class ShownResult(NamedTuple):
 
 class CaseState(NamedTuple):
     newest: ResultRow
-    shown: ShownResult  # The newest result, or the FAIL before it if that is an ERROR: an outage mends nothing.
+    shown: ShownResult  # The newest result, or the FAIL before it if that is an ERROR: an outage fixes nothing.
     broke: case_history.Break | None  # Of a FAIL, if the case has ever passed.
 
     @property

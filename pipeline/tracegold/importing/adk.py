@@ -61,4 +61,4 @@ def _criteria(path: Path) -> dict[str, Any]:
     try:
         return dict(jsontext.loads(files.read_text(path))["criteria"])
     except (ValueError, KeyError, TypeError):
-        raise Problem(f'{files.shown(path)}: expected JSON with "criteria". Mend it, or move it away.') from None
+        raise Problem(f'{files.shown(path)}: expected JSON with "criteria". Fix it, or move it away.') from None

@@ -84,9 +84,9 @@ def _json(text: str, name: str) -> Rows:
         yield name, jsontext.loads(text, strict=True)
     except ValueError as error:
         if not isinstance(error, json.JSONDecodeError):
-            raise Problem(f"{name}: bad JSON ({error}). Mend it.") from None
+            raise Problem(f"{name}: bad JSON ({error}). Fix it.") from None
         if error.msg != "Extra data":
-            remedy = "Mend it: JSON has no comments, code fences or trailing commas."
+            remedy = "Fix it: JSON has no comments, code fences or trailing commas."
             raise Problem(f"{name}:{error.lineno}: bad JSON ({error.msg} at column {error.colno}). {remedy}") from None
         yield from files.json_lines(text, name)
 

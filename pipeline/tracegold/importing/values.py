@@ -49,7 +49,7 @@ def structured(text: str) -> Any:
 def from_cell(name: str, text: str) -> Any:
     """A cell may hold JSON for a field that is not text. Else names are split at commas, and phrases at lines."""
     if FORMULA_ERROR.fullmatch(text):
-        raise Problem(f"{name}: the cell holds {text}, a formula's error. Mend the formula.")
+        raise Problem(f"{name}: the cell holds {text}, a formula's error. Fix the formula.")
     if name == "expected" and ASSERTION.match(text):
         raise Problem("expected: holds an assertion of promptfoo's, not an answer. Name its column __expected.")
     if name == "input":

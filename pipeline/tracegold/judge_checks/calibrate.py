@@ -110,7 +110,7 @@ def _certify(labels: Sequence[Label], ladder: JudgeScore) -> tuple[CheckStatus, 
         lack = "one label outweighs all the others"
     elif weaknesses := _weaknesses(ladder, USELESS_RATE):
         lack = weaknesses[0]
-        remedy = "Mend the rubrics or change the judge"
+        remedy = "Fix the rubrics or change the judge"
     else:
         return "pass", f"certified: {found}.", None
     return "inconclusive", f"not certified: {found}, but {lack}. {remedy}.", lack

@@ -27,9 +27,9 @@ def read_draft(file: Path) -> dict[str, Any]:
         value = jsontext.loads(files.read_text(file), strict=True)
     except ValueError as error:
         why = f":{error.lineno}: {error.msg}" if isinstance(error, json.JSONDecodeError) else ": a key is repeated"
-        raise Problem(f"{files.shown(file)}{why}. Mend the JSON.") from None
+        raise Problem(f"{files.shown(file)}{why}. Fix the JSON.") from None
     if not isinstance(value, dict):
-        raise Problem(f"{files.shown(file)}: expected one JSON object. Mend it.")
+        raise Problem(f"{files.shown(file)}: expected one JSON object. Fix it.")
     return value
 
 

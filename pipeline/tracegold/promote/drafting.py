@@ -17,7 +17,7 @@ from tracegold.grading.ledger import Request
 from tracegold.promote import proof
 from tracegold.promote.candidates import Checks, acts, tools, with_tool_budget
 from tracegold.promote.draft import Draft, LiveReply
-from tracegold.promote.objections import NoChecks, agent_error, diverged, how_to_mend, not_followed
+from tracegold.promote.objections import NoChecks, agent_error, diverged, how_to_fix, not_followed
 from tracegold.promote.session import PromoteSession
 from tracegold.records import Answer
 from tracegold.util import events
@@ -60,8 +60,8 @@ async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
     if not reply:
         raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
     if phrases.OUTAGE.search(fold(reply.comparison.usable.text)):
-        hint = how_to_mend(draft, reply)
-        raise Refused(f"the agent's answer reports a fault of its own, so it shows no fix. Mend that.{hint}")
+        hint = how_to_fix(draft, reply)
+        raise Refused(f"the agent's answer reports a fault of its own, so it shows no fix. Fix that.{hint}")
     if recorded.error:
         return await _from_good_answer(session, draft, reply.comparison.usable, reply)
     return await _from_bug_and_fix(session, draft, reply)

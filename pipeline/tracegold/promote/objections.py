@@ -34,12 +34,12 @@ class AgentFailed(Unavailable):
 
 
 def agent_error(draft: Draft, error: str) -> AgentFailed:
-    return AgentFailed(f"the agent gave no answer, which proves nothing: {error}. Mend it.{how_to_mend(draft)}")
+    return AgentFailed(f"the agent gave no answer, which proves nothing: {error}. Fix it.{how_to_fix(draft)}")
 
 
 def diverged(draft: Draft, reply: LiveReply) -> Diverged:
     why = reply.comparison.divergence
-    return Diverged(f"no proof: the agent did not get to where the trace was: {why}.{how_to_mend(draft, reply)}")
+    return Diverged(f"no proof: the agent did not get to where the trace was: {why}.{how_to_fix(draft, reply)}")
 
 
 def not_followed(draft: Draft, reply: LiveReply) -> Diverged:
@@ -53,10 +53,10 @@ def not_followed(draft: Draft, reply: LiveReply) -> Diverged:
         why = f"the test record is not in the trace's state: {found.other_state}"
     else:
         why = "the answers differ only in ways that they would if the agent had not followed the conversation"
-    return Diverged(f"no proof: {why}.{how_to_mend(draft, reply)}")
+    return Diverged(f"no proof: {why}.{how_to_fix(draft, reply)}")
 
 
-def how_to_mend(draft: Draft, reply: LiveReply | None = None) -> str:
+def how_to_fix(draft: Draft, reply: LiveReply | None = None) -> str:
     """Lines to end a message with, on how to get the agent to where the trace was. Empty if nothing is amiss."""
     reply = reply or draft.reply
     if not reply:

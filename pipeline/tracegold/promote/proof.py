@@ -22,7 +22,7 @@ from tracegold.promote.objections import (
     Unproven,
     agent_error,
     diverged,
-    how_to_mend,
+    how_to_fix,
     not_followed,
 )
 from tracegold.promote.session import PromoteSession
@@ -141,7 +141,7 @@ def require_live(draft: Draft) -> None:
     if grade.status == "pass":
         raise Refused(f"the agent has passed {draft.tally} tries, which is too few for a proof. Let it be asked again.")
     if reply.comparison.stop or not reply.comparison.has_context:
-        hint = how_to_mend(draft) + hint
+        hint = how_to_fix(draft) + hint
     how = f"passes only {draft.tally} tries" if draft.tally.passes else "still fails this case"
     raise StillFails(
         f"the agent {how}: {grade.reason}. Fix the agent, or add the case as it is with --known-failing REASON.{hint}"

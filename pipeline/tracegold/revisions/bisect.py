@@ -147,7 +147,7 @@ class _Bisector:
         except DoesNotStart as problem:
             if commit in (search.good, search.bad):
                 end = "--bad" if commit == search.bad else "--good"
-                raise DoesNotStart(f"{problem}\nBoth ends have to run. Mend that, or give another {end}.") from None
+                raise DoesNotStart(f"{problem}\nBoth ends have to run. Fix that, or give another {end}.") from None
             what, *printed = str(problem).splitlines()
             events.note("\n  ".join(map(one_line, [f"skipped: {what}", *printed[-1:]])))
             search.skip(commit)

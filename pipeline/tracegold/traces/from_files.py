@@ -146,7 +146,7 @@ def _load(path: Path, name: str, store: TraceStore, spool: _Spool) -> list[str]:
     store.save_scores(scores)
     if skipped and not found:
         raise Problem(f"{faults[0]}. Give traces or observations as Langfuse, its API or its SDK saved them.")
-    warnings = [f"{fault}; skipped. Mend it and export again." for fault in faults]
+    warnings = [f"{fault}; skipped. Fix it and export again." for fault in faults]
     if skipped > MAX_WARNINGS:
         warnings.append(f"{name}: skipped {skipped - MAX_WARNINGS:,} more")
     if not found:

@@ -156,7 +156,7 @@ class Workers:
                 pass
         except CallFailed as error:
             error_type = Unavailable if kind == "agent" and not isinstance(error, TargetNotFound) else Problem
-            remedy = "Mend that, or set agent.interpreter to the Python that has your packages."
+            remedy = "Fix that, or set agent.interpreter to the Python that has your packages."
             raise error_type(f"{error}. {remedy}") from None
 
     async def call(self, target: str, *args: Any, timeout: float, action: str = "call") -> Any:

@@ -38,7 +38,7 @@ def show_export(summary: "ExportSummary") -> None:
         warn(warning)
     if summary.unreadable_id:
         command = f"tracegold traces {summary.unreadable_id}"
-        note(f"To see why a trace could not be read, and the setting that mends it: {command}")
+        note(f"To see why a trace could not be read, and the setting that fixes it: {command}")
     say(export_line(summary))
 
 

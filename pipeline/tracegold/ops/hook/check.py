@@ -33,7 +33,7 @@ UNTRACK = (
     "`git commit --amend` or `git rebase -i`."
 )
 REWRITE = (
-    "Every commit is pushed, so a later one cannot mend it: rewrite it with `git commit --amend` or `git rebase -i`."
+    "Every commit is pushed, so a later one cannot fix it: rewrite it with `git commit --amend` or `git rebase -i`."
 )
 
 
