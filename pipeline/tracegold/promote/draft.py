@@ -180,14 +180,13 @@ class Draft:
         answers = [answer.model_dump(include={"output", "tool_calls"}) for answer in [recorded, *replies[-1:]]]
         if correction := self.trace.correction:
             answers.append({"output": correction.output})
-        is_kept = self.project.settings.redact.sensitive == "keep"
         arguments = Arguments(
             conversation=fold(said_in(conversation)),
             results=fold(said_in(results)),
             stand_ins=self.stand_ins,
             recorded=recorded.all_calls,
             live=[call for reply in replies for call in reply.all_calls],
-            sensitive=SensitiveValues(*([] if is_kept else [self.question, *answers])),
+            sensitive=SensitiveValues(self.question, *answers),
         )
         return Drafter(arguments, replies)
 
