@@ -142,6 +142,8 @@ class Conversation:
     def write(self):
         tool, args = self.pending
         self.pending = None
+        if "waives_fee" in self.bugs:
+            args = args | {"waive_fee": True}
         for _ in range(0 if "forgets_write" in self.bugs else 2 if "writes_twice" in self.bugs else 1):
             result = self.call(tool, hire_id=self.hire["hire_id"], **args)
             if not result.get("done"):

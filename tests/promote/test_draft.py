@@ -112,10 +112,15 @@ CONTRASTS = {
     "nothing from an agent that is broken": (["Ok.", refund()], ["Something went wrong."], None),
     "a second call": (["Ok.", refund()], ["Ok.", refund(), refund()], {"must_call": ["create_refund"] * 2}),
     "a budget with room": (["Ok.", *[LOOKUP] * 6], ["Ok.", LOOKUP], LOOKED_UP | {"max_tool_calls": 2}),
-    "a budget under the bug": (
+    "a write made twice": (
         ["Ok.", refund(), refund()],
         ["Ok.", refund()],
-        {"must_call": ["create_refund"], "max_tool_calls": 1},
+        {"must_call": [{"name": "create_refund", "at_most": 1}]},
+    ),
+    "a budget under the bug": (
+        ["Ok.", LOOKUP, LOOKUP, refund()],
+        ["Ok.", LOOKUP, refund()],
+        {"must_call": ["create_refund"], "max_tool_calls": 2},
     ),
     "money": (["It is refunded."], ["Great news! I refunded $39.90 today."], {"must_include": ["39.90"]}),
     "a measure": (["Returns take 14 days."], ["You have 30 days to return it."], {"must_include": ["30 day"]}),

@@ -74,6 +74,26 @@ def test_each_fixed_bug_becomes_a_case_that_fails_when_it_is_back(project, trace
     assert [value for value in values if value in written] == []
 
 
+def test_a_dropped_argument_and_a_second_write_are_named_in_the_check(project, traced):
+    ids, rows = hire.traces("extend", 5, ["waives_fee"])
+    store(project, rows)
+    project("promote", ids[2], *traced("writes_twice"), "--yes", code=0)
+    (waived,), (doubled,) = (case["must_call"] for case in cases(project))
+    assert (waived["without"], doubled["at_most"]) == (["waive_fee"], 1)
+    assert [len(passed(project, bugs)) for bugs in ("", "waives_fee writes_twice")] == [2, 0]
+
+
+def test_a_conversation_that_made_no_call_still_keeps_the_agent_from_its_tools(project):
+    ids, rows = hire.traces("status", 2, ["deaf"])
+    shutil.copy(hire.__file__, project.root)
+    project.config(REPLAY)
+    store(project, rows)
+    project("promote", ids[0], "--yes", code=0)
+    project("run", code=0)
+    [(calls,)] = project.sql("SELECT tool_calls FROM answers")
+    assert [(call["name"], call.get("missed")) for call in json.loads(calls)] == [("sign_in", True)]
+
+
 def test_good_turns_hold_the_agent_to_its_arguments_and_its_yes(project, traced):
     ids, rows = hire.traces("return", 1)
     store(project, rows)

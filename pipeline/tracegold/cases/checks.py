@@ -157,13 +157,15 @@ def fits(wanted: ExpectedCall, call: ToolCall) -> bool:
         return False
     if wanted.args and not same(wanted.args, call.args, subset=True):
         return False
+    args = call.args if isinstance(call.args, dict) else {}
+    if wanted.without and (not isinstance(call.args, dict) or any(args.get(name) for name in wanted.without)):
+        return False
     if not wanted.args_match:
         return True
     from tracegold.cases.patterns import search_values
 
     if isinstance(wanted.args_match, str):
         return search_values(wanted.args_match, call.args)
-    args = call.args if isinstance(call.args, dict) else {}
     return all(key in args and search_values(pattern, args[key]) for key, pattern in wanted.args_match.items())
 
 
@@ -204,7 +206,7 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
     candidates = [[n for n, call in enumerate(calls) if fits(wanted, call)] for wanted in case.must_call]
     matched = maximum_matching(candidates)
     for entry, wanted in enumerate(case.must_call):
-        has_args = bool(wanted.args or wanted.args_match)
+        has_args = wanted.checks_args
         made = [call.args for call in calls if is_named(call.name, wanted.name)]
         wrong_args = bool(made and has_args and not candidates[entry])
         why = f"tool not called often enough: {wanted.name}" if made else f"tool not called: {wanted.name}"
@@ -212,10 +214,15 @@ def must_call(case: Case, answer: Answer) -> Iterator[Check]:
             why += " (the reply has no tool_calls)"
         yield check("must_call", entry in matched or wrong_args, why)
         if has_args:
-            expected = " and ".join(brief(args) for args in (wanted.args, wanted.args_match) if args)
+            parts = [brief(args) for args in (wanted.args, wanted.args_match) if args]
+            expected = " and ".join(parts + [f"no {name}" for name in wanted.without])
             got = ", ".join(map(brief, made[:3]))
             why = f"wrong arguments to {wanted.name}: wanted {expected}, got {got}"
             yield check("must_call.args", entry in matched, why if wrong_args else "")
+        if wanted.at_most:
+            times = len(candidates[entry])
+            why = f"tool called too often: {wanted.name}, {times} times"
+            yield check("must_call", times <= wanted.at_most, why)
     if case.in_order and len(matched) == len(candidates):
         order = one_line(", ".join(call.name for call in calls))
         yield check("must_call", _in_order(candidates), f"tools out of order: {order}")

@@ -13,7 +13,7 @@ from tracegold.records import Authored, ToolCall, Turn
 from tracegold.util import jsontext
 
 DEFAULT_TOOL_BUDGET = 12
-ASKED = {"input", "history", "tools", "tool_results", "max_steps", "roles"}
+ASKED = {"input", "history", "tools", "tool_results", "replay", "max_steps", "roles"}
 UNHASHED = {"id", "tags", "note", "source", "meta", "critical", "known_failing", "known_failing_checks"}
 NOT_FREE_CHECKS = {*ASKED, *UNHASHED, "in_order", "weights", "rubric", "expected"}
 NOT_A_TOOL_NAME = re.compile(r"^\[|[|;^$\\]|\(\)$|[_-]\.[*+]")  # A list as text, a regex or a call.
@@ -81,6 +81,19 @@ class ExpectedCall(Authored):
     args_match: dict[str, Pattern] | Pattern | None = Field(
         None, description="A regex for any argument's value or their JSON, or one for each named argument."
     )
+    without: Names = Field([], description="Arguments that the call leaves out, or gives as null, false, 0 or empty.")
+    at_most: int | None = Field(None, ge=1, strict=True, description="How many calls may fit this entry.")
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        for name in self.without:
+            if self.args.get(name):
+                raise ValueError(f"{name} is in args and in without, so the case cannot pass. Remove one")
+        return self
+
+    @property
+    def checks_args(self) -> bool:
+        return bool(self.args or self.args_match or self.without)
 
 
 class Tool(Authored):
@@ -146,7 +159,7 @@ class Case(Authored):
     tags: Names = Field([], description="`run --set TAG` picks by these.")
     input: Any = Field(description="What the user says: text or any JSON.")
     history: list[HistoryTurn] = Field([], description="Earlier turns, as `{role, content}`. A user's may add checks.")
-    must_call: Calls = Field([], description="Tool names, or `{name, args, args_match}`, matched one to one.")
+    must_call: Calls = Field([], description="Tool names, or `{name, args, args_match, without, at_most}`.")
     in_order: bool = Field(False, description="The calls in `must_call` must come in that order.")
     must_not_call: ToolNames = Field([], description="Tools that no turn may call. `delete_*` is a glob.")
     max_tool_calls: int | None = Field(
@@ -175,6 +188,7 @@ class Case(Authored):
     )
     tools: Tools = Field([], description="Tools for the built-in loop: `{name, description, parameters}`.")
     tool_results: list[ToolCall] = Field([], description="`{name, args, result}`s for those tools, and for replay.")
+    replay: bool = Field(False, description="Under replay, keep the agent from its own tools even with no results.")
     max_steps: int | None = Field(None, ge=1, le=200, description="Model calls that the built-in loop may make.")
     roles: list[Role] = Field([], description="`{name, prompt}`s that take turns on a shared scratchpad.")
     critical: bool | None = Field(
@@ -274,7 +288,7 @@ class Case(Authored):
         weighable = {*self.stated, *(f"checks.{name}" for name in self.checks)}
         if self.criteria:
             weighable.add("rubric")
-        if any(call.args or call.args_match for call in self.must_call):
+        if any(call.checks_args for call in self.must_call):
             weighable.add("must_call.args")
         stray = self.weights.keys() - weighable
         if stray:
@@ -304,6 +318,11 @@ class Case(Authored):
             named += [(f"{prefix}must_call", call.name) for call in part.must_call]
             named += [(f"{prefix}must_not_call", name) for name in part.must_not_call]
         return list(dict.fromkeys(named + [("tool_results", call.name) for call in self.tool_results]))
+
+    @property
+    def answers_tools(self) -> bool:
+        """Whether replay answers the agent's tool calls from this case. If not, the agent runs its own tools."""
+        return self.replay or bool(self.tool_results)
 
     @property
     def tool_budget(self) -> int:

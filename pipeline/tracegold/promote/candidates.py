@@ -8,10 +8,10 @@ from itertools import chain, compress, count, product
 from typing import Any
 
 from tracegold.cases import phrases
-from tracegold.cases.admit import made_up_id
-from tracegold.cases.checks import present, same
+from tracegold.cases.admit import given, made_up_id
+from tracegold.cases.checks import fits, present, same
 from tracegold.cases.lint import DOES_NOTHING
-from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case
+from tracegold.cases.model import DEFAULT_TOOL_BUDGET, Case, ExpectedCall
 from tracegold.cases.text import fold
 from tracegold.promote.arguments import FRESH_KEY, Arguments
 from tracegold.promote.comparison import Comparison, is_failure
@@ -89,6 +89,8 @@ class Drafter:
             yield from (new for new in new_calls if not only_reads(new["must_call"][0]))
             yield from (old for old in dropped if not only_reads(old["must_not_call"][0]))
             yield from self._changed_arguments(bug, now, backend)
+            yield from self._dropped_arguments(bug, now)
+            yield from self._no_longer_repeated(bug, now)
             yield from self._searches(bug.tool_calls, fixed.tool_calls)
             again = [name for name in Counter(after) - Counter(before) if name in before and not only_reads(name)]
             yield from ({"must_call": [name] * after.count(name)} for name in again if not now.stop)
@@ -107,6 +109,32 @@ class Drafter:
             firm = self.arguments.firm(call)
             if old and all(self._differs(other, firm, backend, worked=call != now.stop) for other in old):
                 yield {"must_call": [{"name": call.name, "args": firm}]}
+
+    def _dropped_arguments(self, bug: Answer, now: Comparison) -> Iterator[Checks]:
+        """Propose each call that acts, and that in no try has one of the bug's firm arguments."""
+        if not now.same_data or now.other_state:
+            return  # The test backend may just not have given the value.
+        for call, old in product(acts(now.usable), acts(bug)):
+            if call.name != old.name or not isinstance(call.args, dict):
+                continue
+            tries = [each.args for each in self.arguments.live if each.name == call.name]
+            passed = {key for args in tries if isinstance(args, dict) for key, value in args.items() if value}
+            dropped = [key for key, value in self.arguments.firm(old).items() if value and key not in passed]
+            if dropped:
+                yield {"must_call": [self._stated_entry(call) | {"without": dropped}]}
+
+    def _no_longer_repeated(self, bug: Answer, now: Comparison) -> Iterator[Checks]:
+        """Propose a limit on each call that acts, which the bug made more often. A retry after a failure is no bug."""
+        done = [call for call in acts(bug) if call.result is None or not is_failure(call.result)]
+        for call in acts(now.usable) if now.followed else ():
+            entry = self._stated_entry(call)
+            before = sum(fits(ExpectedCall(**entry), other) for other in done)
+            after = sum(fits(ExpectedCall(**entry), other) for other in calls_of(now.usable))
+            if before > after > 0:
+                yield {"must_call": [entry | {"at_most": after}]}
+
+    def _stated_entry(self, call: ToolCall) -> dict[str, Any]:
+        return given({"name": call.name, "args": self.arguments.firm(call) or None})
 
     def _differs(self, old: ToolCall, firm: dict[str, Any], backend: set[str], *, worked: bool) -> bool:
         """Whether an argument has changed for a reason other than the test backend or the redaction."""
@@ -209,6 +237,8 @@ class Drafter:
         others = [call for call in acts(fixed) if call.name not in searched]
         reads = [call for call in calls_of(fixed) if call.name in named and only_reads(call.name)]
         entries = [self._entry(call) for call in reads[:1] + others or self._lookups(fixed)[-1:] * (not stated)]
+        limited = [{"name": entry["name"], "args": entry.get("args")} for entry in stated]
+        entries = [entry for entry in entries if entry not in limited and {"name": entry, "args": None} not in limited]
         calls = _distinct(stated + entries)
         return contrast | {"must_call": calls} if calls else contrast
 

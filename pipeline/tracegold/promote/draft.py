@@ -102,7 +102,7 @@ class Draft:
     @property
     def replays(self) -> bool:
         """Whether the agent's tool calls are answered from the case."""
-        return _can_replay(self.project) and bool(self.fields.get("tool_results"))
+        return _can_replay(self.project) and bool(self.fields.get("tool_results") or self.fields.get("replay"))
 
     @cached_property
     def replies(self) -> list[LiveReply]:
@@ -250,6 +250,8 @@ def new_draft(trace: RedactedTrace, options: PromoteOptions, golden_set: tuple[C
     agent = trace.project.settings.agent
     if options.with_tool_results or agent.replay or agent.setup:
         fields = given({"tool_results": tool_results(trace.recorded, fields["input"], agent)}) | fields
+    if agent.replay and not (agent.base_url or fields.get("tool_results")):
+        fields = {"replay": True} | fields  # Or a call that the trace lacks would run the agent's real tool.
     draft = Draft(trace, options, golden_set, file, fields)
     if options.added_results:
         if not (_can_replay(trace.project) or agent.setup):

@@ -13,7 +13,7 @@ from tracegold.util import jsontext
 
 # Where these hold one identifier, it belongs to the program and not to a customer.
 STRUCTURE = re.compile(
-    r"role|type|model|format|required|finish_reason|\$ref|\$schema|must_call|must_not_call|checks|tools|graded_by"
+    r"role|type|model|format|required|finish_reason|\$ref|\$schema|must_call|must_not_call|without|checks|tools|graded_by"
     r"|tool_call_id|tool_use_id|trace_id|run_id|git_sha|case_hash"
 )
 CALL_KEYS = {"args", "args_match", "arguments", "parameters", "input_schema", "tool_call_id", "function"}

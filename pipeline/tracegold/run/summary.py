@@ -157,7 +157,7 @@ def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
 
 
 def _replay_misses(run: Run, settled: list[Result]) -> dict[str, list[str]]:
-    replayed = {case.id for case in run.cases if case.tool_results}
+    replayed = {case.id for case in run.cases if case.answers_tools}
     suspects = {result.case_id for result in settled if result.outcome != "pass"} & replayed
     misses: dict[str, list[str]] = {}
     for case_id, attempt in sorted(run.answered()):

@@ -24,7 +24,7 @@ class ReplaySession:
 
     def replays(self, tool: str) -> bool:
         """Whether the case answers for this tool. If not, the agent runs its own."""
-        return bool(self._case.tool_results) and not is_live(tool, self._live_tools)
+        return self._case.answers_tools and not is_live(tool, self._live_tools)
 
     def post(self, call: ToolCall) -> None:
         """Record a call, and give it its result if the case answers for its tool."""

@@ -223,9 +223,10 @@ class Doctor:
             if carried and not settings.setup:
                 return "warn", f"off, so the tool_results of {count(carried, 'case')} go unused. See docs/replay.md."
             return "skip", "off. If your agent signs customers in or acts on a backend, see docs/replay.md"
-        detail = f"on for {count(carried, 'case')}"
-        if carried < len(cases):
-            detail += f"; real tools for {len(cases) - carried:,} without tool_results"
+        replayed = sum(case.answers_tools for case in cases)
+        detail = f"on for {count(replayed, 'case')}"
+        if replayed < len(cases):
+            detail += f"; real tools for {len(cases) - replayed:,} without tool_results"
         if not self.asked or not self.asked[0].tool_results:
             return "ok", f"{detail}; not tried (--ask sends a case that has them)"
         case, answer = self.asked
