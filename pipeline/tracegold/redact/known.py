@@ -53,6 +53,7 @@ class KnownValues:
     def __init__(self) -> None:
         self.values: dict[str, KnownValue] = {}
         self._lengths: dict[str, set[int]] = defaultdict(set)
+        self._beginnings: list[str] = []
         self._sizes: set[int] = set()
         self._initials: set[str] = set()
         self._scanned: dict[str, tuple[int, list[Hit]]] = {}  # With how many values were known at the time.
@@ -63,6 +64,7 @@ class KnownValues:
         key = value.text if value.kind == "ip" else flat(value.text)
         if key not in self.values:
             self.values[key] = value
+            self._beginnings.append(key[:LONG])
             if 0 < len(key) <= LONGEST and value.kind != "ip":
                 beginning = key[: SHORT if len(key) < LONG else LONG]
                 self._lengths[beginning].add(len(key))
@@ -85,7 +87,7 @@ class KnownValues:
             return
         for start in range(0, len(text), BLOCK):
             letters = flat(text[start : start + BLOCK + 1000])
-            if any(key[:LONG] in letters for key in self.values):
+            if any(map(letters.__contains__, self._beginnings)):
                 yield start, start + BLOCK + 4 * LONGEST
 
     def _scan(self, text: str, begin: int, end: int) -> Iterator[Hit]:

@@ -80,7 +80,7 @@ class Finder:
                 ) from None
 
 
-@lru_cache(maxsize=1024)  # The check reads again what has just been redacted.
+@lru_cache(maxsize=4096)  # The check reads again what has just been redacted.
 def _built_in(text: str, kind: str | None, field: str, topics: frozenset[str]) -> list[TextSpan]:
     """Run every built-in detector on a text, given the kind and the name of its field."""
     outlined = outline(text)

@@ -6,12 +6,13 @@ given   family
   m       n      a name, but mostly an everyday word (Will, Price)
 
 w is an ordinary word, s a word that is never a name, P a proper noun that is nobody's name (Netflix), U unknown.
-The file has one line for each class. C there is a G so well known that it is a name in lower case too,
+The file has one sorted line for each class. C there is a G so well known that it is a name in lower case too,
 and L holds neighbouring words of a place's name (costa_rica).
 """
 
 import gzip
 import re
+from bisect import bisect_left
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -38,31 +39,45 @@ FAMILY_NAME = re.compile(
 )
 
 
+OVERRIDES = (
+    dict.fromkeys(NAMESAKES.split(), "g")
+    | dict.fromkeys(["april", "may", "june", "august", "jan"], "m")
+    | dict.fromkeys(NEVER.split(), "s")
+)
+
+
 @cache
-def _classes() -> dict[str, str]:
-    classes: dict[str, str] = {}
-    for line in gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode().splitlines():
-        classes.update(dict.fromkeys(line[2:].split(" "), line[0]))
-    classes.update(dict.fromkeys(NAMESAKES.split(), "g"))
-    classes.update(dict.fromkeys(["april", "may", "june", "august", "jan"], "m"))
-    classes.update(dict.fromkeys(NEVER.split(), "s"))
-    return classes
+def _words_by_class() -> dict[str, list[str]]:
+    """The file's sorted lists. One dict of all their words would take four times as long to load."""
+    lines = gzip.decompress(Path(__file__).with_name("lexicon.txt.gz").read_bytes()).decode().splitlines()
+    return {line[0]: line[2:].split(" ") for line in lines}
+
+
+@lru_cache(maxsize=2**14)
+def _listed_class(folded: str) -> str | None:
+    if folded in OVERRIDES:
+        return OVERRIDES[folded]
+    for kind, words in reversed(_words_by_class().items()):
+        place = bisect_left(words, folded)
+        if place < len(words) and words[place] == folded:
+            return kind
+    return None
 
 
 @lru_cache(maxsize=2**14)
 def word_class(word: str) -> str:
-    kind = _classes().get(folded := fold(word)) or ("F" if FAMILY_NAME.search(folded[:40]) else "U")
+    kind = _listed_class(folded := fold(word)) or ("F" if FAMILY_NAME.search(folded[:40]) else "U")
     if not word.isascii():  # Văn is no van.
         kind = {"m": "g", "n": "f", "w": "n"}.get(kind, kind)
     return "G" if kind == "C" else kind
 
 
 def common_given_name(word: str) -> bool:
-    return _classes().get(fold(word)) == "C"
+    return _listed_class(fold(word)) == "C"
 
 
 def in_a_place_name(left: str, right: str) -> bool:
-    return fold(f"{left}_{right}") in _classes()
+    return bool(_listed_class(fold(f"{left}_{right}")))
 
 
 def everyday(word: str) -> bool:
