@@ -87,10 +87,17 @@ def walk(value: Any, visit: Visit, place: Place = Place(), depth: int = 0) -> An
 
 def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
     """The kind of each field of an object. A tool's name and a call's id are `structure`, which is not redacted."""
-    kinds = field_kinds(list(fields), parent)
-    call = parent in CALL_LISTS or bool(CALL_KEYS & fields.keys()) or fields.get("type") in ("tool_use", "tool_call")
-    if isinstance(label := fields.get("key", fields.get("name")), str) and "value" in fields:
-        kinds["value"] = field_kinds([label], "")[label]  # {"name": "ssn", "value": ...}
+    label = fields.get("key", fields.get("name")) if "value" in fields else None  # {"name": "ssn", "value": ...}
+    is_call_block = fields.get("type") in ("tool_use", "tool_call")
+    return _kinds_of_keys(tuple(fields), parent, label if isinstance(label, str) else None, is_call_block)
+
+
+@lru_cache(maxsize=1024)  # A value is walked several times, and its objects tend to have the same keys.
+def _kinds_of_keys(keys: tuple[str, ...], parent: str, label: str | None, is_call_block: bool) -> dict[str, str | None]:
+    kinds = field_kinds(list(keys), parent)
+    call = parent in CALL_LISTS or not CALL_KEYS.isdisjoint(keys) or is_call_block
+    if label is not None:
+        kinds["value"] = field_kinds([label], "")[label]
     for name, kind in kinds.items():
         if STRUCTURE.fullmatch(name) or (call and name == "name") or (parent in CALL_LISTS and name == "id"):
             kinds[name] = "structure"
@@ -106,12 +113,13 @@ def _kinds(fields: dict[str, Any], parent: str) -> dict[str, str | None]:
 def _object(pairs: list[tuple[Any, Any]], visit: Visit, place: Place, depth: int) -> list[tuple[Any, Any]]:
     """Walk the keys and values of one object."""
     kinds = _kinds({str(key): item for key, item in pairs}, place.path[-1] if place.path else "")
+    of_keys = Place(place.path)
     done = []
     for key, item in pairs:
         name = str(key)
         # Records are often filed under their ids: {"orders": {"A-1002": {...}}}.
         filed = place.kind in ("id", "person") and bool(re.search(r"\d{3}", name))
-        new_key = visit(key, Place(place.path, "id" if filed else None))
+        new_key = visit(key, Place(place.path, "id") if filed else of_keys)
         done.append((new_key, walk(item, visit, Place((*place.path, name), kinds[name]), depth + 1)))
     return done
 
