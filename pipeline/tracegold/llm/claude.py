@@ -1,6 +1,7 @@
 """A client for Anthropic's API. The SDK's own retries are off: they would repeat a batch, or wait out a quota."""
 
 import asyncio
+import json
 import re
 import ssl
 import zlib
@@ -22,6 +23,7 @@ from tracegold.util import clock, jsontext, net
 from tracegold.util.proxies import proxy_for
 
 T = TypeVar("T")
+MESSAGES = "/v1/messages"
 BATCHES = "/v1/messages/batches"
 MAX_RESULTS_BYTES = 512 * 2**20  # Over 5 kB for each request of the largest batch.
 TRIES = 3
@@ -77,8 +79,10 @@ class Claude:
 
     async def message(self, body: dict[str, Any]) -> RawReply:
         """Send one request to the Messages API."""
+        # Given the dict, the SDK would copy all of it in Python first.
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode()
         try:
-            response = await self.call(lambda: self.client.post("/v1/messages", body=body, cast_to=httpx2.Response))
+            response = await self.call(lambda: self.client.post(MESSAGES, content=content, cast_to=httpx2.Response))
         except Rejected as error:
             if error.status == 404:
                 raise Postponed(f"the judge knows no model {body['model']} ({error}). Check [judge].") from None

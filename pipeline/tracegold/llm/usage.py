@@ -37,6 +37,8 @@ WRITTEN_APART = ("cachecreationinputtokens", "cachewriteinputtokens")
 def read_usage(counts: Any, model: Any = None, *, includes_cache: bool = False) -> list[Usage]:
     """The usage in a vendor's object of counts: one item, or none if it counts nothing."""
     fields = _flattened(counts)
+    if not fields:
+        return []
 
     def first(*names: str) -> int | None:
         return next((number for name in names if (number := token_count(fields.get(name))) is not None), None)

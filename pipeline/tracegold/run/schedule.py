@@ -80,7 +80,7 @@ class Watcher:
             if not (running_still or self._tried):
                 return
             # A run that stops at a break wants to know soon. Any other gives early tries only its idle slots.
-            has_use = self.run.options.stop_at_break or self.asker.has_idle_slot
+            has_use = self.run.options.stop_at_break or (self.asker.has_idle_slot and self._has_records)
             if has_use and self.run.db.total_changes != seen_changes:
                 began = time.process_time()
                 standing = results.settle(self.run, close=False)
@@ -89,6 +89,11 @@ class Watcher:
                 if stops_at_break(self.run, standing):
                     return
                 self._start_tries(standing.sure_tries)
+
+    @property
+    def _has_records(self) -> bool:
+        """Whether any case has passed before. The gate tries no other again."""
+        return any(record.total.passes for record in self.run.track_records.values())
 
     def _start_tries(self, tries: list[CaseAttempt]) -> None:
         if not self._tries_early or self.grader.halts_the_agent:

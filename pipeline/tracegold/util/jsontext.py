@@ -12,6 +12,9 @@ MAX_DEPTH = 100
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 SURROGATE = re.compile("[\ud800-\udfff]")
 LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+# `json.dumps` builds a new encoder for each call that has options.
+_readable = json.JSONEncoder(ensure_ascii=False).encode
+_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 def map_text(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
@@ -64,7 +67,7 @@ def loads(text: str | bytes, *, strict: bool = False) -> Any:
 
 def dumps(value: Any) -> str:
     """One line of JSON, readable in any script, that no reader's idea of a line break can split."""
-    return LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(value, ensure_ascii=False))
+    return LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", _readable(value))
 
 
 def as_text(value: Any) -> str:
@@ -74,4 +77,4 @@ def as_text(value: Any) -> str:
 
 def digest(value: Any, length: int = 16) -> str:
     """A hash of a JSON value that ignores the order of keys."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
+    return hashlib.sha256(_sorted(value).encode()).hexdigest()[:length]
