@@ -3,6 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
@@ -138,16 +139,21 @@ def _verdicts(run: Run) -> dict[tuple[str, int], dict[str, Verdict]]:
 
 def grades(run: Run) -> dict[tuple[str, int], Grade]:
     """The grade of each stored answer, by case and attempt."""
+    return _grades(run, _answers(run))
+
+
+def _grades(run: Run, answers: list[_CheckedAnswer]) -> dict[tuple[str, int], Grade]:
     verdicts = _verdicts(run)
     cases = {case.id: case for case in run.cases}
-    rows = {(row.case_id, row.attempt): row for row in _answers(run)}
+    rows = {(row.case_id, row.attempt): row for row in answers}
     return {key: _grade(run, cases[key[0]], row, verdicts[key]) for key, row in rows.items()}
 
 
 def _attempts(run: Run) -> Iterator[_Attempts]:
-    all_grades = grades(run)
+    answers = _answers(run)
+    all_grades = _grades(run, answers)
     rows = defaultdict(list)
-    for row in _answers(run):
+    for row in answers:
         rows[row.case_id].append(row)
     repeat = run.options.repeat
     for case in run.cases:
@@ -204,8 +210,13 @@ def _critical_failure(attempts: _Attempts) -> Grade | None:
     return None
 
 
+@lru_cache(maxsize=256)  # Most answers of a run pass the same checks.
+def _parse_checks(stored: str) -> list[Check]:
+    return [Check(**check) for check in json.loads(stored)]
+
+
 def _grade(run: Run, case: Case, row: _CheckedAnswer, verdicts: dict[str, Verdict]) -> Grade:
-    checks = [Check(**check) for check in json.loads(row.checks)]
+    checks = list(_parse_checks(row.checks))
     if row.error and any(check.status == "fail" for check in checks):  # It made a forbidden call before it went wrong.
         return grade(case, checks, {})
     if row.error:
