@@ -15,6 +15,7 @@ import threading
 import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -48,6 +49,11 @@ WORKLOADS = {
     "cached-100": {"cases": 100, "again": True, "named": True},
     "batch": {"cases": 60, "concurrency": 8, "flags": ["--batch"], "named": True},
     "batch-600": {"cases": 600, "concurrency": 8, "flags": ["--batch"], "named": True},
+    "baseline": {"cases": 60, "attempts": 10, "named": True},
+    "baseline-600": {"cases": 600, "attempts": 10, "named": True},
+    # A Python agent, whose one tool call is answered from the case.
+    "replay": {"cases": 60, "replay": True, "named": True},
+    "replay-600": {"cases": 600, "replay": True, "named": True},
     # Each answer has a tool result of its own, of about 200 KB.
     "heavy": {"cases": 250, "stub": {"result_kb": 200}, "named": True},
     "heavy-batch": {"cases": 250, "stub": {"result_kb": 200}, "flags": ["--batch"], "named": True},
@@ -60,14 +66,14 @@ WORKLOADS = {
 
 
 def python_peer(name, help_args):
-    def build(env):
+    def build(env, workload):
         python, script = PEERS / name / "bin/python", f"run_{name.replace('-', '_')}.py"
         return {"help": [python, *help_args], "run": [python, HERE / "contenders" / script]}
 
     return build
 
 
-def promptfoo(env):
+def promptfoo(env, workload):
     cli = [PEERS / "node/bin/node", PEERS / "promptfoo/node_modules/.bin/promptfoo"]
     config = HERE / "contenders/promptfooconfig.mjs"
     return {
@@ -78,19 +84,25 @@ def promptfoo(env):
     }
 
 
-def tracegold(env):
-    """The product: the command named by TRACEGOLD, else the one installed in PEERS_DIR/tracegold."""
-    command = os.environ.get("TRACEGOLD") or PEERS / "tracegold/bin/tracegold"
+def tracegold(command, env, workload):
+    agent = f"timeout = {env['AGENT_TIMEOUT']}"
+    if workload.get("replay"):
+        del env["AGENT_URL"]  # It would outrank the config.
+        agent += f'\nreplay = true\npython = "{HERE}/contenders/replay_agent.py:answer"'
     Path(env["RUN_DIR"], "tracegold.toml").write_text(
-        f'cases = ["cases.jsonl"]\n[agent]\ntimeout = {env["AGENT_TIMEOUT"]}\n[judge]\ncheap = "{env["JUDGE_MODEL"]}"\n'
+        f'cases = ["cases.jsonl"]\n[agent]\n{agent}\n[judge]\ncheap = "{env["JUDGE_MODEL"]}"\n'
     )
-    return {"help": [command, "--help"], "run": [command, "run", "--concurrency", env["CONCURRENCY"]]}
+    run = ["run", "--concurrency", env["CONCURRENCY"], *workload.get("flags", [])]
+    if "attempts" in workload:
+        run = ["baseline", "--repeat", str(workload["attempts"])]
+    return {"help": [command, "--help"], "run": [command, *run]}
 
 
-# name -> builder(env) -> {"help": argv, "run": argv, "env": extra}. "run" starts in a folder
+# name -> builder(env, workload) -> {"help": argv, "run": argv, "env": extra}. "run" starts in a folder
 # that holds cases.jsonl, and must print "<count> passed" or "<count>/<all> pass".
 CONTENDERS = {
-    "tracegold": tracegold,
+    "tracegold": partial(tracegold, os.environ.get("TRACEGOLD") or PEERS / "tracegold/bin/tracegold"),
+    "previous": partial(tracegold, PEERS / "previous/bin/tracegold"),  # An earlier release, run only when named.
     "baseline": python_peer("baseline", ["-c", "import anthropic, sqlite3, urllib.request"]),
     "promptfoo": promptfoo,
     "inspect": python_peer("inspect", [PEERS / "inspect/bin/inspect", "--help"]),
@@ -186,11 +198,11 @@ def run_once(name, workload, url, root, cap):
     folder = Path(tempfile.mkdtemp(prefix=f"{workload}-", dir=home.parent))
     spec = WORKLOADS[workload]
     cases = [make_case(i) for i in range(spec["cases"])]
+    if spec.get("replay"):
+        cases = [case | {"tool_results": [{"name": "lookup_order", "result": "shipped"}]} for case in cases]
     (folder / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
     env = environment(url, home, folder, spec)
-    command = CONTENDERS[name](env)
-    if name == "tracegold":
-        command["run"] += spec.get("flags", [])
+    command = CONTENDERS[name](env, spec)
     if spec.get("again"):
         call(f"{url}/config", spec.get("stub", {}))
         measure(command["run"], env | command.get("env", {}), folder, cap)
@@ -208,6 +220,8 @@ def run_once(name, workload, url, root, cap):
         ok = result["exit"] == 0
     elif spec.get("fault"):
         ok = stats.get("agent_calls") and not passed and result["exit"] != "capped"
+    elif "attempts" in spec:
+        ok = stats.get("agent_calls") == len(cases) * spec["attempts"] and clean <= judged and result["exit"] == 1
     else:
         asked_once = stats.get("agent_calls") == len(stats["agent_cases"]) == len(cases)
         ok = asked_once and (clean <= judged or spec.get("again")) and passed == len(clean)
@@ -253,8 +267,10 @@ def compare(args, url, root):
             "contender,wall s,wall range,CPU s,RSS MiB,agent calls,judge calls,failed cases judged,"
             "judge bytes/case,passed,exit,load,verified",
         )
-        for name in args.contenders:
-            runs = [run_once(name, workload, url, root, args.cap) for _ in range(args.repeats)]
+        by_name = {name: [] for name in args.contenders}
+        for name in args.contenders * args.repeats:  # In turns, so that a slow minute falls on all alike.
+            by_name[name].append(run_once(name, workload, url, root, args.cap))
+        for name, runs in by_name.items():
             wall, cpu, rss = (statistics.median(run[key] for run in runs) for key in ("wall", "cpu", "rss"))
             walls, ok = sorted(run["wall"] for run in runs), all(run["ok"] for run in runs)
             counts = [runs[-1][key] for key in ("agent", "judge", "wasted", "bytes", "passed", "exit")]
@@ -270,7 +286,8 @@ def compare(args, url, root):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     usual = [name for name, spec in WORKLOADS.items() if not (spec.get("fault") or spec.get("named"))]
-    parser.add_argument("-c", "--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    current = [name for name in CONTENDERS if name != "previous"]
+    parser.add_argument("-c", "--contenders", nargs="+", choices=CONTENDERS, default=current)
     parser.add_argument("-w", "--workloads", nargs="+", choices=WORKLOADS, default=usual)
     parser.add_argument("-r", "--repeats", type=int, default=3)
     parser.add_argument("--cap", type=float, default=300, help="seconds before a run is killed")
