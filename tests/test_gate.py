@@ -143,5 +143,7 @@ def test_a_large_repeat_shows_a_small_drop_and_never_overflows():
 
 
 def test_which_records_can_show_a_drop():
+    needed = [gate.attempts_to_show_drops(Fraction(*record)) for record in [(2, 3), (10, 11), (8, 10), (12, 20)]]
+    assert needed == [10, 20, 50, None]
     shown = [gate.shows_drops(Fraction(*record)) for record in [(3, 3), (10, 10), (12, 20), (33, 40)]]
     assert shown == [False, True, False, True]

@@ -215,6 +215,14 @@ def shows_drops(record: Fraction) -> bool:
     return _odds_of_halving(Fraction(1, MOST_ATTEMPTS), record) > FAIL_ODDS
 
 
+def attempts_to_show_drops(record: Fraction) -> int | None:
+    """How long a record must grow, at its present rate, to show drops. None if it is too unsteady for any length."""
+    if record.attempts < MOST_ATTEMPTS:
+        return MOST_ATTEMPTS
+    longer = (length for length in (20, 30, 50) if length > record.attempts)
+    return next((n for n in longer if shows_drops(Fraction(n * record.passes // record.attempts, n))), None)
+
+
 def has_shrunk(before: int, size: int) -> bool:
     """Whether a set has lost most of its cases."""
     return before > 2 * size and before - size >= LEAST_LOST

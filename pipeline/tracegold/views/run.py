@@ -151,10 +151,12 @@ def _judge_costs(bill: cost.Bill, *, verbose: bool) -> Iterator[str]:
 def _weak_records(summary: RunSummary) -> Iterator[str]:
     """Name the cases that were let off as FLAKY by a record too weak to show anything short of a total break."""
     weak = [result for result in summary.results if result.outcome == "flaky" and not gate.shows_drops(result.record)]
-    new = [result.case_id for result in weak if result.record.attempts < gate.MOST_ATTEMPTS]
-    unsteady = [result.case_id for result in weak if result.case_id not in new]
+    needed = {result.case_id: gate.attempts_to_show_drops(result.record) for result in weak}
+    new = [case_id for case_id, attempts in needed.items() if attempts]
+    unsteady = [case_id for case_id, attempts in needed.items() if not attempts]
     if new:
-        yield f"too new for a drop to be seen: {some(new, MOST_NAMED)}. `tracegold baseline` makes it ten attempts"
+        remedy = f"`tracegold baseline --repeat {max(filter(None, needed.values()))}` makes the record long enough"
+        yield f"too new for a drop to be seen: {some(new, MOST_NAMED)}. {remedy}"
     if unsteady:
         yield f"too unsteady for a drop to be seen: {some(unsteady, MOST_NAMED)}. That takes about 4 passes in 5"
 
