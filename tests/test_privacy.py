@@ -89,6 +89,16 @@ def test_yes_is_not_the_yes_to_a_fact_and_a_person_can_resume(project):
     project("redact", "--check", code=0)
 
 
+def test_a_file_of_traces_that_was_saved_in_the_repository_stays_out_of_git(project):
+    rows = json.dumps(turn(TRACE, "I am Helen Baker", "Hello Helen"))
+    inside, outside = project.write("saved/trace [1].json", rows), project.write("../saved/trace.json", rows)
+    said = project("export", "--from", inside, "--from", outside, code=0).stderr
+    assert said.count("git now ignores it") == 1
+    project.commit()
+    assert "saved/" not in project.git("ls-files")
+    assert list(outside.parent.iterdir()) == [outside]
+
+
 def test_tool_results_need_a_yes_only_if_the_case_keeps_them(project):
     export(project, "Where is it?", "On its way.", [("find", {})])
     flags = ["promote", TRACE, "--must-call", "track", "--yes"]

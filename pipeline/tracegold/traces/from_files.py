@@ -18,7 +18,7 @@ from tracegold.traces import saved
 from tracegold.traces.eval_traffic import NO_EVALS, EvalTraffic
 from tracegold.traces.intake import ExportSummary, Intake
 from tracegold.traces.store import TraceStore, opened
-from tracegold.util import events, files, jsontext
+from tracegold.util import events, files, git, jsontext
 
 MAX_WARNINGS = 5
 BATCH_BYTES = 2**20  # Of traces that are saved together.
@@ -165,6 +165,10 @@ def export_files(
 
     `paths` maps the name that messages give each file to its path.
     """
+    for name, path in paths.items():
+        if git.is_untracked(project.root, path):
+            git.ignore(path)
+            events.note(f"{name} holds raw traces, so git now ignores it (see .git/info/exclude).")
     with (
         opened(project) as store,
         store.transaction(),

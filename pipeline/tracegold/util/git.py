@@ -35,6 +35,11 @@ def is_dirty(folder: Path, *left_out: str) -> bool:
     return bool(git(folder, "status", "--porcelain", "--", *_all_but(left_out)))
 
 
+def is_untracked(folder: Path, path: Path) -> bool:
+    """Whether a file is in this folder's repository, and git neither tracks nor ignores it."""
+    return bool(git(folder, "ls-files", "--others", "--exclude-standard", "--", f":(literal){path.resolve()}"))
+
+
 def branch(folder: Path) -> str | None:
     """The branch that is checked out. None on a detached HEAD."""
     return git(folder, "branch", "--show-current") or None
