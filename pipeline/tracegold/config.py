@@ -89,7 +89,9 @@ class AgentSettings(Authored):
     headers: dict[str, str] = Field({}, description="Request headers. `${NAME}` reads the environment.")
     token: str | None = Field(None, description="Shell command that prints a short-lived `{token}` for the headers.")
     token_lifetime: Seconds = Field(240, description="Seconds after which `token` is run again.")
-    body: dict[str, Any] | None = Field(None, description="Request template: `{input}`, `{messages}`, `{session}`.")
+    body: dict[str, Any] | None = Field(
+        None, description="The request, as [a template](agents.md#an-agent-with-its-own-api)."
+    )
     output: JmesPath | None = Field(None, description="JMESPath to the answer in the reply.")
     tool_calls: JmesPath | None = Field(
         None, description="JMESPath to the tool calls, or `langfuse` to read the trace."

@@ -51,7 +51,7 @@ class Finder:
             try:
                 self._own[kind] = regex.compile(source)
             except (regex.error, RecursionError) as error:
-                raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Mend it.") from None
+                raise Problem(f"tracegold.toml: redact.patterns.{kind}: not a regex ({error}). Fix it.") from None
 
     def note_topics(self, text: str) -> None:
         """Note what the conversation asks for, since the answer may come bare."""
