@@ -125,24 +125,13 @@ def find_secrets(settings: dict[str, Any], env: Environment) -> Secrets:
 
 def in_settings(settings: dict[str, Any], env: Environment) -> list[str]:
     """The credentials in these sections of the config, and in the variables that they use."""
-    return [found for path, text in _texts(settings) for found in _in_setting(path, text, env)]
+    texts = [(path, value) for path, value in jsontext.scalars(settings) if isinstance(value, str)]
+    return [found for path, text in texts for found in _in_setting(path, text, env)]
 
 
 def in_variable(name: str, value: str) -> list[str]:
     """The credentials in a variable that no setting names."""
     return [*_in_value(value, [name]), *(found for url in URL.findall(value) for found in _in_url(url))]
-
-
-def _texts(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each string in the settings, with the keys that lead to it."""
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item, path)
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _texts(item, (*path, key))
 
 
 def _in_setting(path: tuple[str, ...], text: str, env: Environment) -> Iterator[str]:

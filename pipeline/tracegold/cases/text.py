@@ -4,7 +4,6 @@ import html
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -91,15 +90,6 @@ def normal_form(text: str) -> str:
     return fold(render(text))
 
 
-def strings(value: Any) -> Iterator[str]:
-    """Yield each string in a JSON value, without the keys."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings(item)
-
-
 class Searchable:
     """A reply prepared for two searches. Each form of it is worked out once, when first needed.
 
@@ -147,7 +137,8 @@ class Searchable:
                 return [whole]
             with suppress(ValueError):
                 value = jsontext.loads(document)
-        return list(dict.fromkeys([whole, *strings(value)]))
+        strings = [item for _, item in jsontext.scalars(value) if isinstance(item, str)]
+        return list(dict.fromkeys([whole, *strings]))
 
     @cached_property
     def _rendered(self) -> numbers.NumberedText:

@@ -8,16 +8,9 @@ from tracegold.cases.text import fold
 from tracegold.util import jsontext
 
 
-def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar of a JSON value, with the key that it is under."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from leaves(item, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from leaves(item, key)
-    elif value is not None:
-        yield key, value
+def leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each scalar of a JSON value other than null, with the key that it is under."""
+    return ((path[-1] if path else "", leaf) for path, leaf in jsontext.scalars(value) if leaf is not None)
 
 
 def said_in(value: Any) -> str:

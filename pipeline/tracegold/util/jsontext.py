@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 MAX_DEPTH = 100
@@ -28,6 +28,18 @@ def map_text(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
     if isinstance(value, dict):
         return {change(str(key)): map_text(item, change, depth + 1) for key, item in value.items()}
     return value
+
+
+def scalars(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each scalar of a JSON value, after the keys that lead to it. A list adds no key."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from scalars(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from scalars(item, path)
+    else:
+        yield path, value
 
 
 def encodable(text: str) -> str:
