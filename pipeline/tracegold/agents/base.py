@@ -33,7 +33,7 @@ def traceparent(trace_id: str) -> str:
 
 
 def parent_span_id(trace_id: str) -> str:
-    """The span that the agent's own hang under. It follows from the trace, so that `push` can send it afterwards."""
+    """The id of the parent of the agent's spans. It follows from the trace, so `push` can send that span later."""
     return jsontext.digest(trace_id, 16)
 
 

@@ -48,7 +48,7 @@ def _scalars(value: Any) -> Iterator[str]:
 
 
 def _hash(value: Any) -> str:
-    """The same for a field's short and long forms, such as a phrase and a list of one."""
+    """Hash a field's value, alike for its short and long forms, such as a phrase and a list of one."""
     return jsontext.digest(list(_scalars(value)))
 
 
@@ -66,7 +66,7 @@ def approved(project: Project) -> set[str]:
 
 
 def unapproved(project: Project, records: Iterable[tuple[str, Any]], also: Iterable[str] = ()) -> list[Unapproved]:
-    """Those of the records, each with its place, that need a yes. The hashes in `also` count as approved."""
+    """The records that need approval, each with its place. The hashes in `also` count as approved."""
     if project.settings.redact.sensitive == "keep":
         return []
     known = approved(project).union(also)
@@ -81,7 +81,7 @@ def unapproved(project: Project, records: Iterable[tuple[str, Any]], also: Itera
 
 
 def record(project: Project, records: list[Unapproved]) -> None:
-    """Write down a yes. The lines are sorted, so that two branches seldom add to the same place."""
+    """Save an approval. The lines are sorted, so that two branches seldom add to the same place."""
     if not records:
         return
     path = project.root / files.APPROVED
@@ -91,10 +91,7 @@ def record(project: Project, records: list[Unapproved]) -> None:
 
 
 def ask(project: Project, records: Iterable[tuple[str, Any]], approver: Approver | None) -> list[Unapproved]:
-    """Ask about the records that need a yes, and write down each. Returns those that got none.
-
-    Without an `approver` there is nobody to ask.
-    """
+    """Ask a person about the records that need approval, and save each one given. Returns the other records."""
     waiting = unapproved(project, records)
     accepted = approver(waiting) if waiting and approver else []
     record(project, accepted)
@@ -103,6 +100,6 @@ def ask(project: Project, records: Iterable[tuple[str, Any]], approver: Approver
 
 
 def require(project: Project, case: dict[str, Any], approver: Approver | None) -> None:
-    """Raise Refused if a case holds sensitive facts and gets no yes."""
+    """Raise Refused if a case holds sensitive facts that are not approved."""
     for waiting in ask(project, [("the case", case)], approver):
         raise Refused(f"{waiting}. Edit that out, or say yes to it at a terminal: --yes does not. {OR_KEEP}")

@@ -38,7 +38,7 @@ def records_in(texts: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Any]]:
 def scan(
     records: Iterable[tuple[str, Any]], project: Project, approved: Iterable[str] = (), keep: Collection[str] = ()
 ) -> LeakScan:
-    """Find the leaks in these records, and the sensitive facts with no yes in the project or in `approved`."""
+    """Find the leaks in these records, and the sensitive facts that neither the project nor `approved` allows."""
     records = list(records)
     found = [(place, leak) for place, record in records for leak in leaks(record, project, keep)]
     return LeakScan(len(records), found, approvals.unapproved(project, records, approved))

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
     @property
     def record_id(self) -> str:
-        """What the history files this record's attempts under."""
+        """The key under which the history stores this record's attempts."""
         return f"{self.case_hash} {self.accepted}".strip()
 
     def with_share(self, source: str, share: Fraction) -> "Entry":

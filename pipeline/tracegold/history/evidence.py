@@ -94,6 +94,6 @@ def worst_attempt(db: Database, result: ResultRow) -> Attempt | None:
 
 
 def good_attempt(db: Database, result: ResultRow) -> Attempt | None:
-    """The first attempt that passed. One that still lacks some of the others' verdicts gives way to them."""
+    """The passing attempt with the most final verdicts, and of those the first."""
     found = [attempt for attempt in attempts(db, result.run_id, result.case_id) if not attempt.went_wrong]
     return max(found, key=lambda attempt: sum(verdict.decides for verdict in attempt.verdicts), default=None)

@@ -20,7 +20,7 @@ class RunPlace(NamedTuple):
 
 
 def locate(project: Project, *, nightly: bool = False, trial: str = "") -> RunPlace:
-    """The place of a run that starts now. `trial` names a command whose runs are its own business."""
+    """The place of a run that starts now. `trial` names a command, such as `compare`, whose runs are in no record."""
     root = project.root
     branch = git.branch(root)
     uncommitted = bool(git.edits(root, *OUR_OUTPUT))

@@ -165,7 +165,7 @@ def _attempts(run: Run) -> Iterator[_Attempts]:
 
 
 def work_out(run: Run) -> Standing:
-    """Compute every case's result as things stand, with an error in each gap."""
+    """Compute every case's result as things stand. An attempt that is missing counts as an error."""
     cases = {attempts.case.id: attempts for attempts in _attempts(run)}
     evidence = {case_id: _evidence(attempts) for case_id, attempts in cases.items()}
     has_missed = any(seen.fraction.misses for seen in evidence.values())

@@ -59,7 +59,7 @@ class ListedRun(NamedTuple):
 
 
 def seen_from(run: RunRow) -> tuple[str, str | None]:
-    """Which runs are in a run's past besides the main line's: those off it on the same branch, if it is off it too."""
+    """The `line` and `branch` of the runs that count as this run's past, besides those on the main line."""
     return "branch" if run.line == "branch" else "main", run.branch
 
 

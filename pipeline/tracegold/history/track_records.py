@@ -48,7 +48,7 @@ def load(db: Database, cases: Iterable["Case"], before_run: str | None = None) -
 
 
 def _lost(written: Fraction, held: Fraction) -> Fraction:
-    """What this history gave the file and does not hold, being an old backup or a copy that fell behind."""
+    """The attempts that this history wrote to the baseline file and no longer holds, as after restoring a backup."""
     attempts = max(written.attempts - held.attempts, 0)
     return Fraction(min(max(written.passes - held.passes, 0), attempts), attempts)
 

@@ -61,7 +61,7 @@ class Experiment:
         return f"{project}/experiments/results?baseline={self.id}"
 
     async def look_up(self) -> dict[str, str]:
-        """Find out how the server keeps experiments, and return `held`."""
+        """Find out how the server keeps experiments. Returns the trace of each item that this one already shows."""
         try:
             await self.client.rows(self._runs_path, page=1, limit=1)
         except NotFound:

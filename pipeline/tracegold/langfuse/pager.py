@@ -59,9 +59,9 @@ class Pager:
         return timedelta(seconds=max(math.ceil(most.total_seconds()) >> self.halvings, 1))
 
     async def until_accepted(self, fetch: Callable[[], Awaitable[T]], *, unless: type[Overloaded] = TraceTooLarge) -> T:
-        """Call `fetch`, and again after halving for as long as it is refused, `unless` with that kind of error.
+        """Call `fetch` until the server accepts it, halving the page size after each refusal.
 
-        Raises the refusal of the smallest.
+        Raises the refusal of the smallest page, or at once an error of the type `unless`.
         """
         while True:
             try:

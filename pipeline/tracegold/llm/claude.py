@@ -73,7 +73,9 @@ class Claude:
             timeout=httpx2.Timeout(None, connect=10),
             open_telemetry=False,
         )
-        self.client._custom_headers = headers  # The SDK adds the process's own, which need not be this project's.
+        # The SDK adds the process's ANTHROPIC_CUSTOM_HEADERS, which need not be this project's. No option stops it:
+        # `copy(set_default_headers=...)` adds them again, and `omit` would also drop the key's header.
+        self.client._custom_headers = headers
         self._busy = asyncio.Lock()  # Held while we wait out a rate limit or an overload, so that every worker waits.
         self._waits = 0  # Such waits since the last reply.
 
@@ -207,7 +209,7 @@ class Claude:
             raise Rejected(said, status)
 
     async def _wait_together(self, tries: int, headers: Mapping[str, str] | None) -> None:
-        """Pause every request, unless they are paused already. A newcomer does not start again from a short pause."""
+        """Pause every request, unless they are paused already. The pause grows with the waits of all requests."""
         if not self._busy.locked():
             async with self._busy:
                 self._waits = min(self._waits + 1, TRIES_WHEN_OVERLOADED)

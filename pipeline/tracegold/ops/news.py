@@ -87,7 +87,10 @@ class News(Record):
             self.commit = _commit(run)
 
     def add_problems(self, problems: Mapping[str, str], run: RunSummary | None) -> None:
-        """Add a night's problems, given by kind, if one is new, there was no run or a reminder is due; or their end."""
+        """Add news of a night's problems, which are given by kind, or of their end.
+
+        Problems are news if one is new, if there was no run, or if a reminder is due.
+        """
         self.quiet_nights = self.quiet_nights + 1 if problems else 0
         is_told = run and any(alert.run_id == run.row.run_id for alert in self.unsent_alerts)
         lines = [_run_line(run, None)] if run and not is_told else []

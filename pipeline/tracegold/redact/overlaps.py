@@ -48,7 +48,7 @@ def exposed(text: str, span: TextSpan, spared: bytearray) -> list[TextSpan]:
 
 
 def unclaimed(text: str, spans: list[TextSpan], known: list[Hit]) -> Iterator[TextSpan]:
-    """What is left of spans once known values have had their part: all of a span, or else its other numbers."""
+    """Yield what the `known` values leave of each span to replace: all of it, or else its other numbers."""
     claimed = spared_in(text, known)
     exact = {(hit.start, hit.end) for hit in known if not hit.value.stays}
     streets = {hit.start for hit in known if hit.value.kind == "address"}

@@ -76,7 +76,7 @@ def facts(value: Any) -> list[Fact]:
 
 
 def _in_value(value: Any, path: tuple[str, ...], announced: str | None, depth: int) -> Iterator[Fact]:
-    """`announced` is the cue that a key above this value has."""
+    """Yield the facts in a JSON value. `announced` is the cue that a key above this value has."""
     if depth > 2 * jsontext.MAX_DEPTH:  # The redactor refuses such a record.
         return
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):

@@ -44,7 +44,10 @@ async def copy_known_answers(side: VersionRun, label: str) -> list[KnownAnswer]:
 
 
 def _known(side: VersionRun) -> dict[str, list[KnownAnswer]]:
-    """The version's answers since `.env` last changed. The user's own checks may read a backend, so they get none."""
+    """The stored answers that the version gave since `.env` last changed.
+
+    Cases with the user's own checks are left out, since such a check may read a backend.
+    """
     version = side.version
     if version.is_dirty:
         return {}

@@ -97,7 +97,7 @@ class Search:
             return self.good
 
         def doubt(commit: str) -> float:
-            """How far it is from known whether the commit is broken. Asking at 0.5 says most."""
+            """The chance that the likelier of broken and sound is wrong for this commit. Asking at 0.5 says most."""
             held = self._holds[commit]
             shares = (each.chance * (each.members & held).bit_count() / each.members.bit_count() for each in groups)
             broken = outside + sum(shares)

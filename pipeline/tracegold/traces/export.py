@@ -168,7 +168,7 @@ class _Export:
             heads = heads[done:]
 
     async def export_large(self, heads: list[ApiRow], pager: Pager) -> None:
-        """Fetch a batch that outgrew our limit, in parts. Each miss costs a large reply, so they shrink fast."""
+        """Fetch a batch that is over our size limit in parts. They shrink fast: each failed try is a large reply."""
         size = math.isqrt(len(heads)) if len(heads) > math.isqrt(BATCH) else 1
         for start in range(0, len(heads), size):
             part = heads[start : start + size]

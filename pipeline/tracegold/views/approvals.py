@@ -16,7 +16,7 @@ STAYS = "Git keeps them for good, and a trace id leads back to the customer."
 
 
 def approver() -> Approver | None:
-    """None unless a person is at the terminal."""
+    """The function that asks for approval, or None if nobody is at the terminal."""
     return ask if terminal.interactive() else None
 
 
@@ -49,7 +49,7 @@ def _in_brackets(fact: Fact) -> str:
 
 
 def show_left_out(left_out: list[Unapproved], noun: str, done: str = "Left out") -> None:
-    """Name the records that were not written for want of a yes."""
+    """Name the records that were not written because nobody approved them."""
     if not left_out:
         return
     for each in left_out:

@@ -14,6 +14,7 @@ project: ContextVar["Project"] = ContextVar("project")  # Set by `cli/`.
 
 
 def shown(reason: str, run_id: str | None = None, case_id: str | None = None) -> str:
+    """The reason as it may be printed now."""
     if not reason or sys.stdout.isatty():
         return reason
     from tracegold.ops.reasons import masked  # Only a run that prints a reason waits for the redactor to load.

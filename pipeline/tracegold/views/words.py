@@ -97,7 +97,7 @@ def causes(diff: "Diff", quote: Quote = one_line) -> list[Cause]:
 
 
 def difference(diff: "Diff") -> str:
-    """How far the rate moved. A test of the rate says nothing against a break that the gate has found."""
+    """Say how far the rate moved. "Not significant" is left out if the gate has found a break."""
     is_red = diff.groups["broken"] or diff.after.set_worse
     return f"{_moved(diff.test)}." if is_red and not diff.test.significant else noise(diff.test)
 

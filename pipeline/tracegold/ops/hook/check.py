@@ -118,7 +118,7 @@ def _distinct_records(push: Push, versions: list[Version]) -> Iterator[tuple[str
 
 
 def _approved(push: Push, project: Project, case_paths: list[str]) -> set[str]:
-    """The hashes of the fields that need no yes: those approved on a pushed branch, and those on the remote already."""
+    """The hashes of the fields that count as approved: on a pushed branch, or by being on the remote already."""
     hashes: set[str] = set()
     for ref in push.refs:
         for version in push.files_at(ref.commit, push.pathspecs(project.root, [files.APPROVED])):

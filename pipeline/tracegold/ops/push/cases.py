@@ -89,7 +89,10 @@ class _Plan:
         self.send[case_id] = item | {"metadata": item["metadata"] | {"repository": self.marks}}
 
     def archive_all_but(self, item_ids: Collection[str], asked_before: Collection[str]) -> None:
-        """Archive our other items. One with no marks is ours if this history has asked its case."""
+        """Archive this project's items that are not in `item_ids`.
+
+        An item that names no repository counts as ours if its case is in `asked_before`.
+        """
         for key, item in self.stored.items():
             if key in item_ids or not key.startswith("tracegold-"):
                 continue

@@ -33,7 +33,7 @@ def _redactor(case: Case, project: Project) -> Redactor:
 
 
 def masked_answer(case: Case, answer: Answer, project: Project) -> str:
-    """The answer's text without personal values or sensitive facts. Nobody has said yes to those of an answer."""
+    """The answer's text without personal values or sensitive facts. A case's approval does not cover its answers."""
     # A name that prose hides is plain in a tool's result, or where the customer gave it.
     around = {
         "history": [{"role": turn.role, "content": turn.content} for turn in case.history],

@@ -193,7 +193,7 @@ class Triage:
         return sorted(worth, key=worth.__getitem__, reverse=True)
 
     def _spread_over_customers(self, groups: dict[GroupKey, list[TraceRow]], worth: dict[GroupKey, float]) -> None:
-        """Lead each group with the customer who has come up least, and lower its worth if they have come up before."""
+        """Put first in each group the customer seen least so far, and rank the group lower if they are a repeat."""
         seen = Counter(_customer(self.rows[trace_id]) for trace_id in self._cases_from)
         for key in sorted(worth, key=worth.__getitem__, reverse=True):
             members = groups[key]

@@ -9,7 +9,7 @@ from tracegold.util.text import one_line
 
 
 def is_rating(score: ScoreRow) -> bool:
-    """False for a correction or a comment, whose words say nothing of how good the answer was."""
+    """Whether a score rates the answer. The words of a correction or a comment do not."""
     return score.data_type not in (CORRECTION, COMMENT)
 
 

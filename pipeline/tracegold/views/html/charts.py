@@ -86,7 +86,10 @@ def seconds(amount: float) -> str:
 
 
 def grid(body: ReportBody) -> dict[str, list[GridCell]]:
-    """Each case's cells that are not passes, newest first. Like ones that open on no answer are joined, for size."""
+    """Each case's cells that are not passes, newest first.
+
+    To keep the page small, equal neighbours are joined unless one has an answer to show.
+    """
     cells: dict[str, list[GridCell]] = defaultdict(list)
     present = {state.case_id for state in body.cases}
     has_answer = {state.result for state in body.cases} | {shown.result for shown in body.earlier_misses}

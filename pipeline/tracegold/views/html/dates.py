@@ -6,7 +6,7 @@ from tracegold.util import clock
 
 
 def read(stamp: str | None) -> datetime | None:
-    """None if it is no time, as an adopted row's may not be."""
+    """Parse a stored time. None if it is not one, as in some adopted rows."""
     try:
         return clock.parse(stamp or "").astimezone(UTC)
     except (ValueError, OverflowError):

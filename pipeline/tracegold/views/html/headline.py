@@ -54,7 +54,10 @@ def of_now(body: ReportBody) -> Headline:
 
 
 def _as_known(state: CaseState, confirmed: set[str]) -> ResultRow:
-    """A FAIL, with what its row lacks: that the last full run confirmed it, or that an adopted case never passed."""
+    """A failing case's result, marked as confirmed if the last full run confirmed it.
+
+    An adopted row has no record, so it gets one of no passes if the case never passed.
+    """
     result = state.result
     if result.case_id in confirmed:
         result = result._replace(unconfirmed=0)

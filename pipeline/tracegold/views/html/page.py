@@ -29,7 +29,7 @@ NOT_HTML = re.compile("[\ud800-\udfff\ufdd0-\ufdef\ufffe\uffff]")
 
 
 class AnswerPanel(NamedTuple):
-    """What opens for a case, as it stands or as it was in an earlier run."""
+    """The panel that shows a case's answer, in its newest result or in an earlier run."""
 
     address: str
     shown: ShownResult
