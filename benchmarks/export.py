@@ -19,7 +19,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fakes.langfuse import GROUPS, KEYS, Query, recorded_rows, score
+from fakes.langfuse import GROUPS, KEYS, recorded_rows, score
+from fakes.langfuse_query import Query
 from fakes.server import Response, Server
 from tracegold.util import clock
 
