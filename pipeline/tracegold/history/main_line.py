@@ -41,7 +41,7 @@ def _is_on_main_branch(project: Project, branch: str | None) -> bool:
         return True
     tips = branch_tips(project.root, name) if name else []
     # CI fetches only the commit under test, so there nothing is amiss.
-    if not tips and git.git(project.root, "rev-parse", "--is-shallow-repository") != "true":
+    if not tips and not git.is_shallow(project.root):
         why = f"`[run] branch` is {name!r}, which this checkout lacks" if name else "no main line is known"
         events.warn(f"{why}, so this run adds to no record. Name the main line's branch in `[run] branch`.")
     return not branch and head in tips

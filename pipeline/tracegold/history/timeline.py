@@ -176,7 +176,7 @@ def _at_commit(db: Database, reference: str) -> list[RunRow]:
         if not all(map(longest.startswith, shas)):
             raise Problem(f"{reference} starts several commits, such as {longest}. Give more of it.")
         return found
-    sha = git.git(db.project.root, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}")
+    sha = git.commit_of(db.project.root, reference)
     if not sha:
         return list(_standing(db, "git_sha = ?", reference))
     found = _with_hash(db, sha)

@@ -64,14 +64,14 @@ def last_good(db: Database, case: Case, bad: str) -> str:
             if timeline.by_id(db, row.run_id).uncommitted:
                 continue
             tried.add(row.git_sha)
-            if commits.is_ancestor(root, row.git_sha or "", bad):
+            if git.is_ancestor(root, row.git_sha or "", bad):
                 return commits.resolve(root, row.git_sha or "")
     raise Problem(f"the history has no pass of {case.id}, in its present form, before {bad:.7}. Give --good REV.")
 
 
 async def bisect(db: Database, case: Case, options: Options, good: str, bad: str) -> Bisection:
     root = db.project.root
-    if not commits.is_ancestor(root, good, bad):
+    if not git.is_ancestor(root, good, bad):
         raise Problem(f"the good end, {good:.7}, is no ancestor of the bad end, {bad:.7}. Check --good and --bad.")
     trial.clean_up(db.project, db)
     await versions.require_free_port(db.project)
@@ -85,12 +85,13 @@ async def bisect(db: Database, case: Case, options: Options, good: str, bad: str
         after = _first_known(bisector.misses, [commit for commit in search.commits if search.holds(commit, last)])
     elif finding.cause == "outside":
         after = _first_known(bisector.misses, [good, bad])
+    subjects = git.subjects(root, finding.commits)
     return Bisection(
         case_id=case.id,
         good=good,
         bad=bad,
         finding=finding,
-        subjects={commit: commits.subject(root, commit) for commit in finding.commits},
+        subjects={commit: subjects.get(commit[:7], "") for commit in finding.commits},
         before=before,
         after=after,
         seen=search.seen,

@@ -13,7 +13,7 @@ def resolve(root: Path, reference: str) -> str:
     if not git.head(root):
         raise Problem("this needs a git repository with a commit. Commit the agent first.")
     for name in (reference, f"origin/{reference}"):
-        sha = git.git(root, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        sha = git.commit_of(root, name)
         if sha and git.is_hash(sha):
             return sha
     raise Problem(f"git knows no commit {reference!r}. {_fetch_hint(root) or 'Check the name, or fetch it.'}")
@@ -32,21 +32,12 @@ def merge_base(project: Project) -> str:
 
 
 def _fetch_hint(root: Path) -> str:
-    if git.git(root, "rev-parse", "--is-shallow-repository") != "true":
+    if not git.is_shallow(root):
         return ""
     return "This clone is shallow: fetch the branches with their history (`fetch-depth: 0` in GitHub Actions)."
-
-
-def is_ancestor(root: Path, old: str, new: str) -> bool:
-    """Whether `old` is `new`, or leads to it."""
-    return git.is_hash(old) and git.git(root, "merge-base", "--is-ancestor", old, new) is not None
 
 
 def between(root: Path, good: str, bad: str) -> dict[str, list[str]]:
     """The commits that descend from `good` and lead to `bad`, with their parents. Parents come first."""
     listed = git.git(root, "rev-list", "--topo-order", "--reverse", "--ancestry-path", "--parents", f"{good}..{bad}")
     return {line.split()[0]: line.split()[1:] for line in (listed or "").splitlines()}
-
-
-def subject(root: Path, commit: str) -> str:
-    return git.git(root, "log", "-1", "--no-show-signature", "--format=%s", commit, "--") or ""

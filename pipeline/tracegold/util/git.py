@@ -24,6 +24,15 @@ def head(folder: Path) -> str | None:
     return git(folder, "rev-parse", "--verify", "HEAD")
 
 
+def commit_of(folder: Path, revision: str) -> str | None:
+    """The full hash of the commit that a revision names."""
+    return git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+
+
+def is_shallow(folder: Path) -> bool:
+    return git(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
 def committed_text(folder: Path, path: str) -> str | None:
     """A file as HEAD has it."""
     text = git(folder, "cat-file", "blob", f"HEAD:./{path}")
@@ -71,6 +80,11 @@ def ancestry(folder: Path, old: str | None, new: str | None) -> list[str]:
     if not (is_hash(old) and is_hash(new)):
         return []
     return (git(folder, "rev-list", "--topo-order", "--ancestry-path", f"{old}..{new}", "--") or "").split()
+
+
+def is_ancestor(folder: Path, old: str, new: str) -> bool:
+    """Whether `old` is `new`, or leads to it."""
+    return is_hash(old) and git(folder, "merge-base", "--is-ancestor", old, new) is not None
 
 
 def subjects(folder: Path, hashes: Iterable[str | None]) -> dict[str, str]:
