@@ -46,7 +46,8 @@ class _CallsMade(NamedTuple):
 
 def find(db: Database, names: Iterable[str]) -> list[RetiredTool]:
     """Those of these tools that are gone. One that was never called, or only by mistake, is not known to be."""
-    return list(filter(None, (_retired(db, name, callers) for name, callers in _last_callers(db, names).items())))
+    found = [_retired(db, name, callers) for name, callers in _last_callers(db, names).items()]
+    return [tool for tool in found if tool]
 
 
 def _retired(db: Database, name: str, callers: list[_CallsMade]) -> RetiredTool | None:

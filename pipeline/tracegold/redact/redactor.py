@@ -275,7 +275,12 @@ class Redactor:
         if place.kind == "structure":  # The tool mark_paid keeps its name, also when the customer is Mark.
             hits = [hit for hit in hits if hit.value.kind != "name" and hit.end - hit.start > 6]
         if isinstance(item, int | float):  # A known value counts only as the whole number.
-            shortest = 3 if place.kind else 4 if place.in_call and not YEAR.fullmatch(text) else 5
+            if place.kind:
+                shortest = 3
+            elif place.in_call and not YEAR.fullmatch(text):
+                shortest = 4
+            else:
+                shortest = 5
             hits = [hit for hit in hits if hit.end - hit.start == len(text) and len(text) >= shortest]
         detected = self._found.get(_Reading.of(item, text, place), [])
         if text in self._in_context and isinstance(item, str) and place.kind != "structure" and not place.holds_goods:

@@ -1,4 +1,4 @@
-"""The `edit` command's talk with the person: open the draft, save it, and say what became of it."""
+"""The `edit` command at the terminal: open the draft, save it, and print the result."""
 
 from tracegold.cases import edit
 from tracegold.cases.admit import label

@@ -91,7 +91,7 @@ def _rows(client: Client, run: Run, pushed: PushedCases, scores: list[ApiRow]) -
     worst = {score["metadata"]["case_id"]: score for score in reversed(first)}
     results = timeline.results(run.db, run.id)
     cases = [case for case in run.cases if case.id in pushed.items and case.id in results and case.id in worst]
-    # The run may have asked an earlier version of a case, with facts that were edited out for want of a yes.
+    # The run may have asked an earlier version of a case, with facts that were edited out because nobody approved them.
     withheld = {each.place for each in approvals.unapproved(client.project, [(c.id, c.to_json()) for c in cases])}
     return [
         _Row(case, pushed.items[case.id]["id"], results[case.id], worst[case.id])

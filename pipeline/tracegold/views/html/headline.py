@@ -77,7 +77,9 @@ def _red(failing: Sequence[ResultRow], full: FullRun, *, set_worse: bool) -> Hea
         f"the set shrank from {full.shrunk_from or 0:,} cases to {full.tally.cases:,}": full.shrunk_from,
     }
     why = "; ".join(text for text, holds in reasons.items() if holds)
-    return Headline("fail", "Worse" if broken or set_worse else "May be worse", why) if why else None
+    if not why:
+        return None
+    return Headline("fail", "Worse" if broken or set_worse else "May be worse", why)
 
 
 def _green(results: Sequence[ResultRow]) -> Headline:
