@@ -314,3 +314,12 @@ def test_a_judge_that_gives_no_reason_is_not_recorded_as_a_review(project, agent
     claude.decide = lambda _: verdict(reason="")
     project("run", code=0)
     assert project.sql(ROW) == [("pass", CHEAP, "no reason given")]
+
+
+@pytest.mark.parametrize("host", ["bedrock-mantle.us-east-1.api.aws", "shop.services.ai.azure.com"])
+def test_a_dry_run_takes_no_discount_where_there_are_no_batches(project, agent, claude, monkeypatch, host):
+    project.cases(*many(4))
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"https://{host}/anthropic")
+    monkeypatch.setenv("HTTPS_PROXY", claude.url)  # A request, were there one, would show there.
+    live, batch = (json.loads(project("run", "--dry-run", "--json", *more).stdout) for more in ([], ["--batch"]))
+    assert 0 < live["most"] == batch["most"]

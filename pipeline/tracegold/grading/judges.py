@@ -75,7 +75,7 @@ class HostedJudge(Judge):
         max_tokens = limits.max_tokens or (4096 if thinks(settings.model) else VERDICT_TOKENS)
         self.access = claude_access.find_access(project.env, key_variable(settings, project.env) or "")
         super().__init__(settings, limits.timeout or 120, limits.concurrency or 4, max_tokens, self.access.endpoint)
-        self.batches = not self.access.is_cloud
+        self.batches = takes_batches(settings, project)
         self.access.headers()  # A bad one is refused before any work starts.
         self._stack = stack
         self._scrub = project.scrub
@@ -184,6 +184,11 @@ def configured(project: Project) -> bool:
     """Whether there is a judge, and every rung has its key."""
     rungs = project.settings.judge.rungs.values()
     return bool(rungs) and not any(missing_key(rung, project.env) for rung in rungs)
+
+
+def takes_batches(settings: ModelSettings, project: Project) -> bool:
+    """Whether a judge is behind an API that has Message Batches, and so their discount."""
+    return not settings.base_url and not claude_access.find_access(project.env, "").is_cloud
 
 
 def require(project: Project, otherwise: str = "") -> None:

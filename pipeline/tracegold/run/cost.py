@@ -8,7 +8,7 @@ from tracegold.cases.model import Case
 from tracegold.cases.question import Question, questions
 from tracegold.config import ModelSettings
 from tracegold.grading import prompt
-from tracegold.grading.judges import thinks
+from tracegold.grading.judges import takes_batches, thinks
 from tracegold.history import agent_bills, db, evidence, judge_calls
 from tracegold.history.agent_bills import AgentBill, UsualAttempts
 from tracegold.history.runs import Options, Run, as_answer
@@ -54,7 +54,7 @@ def estimate(project: Project, cases: Sequence[Case], options: Options) -> Estim
             calls += options.repeat + more
             for name, rung in project.settings.judge.rungs.items():
                 tokens = usual.tokens.get((question.criterion, name)) or _guess_tokens(project, rung, question)
-                first = prices.cost(rung, tokens, batch=options.batch and not rung.base_url)
+                first = prices.cost(rung, tokens, batch=options.batch and takes_batches(rung, project))
                 further = prices.cost(rung, tokens)  # Further tries are judged live.
                 judge_costs[name] += [first and first * options.repeat, further and further * more]
     costs = [prices.total(each) for each in judge_costs.values()] or [0.0]
