@@ -201,3 +201,9 @@ def test_a_reformatted_file_reads_the_same(project, agent):
     project.write(FILE, "\ufeff" + json.dumps(content, indent=2).replace("\n", "\r\n"))
     assert held_to(project, agent) == "2 of 2"
     assert asked(project, "--repeat", 2) == 0
+
+
+def test_with_no_judge_it_names_the_cases_that_need_one(project, agent):
+    project.cases(case("free"), case("judged", rubric="Says yes."))
+    said = project("baseline", code=2).stderr
+    assert "takes one: judged." in said and "--no-judge" not in said

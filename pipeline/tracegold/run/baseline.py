@@ -6,9 +6,11 @@ from itertools import chain
 from math import comb
 from typing import Literal, NamedTuple
 
+from tracegold import agents
 from tracegold.cases.model import Case
 from tracegold.errors import FAILED, INCOMPLETE, OK, Unavailable
 from tracegold.gate import Fraction, TrackRecord
+from tracegold.grading import judges
 from tracegold.history import baseline_file, main_line, track_records
 from tracegold.history.baseline_file import Entry
 from tracegold.history.db import Database
@@ -18,7 +20,7 @@ from tracegold.history.stats import ALPHA
 from tracegold.project import Project
 from tracegold.run import select
 from tracegold.util import clock, events, files
-from tracegold.util.text import count
+from tracegold.util.text import count, some
 
 # What became of a case. In all but the first three, its record was left as it was.
 Status = Literal["kept", "added", "lowered", "known_failing", "failing", "worse", "no_pass", "error"]
@@ -57,7 +59,7 @@ async def update(
     by_missing.pop(0, None)
     if by_missing:
         planned = sum(missing * len(group) for missing, group in by_missing.items())
-        select.require_ready(project, select.Selection(list(chain(*by_missing.values()))), options)
+        _require_ready(project, list(chain(*by_missing.values())))
         events.note(f"asking the agent for {count(planned, 'attempt')}")
     writer.save()
     attempts = 0
@@ -75,6 +77,12 @@ async def update(
         if options.max_cost is not None:
             options = options.model_copy(update={"max_cost": max(options.max_cost - (summary.bill.paid or 0), 0)})
     return Baseline(list(writer.report.values()), writer.entries, attempts, stop)
+
+
+def _require_ready(project: Project, cases: Sequence[Case]) -> None:
+    agents.require(project)
+    if judged := [case.id for case in cases if case.criteria]:
+        judges.require(project, f". A record of these cases takes one: {some(judged, 5)}")
 
 
 class _Writer:
