@@ -97,3 +97,15 @@ def test_without_the_flag_nothing_more_is_loaded(project):
     ours = "sorted(name for name in sys.modules if name.startswith(('tracegold', 'pydantic')))"
     project.write("test_own.py", f"import sys\ndef test_own(): assert {ours} == ['tracegold', '{PLUGIN}']\n")
     assert "1 passed" in run_pytest(code=0)
+
+
+def test_a_set_that_is_worse_than_its_record_fails_the_session(project, agent):
+    names = [f"c{number}" for number in range(20)]
+    project.cases(*map(case, names))
+    project("run", "--repeat", 20, code=0)
+    usual = agent.reply
+    first = {name: {"output": "no"} for name in names}
+    agent.reply = lambda body: first.pop(body["input"], None) or usual(body)
+    out = run_pytest("--tracegold", code=1)
+    assert "FAILED tracegold::(the set as a whole) - worse: the set as a whole is below its record" in out
+    assert "1 failed, 20 passed" in out
