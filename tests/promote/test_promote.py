@@ -464,3 +464,20 @@ def test_a_full_disk_leaves_the_file_whole(stored, monkeypatch):
     stored("promote", TRACE, "--id", "second", *REFUND, "--yes", code=3)
     assert [case["id"] for case in cases(stored)] == ["first"]
     assert [path.name for path in (stored.root / "evals").iterdir()] == ["cases.jsonl"]
+
+
+@pytest.mark.parametrize("flag", ["--must-not-include", "--must-include"])
+def test_a_check_may_not_hold_a_part_of_a_replaced_secret(project, flag):
+    store(project, *bug(asked="My password is hunter2Secret99xq. Why can't I sign in?", said="No idea.", calls=()))
+    said = project("promote", TRACE, *REFUND, flag, "hunter2Secret", "--no-verify", "--yes", code=2).stderr
+    assert "a part of the secret that is replaced" in said
+    assert cases(project) == []
+
+
+def test_a_stand_in_is_marked_in_each_spelling(project):
+    asked = "my name is john whitaker, born 4 March 1985."
+    call = ("find_customer", {"name": "JOHN WHITAKER", "dob": "1985-03-04"})
+    store(project, *bug(asked=asked, said="Thanks, John Whitaker.", calls=(call,)))
+    shown = " ".join(project("promote", TRACE, "--dry-run", code=0).stdout.split())
+    assert "my name is «" in shown and "», born «" in shown
+    assert '{"name": "«' in shown and '"dob": "«' in shown

@@ -257,3 +257,15 @@ def test_only_pre_commits_own_environment_leaves_the_path(monkeypatch):
 
     assert path_under("/cache/repo1/py_env-python3") == "/usr/bin"
     assert path_under("/app/.venv") == "/app/.venv/bin:/usr/bin"
+
+
+def test_an_imported_file_is_known_though_its_name_was_redacted(pushed):
+    rows = f"input,expected\nI am {EMAIL},Done\n"
+    pushed.write("staff.csv", rows)
+    pushed("import", pushed.write("../Maria Garcia tickets.csv", rows), code=0)
+    assert "Garcia" not in (pushed.root / "evals/cases.jsonl").read_text()
+    pushed.commit()
+    pushed("hook", code=0)
+    pushed.write("data/Maria Garcia tickets.csv", rows)
+    pushed.commit()
+    assert "imported from data/Maria Garcia tickets.csv" in pushed("hook", code=1).output

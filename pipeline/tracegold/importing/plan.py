@@ -22,7 +22,6 @@ from tracegold.redact.scan import PROVENANCE
 from tracegold.util import events, jsontext
 from tracegold.util.text import some
 
-SHORTEST_PART = 4  # A shorter phrase is in a value by chance.
 NO_CHECK = "has nothing to check. Fill in what is expected, or give such rows one --rubric."
 
 
@@ -154,23 +153,14 @@ def _redact_row(
     keep = [*options.keep, *vouched, *own_labels]
     redactor = Redactor(project, keep=keep, replace=options.replace, within=fields)
     redactor.learn(fields)
-    case = admit.redacted_case(project, redactor, fields, redactor.apply(source | {"import": source_name}), place)
-    _require_able_to_fail(case, redactor.replacements)
+    origin = redactor.apply(source | {"import": source_name})
+    if origin["import"] != source_name:
+        origin["import_hash"] = admit.name_hash(source_name)
+    case = admit.redacted_case(project, redactor, fields, origin, place)
+    forbidden = [text for pattern in case.must_match for text in promptfoo.forbidden_by(pattern)]
+    admit.require_no_fragment(case, redactor.replacements, also_forbidden=forbidden)
     case_files.require_declared(project, case, place)
     return ImportedRow(place, case, named, redactor.replacements, fields)
-
-
-def _require_able_to_fail(case: Case, replaced: list[Replacement]) -> None:
-    """Refuse a case that forbids a part of a replaced value: the agent never sees it, and git would."""
-    forbidden = [*case.must_not_include, *(text for each in case.must_match for text in promptfoo.forbidden_by(each))]
-    for part in map(fold, forbidden):
-        for found in replaced:
-            is_part = len(part) >= SHORTEST_PART and part in fold(found.original)
-            if is_part and part not in fold(jsontext.dumps([case.input, case.to_json().get("history")])):
-                raise Problem(
-                    f"it forbids a part of the {admit.label(found)} that is replaced, so that check could not fail. "
-                    "Forbid the whole value or, if it is made up, spare it with --keep VALUE."
-                )
 
 
 def _generated_id(project: Project, fields: dict[str, Any]) -> str:

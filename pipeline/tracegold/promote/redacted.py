@@ -5,7 +5,7 @@ from contextlib import suppress
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
-from tracegold.cases.admit import label, own_labels, redacted_case
+from tracegold.cases.admit import label, own_labels, redacted_case, require_no_fragment
 from tracegold.cases.model import Case
 from tracegold.project import Project
 from tracegold.promote.options import PromoteOptions
@@ -123,7 +123,11 @@ class RedactedTrace:
     def case(self, fields: dict[str, Any]) -> Case:
         """Build the case to commit, with this trace as its source."""
         source = {"trace_id": self.trace_id, "date": self.date}
-        return redacted_case(self.project, self._redactor, fields, source, "the case")
+        case = redacted_case(self.project, self._redactor, fields, source, "the case")
+        answers = [self.recorded.model_dump(include=ANSWER_FIELDS), *self._replies.values()]
+        corrected = self.correction.output if self.correction else None
+        require_no_fragment(case, self._redactor.replacements, redacted=[answers, corrected])
+        return case
 
     @property
     def correction(self) -> Answer | None:

@@ -61,11 +61,14 @@ class DraftScreen:
         self.whole = whole or not terminal.interactive()
         self.most = None if whole else 60  # Lines of one text.
         self.width = max(shutil.get_terminal_size((120, 24)).columns - MARGIN - 1, 30)
-        self._stand_ins = sorted(set(draft.stand_ins), key=len, reverse=True)
+        self._stand_ins = set(draft.stand_ins)
 
     def _marked(self, text: str) -> str:
-        present = "|".join(re.escape(stand_in) for stand_in in self._stand_ins if stand_in in text)
-        return re.sub(rf"(?<![^\W_])(?:{present})(?![^\W_])", r"«\g<0>»", text) if present else text
+        """Mark the stand-ins in a text, in any letter case and in each spelling that the redactor gave them."""
+        known = sorted(self._stand_ins.union(self.draft.trace.stand_ins(text)), key=len, reverse=True)
+        lower = text.lower()
+        present = "|".join(re.escape(stand_in) for stand_in in known if stand_in.lower() in lower)
+        return re.sub(rf"(?i)(?<![^\W_])(?:{present})(?![^\W_])", r"«\g<0>»", text) if present else text
 
     def row(self, label: str, value: Any, lines: int = 3, colour: str | None = None, *, mark: bool = True) -> None:
         most = self.most if self.whole else lines

@@ -35,19 +35,29 @@ def imported_files(
     push: Push, project: Project, cases: Iterable[Any], case_paths: list[str], approved: set[str]
 ) -> Iterator[tuple[Version, LeakScan]]:
     """Scan each file that has the name of a source of these cases. What the import spared is spared here too."""
-    kept: dict[str, set[str]] = {}
+    kept: dict[str, set[str]] = {}  # By a file's name, or by its hash where the name was redacted.
+    patterns = set()
     for case in cases:
         source = case.get("source") if isinstance(case, dict) else None
-        if isinstance(source, dict) and isinstance(source.get("import"), str):
-            kept.setdefault(source["import"], set()).update(admit.vouched(source))
-    names = [name for name in kept if "/" not in name and name.lower().endswith(sources.SUFFIXES)]
-    if not names:
+        if not (isinstance(source, dict) and isinstance(source.get("import"), str)):
+            continue
+        name = source["import"]
+        if "/" in name or not name.lower().endswith(sources.SUFFIXES):
+            continue
+        kept.setdefault(name, set()).update(admit.vouched(source))
+        patterns.add(files.escape_glob(name))
+        if "import_hash" in source:
+            kept.setdefault(str(source["import_hash"]), set()).update(admit.vouched(source))
+            patterns.add(f"*{Path(name).suffix}")
+    if not patterns:
         return
-    pathspecs = push.pathspecs(push.top, [f"**/{files.escape_glob(name)}" for name in names])
+    pathspecs = push.pathspecs(push.top, [f"**/{pattern}" for pattern in sorted(patterns)])
     golden = {version.path for version in _pushed(push, case_paths)}  # Those are checked as cases.
     for version in _pushed(push, pathspecs):
-        if version.path not in golden:
-            yield version, scan(_rows(push, version), project, approved, keep=kept[Path(version.path).name])
+        name = Path(version.path).name
+        spared = [kept[key] for key in (name, admit.name_hash(name)) if key in kept]
+        if spared and version.path not in golden:
+            yield version, scan(_rows(push, version), project, approved, keep=set().union(*spared))
 
 
 def _rows(push: Push, version: Version) -> Iterator[tuple[str, Any]]:
