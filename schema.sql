@@ -57,6 +57,7 @@ CREATE TABLE IF NOT EXISTS runs (
     options TEXT NOT NULL DEFAULT '{}',         -- JSON: what a resumed run keeps
     problem TEXT,                               -- why the run stopped early
     set_worse INTEGER NOT NULL DEFAULT 0,       -- 1 if the set as a whole tripped the gate
+    baseline_cases INTEGER NOT NULL DEFAULT 0,  -- how many cases evals/baseline.json had when the agent was asked
     line TEXT NOT NULL DEFAULT 'main' CHECK (line IN ('main', 'branch', 'trial')),  -- a trial is a command's own run
     branch TEXT,                                -- NULL on a detached HEAD, or outside git
     uncommitted INTEGER NOT NULL DEFAULT 0,     -- 1 if tracked files were changed; `dirty` counts untracked ones too
@@ -323,10 +324,10 @@ CREATE VIEW IF NOT EXISTS agent_spend AS
 SELECT run_id, ran_at, count(*) AS attempts, sum(input_tokens) AS input_tokens, sum(output_tokens) AS output_tokens,
        round(sum(cost), 9) AS cost, count(cost) > 0 AND max(cost IS NULL OR cost_is_partial) AS cost_is_partial
 FROM runs JOIN answers USING (run_id)
-WHERE regrade_of IS NULL
+WHERE regrade_of IS NULL AND (line != 'trial' OR trace_id IS NOT NULL)  -- not what `compare` copied from the history
 GROUP BY run_id;
 
--- Each closed run that is not superseded. Errors count against the rate.
+-- Each closed run that is not superseded, and no trial. Errors count against the rate.
 -- `cost` is the agent's, from `agent_spend`. A regrade takes the place of the run that asked, and so shows its cost.
 CREATE VIEW IF NOT EXISTS pass_rate AS
 WITH RECURSIVE asked (run_id, asked_in) AS (
@@ -339,7 +340,7 @@ SELECT runs.run_id, runs.ran_at, runs.git_sha, runs.agent_model, runs.kind, runs
        count(*) AS cases, sum(passed) AS passed, sum(status = 'fail') AS failed, sum(status = 'error') AS errors,
        1.0 * sum(passed) / count(*) AS pass_rate, cost, coalesce(cost_is_partial, 0) AS cost_is_partial
 FROM runs JOIN results USING (run_id) LEFT JOIN bills USING (run_id)
-WHERE superseded_by IS NULL
+WHERE superseded_by IS NULL AND line != 'trial'
 GROUP BY runs.run_id;
 
 -- The main line's results for the cases that are still in the set, each case's newest first (`age` 1). Those that are

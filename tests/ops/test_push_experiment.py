@@ -195,3 +195,11 @@ def test_an_agent_that_uses_the_sdk_has_its_spans_under_ours_and_out_of_producti
     assert not project("push", code=0).stderr
     assert server.experiment_items.keys() == {(theirs["traceId"], theirs["parentSpanId"])}
     assert [row["environment"] for row in server.rows] == ["tracegold", "tracegold"]
+
+
+def test_the_newest_run_is_never_a_trial(project, serve, shop):
+    project("run", code=0)
+    project("baseline", "--repeat", 2, code=0)
+    (run_id,), _ = project.sql("SELECT run_id FROM runs ORDER BY ordinal")
+    serve(Langfuse()).use()
+    assert f"run {run_id}: 2 scores" in project("push", code=0).stdout

@@ -230,3 +230,20 @@ def test_a_judge_that_stops_is_no_decision(project, revised, claude):
     project.cases({"id": "a", "input": "a", "rubric": "Is polite."})
     assert "cap" in project("compare", "--with", "MODEL=small", "--max-cost", "0", code=3).stderr
     assert revised.left_behind() == project.sql("SELECT 1 FROM runs WHERE closed_at IS NULL") == []
+
+
+def test_it_spoils_neither_the_pass_rate_nor_the_bill(project, revised):
+    project("run", code=0)
+    revised.commit("a")
+    assert compared(project, "HEAD~1", code=1)["before"]["first_attempts"]["reused"] == 2
+    assert project.sql("SELECT scope, pass_rate FROM pass_rate") == [("all", 1.0)]
+    spent = project.sql("SELECT sum(attempts), max(cost_is_partial) FROM agent_spend")
+    assert spent == [(len(revised.calls()), 0)]
+
+
+def test_no_judge_leaves_out_the_rubric_cases_and_says_so(project, revised):
+    project.cases({"id": "a", "input": "a", "must_include": "right"}, {"id": "b", "input": "b", "rubric": "Is kind."})
+    assert "pass --no-judge" in project("compare", code=2).stderr
+    assert "1 rubric case left out" in compared(project, "--no-judge", code=0)["conclusion"]
+    assert revised.calls() == ["a", "a"]
+    assert "leaves no case" in project("compare", "--no-judge", "--case", "b", code=2).stderr

@@ -297,3 +297,14 @@ def test_every_broken_case_keeps_its_difference_when_the_page_is_cut_to_fit(proj
     assert len(text.encode()) <= 130_000
     panels = re.findall(r'(?s)<dialog id="case=.*?</dialog>', text)
     assert [("<mark>yes</mark>" in panel, "<mark>no</mark>" in panel) for panel in panels] == [(True, True)] * 30
+
+
+def test_a_set_that_shrank_against_the_baseline_file_is_red_as_in_run(project, agent):
+    project.cases(*(case(f"c{number}") for number in range(7)))
+    says(agent)
+    project("baseline", "--repeat", 1, code=0)
+    project.cases(case("c0"))
+    project.commit()
+    for _ in range(2):
+        assert "the set shrank from 7 cases to 1" in project("run", code=1).stdout
+        assert "May be worse" in words_of(project) and "the set shrank from 7 cases to 1" in words_of(project)

@@ -17,6 +17,7 @@ from tracegold.views.terminal import say, say_json
 @click.option("--set", "tags", multiple=True, metavar="TAG", help="Only the cases with this tag.")
 @click.option("--case", "ids", multiple=True, metavar="ID", help="Only this case.")
 @click.option("--repeat", type=click.IntRange(1, 1000), metavar="N", help="First attempts a case, on each side.")
+@click.option("--no-judge", is_flag=True, help="Leave out the cases that need a judge.")
 @options.max_cost
 @click.option("--markdown", is_flag=True, help="For a pull request; quotes no answer.")
 @options.as_json
@@ -27,6 +28,7 @@ def command(
     settings: tuple[str, ...],
     tags: tuple[str, ...],
     ids: tuple[str, ...],
+    no_judge: bool,
     markdown: bool,
     as_json: bool,
     db_path: Path | None,
@@ -57,9 +59,13 @@ def command(
     selection = select.select(project, tags, ids)
     old = commits.resolve(project.root, first) if first else commits.merge_base(project)
     new = commits.resolve(project.root, second) if second else None
-    trial.require_ready(project, selection.cases, "compare")
+    asked = [case for case in selection.cases if not (no_judge and case.criteria)]
+    if not asked:
+        raise Problem("--no-judge leaves no case: each of them has a rubric.")
+    trial.require_ready(project, asked, "compare", "; or pass --no-judge to leave out the rubric cases")
     with db.connect(project, create=True) as history:
-        compared = tasks.run(compare(history, selection, chosen, old, new, variables))
+        compared = tasks.run(compare(history, selection._replace(cases=asked), chosen, old, new, variables))
+    compared = compared._replace(left_out=len(selection.cases) - len(asked))
     if as_json:
         say_json(view.as_json(compared))
     elif markdown:

@@ -24,7 +24,7 @@ class FullRun(NamedTuple):
     newly_failing: set[str]
     no_longer_failing: list[str]
     moves: dict[str, compare.Move]  # Since the run before.
-    shrunk_from: int | None  # How many cases the run before had, if most of them are gone.
+    shrunk_from: int | None  # How many cases the run before or the baseline file had, if most of them are gone.
     latency: Latency | None
     judge_cost: spend.Amount
 
@@ -60,7 +60,7 @@ def gather(db: Database, runs: Sequence[RunRow]) -> Iterator[FullRun]:
             newly_failing=new,
             no_longer_failing=sorted(was_failing - failing),
             moves=dict(compare.moves_between(db, previous, run)) if previous else {},
-            shrunk_from=_shrunk_from(db, previous, run) if previous else None,
+            shrunk_from=_shrunk_from(db, previous, run),
             latency=_latency(db, run),
             judge_cost=spend.on_judging(db, timeline.regrade_chain(db, run)),
         )
@@ -68,9 +68,9 @@ def gather(db: Database, runs: Sequence[RunRow]) -> Iterator[FullRun]:
         was_failing = failing
 
 
-def _shrunk_from(db: Database, previous: RunRow, run: RunRow) -> int | None:
+def _shrunk_from(db: Database, previous: RunRow | None, run: RunRow) -> int | None:
     sql = "SELECT count(*) FROM run_cases WHERE run_id = ?"
-    before: int = value(db, sql, previous.run_id)
+    before: int = max(value(db, sql, previous.run_id) if previous else 0, run.baseline_cases)
     size = value(db, sql, run.run_id)  # 0 for an adopted run, which may have been a selection.
     return before if size and Scope.parse(run.scope).is_whole and has_shrunk(before, size) else None
 

@@ -36,8 +36,9 @@ def count_runs(db: Database) -> RunCounts:
 
 
 def newest_closed_run_id(db: Database) -> str | None:
-    """The newest closed run that no regrade has replaced."""
-    sql = "SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL ORDER BY ordinal DESC"
+    """The newest closed run that no regrade has replaced, and that is no trial."""
+    sql = """SELECT run_id FROM runs WHERE closed_at IS NOT NULL AND superseded_by IS NULL AND line != 'trial'
+        ORDER BY ordinal DESC"""
     run_id: str | None = value(db, sql)
     return run_id
 

@@ -73,6 +73,7 @@ class RunRow(NamedTuple):
     options: str
     problem: str | None
     set_worse: int
+    baseline_cases: int
     line: Literal["main", "branch", "trial"]
     branch: str | None
     uncommitted: int

@@ -245,7 +245,8 @@ def start(
             now = clock.stamp()
             run_id = _free_id(db, f"{now:.19}Z")
             stack.enter_context(_claim(db, run_id))
-            insert(db, "runs", {"run_id": run_id, "ran_at": now, "options": options.model_dump_json()} | columns)
+            begun = {"run_id": run_id, "ran_at": now, "options": options.model_dump_json()}
+            insert(db, "runs", begun | {"baseline_cases": len(baseline)} | columns)
             for position, case in enumerate(cases):
                 body = jsontext.dumps(case.body)
                 insert(db, "case_versions", {"case_hash": case.hash, "body": body}, on_conflict="IGNORE")

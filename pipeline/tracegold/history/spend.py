@@ -49,7 +49,8 @@ def by_month(db: Database) -> dict[str, Costs]:
     # A run without answers asked nobody, unless it has results: then it was adopted, and its cost is unknown.
     sql = """SELECT coalesce(strftime('%Y-%m', runs.ran_at), ''), cost, cost IS NULL OR cost_is_partial
         FROM runs LEFT JOIN agent_spend USING (run_id)
-        WHERE regrade_of IS NULL AND (attempts OR EXISTS (SELECT 1 FROM results WHERE run_id = runs.run_id))"""
+        WHERE regrade_of IS NULL AND
+            (attempts OR line != 'trial' AND EXISTS (SELECT 1 FROM results WHERE run_id = runs.run_id))"""
     for month, cost, is_partial in db.execute(sql):
         agent[month].append(Amount(cost, is_partial))
     sql = f"SELECT substr(sent_at, 1, 7) AS month, job, total(cost), {UNPRICED} FROM judge_calls GROUP BY job, month"

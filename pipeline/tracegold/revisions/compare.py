@@ -41,6 +41,7 @@ class VersionComparison(NamedTuple):
     variables: list[str]  # The names given to --with. Their values are in no output.
     asked: int  # Of the agents, on both sides.
     judge_cost: float | None
+    left_out: int = 0  # The rubric cases, under --no-judge.
 
     @property
     def broken(self) -> list[str]:

@@ -79,11 +79,11 @@ def mark(grade: Grade) -> Mark:
     return "ungraded" if grade.status == "error" and grade.stage != "agent" else grade.status
 
 
-def require_ready(today: Project, cases: Sequence[Case], command: str) -> None:
+def require_ready(today: Project, cases: Sequence[Case], command: str, without_judge: str = "") -> None:
     """Raise Problem if no version could be run. Call it before opening the history, so that it leaves no trace."""
     versions.require_own_agent(today, command)
     if any(case.criteria for case in cases):
-        judges.require(today)
+        judges.require(today, without_judge)
 
 
 def clean_up(today: Project, db: Database) -> None:

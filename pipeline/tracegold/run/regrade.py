@@ -31,6 +31,7 @@ def start(
         sha_source=parent.row.sha_source,
         agent_model=parent.row.agent_model,
         dirty=parent.row.dirty,
+        baseline_cases=parent.row.baseline_cases,
         line=parent.row.line,
         branch=parent.row.branch,
         uncommitted=parent.row.uncommitted,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tracegold.errors import FAILED, INCOMPLETE, OK, Postponed, Unavailable
 from tracegold.gate import has_shrunk
-from tracegold.history import baseline_file, compare, judge_calls, known_failing, results, rot, stats, timeline
+from tracegold.history import compare, judge_calls, known_failing, results, rot, stats, timeline
 from tracegold.history.agent_bills import AgentBill
 from tracegold.history.results import Result
 from tracegold.history.rows import RunRow, Scope
@@ -152,7 +152,7 @@ def _shrunk_from(run: Run, diff: compare.Diff | None) -> int | None:
         return None
     size = len(run.cases)
     last = size + len(diff.groups["removed"]) - len(diff.groups["new"]) if diff else 0
-    before = max(last, len(baseline_file.read(run.db.project.root)))
+    before = max(last, run.row.baseline_cases)
     return before if has_shrunk(before, size) else None
 
 

@@ -27,6 +27,8 @@ def conclusion(compared: VersionComparison) -> str:
     parts = parts or ["B misses less often" if paired.significant and paired.better > paired.worse else "same quality"]
     if compared.a.run_cost is not None and compared.b.run_cost is not None:
         parts.append(f"{_run_cost(compared.a)} to {_run_cost(compared.b)} a run")
+    if compared.left_out:
+        parts.append(f"{count(compared.left_out, 'rubric case')} left out")
     verdict = {OK: "no worse", INCOMPLETE: "no decision"}.get(compared.code, "worse")
     return f"{verdict}: {', '.join(parts)}"
 
