@@ -8,6 +8,7 @@ import pytest
 
 from histories import case, says
 from tracegold import gate
+from tracegold.grading.judges import HostedJudge
 
 LAST = """SELECT case_id, outcome, attempts FROM results
     WHERE run_id = (SELECT run_id FROM runs ORDER BY rowid DESC LIMIT 1) ORDER BY rowid"""
@@ -170,3 +171,19 @@ def test_with_a_reset_the_hook_stops_after_the_round_that_confirms_a_break(proje
     says(agent, broken="no", young="no")
     assert "1 case undecided: young" in project("hook", code=1).stdout
     assert (project.sql(LAST), Counter(asked(agent))) == ([("broken", "fail", 4)], {"broken": 4, "young": 4})
+
+
+def test_the_sdk_loads_while_a_new_case_is_asked_but_not_for_a_quick_cached_one(project, agent, claude, monkeypatch):
+    loaded = threading.Event()
+
+    async def load(judge):
+        loaded.set()
+
+    monkeypatch.setattr(HostedJudge, "load", load)
+    project.cases(case("a", rubric="It agrees."))
+    agent.reply = lambda request: {"output": "yes" if loaded.wait(30) else "no"}
+    project("run", code=0)
+    project.sql("UPDATE results SET seconds = 0.1")
+    loaded.clear()
+    agent.reply = lambda request: {"output": "no" if loaded.wait(0.2) else "yes"}
+    project("run", code=0)

@@ -61,13 +61,16 @@ class Judge(ABC):
     @abstractmethod
     def body(self, prompt: Prompt) -> dict[str, Any]: ...
 
+    async def load(self) -> None:  # noqa: B027
+        """Import what `send` will need."""
+
     @abstractmethod
     async def send(self, body: dict[str, Any]) -> RawReply:
         """Send one request. Raises CallFailed or TimeoutError for this request, and Unavailable for all after it."""
 
 
 class HostedJudge(Judge):
-    """A model behind Anthropic's Messages API. The SDK loads only when a verdict is not in the cache."""
+    """A model behind Anthropic's Messages API. The SDK takes most of a second to load, so it is loaded late."""
 
     def __init__(self, settings: ModelSettings, project: Project, stack: AsyncExitStack) -> None:
         limits = project.settings.judge
@@ -99,10 +102,13 @@ class HostedJudge(Judge):
             body["output_config"]["effort"] = "low"
         return body
 
+    async def load(self) -> None:
+        await tasks.load("tracegold.llm.claude", "genai_prices.data")
+
     async def api(self) -> "Claude":
         async with self._loading:
             if not self._api:
-                await tasks.load("tracegold.llm.claude", "genai_prices.data")
+                await self.load()
                 from tracegold.llm.claude import Claude
 
                 self._api = Claude(self.access, self.timeout, self._scrub)

@@ -42,6 +42,8 @@ async def _work(project: Project, run: Run, *, ask: bool) -> None:
     async with AsyncExitStack() as stack:
         grader = await open_grader(project, run, stack)
         asker = await open_asker(project, run, stack) if ask else None
+        if asker:
+            stack.callback(asyncio.create_task(grader.load_early()).cancel)
 
         answered = run.answered()
         numbers = range(1, run.options.repeat + 1)

@@ -1,7 +1,9 @@
 """Put a run's stored answers to the judges, and store the verdicts."""
 
+import asyncio
 import json
 from contextlib import AsyncExitStack
+from math import inf
 
 from tracegold.cases.grade import Verdict
 from tracegold.cases.model import Case
@@ -13,6 +15,9 @@ from tracegold.grading.ladder import climb
 from tracegold.history import judge_calls
 from tracegold.history.runs import Run
 from tracegold.project import Project
+
+HEAD_START = 0.02  # Seconds for the first requests to reach the agent, before an import competes with them.
+LOAD_SECONDS = 1
 
 
 class Grader:
@@ -29,6 +34,14 @@ class Grader:
     def halts_the_agent(self) -> bool:
         """Whether the asking should stop too. At the spend cap it goes on: `grade` can finish without the agent."""
         return isinstance(self.stop, Postponed) and not isinstance(self.stop, OverBudget)
+
+    async def load_early(self) -> None:
+        """Load the judges while the agent works, if a case is slow enough to hide that, or new and so not cached."""
+        await asyncio.sleep(HEAD_START)
+        seconds = (self.run.usual_seconds.get(case.id, inf) for case in self.run.cases if case.criteria)
+        if self._dispatcher and max(seconds) > LOAD_SECONDS:
+            for judge in self._dispatcher.judges.values():
+                await judge.load()
 
     def go_live(self) -> Unavailable | None:
         """Judge live from here on, so that no round of further tries waits for a batch.
