@@ -260,3 +260,13 @@ def test_pairwise_never_counts_an_error_as_a_tie(project, agent, claude, monkeyp
     assert (found["error"], found["tie"]) == (1, 0)
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     assert "no judge is configured" in project("diff", "--pairwise", code=2).stderr
+
+
+def test_a_break_in_an_earlier_turn_shows_that_turns_calls(project, agent):
+    project.config('[agent]\nturns = "each"\n')
+    project.cases(case("a", history=[{"role": "user", "content": "first", "must_not_call": "refund"}]))
+    for calls, code in [([], 0), ([{"name": "refund", "args": {"order": 7}}], 1)]:
+        agent.reply = lambda body, calls=calls: {"output": "yes", "tool_calls": calls * (body["input"] == "first")}
+        project("run", code=code)
+    assert 'turn 1 calls before: none\n    turn 1 calls after:  refund({"order": 7})' in project("diff").stdout
+    assert "turn 1 tools before: none; after: `refund`" in project("diff", "--markdown").stdout

@@ -30,11 +30,19 @@ def call_texts(answer: AnyReply) -> list[tuple[str, str | None]]:
     ]
 
 
-def call_line(answer: AnyAnswer) -> str:
+def call_line(answer: AnyReply) -> str:
     """The tool calls on one line, without their results."""
     if answer.tool_calls is None:
         return "not reported"
     return some([one_line(tool_call(call.name, call.args)) for call in answer.tool_calls], MOST_CALLS) or "none"
+
+
+def first_changed_turn(before: AnswerRow, after: AnswerRow) -> tuple[int, StoredTurn, StoredTurn] | None:
+    """The first earlier turn in which two conversations made other calls: its number, and its two forms."""
+    for number, (old, new) in enumerate(zip(before.turns, after.turns, strict=False), 1):
+        if call_line(old) != call_line(new):
+            return number, old, new
+    return None
 
 
 def show(answer: AnyAnswer, *, short_results: bool = False) -> None:

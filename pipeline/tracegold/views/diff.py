@@ -90,6 +90,10 @@ def _show_case(case: ChangedCase) -> None:
 
 
 def _show_answers(before: AnswerRow, after: AnswerRow) -> None:
+    if changed := answer.first_changed_turn(before, after):
+        number, old, new = changed
+        say(f"    turn {number} calls before: {answer.call_line(old)}", "cyan")
+        say(f"    turn {number} calls after:  {answer.call_line(new)}", "cyan")
     old_calls = answer.call_line(before)
     new_calls = answer.call_line(after)
     if old_calls != new_calls:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from tracegold.history.diff_report import ChangedCase, DiffReport
-from tracegold.history.rows import AnswerRow
+from tracegold.history.rows import AnswerRow, StoredTurn
 from tracegold.util.text import count, one_line
 from tracegold.views import answer, words
 from tracegold.views.diff import MOST_COMMITS
@@ -71,11 +71,14 @@ def _details(case: ChangedCase) -> Iterator[str]:
     if case.attempt_before:
         before = case.attempt_before.answer
         after = case.attempt_after.answer
+        if changed := answer.first_changed_turn(before, after):
+            number, old, new = changed
+            yield f"turn {number} tools before: {_tools(old)}; after: {_tools(new)}"
         yield f"tools before: {_tools(before)}; after: {_tools(after)}"
         yield f"answer: {_how_changed(answer.text(before), answer.text(after))}"
 
 
-def _tools(stored: AnswerRow) -> str:
+def _tools(stored: AnswerRow | StoredTurn) -> str:
     if not stored.tool_calls:
         return "not reported" if stored.tool_calls is None else "none"
     return code(", ".join(call.name for call in stored.tool_calls))
