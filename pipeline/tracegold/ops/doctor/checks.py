@@ -152,7 +152,7 @@ class Doctor:
         if not re.match(r"\s*git pull( +--?[\w-]+)* *($|&&|;)", command):
             return "skip", "not run, since it would change the checkout"
         if not git.head(self.root):
-            raise Problem("git cannot pull here. Mend what the git check says first.")
+            raise Problem("git cannot pull here. Fix what the git check says first.")
         if not git.git(self.root, "rev-parse", "--abbrev-ref", "@{upstream}"):
             raise Problem("git has no upstream branch to pull from here. Set one with `git branch -u origin/BRANCH`.")
         try:
