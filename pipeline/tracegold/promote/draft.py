@@ -111,19 +111,22 @@ class Draft:
         return [reply for reply in self.asked if reply.question == question]
 
     @property
+    def passes(self) -> int:
+        return sum(grade.status == "pass" for grade in self.live_grades)
+
+    @property
     def tally(self) -> tries.TryCount:
         needed = tries.LEAD_FOR_GOOD if self.options.good else tries.LEAD_FOR_FIX
         if self.auto_drafted and self.rests_on_word:
             needed += tries.MORE_FOR_WORD
-        passes = sum(grade.status == "pass" for grade in self.live_grades)
-        return tries.TryCount(passes, len(self.replies), needed, self.options.tries)
+        return tries.TryCount(self.passes, len(self.replies), needed, self.options.tries)
 
     @property
-    def _typical(self) -> int:
-        """The place of the try that stands for all: the last pass of a proof, or else the first miss that answered."""
-        if self.tally.is_proven:
-            return max(place for place, grade in enumerate(self.live_grades) if grade.status == "pass")
+    def _typical_index(self) -> int:
+        """The index of the try that stands for all: the last pass of a proof, or else the first miss that answered."""
         passed = {place for place, grade in enumerate(self.live_grades) if grade.status == "pass"}
+        if self.tally.is_proven:
+            return max(passed)
         kinds = [(reply.redacted.output, reply.redacted.tool_calls) for reply in self.replies]
 
         def fitness(place: int) -> tuple[bool, bool, int]:
@@ -134,12 +137,12 @@ class Draft:
     @property
     def reply(self) -> LiveReply | None:
         """The try to show."""
-        return self.replies[self._typical] if self.replies else None
+        return self.replies[self._typical_index] if self.replies else None
 
     @property
     def live_grade(self) -> Grade | None:
         """The grade of the try to show."""
-        return self.live_grades[self._typical] if len(self.live_grades) == len(self.replies) > 0 else None
+        return self.live_grades[self._typical_index] if len(self.live_grades) == len(self.replies) > 0 else None
 
     @property
     def missed_call(self) -> ToolCall | None:
@@ -194,6 +197,10 @@ class Draft:
         """A draft that has these fields, redacted, and no proof."""
         redacted = self.trace.redact_new(given(fields))
         return replace(self, fields=redacted, built_case=None, recorded_grade=None, live_grades=())
+
+    def with_fields_if_changed(self, fields: dict[str, Any]) -> "Draft":
+        """Like `with_fields`, but equal fields keep their proof."""
+        return self if fields == self.fields else self.with_fields(fields)
 
     def with_results(self, entries: Iterable[dict[str, Any]]) -> "Draft":
         """A draft that also has these tool results. Drafted checks go, as the agent can now get further."""

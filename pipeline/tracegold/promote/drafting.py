@@ -37,12 +37,6 @@ INSTRUCTIONS = (
 )
 
 
-def require_draftable(draft: Draft) -> None:
-    """Raise NoChecks if no answer from the agent could give checks."""
-    if draft.fields.get("known_failing") and not (draft.options.good or draft.trace.correction):
-        raise NoChecks(f"checks cannot be drafted from an agent that is known to fail. {GIVE_CHECKS}.")
-
-
 async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
     """Draft checks from the latest try, in place of any earlier draft. Raises a Problem if there is nothing sound."""
     recorded = draft.trace.recorded
@@ -68,8 +62,7 @@ async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
 
 
 def _with_checks(draft: Draft, checks: Checks, notes: list[str], *, rests_on_word: bool = False) -> Draft:
-    fields = draft.undrafted_fields | checks
-    drafted = draft if fields == draft.fields else draft.with_fields(fields)
+    drafted = draft.with_fields_if_changed(draft.undrafted_fields | checks)
     return replace(drafted, auto_drafted=True, notes=tuple(notes), rests_on_word=rests_on_word)
 
 
@@ -77,8 +70,7 @@ def with_budget(draft: Draft) -> Draft:
     """Raise the budget of the user's own checks to what the right answer needs, unless they set one."""
     right = draft.replies[-1].redacted if draft.replies and not draft.options.good else draft.trace.recorded
     is_right = draft.options.good or draft.replies or not draft.can_ask
-    fields = with_tool_budget(draft.fields, right) if is_right else draft.fields
-    return draft if fields == draft.fields else draft.with_fields(fields)
+    return draft.with_fields_if_changed(with_tool_budget(draft.fields, right)) if is_right else draft
 
 
 async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer, reply: LiveReply | None) -> Draft:

@@ -134,7 +134,7 @@ def require_live(draft: Draft) -> None:
     if reply.redacted.error:
         raise agent_error(draft, reply.redacted.error)
     hint = ""
-    if draft.live_grades[0].status == "pass" and draft.tally.passes == 1 and not draft.replays:
+    if draft.live_grades[0].status == "pass" and draft.passes == 1 and not draft.replays:
         hint = "\nIf a try changes the backend for the next, set replay, setup or reset under [agent]."
     if lost := _lost(draft, reply):
         raise type(lost)(f"{lost}{hint}")
@@ -142,7 +142,7 @@ def require_live(draft: Draft) -> None:
         raise Refused(f"the agent has passed {draft.tally} tries, which is too few for a proof. Let it be asked again.")
     if reply.comparison.stop or not reply.comparison.has_context:
         hint = how_to_fix(draft) + hint
-    how = f"passes only {draft.tally} tries" if draft.tally.passes else "still fails this case"
+    how = f"passes only {draft.tally} tries" if draft.passes else "still fails this case"
     raise StillFails(
         f"the agent {how}: {grade.reason}. Fix the agent, or add the case as it is with --known-failing REASON.{hint}"
     )

@@ -13,27 +13,31 @@ SLIPS = 3  # That a proof has room for.
 
 
 class TryCount(NamedTuple):
-    passes: int
+    in_favour: int  # Tries that support the proof: passes of today's agent, or failures of the one of --before.
     tries: int
-    needed: int  # The lead of passes over misses that proves the case.
+    needed_lead: int  # Of those tries over the others.
     limit: int | None  # From --tries.
 
     @property
     def lead(self) -> int:
-        return self.passes - (self.tries - self.passes)
+        return self.in_favour - (self.tries - self.in_favour)
 
     @property
-    def most(self) -> int:
-        return self.limit or self.needed + 2 * SLIPS
+    def max_tries(self) -> int:
+        return self.limit or self.needed_lead + 2 * SLIPS
+
+    @property
+    def _target(self) -> int:
+        return min(self.needed_lead, self.max_tries)
 
     @property
     def is_proven(self) -> bool:
-        return self.lead >= min(self.needed, self.most)
+        return self.lead >= self._target
 
     @property
     def is_decided(self) -> bool:
-        best_possible = self.lead + self.most - self.tries
-        return self.is_proven or self.lead <= -LEAD_TO_REFUSE or best_possible < min(self.needed, self.most)
+        best_possible = self.lead + self.max_tries - self.tries
+        return self.is_proven or self.lead <= -LEAD_TO_REFUSE or best_possible < self._target
 
     def __str__(self) -> str:
-        return f"{self.passes} of {self.tries}"
+        return f"{self.in_favour} of {self.tries}"

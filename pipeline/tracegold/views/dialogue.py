@@ -213,7 +213,7 @@ class TerminalQueuePrompter(TerminalPrompter):
 
 
 def _how_often(draft: Draft) -> str:
-    most = draft.tally.most
+    most = draft.tally.max_tries
     times = "One try" if most == 1 else "A proof takes a few tries"
     return f"{times}, on replayed tools." if draft.replays else f"{times}, and it may act on each."
 

@@ -201,7 +201,7 @@ class DraftScreen:
         reply = self.draft.reply
         if grade.stage == "agent" and reply and not reply.redacted.error:
             self.warn("", "unproven: the agent now is not shown to get to where the trace was")
-        elif tally.tries == 1 or not tally.passes:
+        elif tally.tries == 1 or not self.draft.passes:
             self._half("", "the agent now", grade, "pass")
         else:
             judge = "" if grade.graded_by in ("deterministic", "error") else f" (judged by {grade.graded_by})"
