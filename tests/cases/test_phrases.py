@@ -246,7 +246,7 @@ def test_a_case_keeps_its_released_hash():
     ],
 )
 def test_a_drafted_figure_fails_on_another_number(right, wrong):
-    figure = next(phrases.figures(phrases.lasting(right, []), set()))
+    figure = next(phrases.figures(phrases.masked(right, []), set()))
     assert passes({"must_include": figure}, right)
     assert not passes({"must_include": figure}, wrong)
 

@@ -79,7 +79,7 @@ CONTRASTS = {
     ),
     "silence after a tool": (["No."], ["", LOOKUP], LOOKED_UP | {"equals": ""}),
     "an amount": (["Ok.", refund(amount=399)], ["Ok.", refund(amount=39.9)], with_args(amount=39.9)),
-    "every firm argument": (
+    "every stable argument": (
         ["Ok.", refund(notify=False, speed="standard")],
         ["Ok.", refund(notify=True, speed="express")],
         with_args(notify=True, speed="express"),

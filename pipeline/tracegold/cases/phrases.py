@@ -45,7 +45,7 @@ FILLER = """about above after again also already always anything apologies apolo
 EMPTY = frozenset(FILLER.split())
 
 
-def lasting(text: str, unfit: Iterable[str]) -> str:
+def masked(text: str, unfit: Iterable[str]) -> str:
     """Normalise a text as the checks do, with a bar in place of each stand-in, time and id."""
     text = normal_form(text[:LONGEST])
     longest_first = sorted(set(map(normal_form, unfit)), key=len, reverse=True)
@@ -56,7 +56,7 @@ def lasting(text: str, unfit: Iterable[str]) -> str:
 
 
 def figures(text: str, known: set[str]) -> Iterator[str]:
-    """Amounts, measures and links in a lasting text. A bare number counts if it is `known`, or is all that is said."""
+    """Amounts, measures and links in a masked text. A bare number counts if it is `known`, or is all that is said."""
     for found in FIGURES.finditer(text):
         number = re.sub(r"^\D+|\D+$", "", found[0])
         if found.lastgroup == "money":
@@ -92,7 +92,7 @@ def denied(old: str, new: str) -> list[str]:
 
 
 def plain_words(reply: str, text: str) -> list[str]:
-    """The words of a lasting text that a reply writes without a capital, in any language. The longest come first."""
+    """The words of a masked text that a reply writes without a capital, in any language. The longest come first."""
     written = set(re.findall(r"[^\W\d_]+", reply[:LONGEST]))
     found = re.findall(r"(?<![\w'])[^\W\d_]{4,30}(?![\w'])", text)
     return sorted((word for word in dict.fromkeys(found) if word in written), key=len, reverse=True)

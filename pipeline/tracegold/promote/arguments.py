@@ -31,25 +31,26 @@ class Arguments:
     live: list[ToolCall]  # Of every try.
     sensitive: SensitiveValues
 
-    def firm(self, call: ToolCall) -> dict[str, Any]:
+    def stable(self, call: ToolCall) -> dict[str, Any]:
         """The arguments that a right agent passes again."""
-        return self._firm_part(call.name, "", call.args) or {} if isinstance(call.args, dict) else {}
+        args = call.args if isinstance(call.args, dict) else {}
+        return self._stable_part(call.name, "", args) or {}
 
     def is_given(self, value: Any) -> bool:
         """Whether the agent can copy the value from the case."""
         return mentions(self.conversation, value) or mentions(self.results, value)
 
-    def _firm_part(self, tool: str, key: str, value: Any) -> Any:
-        """A value without what is not firm in it. None if nothing is left."""
+    def _stable_part(self, tool: str, key: str, value: Any) -> Any:
+        """A value without what is not stable in it. None if nothing is left."""
         if isinstance(value, dict):
-            parts = {name: self._firm_part(tool, name, item) for name, item in value.items()}
+            parts = {name: self._stable_part(tool, name, item) for name, item in value.items()}
             return {name: part for name, part in parts.items() if part is not None} or None
         if isinstance(value, list):
-            items = [self._firm_part(tool, key, item) for item in value]
+            items = [self._stable_part(tool, key, item) for item in value]
             return None if None in items else items
-        return value if value is not None and self._is_firm(tool, key, value) else None
+        return value if value is not None and self._is_stable(tool, key, value) else None
 
-    def _is_firm(self, tool: str, key: str, value: Any) -> bool:
+    def _is_stable(self, tool: str, key: str, value: Any) -> bool:
         text = str(value)
         if isinstance(value, bool):
             return True

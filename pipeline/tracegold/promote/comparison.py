@@ -1,4 +1,4 @@
-"""Holds the agent's conversation against the recorded one, to tell whether it got to where the trace was.
+"""Compares the agent's conversation with the recorded one, to tell whether it got to where the trace was.
 
 It goes by the calls and by the form of their results, never by what a message says. Both sides are redacted.
 """
@@ -35,15 +35,15 @@ class Step(NamedTuple):
 
 @dataclass
 class Comparison:
-    usable: Answer  # The part of the live answer that checks may be drafted from.
-    divergence: str | None = None  # How the agent failed to get there. Then there is no proof.
-    blamed: list[str] = field(default_factory=list)  # The stand-ins that may be the cause.
-    stop: ToolCall | None = None  # The call after which nothing is usable, as it was missed or is unsure.
+    trusted_part: Answer  # The part of the live answer that checks may be drafted from.
+    divergence: str | None = None  # How the agent failed to get to where the trace was. Then there is no proof.
+    suspect_stand_ins: list[str] = field(default_factory=list)  # Those that may be the cause.
+    stopped_at: ToolCall | None = None  # The call after which nothing is trusted, as it was missed or is unsure.
     has_context: bool = False  # Something shows that the agent knows who or what the conversation is about.
     followed: bool = False  # It has that, and nothing in the last turn may have stopped it. What it left out counts.
-    redoes: bool = False  # It makes earlier turns' calls again. Those are not in `usable`.
+    repeats_calls: bool = False  # It makes earlier turns' calls again. Those are not in `trusted_part`.
     same_data: bool = False  # Its tools return what the trace's did.
-    other_state: str | None = None  # How its record differs from the trace's, such as in its status.
+    state_difference: str | None = None  # How its record differs from the trace's, such as in its status.
 
 
 def shown(call: ToolCall) -> str:
@@ -67,51 +67,55 @@ class Comparer:
     replayed: set[str] | None  # The tools that the case answered for. None without replay.
 
     def __post_init__(self) -> None:
-        self._before = _steps(self.recorded)
-        self._now = _steps(self.live)
+        self._recorded_steps = _steps(self.recorded)
+        self._live_steps = _steps(self.live)
         self._replaced = [*self.stand_ins, *self.fixtures]
-        self._about = {id(call): held_in(call.args, self._replaced) for _, call in self._before + self._now}
+        steps = self._recorded_steps + self._live_steps
+        self._replaced_by_call = {id(call): held_in(call.args, self._replaced) for _, call in steps}
 
     def compare(self) -> Comparison:
         found = Comparison(self.live, same_data=self.replayed is not None or not self.fixtures)
-        outcomes = []
-        for index, step in enumerate(self._now):
+        reached = []  # The turns in which a call found what the trace's did.
+        for index, step in enumerate(self._live_steps):
             recorded = self._counterpart(step)
             outcome = self._outcome(index, recorded)
-            outcomes.append(outcome)
-            if outcome is Outcome.LOST or (outcome is Outcome.MISSED and step.turn < 0):
-                found.divergence = self._why_lost(step, outcome)
-                found.blamed = self._stand_ins_in(step.call)
-                found.stop = step.call
-                return found
-            if outcome in (Outcome.MISSED, Outcome.UNSURE):
-                found.stop = step.call
-                found.blamed = self._stand_ins_in(step.call)
-                calls = [call for turn, call in self._now[: index + 1] if turn == 0]
-                found.usable = Answer(tool_calls=calls, turns=self.live.turns)
+            if outcome is Outcome.FOUND:
+                reached.append(step.turn)
+            elif outcome is not Outcome.NOTHING:
+                found.stopped_at = step.call
+                found.suspect_stand_ins = self._stand_ins_in(step.call)
+                if outcome is Outcome.LOST or (outcome is Outcome.MISSED and step.turn < 0):
+                    found.divergence = self._why_lost(step, outcome)
+                    return found
+                calls = [call for turn, call in self._live_steps[: index + 1] if turn == 0]
+                found.trusted_part = Answer(tool_calls=calls, turns=self.live.turns)
                 break
             if recorded and not self._is_replayed(step.call) and step.call.result not in (None, recorded.call.result):
                 found.same_data = False
-                found.other_state = found.other_state or self._other_state(recorded.call, step.call)
-        found.divergence = next(self._other_ways(), None)
-        if not self.live.turns and found.usable.tool_calls:
-            calls = [call for call in found.usable.tool_calls if not self._is_redone(call)]
-            found.redoes = len(calls) < len(found.usable.tool_calls)
-            found.usable = found.usable.model_copy(update={"tool_calls": calls})
-        reached = [step.turn for step, outcome in zip(self._now, outcomes, strict=False) if outcome is Outcome.FOUND]
+                found.state_difference = found.state_difference or self._state_difference(recorded.call, step.call)
+        found.divergence = next(self._earlier_differences(), None)
+        if not self.live.turns and found.trusted_part.tool_calls:
+            calls = [call for call in found.trusted_part.tool_calls if not self._is_repeated(call)]
+            found.repeats_calls = len(calls) < len(found.trusted_part.tool_calls)
+            found.trusted_part = found.trusted_part.model_copy(update={"tool_calls": calls})
         unused = self._unused_stand_ins(is_under_way=0 in reached)
         found.has_context = bool(reached) or self._shows_context()
-        found.followed = found.has_context and not (found.stop or unused)
-        looked_up = held_in([call.args for _, call in self._before], self.stand_ins)
-        found.blamed = found.blamed or sorted(unused or self.stand_ins, key=lambda value: value not in looked_up)
+        found.followed = found.has_context and not (found.stopped_at or unused)
+        looked_up = held_in([call.args for _, call in self._recorded_steps], self.stand_ins)
+        suspects = sorted(unused or self.stand_ins, key=lambda value: value not in looked_up)
+        found.suspect_stand_ins = found.suspect_stand_ins or suspects
         return found
 
-    def _stand_ins_in(self, call: ToolCall) -> list[str]:
-        return [value for value in self._about[id(call)] if value in self.stand_ins]
+    def _about(self, call: ToolCall) -> list[str]:
+        """The stand-ins and fixtures in a call's arguments."""
+        return self._replaced_by_call[id(call)]
 
-    def _is_redone(self, call: ToolCall) -> bool:
+    def _stand_ins_in(self, call: ToolCall) -> list[str]:
+        return [value for value in self._about(call) if value in self.stand_ins]
+
+    def _is_repeated(self, call: ToolCall) -> bool:
         """Whether a call only repeats an earlier turn's, as an agent does that is given no earlier results."""
-        named = [step for step in self._before if step.call.name == call.name]
+        named = [step for step in self._recorded_steps if step.call.name == call.name]
         same = [step.turn for step in named if step.call.args == call.args]
         turns = same or [step.turn for step in named if only_reads(call.name) and not self._is_replayed(call)]
         return bool(turns) and 0 not in turns
@@ -121,47 +125,47 @@ class Comparer:
 
     def _counterpart(self, step: Step) -> Step | None:
         """The recorded call that asked the same tool about the same thing: the nearest with the same arguments."""
-        about = self._about[id(step.call)]
+        about = self._about(step.call)
         alike = [
             other
-            for other in self._before
+            for other in self._recorded_steps
             if other.call.name == step.call.name
-            if other.call.args == step.call.args or (about and self._about[id(other.call)] == about)
+            if other.call.args == step.call.args or (about and self._about(other.call) == about)
         ]
-        return min(
-            alike, key=lambda other: (other.call.args != step.call.args, abs(other.turn - step.turn)), default=None
-        )
+        alike.sort(key=lambda other: (other.call.args != step.call.args, abs(other.turn - step.turn)))
+        return alike[0] if alike else None
 
     def _outcome(self, index: int, recorded: Step | None) -> Outcome:
-        call = self._now[index].call
+        call = self._live_steps[index].call
         if call.missed:
             return Outcome.MISSED
         if self._is_replayed(call) and call.result is not None:
             return Outcome.FOUND
         has_stand_in = bool(self._stand_ins_in(call))
+        if_it_worked = Outcome.FOUND if self._about(call) or not self.stand_ins else Outcome.NOTHING
         expected = recorded.call.result if recorded else None
         if recorded and call.result is not None and expected is not None and not is_failure(expected):
             if is_failure(call.result):
                 return Outcome.LOST
             if _is_alike(recorded.call, call, same_words=has_stand_in and recorded.call.args == call.args):
-                return Outcome.FOUND if self._about[id(call)] or not self.stand_ins else Outcome.NOTHING
+                return if_it_worked
             if has_stand_in or (isinstance(expected, dict | list) and isinstance(call.result, str)):
                 return Outcome.LOST
             is_prose = isinstance(expected, str) and " " in expected  # A search may rightly find other text now.
-            if (self._about[id(call)] or not is_prose) and not self._goes_on(index, recorded):
+            if (self._about(call) or not is_prose) and not self._goes_on(index, recorded):
                 return Outcome.UNSURE
         if not (has_stand_in or self._is_replayed(call)):
-            return Outcome.FOUND if self._about[id(call)] or not self.stand_ins else Outcome.NOTHING
+            return if_it_worked
         if call.result is not None and is_failure(call.result):
             return Outcome.NOTHING if call.result == expected else Outcome.UNSURE
-        is_record = isinstance(call.result, dict | list) and len(_news(call)) > 2
+        is_record = isinstance(call.result, dict | list) and len(_new_values(call)) > 2
         return Outcome.FOUND if is_record or self._goes_on(index, recorded) else Outcome.UNSURE
 
     def _goes_on(self, index: int, recorded: Step | None) -> bool:
         """Whether later calls show that this one worked: the trace's next ones, or else one that acts on its value."""
-        call = self._now[index].call
-        later = [other for _, other in self._now[index + 1 :] if other.name != call.name]
-        following = self._before[self._before.index(recorded) + 1 :] if recorded else []
+        call = self._live_steps[index].call
+        later = [other for _, other in self._live_steps[index + 1 :] if other.name != call.name]
+        following = self._recorded_steps[self._recorded_steps.index(recorded) + 1 :] if recorded else []
         if expected := {other.name for _, other in following} - {call.name}:
             return any(other.name in expected for other in later)
         passed = [value for _, value in leaves(call.args) if held_in(value, self._replaced)]
@@ -174,9 +178,9 @@ class Comparer:
         result = one_line(jsontext.as_text(step.call.result), 80) or "nothing"
         return f"{where}{shown(step.call)} worked in the trace, and now returns {result}"
 
-    def _other_state(self, recorded: ToolCall, live: ToolCall) -> str | None:
+    def _state_difference(self, recorded: ToolCall, live: ToolCall) -> str | None:
         """Say how a test record differs from the trace's in a switch or a one-word state."""
-        if not (self._about[id(live)] and isinstance(recorded.result, dict) and isinstance(live.result, dict)):
+        if not (self._about(live) and isinstance(recorded.result, dict) and isinstance(live.result, dict)):
             return None
         for key, old in recorded.result.items():
             new = live.result.get(key)
@@ -184,39 +188,39 @@ class Comparer:
                 return f"{shown(live)} gave {key} {jsontext.dumps(old)} in the trace, and now {jsontext.dumps(new)}"
         return None
 
-    def _other_ways(self) -> Iterator[str]:
+    def _earlier_differences(self) -> Iterator[str]:
         """Say how each earlier turn differs from the trace's in what was called."""
         count = len(self.live.turns)
         if count != len(self.recorded.turns) or any(turn.tool_calls is None for turn in self.live.turns):
             return
         for number in range(1, count + 1):
             turn = number - count - 1
-            made = {step.call.name for step in self._now if step.turn <= turn}
-            for index, (when, call) in enumerate(self._before):
+            made = {step.call.name for step in self._live_steps if step.turn <= turn}
+            for index, (when, call) in enumerate(self._recorded_steps):
                 if when == turn and call.name not in made and not self._can_be_skipped(index):
                     yield f"in turn {number}, the trace called {shown(call)}, and the agent did not"
             if all(each.tool_calls is not None for each in self.recorded.turns[:number]):
-                recorded = {step.call.name for step in self._before if step.turn <= turn}
-                for when, call in self._now:
+                recorded = {step.call.name for step in self._recorded_steps if step.turn <= turn}
+                for when, call in self._live_steps:
                     if when == turn and call.name not in recorded and not only_reads(call.name):
                         yield f"in turn {number}, it called {shown(call)}, and the trace did not"
 
     def _can_be_skipped(self, index: int) -> bool:
         """Whether a recorded call failed, or only read and the agent made a later one without it."""
-        call = self._before[index].call
+        call = self._recorded_steps[index].call
         if isinstance(call.result, dict) and call.result.get("error"):
             return True
-        later = {step.call.name for step in self._before[index:]}
-        return only_reads(call.name) and any(step.call.name in later for step in self._now)
+        later = {step.call.name for step in self._recorded_steps[index:]}
+        return only_reads(call.name) and any(step.call.name in later for step in self._live_steps)
 
     def _unused_stand_ins(self, *, is_under_way: bool) -> list[str]:
         """The stand-ins in the last message that no live call took or gave. The agent may not know what they mean."""
-        if self.replayed is not None and not any(step.turn for step in self._before):
+        if self.replayed is not None and not any(step.turn for step in self._recorded_steps):
             return []  # The case holds all that the agent could have looked up.
         asked = held_in(self.input, self.stand_ins)
         if is_under_way or self._named_in_reply():  # Then a name in a greeting does not count.
             asked = held_in([call.args for call in self.recorded.tool_calls or ()], asked)
-        used = held_in([[call.args, call.result] for _, call in self._now], asked) + self._named_in_reply()
+        used = held_in([[call.args, call.result] for _, call in self._live_steps], asked) + self._named_in_reply()
         return [value for value in asked if value not in used]
 
     def _named_in_reply(self) -> list[str]:
@@ -228,7 +232,7 @@ class Comparer:
     def _shows_context(self) -> bool:
         if self._named_in_reply():
             return True
-        has_earlier_calls = any(step.turn for step in self._before)
+        has_earlier_calls = any(step.turn for step in self._recorded_steps)
         return not has_earlier_calls and (self.replayed is not None or not self.stand_ins)
 
 
@@ -241,7 +245,7 @@ def _is_state(value: Any) -> bool:
     return isinstance(value, bool) or (isinstance(value, str) and bool(STATE.fullmatch(value)) and not value.istitle())
 
 
-def _news(call: ToolCall) -> dict[str, Any]:
+def _new_values(call: ToolCall) -> dict[str, Any]:
     """What a result holds besides the call's own arguments, by key."""
     given = [value for _, value in leaves(call.args)]
     return {key: value for key, value in leaves(call.result) if value is not False and value not in ["", *given]}
@@ -260,8 +264,8 @@ def _is_alike(recorded: ToolCall, live: ToolCall, *, same_words: bool) -> bool:
         return len(old_words & new_words) > len(old_words | new_words) * (0.8 if same_words else 0.5)
     if not (isinstance(old, dict | list) and isinstance(new, dict | list)):
         return isinstance(old, int | float) and isinstance(new, int | float)
-    wanted = _news(recorded)
-    found = _news(live)
+    wanted = _new_values(recorded)
+    found = _new_values(live)
     if same_words and any(_is_state(value) and found.get(key) != value for key, value in wanted.items()):
         return False
     return len(wanted.keys() & found.keys()) * 2 > len(wanted) or wanted == found

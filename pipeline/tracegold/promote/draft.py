@@ -150,14 +150,12 @@ class Draft:
         return next((call for call in self.reply.redacted.all_calls if call.missed), None) if self.reply else None
 
     def compare(self, live: Answer) -> Comparison:
-        """Hold a redacted answer against the recorded conversation."""
-        recorded = self.trace.recorded
+        """Compare a redacted answer with the recorded conversation."""
         live_tools = self.project.settings.agent.live_tools
         names = {call.name for call in live.all_calls if not any(is_named(call.name, each) for each in live_tools)}
         made_up, fixtures = self.trace.made_up_and_fixtures(self.fields)
-        return Comparer(
-            recorded, live, self.fields["input"], made_up, fixtures, names if self.replays else None
-        ).compare()
+        replayed = names if self.replays else None
+        return Comparer(self.trace.recorded, live, self.fields["input"], made_up, fixtures, replayed).compare()
 
     @property
     def unmapped(self) -> list[UnmappedId]:
@@ -220,9 +218,8 @@ class Draft:
         """The id that the user gave, or else a suggestion."""
         if "id" in self.fields:
             return str(self.fields["id"])
-        return suggest_id(
-            self.trial_case(self.checks or ANY_CHECK), self.trace.trace_id, (c.id for c in self.golden_set)
-        )
+        used = [case.id for case in self.golden_set]
+        return suggest_id(self.trial_case(self.checks or ANY_CHECK), self.trace.trace_id, used)
 
     def case(self) -> Case:
         """The case as it would be committed. Building it redacts every field again, so `built_case` keeps it."""

@@ -15,7 +15,8 @@ from tracegold.errors import Refused, Unavailable
 from tracegold.grading import prompt
 from tracegold.grading.ledger import Request
 from tracegold.promote import proof
-from tracegold.promote.candidates import Checks, acts, tools, with_tool_budget
+from tracegold.promote.candidates import Checks, actions, tool_names, with_tool_budget
+from tracegold.promote.contrasts import Contrasts
 from tracegold.promote.draft import Draft, LiveReply
 from tracegold.promote.objections import NoChecks, agent_error, diverged, how_to_fix, not_followed
 from tracegold.promote.session import PromoteSession
@@ -53,11 +54,11 @@ async def draft_checks(session: PromoteSession, draft: Draft) -> Draft:
         return _from_correction(draft, correction, reply)
     if not reply:
         raise NoChecks(f"with no answer from the fixed agent there is nothing to draft checks from. {GIVE_CHECKS}.")
-    if phrases.OUTAGE.search(fold(reply.comparison.usable.text)):
+    if phrases.OUTAGE.search(fold(reply.comparison.trusted_part.text)):
         hint = how_to_fix(draft, reply)
         raise Refused(f"the agent's answer reports a fault of its own, so it shows no fix. Fix that.{hint}")
     if recorded.error:
-        return await _from_good_answer(session, draft, reply.comparison.usable, reply)
+        return await _from_good_answer(session, draft, reply.comparison.trusted_part, reply)
     return await _from_bug_and_fix(session, draft, reply)
 
 
@@ -76,34 +77,34 @@ def with_budget(draft: Draft) -> Draft:
 async def _from_good_answer(session: PromoteSession, draft: Draft, good: Answer, reply: LiveReply | None) -> Draft:
     """Draft checks for what a good answer did, and for its outcome."""
     drafter = draft.drafter
-    now = reply.comparison if reply else None
+    comparison = reply.comparison if reply else None
     live = reply.redacted if reply else None
-    checks = drafter.good_calls(good, now)
+    checks = drafter.good_calls(good, comparison)
     notes: list[str] = []
     words: list[str] = []
     facts = drafter.facts(good, *([live] if live else []))
-    if now and now.followed and now.same_data and not acts(good):
+    if comparison and comparison.followed and comparison.same_data and not actions(good):
         facts = facts or drafter.facts(good)  # With the same data, the agent has no reason to drop them all.
     if _is_silent(good, live):
         checks["equals"] = ""
-    elif facts and (live or not tools(good) or draft.replays):
+    elif facts and (live or not tool_names(good) or draft.replays):
         checks["must_include"] = facts[:1]
-    elif reply and reply.comparison.stop and not acts(reply.comparison.usable):
+    elif reply and reply.comparison.stopped_at and not actions(reply.comparison.trusted_part):
         raise not_followed(draft, reply)
-    elif not acts(good):
-        if draft.can_judge and good.text and not tools(good):
+    elif not actions(good):
+        if draft.can_judge and good.text and not tool_names(good):
             checks |= await _rubric_for_good(session, draft, good, notes)
-        if "rubric" not in checks and (live or not tools(good)):
+        if "rubric" not in checks and (live or not tool_names(good)):
             # If the replies share no word, the agent fails on one of the trace's.
             words = drafter.keywords(good, live) or drafter.keywords(good, None)
         if words:
             checks["must_include"] = words[:1]
-            notes += [] if tools(good) else [ONLY_WORDING]
+            notes += [] if tool_names(good) else [ONLY_WORDING]
     if checks.keys() <= {"max_tool_calls"}:
         raise Refused(f"the answer holds no call, fact or steady word to draft a check from. {GIVE_CHECKS}.")
     if checks.get("max_tool_calls") != 0:
-        checks |= _forbidding_next_act(draft, live)
-    checks = with_tool_budget(checks, good) | _asking_first(draft, good, live)
+        checks |= _forbid_next_action(draft, live)
+    checks = with_tool_budget(checks, good) | _forbid_early_action(draft, good, live)
     return _with_checks(draft, checks, notes, rests_on_word=bool(words))
 
 
@@ -111,7 +112,7 @@ def _from_correction(draft: Draft, correction: Answer, reply: LiveReply | None) 
     """Draft checks from the answer that a person wrote. The agent is held to it, and adds only its calls."""
     drafter = draft.drafter
     bug = draft.trace.recorded
-    live = reply.comparison.usable if reply else None
+    live = reply.comparison.trusted_part if reply else None
     if fold(correction.text).strip() == fold(bug.text).strip():
         raise Refused("the corrected output is the recorded answer itself. If that answer is right, add --good.")
 
@@ -129,21 +130,21 @@ def _from_correction(draft: Draft, correction: Answer, reply: LiveReply | None) 
         if not words:
             raise Refused(f"no fact or word tells the correction from the bug. {GIVE_CHECKS}, or configure a judge.")
         checks["must_include"] = words[:1]
-    if live and acts(live) and not draft.fields.get("known_failing"):
-        checks = with_tool_budget(drafter.completed(checks, live), live)
+    if live and actions(live) and not draft.fields.get("known_failing"):
+        checks = with_tool_budget(drafter.with_calls(checks, live), live)
     notes = [FROM_CORRECTION, ONLY_WORDING] if words else [FROM_CORRECTION]
     return _with_checks(draft, checks, notes, rests_on_word=bool(words))
 
 
 def _is_silent(answer: Answer, live: Answer | None) -> bool:
     """Whether an answer ends with no words, after a tool that has returned."""
-    witness = live if live and answer.output is None else answer  # A trace does not tell silence from no record.
-    if witness.output is None or witness.text.strip() or not witness.tool_calls:
+    evidence = live if live and answer.output is None else answer  # A trace does not tell silence from no record.
+    if evidence.output is None or evidence.text.strip() or not evidence.tool_calls:
         return False
-    return witness.tool_calls[-1].result is not None
+    return evidence.tool_calls[-1].result is not None
 
 
-def _forbidding_next_act(draft: Draft, live: Answer | None) -> Checks:
+def _forbid_next_action(draft: Draft, live: Answer | None) -> Checks:
     """Forbid the tools that the trace held back until the user's next message, as it would for a yes."""
     recorded = draft.trace.recorded
     if recorded.tool_calls is None or (live and live.tool_calls is None):
@@ -153,11 +154,11 @@ def _forbidding_next_act(draft: Draft, live: Answer | None) -> Checks:
     return {"must_not_call": names} if names else {}
 
 
-def _asking_first(draft: Draft, right: Answer, live: Answer | None) -> Checks:
+def _forbid_early_action(draft: Draft, right: Answer, live: Answer | None) -> Checks:
     """A history whose turns forbid the tools that the right answer held back until the last one."""
     recorded = draft.trace.recorded
     conversations = [recorded, live or recorded]
-    names = draft.drafter.waited_for(right)
+    names = draft.drafter.delayed_actions(right)
     if not (draft.sends_each_turn and names and len(conversations[1].turns) == len(recorded.turns)):
         return {}
     history = draft.question.get("history", [])
@@ -166,11 +167,10 @@ def _asking_first(draft: Draft, right: Answer, live: Answer | None) -> Checks:
         return {}
     for place in reversed(range(len(asked))):
         made = [answer.turns[place].tool_calls for answer in conversations]
-        names = [
-            name
-            for name in names
-            if all(calls is not None and name not in [call.name for call in calls] for calls in made)
-        ]
+        if None in made:
+            break
+        called = {call.name for calls in made for call in calls or ()}
+        names = [name for name in names if name not in called]
         if names:
             asked[place]["must_not_call"] = names
     return {"history": history}
@@ -198,28 +198,30 @@ async def _fails_empty_answer(session: PromoteSession, draft: Draft, rubric: Che
 async def _from_bug_and_fix(session: PromoteSession, draft: Draft, reply: LiveReply) -> Draft:
     """Draft checks that the recorded answer fails and the agent's reply passes."""
     bug = draft.trace.recorded
-    now = reply.comparison
-    drafter = draft.drafter
-    checks = _first_sound(draft, reply, drafter.contrasts(bug, now))
+    comparison = reply.comparison
+    fixed = comparison.trusted_part
+    contrasts = Contrasts(draft.drafter, bug, comparison)
+    checks = _first_sound(draft, reply, contrasts.candidates())
     if checks:
         return _with_checks(draft, checks, [])
 
-    if fold(bug.text).strip() == fold(reply.redacted.text).strip() and tools(bug) == tools(now.usable):
+    if fold(bug.text).strip() == fold(reply.redacted.text).strip() and tool_names(bug) == tool_names(fixed):
         raise Refused(
             "the agent answers as it did in the trace, so no check can tell them apart. If that answer is right, "
             "add --good. If the bug is still there, give its checks and --known-failing REASON."
         )
-    if now.stop or now.other_state or not (now.followed or (draft.can_judge and not bug.all_calls)):
+    is_comparable = comparison.followed or (draft.can_judge and not bug.all_calls)
+    if comparison.stopped_at or comparison.state_difference or not is_comparable:
         raise not_followed(draft, reply)
     if not draft.can_judge:
-        checks = _first_sound(draft, reply, drafter.differing_words(bug, now))
+        checks = _first_sound(draft, reply, contrasts.differing_words())
         if checks:
             return _with_checks(draft, checks, [ONLY_WORDING], rests_on_word=True)
     elif bug.output is not None:
-        rubric = await _draft_rubric(session, draft, now.usable, bug)
-        checks = drafter.completed(rubric, now.usable)
+        rubric = await _draft_rubric(session, draft, fixed, bug)
+        checks = draft.drafter.with_calls(rubric, fixed)
         if rubric and ("must_call" in checks or await _fails_empty_answer(session, draft, rubric)):
-            return _with_checks(draft, with_tool_budget(checks, now.usable), [])
+            return _with_checks(draft, with_tool_budget(checks, fixed), [])
     judge = "" if draft.can_judge else ", or configure a judge to draft a rubric"
     raise Refused(f"no tool, argument or fact tells the two answers apart. {GIVE_CHECKS}{judge}.")
 
@@ -227,7 +229,7 @@ async def _from_bug_and_fix(session: PromoteSession, draft: Draft, reply: LiveRe
 def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -> Checks:
     """Complete the first candidate that the bug fails, that the raw reply passes, and that redaction leaves alone."""
     drafter = draft.drafter
-    fixed = reply.comparison.usable
+    fixed = reply.comparison.trusted_part
     for candidate in islice(filterfalse(drafter.is_sensitive, candidates), MOST_CANDIDATES):
         case = _as_case(with_tool_budget(candidate, reply.redacted))
         on_the_bug = proof.recorded_checks(case, proof.recorded_answer(draft, case))
@@ -236,12 +238,12 @@ def _first_sound(draft: Draft, reply: LiveReply, candidates: Iterable[Checks]) -
         if still_fails or not candidate.keys() <= failed:
             continue
         # A pinned argument fails on the raw reply if the test backend gave a value that was then replaced.
-        for calls in (drafter.completed(candidate, fixed), candidate):
+        for calls in (drafter.with_calls(candidate, fixed), candidate):
             checks = with_tool_budget(_with_outcome(draft, calls, fixed), reply.redacted)
             case = _as_case(checks)
             is_sound = needs_judge(run_checks(case, reply.raw)) and not is_hollow(case)
             if is_sound and draft.trace.redact(checks) == checks:
-                return checks | _asking_first(draft, fixed, reply.redacted)
+                return checks | _forbid_early_action(draft, fixed, reply.redacted)
     return {}
 
 
@@ -253,9 +255,9 @@ def _with_outcome(draft: Draft, checks: Checks, fixed: Answer) -> Checks:
     """Add something that the fixed agent says, where its calls alone would let "I could not find it" pass."""
     if _is_silent(fixed, None):
         return checks | {"equals": ""}
-    if "must_include" in checks or not fixed.text or (acts(fixed) and draft.trace.recorded.tool_calls):
+    if "must_include" in checks or not fixed.text or (actions(fixed) and draft.trace.recorded.tool_calls):
         return checks
-    found = draft.drafter.facts(fixed) or ([] if acts(fixed) else draft.drafter.keywords(fixed, fixed))
+    found = draft.drafter.facts(fixed) or ([] if actions(fixed) else draft.drafter.keywords(fixed, fixed))
     return checks | {"must_include": found[:1]} if found else checks
 
 

@@ -44,13 +44,13 @@ def diverged(draft: Draft, reply: LiveReply) -> Diverged:
 
 def not_followed(draft: Draft, reply: LiveReply) -> Diverged:
     """Why nothing follows from what the agent left out."""
-    found = reply.comparison
-    if found.stop and found.stop.missed:
-        why = f"the agent called {shown(found.stop)}, for which the case has no result, so what follows shows no fix"
-    elif found.stop:
-        why = f"nothing shows that {shown(found.stop)} found anything, so what follows shows no fix"
-    elif found.other_state:
-        why = f"the test record is not in the trace's state: {found.other_state}"
+    call = reply.comparison.stopped_at
+    if call and call.missed:
+        why = f"the agent called {shown(call)}, for which the case has no result, so what follows shows no fix"
+    elif call:
+        why = f"nothing shows that {shown(call)} found anything, so what follows shows no fix"
+    elif reply.comparison.state_difference:
+        why = f"the test record is not in the trace's state: {reply.comparison.state_difference}"
     else:
         why = "the answers differ only in ways that they would if the agent had not followed the conversation"
     return Diverged(f"no proof: {why}.{how_to_fix(draft, reply)}")
@@ -61,22 +61,23 @@ def how_to_fix(draft: Draft, reply: LiveReply | None = None) -> str:
     reply = reply or draft.reply
     if not reply:
         return ""
-    found = reply.comparison
-    if found.stop and found.stop.missed:
-        return f"\nIf that call is right, give its result: --tool-result '{found.stop.name}={{...}}'."
+    comparison = reply.comparison
+    if comparison.stopped_at and comparison.stopped_at.missed:
+        return f"\nIf that call is right, give its result: --tool-result '{comparison.stopped_at.name}={{...}}'."
     lines = []
-    blamed = [] if (found.followed and not found.divergence) or draft.replays else found.blamed
-    blamed = [value for value in blamed if not held_in([other for other in blamed if other != value], [value])]
-    if blamed:
+    is_on_track = comparison.followed and not comparison.divergence
+    suspects = [] if is_on_track or draft.replays else comparison.suspect_stand_ins
+    suspects = [value for value in suspects if not held_in([other for other in suspects if other != value], [value])]
+    if suspects:
         kinds = {stand_in: kind for kind, stand_in in draft.trace.replaced}
-        named = some([f"{kinds.get(value, 'value')} {value}" for value in blamed], 4)
+        named = some([f"{kinds.get(value, 'value')} {value}" for value in suspects], 4)
         lines.append(
             f"The agent was sent made-up values: {named}. Point each at a test record with "
-            f"--replace {shlex.quote(f'{blamed[0]}=FIXTURE')}, or spare one that is not personal with --keep."
+            f"--replace {shlex.quote(f'{suspects[0]}=FIXTURE')}, or spare one that is not personal with --keep."
         )
-    elif found.divergence and draft.replays:
+    elif comparison.divergence and draft.replays:
         lines.append("If that turn is what you fixed, promote its trace instead.")
-    is_lost = bool(found.divergence or found.other_state or not found.followed)
+    is_lost = bool(comparison.state_difference) or not is_on_track
     if is_lost and draft.trace.recorded.all_calls and not draft.replays:
         lines.append("With replay = true under [agent], the case answers the agent's tools itself: see docs/replay.md.")
     if is_lost and draft.trace.recorded.turns and not (draft.sends_each_turn or reply.redacted.all_calls):

@@ -89,8 +89,8 @@ async def grade_live(session: PromoteSession, draft: Draft) -> Draft:
     case = draft.case()
     grades = list(draft.live_grades)
     for reply in draft.replies[len(grades) :]:
-        if not reply.redacted.error and (lost := _lost(draft, reply)):
-            grades.append(Grade("error", "agent", "error", str(lost)))
+        if not reply.redacted.error and (problem := _why_no_proof(draft, reply)):
+            grades.append(Grade("error", "agent", "error", str(problem)))
             continue
         checks = live_checks(case, reply.raw, reply.redacted)
         grade = await grade_answer(session, case, reply.redacted, checks, judge=draft.can_judge)
@@ -100,7 +100,7 @@ async def grade_live(session: PromoteSession, draft: Draft) -> Draft:
     return replace(draft, live_grades=tuple(grades))
 
 
-def _lost(draft: Draft, reply: LiveReply) -> Problem | None:
+def _why_no_proof(draft: Draft, reply: LiveReply) -> Problem | None:
     """Why a try proves nothing, whatever its grade. An agent that is stuck passes any check on what it leaves out."""
     if reply.comparison.divergence:
         return diverged(draft, reply)
@@ -117,8 +117,12 @@ def _lost(draft: Draft, reply: LiveReply) -> Problem | None:
 def needs_another_try(draft: Draft) -> bool:
     if not draft.replies:
         return True
-    is_excused = draft.fields.get("known_failing") and any(grade.status != "error" for grade in draft.live_grades)
-    return not (draft.tally.is_decided or is_excused or UNJUDGED in draft.live_grades)
+    return not (draft.tally.is_decided or _is_excused(draft) or UNJUDGED in draft.live_grades)
+
+
+def _is_excused(draft: Draft) -> bool:
+    """Whether the case is known to fail, and a try has been graded. One is enough then."""
+    return bool(draft.fields.get("known_failing")) and any(grade.status != "error" for grade in draft.live_grades)
 
 
 def require_live(draft: Draft) -> None:
@@ -126,21 +130,19 @@ def require_live(draft: Draft) -> None:
     _require_more_than_rewording(draft)
     reply = draft.reply
     grade = draft.live_grade
-    if not reply or draft.tally.is_proven or grade is UNJUDGED:
+    if not reply or draft.tally.is_proven or grade is UNJUDGED or _is_excused(draft):
         return
     assert grade
-    if draft.case().known_failing and any(each.status != "error" for each in draft.live_grades):
-        return
     if reply.redacted.error:
         raise agent_error(draft, reply.redacted.error)
     hint = ""
     if draft.live_grades[0].status == "pass" and draft.passes == 1 and not draft.replays:
         hint = "\nIf a try changes the backend for the next, set replay, setup or reset under [agent]."
-    if lost := _lost(draft, reply):
-        raise type(lost)(f"{lost}{hint}")
+    if problem := _why_no_proof(draft, reply):
+        raise type(problem)(f"{problem}{hint}")
     if grade.status == "pass":
         raise Refused(f"the agent has passed {draft.tally} tries, which is too few for a proof. Let it be asked again.")
-    if reply.comparison.stop or not reply.comparison.has_context:
+    if reply.comparison.stopped_at or not reply.comparison.has_context:
         hint = how_to_fix(draft) + hint
     how = f"passes only {draft.tally} tries" if draft.passes else "still fails this case"
     raise StillFails(

@@ -50,6 +50,5 @@ def _repeatable(call: ToolCall, known: str) -> ToolCall:
         is_fresh = FRESH_KEY.search(snake(key)) and len(str(value)) > 7
         return bool(is_fresh) or len(str(value).split()) > MOST_WORDS
 
-    return call.model_copy(
-        update={"args": {key: value for key, value in call.args.items() if not is_made_up(key, value)}}
-    )
+    args = {key: value for key, value in call.args.items() if not is_made_up(key, value)}
+    return call.model_copy(update={"args": args})

@@ -166,7 +166,7 @@ class TerminalPrompter(PrintingPrompter):
         if not text:
             return None
         return draft.with_results(
-            [{"name": call.name, "args": draft.drafter.arguments.firm(call), "result": tool_result(text)}]
+            [{"name": call.name, "args": draft.drafter.arguments.stable(call), "result": tool_result(text)}]
         )
 
 
