@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
 from typing import Any
 
 from tracegold.cases.model import Case, ExpectedCall
@@ -10,6 +9,7 @@ from tracegold.cases.text import Searchable, is_blank
 from tracegold.records import REASONING_TAG, Answer, Check, ToolCall
 from tracegold.util import jsontext
 from tracegold.util.text import count, one_line
+from tracegold.util.tools import is_named
 
 Rule = Callable[[Case, Answer], Iterator[Check]]
 RULES: dict[str, Rule] = {}
@@ -144,11 +144,6 @@ def same(wanted: Any, actual: Any, *, subset: bool = False) -> bool:
             same(w, a, subset=subset) for w, a in zip(wanted, actual, strict=True)
         )
     return bool(wanted == actual) and isinstance(wanted, bool) == isinstance(actual, bool)
-
-
-def is_named(tool: str, name: str) -> bool:
-    """Whether a tool has this name, which may be a glob."""
-    return tool == name or fnmatchcase(tool, name)
 
 
 def fits(wanted: ExpectedCall, call: ToolCall) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from tracegold import agents
 from tracegold.cases import store as case_files
 from tracegold.cases.admit import checks_in, given
-from tracegold.cases.checks import is_named
 from tracegold.cases.grade import Grade
 from tracegold.cases.model import ASKED, DEFAULT_TOOL_BUDGET, Case
 from tracegold.cases.text import fold
@@ -28,7 +27,7 @@ from tracegold.promote.values import said_in
 from tracegold.records import Answer, ToolCall
 from tracegold.redact.sensitive import SensitiveValues
 from tracegold.util import files, jsontext
-from tracegold.util.tools import only_reads
+from tracegold.util.tools import is_named, only_reads
 
 ANY_CHECK = {"max_tool_calls": DEFAULT_TOOL_BUDGET}  # Makes a case valid while it has no check.
 
@@ -152,7 +151,7 @@ class Draft:
     def compare(self, live: Answer) -> Comparison:
         """Compare a redacted answer with the recorded conversation."""
         live_tools = self.project.settings.agent.live_tools
-        names = {call.name for call in live.all_calls if not any(is_named(call.name, each) for each in live_tools)}
+        names = {call.name for call in live.all_calls if not is_named(call.name, *live_tools)}
         made_up, fixtures = self.trace.made_up_and_fixtures(self.fields)
         replayed = names if self.replays else None
         return Comparer(self.trace.recorded, live, self.fields["input"], made_up, fixtures, replayed).compare()

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any
 
-from tracegold.cases.checks import is_named
 from tracegold.cases.text import fold
 from tracegold.config import AgentSettings
 from tracegold.promote.arguments import FRESH_KEY, MOST_WORDS
@@ -12,7 +11,7 @@ from tracegold.promote.values import mentions, said_in
 from tracegold.records import Answer, ToolCall
 from tracegold.redact.detect.field_names import snake
 from tracegold.util import jsontext
-from tracegold.util.tools import is_free_text
+from tracegold.util.tools import is_free_text, is_named
 
 
 def tool_results(recorded: Answer, message: Any, agent: AgentSettings) -> list[dict[str, Any]]:
@@ -23,7 +22,7 @@ def tool_results(recorded: Answer, message: Any, agent: AgentSettings) -> list[d
         if agent.turns == "whole" or agent.base_url:  # The agent starts at the last turn, so the latest result wins.
             kept = [old for old in kept if not any((old.name, old.args) == (new.name, new.args) for new in calls)]
         for call in calls:
-            if not any(is_named(call.name, live) for live in agent.live_tools):
+            if not is_named(call.name, *agent.live_tools):
                 kept.append(_repeatable(call, known) if agent.replay and not agent.base_url else call)
             known += f" | {fold(said_in(call.result))}"
     return _without_repeats([call.model_dump() for call in kept])

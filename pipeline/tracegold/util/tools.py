@@ -1,11 +1,17 @@
-"""Guesses from their names whether a tool only reads, and whether an argument is free text."""
+"""Tools' names: matching them, and guessing whether a tool only reads or an argument is free text."""
 
 import re
+from fnmatch import fnmatchcase
 
 READING = """get lookup look find search list read fetch check query retrieve calculate calculator calc view show
     describe count estimate verify validate authenticate identify think thinking scratchpad"""
 ALSO_ACTS = {"in", "out", "off", "or", "and", "then"}  # As in check_in, or get_or_create.
 FREE_TEXT = "q query question reason summary message note notes memo comment description thought"
+
+
+def is_named(tool: str, *names: str) -> bool:
+    """Whether a tool has one of these names, which may be globs."""
+    return any(tool == name or fnmatchcase(tool, name) for name in names)
 
 
 def _words(name: str) -> list[str]:

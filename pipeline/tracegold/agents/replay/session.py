@@ -1,16 +1,11 @@
 """One attempt under replay: the calls that the agent posts, set against those that it reports."""
 
 from tracegold.agents.replay.results import RecordedResults
-from tracegold.cases.checks import is_named
 from tracegold.cases.model import Case
 from tracegold.errors import Unavailable
 from tracegold.records import Answer, ToolCall
 from tracegold.util.text import one_line
-
-
-def is_live(tool: str, live_tools: list[str]) -> bool:
-    """Whether `[agent] live_tools` names this tool."""
-    return any(is_named(tool, name) for name in live_tools)
+from tracegold.util.tools import is_named
 
 
 class ReplaySession:
@@ -24,7 +19,7 @@ class ReplaySession:
 
     def replays(self, tool: str) -> bool:
         """Whether the case answers for this tool. If not, the agent runs its own."""
-        return self._case.answers_tools and not is_live(tool, self._live_tools)
+        return self._case.answers_tools and not is_named(tool, *self._live_tools)
 
     def post(self, call: ToolCall) -> None:
         """Record a call, and give it its result if the case answers for its tool."""

@@ -10,7 +10,6 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from tracegold import agents
-from tracegold.agents.replay.session import is_live
 from tracegold.cases import store as case_files
 from tracegold.cases.model import Case
 from tracegold.config import ModelSettings
@@ -27,6 +26,7 @@ from tracegold.run import select
 from tracegold.usercode.process import shell
 from tracegold.util import files, git
 from tracegold.util.text import count, one_line
+from tracegold.util.tools import is_named
 
 LEAST_FREE_BYTES = 200 * 2**20
 NEED_NO_CONFIG = {"config", "unit", "git", "history"}
@@ -230,7 +230,7 @@ class Doctor:
         if not self.asked or not self.asked[0].tool_results:
             return "ok", f"{detail}; not tried (--ask sends a case that has them)"
         case, answer = self.asked
-        calls = [call for call in answer.all_calls if not is_live(call.name, settings.live_tools)]
+        calls = [call for call in answer.all_calls if not is_named(call.name, *settings.live_tools)]
         missed = [call.name for call in calls if call.missed]
         if not calls:
             return "warn", f"{case.id} posted no call. Have the agent post each to $TRACEGOLD_TOOLS (docs/replay.md)."
