@@ -7,8 +7,9 @@ import sqlite3
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+from tracegold.gate import Fraction, Outcome
+
 if TYPE_CHECKING:
-    from tracegold.gate import Outcome
     from tracegold.records import Status
 
 R = TypeVar("R", bound=NamedTuple)
@@ -100,7 +101,7 @@ class ResultRow(NamedTuple):
     seconds: float | None
     case_hash: str | None
     known_failing: str | None
-    outcome: "Outcome"
+    outcome: Outcome
     unconfirmed: int
     record_passes: int | None
     record_attempts: int | None
@@ -108,6 +109,10 @@ class ResultRow(NamedTuple):
     @property
     def trips_gate(self) -> bool:
         return self.outcome == "fail" and not self.known_failing
+
+    @property
+    def record(self) -> Fraction:
+        return Fraction(self.record_passes or 0, self.record_attempts or 0)
 
     @property
     def urgency(self) -> int:

@@ -42,7 +42,7 @@ class ImportedRow(NamedTuple):
     unredacted: dict[str, Any]
 
     def is_same_as(self, case: Case) -> bool:
-        """Compare it redacted, and as it came: a case that comes back from `push` is one of ours already."""
+        """Whether the row equals a case, redacted or as it came. One sent by `push` is redacted already."""
         return case.hash in (self.case.hash, Case.read(self.unredacted, self.place).hash)
 
 

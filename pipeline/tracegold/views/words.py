@@ -54,8 +54,7 @@ def explain(result: "ResultRow | Result") -> str:
 
 def fractions(result: "ResultRow | Result") -> str:
     """Such as `  [0 of 4; usually 41 of 42]`, to end a line with. Empty if there is nothing to say."""
-    record = Fraction(result.record_passes or 0, result.record_attempts or 0)
-    shown = record if result.outcome in ("fail", "flaky") else Fraction()
+    shown = result.record if result.outcome in ("fail", "flaky") else Fraction()
     if result.attempts == 1 and not shown.attempts:
         return ""
     text = f"  [{against_record(Fraction(result.passes, result.attempts), shown)}]"

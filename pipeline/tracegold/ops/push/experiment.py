@@ -136,8 +136,7 @@ def _item(client: Client, run: Run, row: _Row, dataset: str) -> ExperimentItem:
 def _outcome_score(row: _Row, trace_id: str) -> ApiRow:
     """What the gate called the case, with its fractions."""
     result = row.result
-    record = Fraction(result.record_passes or 0, result.record_attempts or 0)
-    notes = [against_record(Fraction(result.passes, result.attempts), record)]
+    notes = [against_record(Fraction(result.passes, result.attempts), result.record)]
     if result.unconfirmed:
         notes.append("unconfirmed")
     if result.known_failing:
