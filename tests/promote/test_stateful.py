@@ -9,6 +9,7 @@ import pytest
 
 from fakes import hire
 from fakes.langfuse import turn
+from promoted import cases
 
 EACH = '[agent]\npython = "hire:answer"\nturns = "each"\n'
 REPLAY = f"{EACH}replay = true\n"
@@ -17,11 +18,6 @@ TRACE = "a" * 32
 
 def store(project, rows):
     project("export", "--from", project.write("../rows.jsonl", "\n".join(map(json.dumps, rows))), code=0)
-
-
-def cases(project):
-    path = project.root / "evals/cases.jsonl"
-    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
 def passed(project, bugs):

@@ -12,6 +12,7 @@ from contextlib import suppress
 import pytest
 
 from fakes.langfuse import turn
+from promoted import cases
 
 TRACE = "a" * 32
 CASES = "evals/cases.jsonl"
@@ -58,10 +59,6 @@ def terminal(project):
 def fixed(agent):
     agent.reply = lambda body: {"output": "Refunded.", "tool_calls": [{"name": "lookup_order"}, {"name": "refund"}]}
     return agent
-
-
-def cases(project):
-    return [json.loads(line) for line in (project.root / CASES).read_text().splitlines()]
 
 
 def editor(project, *changes):
