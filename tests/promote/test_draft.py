@@ -1,6 +1,7 @@
 """Which check is drafted from a bug and its fix."""
 
 import json
+from itertools import cycle
 
 import pytest
 
@@ -236,3 +237,18 @@ def test_a_good_answer_over_the_default_budget_gets_its_own(drafted):
 
 def test_a_good_look_up_is_held_to_its_outcome(drafted):
     assert drafted(["It has shipped.", LOOKUP], ["I could not find it.", LOOKUP], "--good") is None
+
+
+@pytest.mark.parametrize(
+    ("wordings", "code"), [(["It goes by express.", "Express it is."], 1), (["Express it is."], 0)]
+)
+def test_a_word_that_echoes_the_same_action_is_held_to_the_rule_on_rewording(project, agent, wordings, code):
+    args = {"speed": "express"}
+    rows = turn("a" * 32, "Send it faster, please.", "All done.", calls=[("update_shipping", args)])
+    rows[1]["output"] = json.dumps(args)
+    project("export", "--from", project.write("../rows.jsonl", "\n".join(map(json.dumps, rows))))
+    replies = cycle(wordings)
+    call = {"name": "update_shipping", "args": args, "result": args}
+    agent.reply = lambda _body: {"output": next(replies), "tool_calls": [call]}
+    shown = project("promote", "aaaa", "--yes", code=code)
+    assert ("varies its wording" in shown.stderr) == bool(code)

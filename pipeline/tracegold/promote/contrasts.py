@@ -12,7 +12,7 @@ from tracegold.cases.model import ExpectedCall
 from tracegold.cases.text import fold
 from tracegold.promote.candidates import Checks, Drafter, actions, actions_first, calls_of, tool_names, tool_values
 from tracegold.promote.comparison import Comparison, is_failure
-from tracegold.promote.values import held_in, leaves, mentions, spellings
+from tracegold.promote.values import held_in, leaves, mentions, said_in, spellings
 from tracegold.records import REASONING_TAG, Answer, ToolCall
 from tracegold.util import jsontext
 from tracegold.util.tools import only_reads
@@ -162,13 +162,20 @@ class Contrasts:
         # With no call to go by, a figure counts if the replies are about the same thing, or the bug broke down.
         is_related = set(phrases.words(wrong)) & set(phrases.words(right)) or phrases.BREAKDOWN.search(wrong)
         if self.comparison.followed or (is_related and not self.bug.all_calls):
-            yield from _each("must_include", self.drafter.facts_in(right, self.fixed))
+            yield from _each("must_include", filterfalse(self._echoes_action, self.drafter.facts_in(right, self.fixed)))
             yield from _each("must_include", phrases.changed_numbers(wrong, right))
         if leaked := REASONING_TAG.search(jsontext.as_text(self.bug.output)):
             yield {"must_not_include": [leaked[0]]}
         if self.comparison.followed:
             yield from _each("must_not_include", phrases.BREAKDOWN.findall(wrong))
             yield from _each("must_not_include", [fact for fact in phrases.figures(wrong, set()) if len(fact) > 2])
+
+    def _echoes_action(self, fact: str) -> bool:
+        """Whether a word only repeats what the bug also did. A reply may confirm an action with it or without."""
+        if any(map(str.isdigit, fact)):
+            return False
+        done = [[call.args, call.result] for call in actions(self.bug)]
+        return mentions(fold(said_in(done)), fact)
 
     def differing_words(self) -> Iterator[Checks]:
         """Yield checks on words that only one of the replies has. It is the last resort, for want of a judge."""
