@@ -309,3 +309,12 @@ def test_an_id_in_a_persons_record_is_replaced_whatever_it_is_called(redactor, b
     text = json.dumps(redactor().apply([record, {"args": {"gstRef": "gx_29e821a4"}}, {"docRef": "kb_77f0c2d1"}]))
     assert "29e821a4" not in text
     assert "SK921" in text and "kb_77f0c2d1" in text
+
+
+@pytest.mark.parametrize("stored", ["1973-08-11", "1973-11-08"])
+def test_under_replay_a_typed_birth_date_agrees_with_the_record_in_either_order(project, stored):
+    redactor = Redactor(with_settings(agent={"replay": True}))
+    said, record = redactor.apply(["My date of birth is 11/08/1973.", {"birthDate": stored}])
+    year, month, day = record["birthDate"].split("-")
+    assert record["birthDate"] != stored
+    assert said == f"My date of birth is {day}/{month}/{year}."

@@ -70,6 +70,9 @@ class Redactor:
         """
         keep = list(keep)
         self._own_kinds = set(project.settings.redact.patterns)
+        # A typed 04/05/1990 and a tool's 1990-05-04 must agree for a replayed sign-in to work. Elsewhere each keeps its
+        # own stand-in, which a test backend may have been loaded with.
+        self._is_for_replay = bool(project.settings.agent.replay)
         self._finder = Finder(project.settings.redact.patterns)
         self._known = KnownValues()
         self._substitutes = Substitutes(self._known, None if mask else StandInGenerator(load_key(project.root)))
@@ -174,7 +177,7 @@ class Redactor:
         known = self._known.add(value)
         if known is value or known.kind == "mapped":
             known.kind = value.kind
-            for form in other_forms(known, known.text):
+            for form in other_forms(known, known.text, every_reading=self._is_for_replay):
                 self._known.add(KnownValue(value.kind, form, value.field, whole=known))
         known.field = known.field or value.field
         return known

@@ -15,13 +15,16 @@ from tracegold.redact.stand_ins import StandInGenerator
 ATTEMPTS = 60
 
 
-def other_forms(value: KnownValue, text: str) -> list[str]:
-    """List the forms of a value that differ by more than punctuation. They pair up with its stand-in's."""
+def other_forms(value: KnownValue, text: str, *, every_reading: bool = True) -> list[str]:
+    """List the forms of a value that differ by more than punctuation. They pair up with its stand-in's.
+
+    Without `every_reading`, a date such as 04/05/1990 is read only in its likelier order.
+    """
     kind = value.kind
     original = value.text
     if kind == "birth_date":
-        readings = dates.readings(text)
-        return dates.spellings(readings[0])[:-2] if readings else []
+        readings = dates.readings(text) if every_reading else dates.readings(text)[:1]
+        return [form for reading in readings for form in dates.spellings(reading)[:-2]]
     if kind == "phone":
         number = digits(text)
         return [number[-size:] for size in (10, 9) if len(digits(original)) > size]
