@@ -190,6 +190,7 @@ def test_a_cut_session_and_a_dropped_image_are_said(project):
     turns[-1][1]["input"] = json.dumps([{"role": "user", "content": [{"type": "text", "text": "Step 53"}, picture]}])
     store(project, [row for rows in turns for row in rows])
     shown = project("promote", f"{53:032x}", "--must-call", "book", "--dry-run", code=0).stdout
+    shown = " ".join(shown.split())  # Where a line wraps depends on the terminal.
     assert "last 50 earlier turns, and lacks 3." in shown
     assert "attachment is dropped" in shown
 

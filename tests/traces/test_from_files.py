@@ -43,7 +43,7 @@ def test_files_as_people_save_them(project, content):
     clean = stored(project)
     assert clean["a"]["input"] == "Grüß dich\u2028注文"
     (project.root / ".tracegold/traces.db").unlink()
-    assert not project("export", "--from", project.write("saved", content), code=0).stderr
+    assert not project("export", "--from", project.write("../saved", content), code=0).stderr
     assert stored(project) == clean
 
 
