@@ -1,5 +1,6 @@
 """Gathers what `diff` shows: the comparison of two runs, with the evidence for each changed case."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from tracegold.history import case_history, compare, evidence, rot, timeline
@@ -33,13 +34,20 @@ class DiffReport(NamedTuple):
 
 
 def gather(db: Database, diff: Diff) -> DiffReport:
+    return assemble(db, diff, _explain, rot.flags(db, diff.after, diff))
+
+
+def assemble(
+    db: Database, diff: Diff, explain: Callable[[Database, str, Change], ChangedCase], flags: list[rot.Flag]
+) -> DiffReport:
+    """Build the report of a diff. `explain` gives each changed case its evidence."""
     return DiffReport(
         diff,
         before=timeline.tally(db, diff.before),
         after=timeline.tally(db, diff.after),
-        groups={group: [_explain(db, group, change) for change in changes] for group, changes in diff.filled.items()},
+        groups={group: [explain(db, group, change) for change in changes] for group, changes in diff.filled.items()},
         commits=compare.commits(db.project.root, diff),
-        rot=rot.flags(db, diff.after, diff),
+        rot=flags,
     )
 
 

@@ -10,7 +10,7 @@ from tracegold.history import compare as diffs
 from tracegold.history import evidence, results, timeline, trials
 from tracegold.history.compare import Change, Diff, Move
 from tracegold.history.db import Database
-from tracegold.history.diff_report import ChangedCase, DiffReport
+from tracegold.history.diff_report import ChangedCase, DiffReport, assemble
 from tracegold.history.runs import Options
 from tracegold.history.trials import KnownAnswer
 from tracegold.revisions import pairs, reuse, trial, versions
@@ -171,14 +171,7 @@ def _report(
     given = Secrets(value for name, value in variables.items() if not name.upper().endswith("MODEL"))
     moves = {name: Move(*given.scrub(list(move))) for name, move in diffs.moves_between(db, a.run.row, b.run.row)}
     diff = Diff(a.run.row, b.run.row, groups, moves, decision.paired, left_out=0)
-    return DiffReport(
-        diff,
-        before=timeline.tally(db, diff.before),
-        after=timeline.tally(db, diff.after),
-        groups={group: [_explain(db, group, change) for change in changes] for group, changes in diff.filled.items()},
-        commits=diffs.commits(db.project.root, diff),
-        rot=[],
-    )
+    return assemble(db, diff, _explain, flags=[])
 
 
 def _explain(db: Database, group: str, change: Change) -> ChangedCase:
